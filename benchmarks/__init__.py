@@ -1,0 +1,1 @@
+"""Speed and memory measurements, each beside a peer."""

@@ -1,0 +1,142 @@
+"""Real models and inputs for the benchmarks and the opt-in tests, fetched or exported once."""
+
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+Feed = dict[str, np.ndarray]
+
+CACHE = Path(os.environ.get("ONNXSTEP_ZOO", Path.home() / ".cache" / "onnxstep" / "zoo"))
+
+MINILM = "Xenova/all-MiniLM-L6-v2"
+KOKORO = "onnx-community/Kokoro-82M-v1.0-ONNX"
+DOWNLOADS = {
+    "minilm": (MINILM, "onnx/model.onnx"),
+    "minilm-int8": (MINILM, "onnx/model_quantized.onnx"),
+    "piper": ("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"),
+    "kokoro": (KOKORO, "onnx/model.onnx"),
+    "kokoro-int8": (KOKORO, "onnx/model_quantized.onnx"),
+}
+
+SENTENCES = [
+    "The debugger stops at the first node whose output is not finite.",
+    "Two runtimes disagree.",
+    "A quantised model is smaller and faster, but some of its layers lose more than others.",
+    "Where did this value come from?",
+]
+
+
+def path(name: str) -> Path:
+    """Return the model's file, fetching or exporting it on first use."""
+    if name in DOWNLOADS:
+        return _download(*DOWNLOADS[name])
+    target = CACHE / name / "model.onnx"
+    done = target.with_name("done")
+    if not done.exists():
+        target.parent.mkdir(parents=True, exist_ok=True)
+        EXPORTS[name](target)
+        done.touch()
+    return target
+
+
+def inputs(name: str) -> Feed:
+    """Return fixed inputs of a usual size for the model."""
+    rng = np.random.default_rng(0)
+    match name.split("-")[0]:
+        case "minilm":
+            feed = _tokens(MINILM)
+            return {**feed, "token_type_ids": np.zeros_like(feed["input_ids"])}
+        case "t5":
+            return _tokens("google-t5/t5-small")
+        case "smollm2":
+            return {"input_ids": rng.integers(100, 20_000, (1, 32))}
+        case "resnet50":
+            return {"pixel_values": rng.standard_normal((1, 3, 224, 224), np.float32)}
+        case "piper":
+            return {
+                "input": rng.integers(1, 100, (1, 60)),
+                "input_lengths": np.array([60]),
+                "scales": np.array([0, 1, 0], np.float32),  # no noise, so runs can be compared
+            }
+        case "kokoro":
+            return {
+                "input_ids": rng.integers(1, 150, (1, 24)),
+                "style": rng.standard_normal((1, 256), np.float32) / 10,
+                "speed": np.ones(1, np.float32),
+            }
+    raise KeyError(name)
+
+
+def _download(repository: str, file: str) -> Path:
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    cached = try_to_load_from_cache(repository, file)
+    return Path(cached if isinstance(cached, str) else hf_hub_download(repository, file))
+
+
+def _tokens(repository: str) -> Feed:
+    from tokenizers import Tokenizer
+
+    tokenizer = Tokenizer.from_file(str(_download(repository, "tokenizer.json")))
+    tokenizer.enable_padding(length=32)
+    rows = tokenizer.encode_batch(SENTENCES)
+    return {
+        "input_ids": np.array([row.ids for row in rows]),
+        "attention_mask": np.array([row.attention_mask for row in rows]),
+    }
+
+
+def _export(module: Any, feed: Feed, output: str, target: Path, **options: Any) -> None:
+    """Export one named output of a transformers module."""
+    import torch
+
+    class Model(torch.nn.Module):
+        def __init__(self) -> None:
+            super().__init__()
+            self.model = module
+
+        def forward(self, *values: Any) -> Any:
+            return self.model(**dict(zip(feed, values, strict=True)))[output]
+
+    example = tuple(torch.from_numpy(value) for value in feed.values())
+    torch.onnx.export(
+        Model().eval(), example, target, input_names=list(feed), output_names=[output], **options
+    )
+
+
+def _export_resnet50(target: Path) -> None:
+    from transformers import ResNetForImageClassification
+
+    module = ResNetForImageClassification.from_pretrained("microsoft/resnet-50")
+    _export(module, inputs("resnet50"), "logits", target, dynamo=False)
+
+
+def _export_t5(target: Path) -> None:
+    from transformers import T5EncoderModel
+
+    module = T5EncoderModel.from_pretrained("google-t5/t5-small")
+    _export(module, inputs("t5"), "last_hidden_state", target, dynamo=False)
+
+
+def _export_smollm2(target: Path) -> None:
+    from transformers import AutoModelForCausalLM
+
+    module = AutoModelForCausalLM.from_pretrained(
+        "HuggingFaceTB/SmolLM2-135M-Instruct", dtype="float32", use_cache=False
+    )
+    _export(module, inputs("smollm2"), "logits", target, dynamo=True, opset_version=23)
+
+
+EXPORTS: dict[str, Callable[[Path], None]] = {
+    "resnet50": _export_resnet50,
+    "t5": _export_t5,
+    "smollm2": _export_smollm2,
+}
+
+if __name__ == "__main__":
+    for wanted in sys.argv[1:] or [*DOWNLOADS, *EXPORTS]:
+        print(wanted, path(wanted))

@@ -1,0 +1,1 @@
+"""A model as a frozen graph with lazy weights."""

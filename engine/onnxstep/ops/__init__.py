@@ -1,0 +1,1 @@
+"""The operators: a registry, a binder, and one module of kernels for each family."""

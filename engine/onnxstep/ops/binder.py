@@ -1,0 +1,178 @@
+"""Joins a node to its kernel: checks it once, then calls it with as little work as possible."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from onnxstep.errors import KernelError, suggestion
+from onnxstep.model.bodies import function_body, has_schema_body, schema_body
+from onnxstep.model.graph import AttributeRef, Graph, Model, Node, Weight
+from onnxstep.model.schemas import attribute_defaults
+from onnxstep.ops.invoke import Invoke, Outputs
+from onnxstep.ops.registry import Kernel, all_kernels, find_kernel, kernels_for
+from onnxstep.ops.typing_rules import Typing, typing_for
+from onnxstep.tensors.constants import mark_constant, prepared
+from onnxstep.tensors.dtypes import FLOAT32, STRING, convert, widen
+from onnxstep.tensors.values import Tensor, Value, tensors_in
+
+# Takes the node's inputs, and a random generator if the node draws numbers.
+Bound = Callable[[Sequence[Value], np.random.RandomState | None], Outputs | Invoke]
+
+_SUPPLIED = ("output_count", "opset", "rng")
+_NEVER_MATTERS = "consumed_inputs"  # opset 1's hint for reusing buffers
+
+
+def bind(model: Model, node: Node) -> Bound:
+    """Return what runs a node, or raise KernelError to say why nothing can."""
+    if node.fault:
+        raise KernelError(node.fault)
+    if body := function_body(model, node):
+        return lambda inputs, rng: _call_function(node, body, inputs)
+    if kernel := find_kernel(node.domain, node.op, node.opset):
+        return _BoundKernel(node, kernel).run
+    if has_schema_body(node):
+        return lambda inputs, rng: _call_function(node, schema_body(node, inputs), inputs)
+    raise KernelError(why_unknown(node))
+
+
+def is_known(model: Model, node: Node) -> bool:
+    """Say whether we have any way to run a node's operator."""
+    found = model.function_of(node) or find_kernel(node.domain, node.op, node.opset)
+    return bool(found) or has_schema_body(node)
+
+
+def takes_rng(node: Node) -> bool:
+    """Say whether a node's kernel may draw random numbers."""
+    kernel = find_kernel(node.domain, node.op, node.opset)
+    return kernel is not None and "rng" in kernel.keywords
+
+
+def why_unknown(node: Node) -> str:
+    if later := kernels_for(node.domain, node.op):
+        since = min(kernel.since for kernel in later)
+        return f"{node.op} is unknown at opset {node.opset}: it was added in opset {since}"
+    where = f" of domain '{node.domain}'" if node.domain else ""
+    near = suggestion(node.op, {k.op for k in all_kernels() if k.domain == node.domain})
+    return (
+        f"the operator '{node.op}'{where} is unknown.{near} Register a kernel for it with "
+        "--plugin or onnxstep.op, or supply its output in the debugger"
+    )
+
+
+def _call_function(node: Node, body: Graph | None, inputs: Sequence[Value]) -> Invoke:
+    if body is None:
+        raise KernelError(f"ONNX's definition of {node.op} doesn't cover these inputs")
+    if len(inputs) > len(body.inputs):
+        raise KernelError(f"it has {len(inputs)} inputs, but its function takes {len(body.inputs)}")
+    return Invoke(node.op, body, [*inputs, *[None] * (len(body.inputs) - len(inputs))], tuple)
+
+
+class _BoundKernel:
+    __slots__ = ("attributes", "kernel", "moved", "node")
+
+    def __init__(self, node: Node, kernel: Kernel) -> None:
+        self.node, self.kernel = node, kernel
+        given = {**attribute_defaults(node), **node.attributes}
+        self.moved = _moved_inputs(kernel, given)
+        self.attributes = _keywords(node, kernel, given)
+        _check_inputs(node, kernel, self.moved)
+
+    def run(self, inputs: Sequence[Value], rng: np.random.RandomState | None) -> Outputs | Invoke:
+        node, kernel = self.node, self.kernel
+        dtypes = tuple([getattr(value, "dtype", None) for value in inputs])
+        count = len(node.outputs)
+        typing = typing_for(node.domain, node.op, node.opset, kernel.widen, dtypes, count)
+        if typing.widens:
+            inputs = [prepared(widen, x) if isinstance(x, np.ndarray) else x for x in inputs]
+        if self.moved:
+            padded = [*inputs, *[None] * (max(self.moved) + 1 - len(inputs))]
+            inputs = [self.moved.get(i, value) for i, value in enumerate(padded)]
+        if rng is None:
+            result = kernel.function(*inputs, **self.attributes)
+        else:
+            result = kernel.function(*inputs, **self.attributes, rng=rng)
+        if count == 1 and type(result) is np.ndarray and result.dtype is typing.outputs[0]:
+            result.setflags(write=False)
+            return (result,)
+        return _finish(result, typing)
+
+
+def _finish(result: Any, typing: Typing) -> Outputs | Invoke:
+    if isinstance(result, Invoke):
+        then = result.then
+        return result._replace(then=lambda results: _finish(then(results), typing))
+    values = result if isinstance(result, tuple) else (result,)
+    pairs = zip(values, typing.outputs, strict=False)  # a node may take only the first outputs
+    return tuple([_stored(value, dtype, typing) for value, dtype in pairs])
+
+
+def _stored(value: Value, dtype: np.dtype[Any] | None, typing: Typing) -> Value:
+    """Return a result in its storage type, read-only."""
+    if value is None or isinstance(value, list | dict):
+        for tensor in tensors_in(value):
+            tensor.setflags(write=False)
+        return value
+    tensor = np.asarray(value)  # 0-d arithmetic gives NumPy scalars
+    if tensor.dtype.kind in "UT":
+        tensor = tensor.astype(STRING)
+    elif dtype is not None:
+        tensor = convert(tensor, dtype)
+    elif typing.floats is not None and tensor.dtype == FLOAT32:
+        tensor = convert(tensor, typing.floats)
+    tensor.setflags(write=False)
+    return tensor
+
+
+def _moved_inputs(kernel: Kernel, given: dict[str, Any]) -> dict[int, Tensor]:
+    """Take out of `given` the attributes that the kernel reads as inputs, by position."""
+    moved = {}
+    for attribute, parameter in kernel.moved.items():
+        if attribute in given:
+            value = given.pop(attribute)
+            first = value[0] if isinstance(value, tuple) and value else value
+            tensor = np.array(value, np.float32 if isinstance(first, float) else np.int64)
+            moved[list(kernel.parameters).index(parameter)] = mark_constant(tensor)
+    return moved
+
+
+def _keywords(node: Node, kernel: Kernel, given: dict[str, Any]) -> dict[str, Any]:
+    keywords: dict[str, Any] = {}
+    takes_any = any(p.kind == p.VAR_KEYWORD for p in kernel.parameters.values())
+    for name, value in given.items():
+        if name in kernel.ignores or name == _NEVER_MATTERS:
+            continue
+        if name == "seed" and "rng" in kernel.keywords:
+            continue  # the executor seeds `rng` with it
+        if name not in kernel.keywords and not takes_any:
+            raise KernelError(f"the attribute '{name}' is not supported for {node.op}")
+        keywords[name] = _attribute_value(kernel, name, value)
+    for name, value in (("output_count", len(node.outputs)), ("opset", node.opset)):
+        if name in kernel.keywords:
+            keywords[name] = value
+    for name, parameter in kernel.keywords.items():
+        if parameter.default is parameter.empty and name not in (*keywords, *_SUPPLIED):
+            raise KernelError(f"the attribute '{name}' is required, but missing")
+    return keywords
+
+
+def _attribute_value(kernel: Kernel, name: str, value: Any) -> Any:
+    if isinstance(value, AttributeRef):
+        raise KernelError(f"the attribute '{name}' refers to '{value.name}' outside a function")
+    if name in kernel.choices and value not in kernel.choices[name]:
+        known = ", ".join(repr(each) for each in kernel.choices[name] if each is not None)
+        raise KernelError(f"{name}={value!r} is not supported; it can be {known}")
+    if isinstance(value, tuple) and value and isinstance(value[0], Weight):
+        return tuple(each.load() for each in value)
+    return value.load() if isinstance(value, Weight) else value
+
+
+def _check_inputs(node: Node, kernel: Kernel, moved: dict[int, Tensor]) -> None:
+    parameters = kernel.positional
+    variadic = bool(parameters) and parameters[-1].kind == parameters[-1].VAR_POSITIONAL
+    if not variadic and len(node.inputs) > len(parameters):
+        raise KernelError(f"it has {len(node.inputs)} inputs, but takes at most {len(parameters)}")
+    for position, parameter in enumerate(parameters[:-1] if variadic else parameters):
+        absent = position >= len(node.inputs) and position not in moved
+        if absent and parameter.default is parameter.empty:
+            raise KernelError(f"its input '{parameter.name}' is required, but missing")

@@ -1,0 +1,112 @@
+"""Which kernel runs an operator at an opset."""
+
+import importlib
+import inspect
+import pkgutil
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Any, Literal, TypeVar, get_args, get_origin
+
+import onnxstep.ops
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel:
+    """A registered function, with the options of its `op` decorator."""
+
+    domain: str
+    op: str
+    since: int
+    function: Callable[..., Any]
+    moved: Mapping[str, str]
+    ignores: frozenset[str]
+    widen: bool
+
+    @cached_property
+    def parameters(self) -> Mapping[str, inspect.Parameter]:
+        return inspect.signature(self.function).parameters
+
+    @cached_property
+    def positional(self) -> list[inspect.Parameter]:
+        """The parameters that take inputs, a variadic one included."""
+        return [p for p in self.parameters.values() if p.kind <= p.VAR_POSITIONAL]
+
+    @cached_property
+    def keywords(self) -> dict[str, inspect.Parameter]:
+        return {name: p for name, p in self.parameters.items() if p.kind == p.KEYWORD_ONLY}
+
+    @cached_property
+    def choices(self) -> dict[str, tuple[Any, ...]]:
+        """The values allowed for each attribute that is annotated with a Literal."""
+        return {
+            name: get_args(parameter.annotation)
+            for name, parameter in self.keywords.items()
+            if get_origin(parameter.annotation) is Literal
+        }
+
+    @property
+    def is_built_in(self) -> bool:
+        return getattr(self.function, "__module__", "").startswith("onnxstep.ops.")
+
+
+_kernels: dict[tuple[str, str], list[Kernel]] = {}
+
+
+def op(
+    name: str,
+    *,
+    domain: str = "",
+    since: int = 1,
+    moved: Mapping[str, str] | None = None,
+    ignores: Collection[str] = (),
+    widen: bool = True,
+) -> Callable[[F], F]:
+    """Register a kernel for an operator, from opset `since` until a later kernel takes over.
+
+    Inputs are positional, and None where omitted. Attributes are keyword-only, with the schema's
+    defaults; one annotated with a `Literal` refuses other values. Several outputs are a tuple.
+    A kernel never writes to its inputs, and raises an exception to refuse them.
+
+    These keyword-only parameters are filled in on request: `output_count` (how many outputs the
+    node has), `opset`, and `rng` (a `numpy.random.RandomState` that replays the same draws).
+
+    Args:
+        moved: Attributes of older versions, each with the input parameter that replaced it.
+        ignores: Attributes that don't affect the result. Any other unknown one is an error.
+        widen: Pass float16 and other narrow inputs as float32, and round the results back.
+            Turn it off for an operator that only moves data, or that converts types itself.
+    """
+
+    def register(function: F) -> F:
+        key = ("" if domain == "ai.onnx" else domain, name)
+        kernel = Kernel(*key, since, function, moved or {}, frozenset(ignores), widen)
+        _kernels.setdefault(key, []).append(kernel)
+        return function
+
+    return register
+
+
+def kernels_for(domain: str, name: str) -> list[Kernel]:
+    _import_families()
+    return _kernels.get((domain, name), [])
+
+
+def find_kernel(domain: str, name: str, opset: int) -> Kernel | None:
+    """Return the kernel for an opset. A user's kernel wins over ours, and the latest of theirs."""
+    usable = [kernel for kernel in kernels_for(domain, name) if kernel.since <= opset]
+    return max(reversed(usable), key=lambda k: (not k.is_built_in, k.since), default=None)
+
+
+def all_kernels() -> Iterator[Kernel]:
+    _import_families()
+    for kernels in _kernels.values():
+        yield from kernels
+
+
+@cache
+def _import_families() -> None:
+    for module in pkgutil.walk_packages(onnxstep.ops.__path__, "onnxstep.ops."):
+        importlib.import_module(module.name)

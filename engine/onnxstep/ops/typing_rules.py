@@ -1,0 +1,66 @@
+"""What an operator's type constraints mean for one set of input types.
+
+This is the one place where storage and compute precision meet: narrow inputs are widened before
+a kernel runs, and its results are rounded to their storage types afterwards.
+"""
+
+from functools import cache
+from typing import NamedTuple
+
+from onnx import defs
+
+from onnxstep.errors import KernelError
+from onnxstep.model.schemas import find_schema
+from onnxstep.tensors.dtypes import FLOAT32, compute_dtype, is_float
+from onnxstep.tensors.values import DType, dtype_name
+
+InputTypes = tuple[DType | None, ...]  # None for an omitted input, a sequence or a map
+
+
+class Typing(NamedTuple):
+    widens: bool
+    outputs: tuple[DType | None, ...]  # each output's type, where the inputs decide it
+    floats: DType | None  # without a schema: the type that every float32 result is stored in
+
+
+@cache
+def typing_for(
+    domain: str, op: str, opset: int, widen: bool, inputs: InputTypes, output_count: int
+) -> Typing:
+    """Check the inputs' types against each other, and say what they make of the outputs'."""
+    known = [dtype for dtype in inputs if dtype is not None]
+    widens = widen and any(compute_dtype(dtype) != dtype for dtype in known)
+    schema = find_schema(domain, op, opset)
+    if schema is None:
+        first = next(filter(is_float, known), FLOAT32)
+        narrow = first if widens and first.itemsize < 4 else None
+        return Typing(widens, (None,) * output_count, narrow)
+    bound = _bind_variables(schema, inputs)
+    outputs = [bound.get(type_variable(schema.outputs, i)) for i in range(output_count)]
+    return Typing(widens, tuple(outputs), None)
+
+
+def type_variable(formals: list[defs.OpSchema.FormalParameter], position: int) -> str:
+    """Return the type, such as "T" or "tensor(float)", at a position; "" if any may stand there."""
+    if not formals:
+        return ""
+    formal = formals[min(position, len(formals) - 1)]
+    if formal.option == defs.OpSchema.FormalParameterOption.Variadic:
+        return formal.type_str if formal.is_homogeneous else ""
+    return formal.type_str if position < len(formals) else ""
+
+
+def _bind_variables(schema: defs.OpSchema, inputs: InputTypes) -> dict[str, DType]:
+    variables = {constraint.type_param_str for constraint in schema.type_constraints}
+    bound: dict[str, DType] = {}
+    for position, dtype in enumerate(inputs):
+        variable = type_variable(schema.inputs, position)
+        if dtype is None or variable not in variables:
+            continue
+        first = bound.setdefault(variable, dtype)
+        if first != dtype:
+            raise KernelError(
+                f"its inputs must have one type, but {dtype_name(first)} and {dtype_name(dtype)} "
+                "don't match; a Cast is missing"
+            )
+    return bound

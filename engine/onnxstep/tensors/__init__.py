@@ -1,0 +1,1 @@
+"""Values: their types, memory, statistics and files."""

@@ -1,0 +1,67 @@
+"""Which arrays are a model's weights, and what kernels have derived from them."""
+
+import weakref
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from onnxstep.tensors.memory import owner
+from onnxstep.tensors.values import Tensor, tensors_in
+
+T = TypeVar("T")
+
+# Beyond this, derived forms are made again at each use, so that huge models stay mapped.
+MAX_PREPARED_BYTES = 768 << 20
+
+_constants: weakref.WeakValueDictionary[int, Tensor] = weakref.WeakValueDictionary()
+_prepared: dict[Hashable, Any] = {}
+_prepared_sizes: dict[Hashable, int] = {}
+
+
+def mark_constant(x: Tensor) -> Tensor:
+    """Make a weight read-only, and note that it lives as long as its model."""
+    x.setflags(write=False)
+    _constants[id(x)] = x
+    _constants[id(owner(x))] = owner(x)
+    return x
+
+
+def is_constant(x: Tensor) -> bool:
+    return id(x) in _constants
+
+
+def prepared(make: Callable[..., T], *arguments: Any) -> T:
+    """Return `make(*arguments)`, computed only once if every array among them is a weight.
+
+    `make` is a module-level function, and its result is new memory that nobody writes to.
+    """
+    arrays = [each for each in arguments if isinstance(each, np.ndarray)]
+    if not arrays or not all(map(is_constant, arrays)):
+        return make(*arguments)
+    key = (make, *(id(each) if isinstance(each, np.ndarray) else each for each in arguments))
+    if key in _prepared:
+        known: T = _prepared[key]
+        return known
+    result = make(*arguments)
+    _remember(key, result, arrays)
+    return result
+
+
+def _remember(key: Hashable, result: Any, sources: list[Tensor]) -> None:
+    parts = list(tensors_in(result))
+    size = sum(part.nbytes for part in parts)
+    # A view of a weight would keep that weight, and so this entry, alive for good.
+    is_view = any(owner(part) is owner(source) for part in parts for source in sources)
+    if is_view or sum(list(_prepared_sizes.values())) + size > MAX_PREPARED_BYTES:
+        return
+    for part in parts:
+        mark_constant(part)
+    _prepared[key], _prepared_sizes[key] = result, size
+    for source in sources:
+        weakref.finalize(source, _forget, key)
+
+
+def _forget(key: Hashable) -> None:
+    _prepared.pop(key, None)
+    _prepared_sizes.pop(key, None)

@@ -1,0 +1,41 @@
+"""What flows along a graph's edges, and how it is described in words."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+
+Tensor: TypeAlias = npt.NDArray[Any]
+DType: TypeAlias = np.dtype[Any]
+Shape: TypeAlias = tuple[int, ...]
+
+# A Tensor, a list (sequence), a dict (map) or None (empty optional). Which one is known only from
+# the operator, so a union would need a cast at every use.
+Value: TypeAlias = Any
+
+
+def tensors_in(value: Value) -> Iterator[Tensor]:
+    """Yield every tensor inside a value."""
+    if isinstance(value, np.ndarray):
+        yield value
+    elif isinstance(value, list | tuple | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from tensors_in(item)
+
+
+def dtype_name(dtype: DType) -> str:
+    return "string" if dtype.kind in "OUST" else dtype.name
+
+
+def shape_text(shape: Sequence[int | str | None]) -> str:
+    return "×".join("?" if size is None else str(size) for size in shape) or "scalar"
+
+
+def describe(value: Value) -> str:
+    """Return a value's type in words, such as "float32 4×32×384"."""
+    if isinstance(value, np.ndarray):
+        return f"{dtype_name(value.dtype)} {shape_text(value.shape)}"
+    if value is None:
+        return "none"
+    return f"{'map' if isinstance(value, dict) else 'sequence'} of {len(value)}"
