@@ -50,7 +50,7 @@ class AttributeRef:
     name: str
 
 
-@dataclass(frozen=True, slots=True, eq=False, repr=False)
+@dataclass(frozen=True, slots=True, weakref_slot=True, eq=False, repr=False)
 class Node:
     """One use of an operator."""
 
