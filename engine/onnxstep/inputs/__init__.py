@@ -1,0 +1,1 @@
+"""What a model is fed: inputs that are read, matched, converted or generated."""
