@@ -1,0 +1,108 @@
+"""Convolution as matrix products: the windows are copied into columns, a chunk at a time."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from onnxstep.errors import KernelError
+from onnxstep.ops.registry import op
+from onnxstep.ops.sliding import (
+    AutoPad,
+    Ints,
+    Slide,
+    kernel_of,
+    slides_over,
+    spatial_shape,
+    stops_of,
+    windows_of,
+)
+from onnxstep.tensors import memory
+from onnxstep.tensors.values import Tensor, shape_text
+
+CHUNK_BYTES = 1 << 20  # columns that are still in the cache when BLAS reads them
+LEAST_COLUMNS = 512  # with fewer, BLAS spends its time repacking the weights
+
+
+@op("Conv")
+def conv(
+    x: Tensor,
+    w: Tensor,
+    b: Tensor | None = None,
+    /,
+    *,
+    auto_pad: AutoPad = "NOTSET",
+    dilations: Ints = None,
+    group: int = 1,
+    kernel_shape: Ints = None,
+    pads: Ints = None,
+    strides: Ints = None,
+) -> Tensor:
+    """Return a new, writable tensor, so that a fused activation can work in place."""
+    sizes = spatial_shape(x)
+    slides = slides_over(sizes, kernel_of(x, w, kernel_shape), strides, dilations, pads, auto_pad)
+    check_channels(x, w, group)
+    y = memory.empty((len(x), len(w), *stops_of(slides)), x.dtype)
+    if y.size:
+        filters = memory.contiguous(w).reshape(group, len(w) // group, w[0].size)
+        images = x.reshape(len(x), group, w.shape[1], *sizes)
+        results = y.reshape(*images.shape[:2], filters.shape[1], -1)
+        if all(slide.kernel == slide.stride == 1 and slide.stops == slide.size for slide in slides):
+            flat = memory.contiguous(images).reshape(*images.shape[:3], results.shape[-1])
+            np.matmul(filters, flat, out=results)
+        else:
+            _convolve(images, filters, slides, results)
+    return add_bias(y, b)
+
+
+def check_channels(x: Tensor, w: Tensor, group: int) -> None:
+    if group < 1 or len(w) % group:
+        raise KernelError(f"its {len(w)} filters can't be split into {group} groups")
+    if x.shape[1] != w.shape[1] * group:
+        groups = f" ({group} groups of {w.shape[1]})" if group > 1 else ""
+        raise KernelError(
+            f"its input has {x.shape[1]} channels, but its weights expect "
+            f"{w.shape[1] * group}{groups}"
+        )
+
+
+def add_bias(y: Tensor, b: Tensor | None) -> Tensor:
+    """Add one value to each channel, in place."""
+    if b is not None:
+        if b.shape != y.shape[1:2]:
+            raise KernelError(
+                f"its bias has shape {shape_text(b.shape)}, but there are {y.shape[1]} "
+                "output channels"
+            )
+        y += b.reshape(-1, *[1] * (y.ndim - 2))
+    return y
+
+
+def _convolve(images: Tensor, filters: Tensor, slides: Sequence[Slide], results: Tensor) -> None:
+    """Fill `results` (batch, group, filter, position) from `images` (batch, group, channel...)."""
+    groups, _, depth = filters.shape
+    rows, row = slides[0].stops, math.prod(stops_of(slides[1:]))
+    # A chunk is some rows of one group, or else several whole groups, or else several images.
+    columns = max(CHUNK_BYTES // max(depth * images.itemsize, 1), LEAST_COLUMNS)
+    row_step = _even_step(rows, columns // row)
+    group_step = _even_step(groups, columns // (rows * row))
+    image_step = _even_step(len(images), columns // (groups * rows * row))
+    scratch = memory.empty((image_step * group_step * depth * row_step * row,), images.dtype)
+    all_taps = (slice(None),) * (3 + len(slides))
+    for image in range(0, len(images), image_step):
+        for group in range(0, groups, group_step):
+            block = slice(image, image + image_step), slice(group, group + group_step)
+            windows = windows_of(images[block], slides)
+            for start in range(0, rows, row_step):
+                part = windows[(*all_taps, slice(start, start + row_step))]
+                out = results[block][..., start * row : (start + row_step) * row]
+                chunk = scratch[: part.size]
+                chunk.reshape(part.shape)[...] = part
+                matrices = chunk.reshape(*part.shape[:2], depth, out.shape[-1])
+                np.matmul(filters[block[1]], matrices, out=out)
+
+
+def _even_step(count: int, most: int) -> int:
+    """Return a step of at most `most`, but at least 1, that leaves no short last piece."""
+    pieces = -(-count // max(most, 1))
+    return -(-count // pieces)
