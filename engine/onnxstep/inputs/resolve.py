@@ -9,6 +9,7 @@ import numpy as np
 from onnxstep.errors import InputError, suggestion
 from onnxstep.inputs.feed import Feed, frozen_copy
 from onnxstep.inputs.fitting import fit_value
+from onnxstep.inputs.media import Media
 from onnxstep.inputs.shapes import fixed_size
 from onnxstep.model.graph import Model
 from onnxstep.tensors.values import Value, describe
@@ -24,6 +25,7 @@ def resolve_inputs(
     dims: Mapping[str, int] | None = None,
     seed: int = 0,
     fill: bool = False,
+    media: Media | None = None,
 ) -> Feed:
     """Return a value for each input of a model. With nothing given, all are generated."""
     graph = model.graph

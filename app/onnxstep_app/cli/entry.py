@@ -1,0 +1,46 @@
+"""Runs a command, and turns whatever goes wrong into a sentence and an exit status."""
+
+import errno
+import os
+import sys
+import traceback
+from collections.abc import Sequence
+
+from onnxstep_app.cli import status, terminal
+from onnxstep_app.cli.parser import parse
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run `onnxstep` with these arguments, and return its exit status."""
+    try:
+        command, arguments = parse(sys.argv[1:] if argv is None else argv)
+        with terminal.reserving_output(getattr(arguments, "json", False)):
+            return int(command.execute(arguments))
+    except SystemExit as stop:  # from argparse, which has printed the help or the mistake
+        return status.NOT_DONE if stop.code else status.FINE
+    except KeyboardInterrupt:
+        terminal.error("Interrupted.")
+    except Exception as error:
+        if os.environ.get("ONNXSTEP_TRACEBACK"):
+            traceback.print_exc()
+        terminal.error(_explain(error))
+    return status.NOT_DONE
+
+
+def _explain(error: Exception) -> str:
+    # Looked up, not imported: the engine's own import may be what failed.
+    errors = sys.modules.get("onnxstep.errors")
+    if errors and isinstance(error, errors.Error):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "There is not enough memory. Try smaller inputs, or a lower --memory."
+    if isinstance(error, OSError) and error.strerror:
+        where = f" ('{error.filename}')" if error.filename else ""
+        advice = " Free some space and try again." if error.errno == errno.ENOSPC else ""
+        return f"{error.strerror}{where}.{advice}"
+    if isinstance(error, ImportError):
+        return f"A package that onnxstep needs can't be loaded: {error}. Try reinstalling it."
+    return (
+        f"This is a bug in onnxstep: {type(error).__name__}: {error}. "
+        "Set ONNXSTEP_TRACEBACK=1 to see where it happened."
+    )

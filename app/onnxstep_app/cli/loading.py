@@ -1,0 +1,65 @@
+"""Opens what the shared options name. This imports the engine, so import it inside `execute`."""
+
+import argparse
+
+from onnxstep.inputs.feed import Feed
+from onnxstep.inputs.media import Media
+from onnxstep.inputs.resolve import resolve_inputs
+from onnxstep.model.graph import Model
+from onnxstep.model.loader import load
+from onnxstep_app.cli import terminal
+
+MAX_WARNINGS = 5
+
+
+def load_plugins(arguments: argparse.Namespace) -> None:
+    for plugin in arguments.plugin:
+        from onnxstep.ops.plugins import load_plugin
+
+        load_plugin(plugin)
+
+
+def open_model(arguments: argparse.Namespace) -> Model:
+    """Load the plugins and MODEL, and print the model's warnings."""
+    load_plugins(arguments)
+    model = load(arguments.model)
+    # Errors are left to the run, which stops at the first one that matters.
+    warnings = [finding.message for finding in model.findings if finding.severity == "warning"]
+    for message in warnings[:MAX_WARNINGS]:
+        terminal.warn(message)
+    if (more := len(warnings) - MAX_WARNINGS) > 0:
+        terminal.warn(f"'onnxstep info' lists {more:,} more.")
+    return model
+
+
+def open_inputs(model: Model, arguments: argparse.Namespace) -> Feed:
+    """Read or generate the inputs, and print what was generated or converted."""
+    feed = resolve_inputs(
+        model,
+        arguments.inputs,
+        dims=dict(arguments.dims),
+        seed=arguments.seed,
+        fill=arguments.fill,
+        media=media_of(arguments),
+    )
+    for message in feed.notes:
+        terminal.note(message)
+    return feed
+
+
+def media_of(arguments: argparse.Namespace) -> Media:
+    return Media(
+        texts=tuple(arguments.text),
+        tokenizer=arguments.tokenizer,
+        layout=arguments.layout,
+        normalise=arguments.normalise,
+        bgr=arguments.bgr,
+        crop=arguments.crop,
+        sample_rate=arguments.sample_rate,
+    )
+
+
+def limits_of(arguments: argparse.Namespace) -> dict[str, int]:
+    """Return the limits that the user set, as the keyword arguments `memory` and `max_iterations`."""
+    limits = {"memory": arguments.memory, "max_iterations": arguments.max_iterations}
+    return {name: value for name, value in limits.items() if value is not None}

@@ -1,0 +1,125 @@
+"""All that commands print. Results go to standard output, everything else to standard error."""
+
+import contextlib
+import json
+import math
+import os
+import re
+import sys
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal, TextIO, TypeAlias
+
+Style: TypeAlias = Literal["bold", "dim", "red", "green", "yellow"]
+
+_CODES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33}
+# What could move the cursor, start a line or reverse the text around it, and lone surrogates.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_PLAINER = str.maketrans({"×": "x", "−": "-", "…": "...", "µ": "u", "→": "->", "█": "#", "░": "-"})
+
+_reserved: list[TextIO] = []
+
+
+def harmless(text: str) -> str:
+    """Spell out control characters, so that a name in a model can't command the terminal."""
+    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def say(*lines: str, style: Style | None = None) -> None:
+    """Print lines of the result. With no arguments, print an empty line."""
+    text = "\n".join(_styled(harmless(line), style, sys.stdout) for line in lines)
+    write(sys.stdout, f"{text}\n")
+
+
+def heading(text: str) -> None:
+    say()
+    say(text, style="bold")
+
+
+def print_json(data: Any) -> None:
+    """Print the result as strict JSON, in which NaN and Inf are null."""
+    text = json.dumps(_plain(data), indent=2, allow_nan=False)
+    write(_reserved[-1] if _reserved else sys.stdout, f"{text}\n")
+
+
+def note(message: str) -> None:
+    _remark("note", "dim", message)
+
+
+def warn(message: str) -> None:
+    _remark("warning", "yellow", message)
+
+
+def error(message: str) -> None:
+    _remark("error", "red", message)
+
+
+@contextlib.contextmanager
+def reserving_output(for_json: bool) -> Iterator[None]:
+    """Keep standard output for `print_json` alone, whatever a plugin or a library prints."""
+    _reserved.append(sys.stdout)
+    try:
+        with contextlib.redirect_stdout(sys.stderr) if for_json else contextlib.nullcontext():
+            yield
+    finally:
+        _reserved.pop()
+
+
+def is_terminal(stream: TextIO | None) -> bool:
+    return stream is not None and stream.isatty() and os.environ.get("TERM") != "dumb"
+
+
+def write(stream: TextIO | None, text: str) -> None:
+    """Write at once, in whatever the stream can encode."""
+    if stream is None:  # the process was started with it closed
+        return
+    try:
+        stream.write(_encodable(text, stream.encoding or "utf-8"))
+        stream.flush()
+    except OSError as failure:
+        _discard(stream)
+        # A reader that has seen enough, as `head` does, changes neither the work nor its status.
+        if not isinstance(failure, BrokenPipeError) and stream is not sys.stderr:
+            raise
+
+
+def _remark(label: str, style: Style, message: str) -> None:
+    # Later lines are indented, so that a line break in a name can't pose as another message.
+    body = "\n  ".join(map(harmless, message.split("\n")))
+    clear = "\r\x1b[K" if is_terminal(sys.stderr) else ""  # a progress bar may hold the line
+    write(sys.stderr, f"{clear}{_styled(f'{label}:', style, sys.stderr)} {body}\n")
+
+
+def _styled(text: str, style: Style | None, stream: TextIO) -> str:
+    if style is None or not is_terminal(stream) or os.environ.get("NO_COLOR"):
+        return text
+    return f"\x1b[{_CODES[style]}m{text}\x1b[0m"
+
+
+def _encodable(text: str, encoding: str) -> str:
+    try:
+        text.encode(encoding)
+    except UnicodeEncodeError:
+        return text.translate(_PLAINER).encode(encoding, "backslashreplace").decode(encoding)
+    return text
+
+
+def _discard(stream: TextIO) -> None:
+    """Point a dead stream at nothing, or Python would report it again when it exits."""
+    with contextlib.suppress(OSError, ValueError):
+        nothing = os.open(os.devnull, os.O_WRONLY)
+        os.dup2(nothing, stream.fileno())
+        os.close(nothing)
+
+
+def _plain(data: Any) -> Any:
+    if isinstance(data, float):
+        return data if math.isfinite(data) else None
+    if data is None or isinstance(data, str | int):
+        return data
+    if isinstance(data, Mapping):
+        return {str(key): _plain(value) for key, value in data.items()}
+    if isinstance(data, list | tuple):
+        return [_plain(item) for item in data]
+    if hasattr(data, "dtype") and not isinstance(plain := data.tolist(), type(data)):
+        return _plain(plain)
+    return str(data)
