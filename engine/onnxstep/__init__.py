@@ -1,0 +1,40 @@
+"""An interactive debugger for ONNX models. Everything public is named here."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from onnxstep.errors import Error
+
+if TYPE_CHECKING:
+    from onnxstep.api import run
+    from onnxstep.debug.session import Session
+    from onnxstep.debug.stop import Stop
+    from onnxstep.model.graph import Model
+    from onnxstep.model.loader import load
+    from onnxstep.ops.registry import op
+
+__all__ = ["Error", "Model", "Session", "Stop", "load", "op", "run"]
+
+# Imported on first use, so that `onnxstep --help` needn't wait for NumPy and onnx.
+_HOMES = {
+    "Model": "model.graph",
+    "Session": "debug.session",
+    "Stop": "debug.stop",
+    "load": "model.loader",
+    "op": "ops.registry",
+    "run": "api",
+}
+_MODULES = ("backend",)
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return importlib.import_module(f"onnxstep.{name}")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'onnxstep' has no attribute '{name}'")
+    globals()[name] = value = getattr(importlib.import_module(f"onnxstep.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *_MODULES]

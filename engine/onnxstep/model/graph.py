@@ -42,6 +42,10 @@ class Weight:
     def size(self) -> int:
         return math.prod(self.shape)
 
+    @property
+    def type(self) -> ValueType:
+        return ValueType("tensor", self.dtype, self.shape)
+
 
 @dataclass(frozen=True, slots=True)
 class AttributeRef:
@@ -206,6 +210,8 @@ class Model:
     doc: str = ""
     # Raises ModelChangedError if a file that the model was read from has changed since.
     check_unchanged: Callable[[], None] = lambda: None
+    # What other layers have worked out from this model, kept for as long as it lives.
+    derived: dict[object, Any] = field(default_factory=dict, init=False)
 
     def __repr__(self) -> str:
         return f"<Model {self.name!r}: {len(self.graph.nodes)} nodes>"

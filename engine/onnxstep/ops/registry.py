@@ -106,6 +106,12 @@ def all_kernels() -> Iterator[Kernel]:
         yield from kernels
 
 
+def revision() -> int:
+    """Return a number that changes whenever a kernel is registered."""
+    _import_families()
+    return sum(map(len, _kernels.values()))
+
+
 @cache
 def _import_families() -> None:
     for module in pkgutil.walk_packages(onnxstep.ops.__path__, "onnxstep.ops."):

@@ -1,0 +1,221 @@
+"""The run loop. It knows no operator, and keeps only the values that are still needed."""
+
+import contextvars
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from time import perf_counter
+
+import numpy as np
+
+from onnxstep.errors import Error, KernelError, ModelChangedError, ModelError
+from onnxstep.execution.address import Address, Call
+from onnxstep.execution.failures import node_error
+from onnxstep.execution.frames import Frame, Values
+from onnxstep.execution.plan import Step, plan_for
+from onnxstep.execution.scenario import Scenario
+from onnxstep.model.graph import Graph, Model, Node
+from onnxstep.ops.invoke import Invoke, Outputs
+from onnxstep.tensors.values import Value
+
+MAX_DEPTH = 200
+
+
+class Machine:
+    """Advances in ticks. A tick runs a node, enters a graph, or returns from a node's last graph.
+
+    What a tick does depends only on the frame and the scenario, which is what makes replay exact.
+    After each one, `call`, `step`, `entered`, `made` and `seconds` describe it.
+    """
+
+    def __init__(self, model: Model, scenario: Scenario, root: Call | None = None) -> None:
+        self.plan = plan_for(model, scenario.precision)
+        self.scenario = scenario
+        self._edits: dict[str, dict[str, Value]] = {}
+        for edit in scenario.edits:
+            self._edits.setdefault(edit.name, {})[edit.prefix] = edit.value
+        # Overflow and NaN are results to show, not warnings. A context is cheaper than errstate.
+        self._quiet = contextvars.copy_context()
+        self._quiet.run(np.seterr, all="ignore")
+        self.call = root or Call(model.graph)
+        self.frame = self._new_frame(self.call, scenario.inputs)
+        self.step: Step
+        self.entered = False  # then `call` is the new one, and `made` holds its graph's inputs
+        self.made: Outputs = ()
+        self.seconds = 0.0
+
+    @property
+    def finished(self) -> bool:
+        frame = self.frame
+        return frame.parent is None and frame.position == len(frame.steps)
+
+    def advance(self, known: Outputs | None = None) -> None:
+        """Do one tick, or raise NodeError and stay put. `known` outputs spare computing them."""
+        frame = owner = self.frame
+        if frame.position == len(frame.steps):
+            assert frame.parent is not None, "the run has finished"
+            owner = frame.parent
+        step = owner.steps[owner.position]
+        try:
+            result = self._compute(frame, step) if known is None else known
+            if isinstance(result, Invoke):
+                self._enter(owner, step, result, 0 if owner is frame else frame.call.turn + 1)
+                return
+            if len(result) != len(step.node.outputs):
+                result = _fit_outputs(step.node, result)
+        except ModelChangedError:
+            raise
+        except Exception as error:
+            result = self._supplied_outputs(owner, step.node, error)
+        # Checkpoints share outer frames, so one that we return to is copied.
+        self._complete(frame if owner is frame else owner.copy(), step, result)
+
+    def finish_step(self) -> Outputs:
+        """Run the next node to its end, through any graphs that it calls."""
+        depth = self.frame.call.depth
+        self.advance()
+        while self.frame.call.depth > depth:
+            self.advance()
+        return self.made
+
+    def outputs(self) -> dict[str, Value]:
+        """Return the graph's outputs, once the run has finished."""
+        graph = self.frame.call.graph
+        check_outputs_exist(graph)
+        return {name: self.frame.values[name] for name in graph.outputs}
+
+    def _compute(self, frame: Frame, step: Step) -> Outputs | Invoke:
+        values = frame.values
+        if frame.position == len(frame.steps):
+            results = tuple([values[name] for name in frame.call.graph.outputs])
+            start = perf_counter()
+            result = self._quiet.run(frame.then, results)
+        else:
+            run = step.run or self.plan.bind(frame.call.graph, step)
+            inputs = [values[name] for name in step.node.inputs]
+            rng = self._rng(Address(frame.call, step.node)) if step.random else None
+            start = perf_counter()
+            result = self._quiet.run(run, inputs, rng)
+        self.seconds = perf_counter() - start
+        return result
+
+    def _complete(self, frame: Frame, step: Step, outputs: Outputs) -> None:
+        names, values = step.node.outputs, frame.values
+        if self._edits:
+            outputs = self._edited(frame.call, names, outputs)
+        for name, value in zip(names, outputs, strict=True):
+            values[name] = value
+        for name in step.dead:
+            values.pop(name, None)
+        frame.position += 1
+        self.frame, self.call, self.step = frame, frame.call, step
+        self.entered, self.made = False, outputs
+
+    def _enter(self, owner: Frame, step: Step, invoke: Invoke, turn: int) -> None:
+        graph, outer = invoke.graph, owner.call
+        if turn >= self.scenario.max_iterations and invoke.iteration is not None:
+            raise KernelError(
+                f"it is still going after {turn:,} iterations, which is the limit. "
+                "If it does end, raise the limit with --max-iterations"
+            )
+        if outer.depth >= MAX_DEPTH:
+            raise KernelError(f"graphs and functions are nested more than {MAX_DEPTH} deep")
+        call = Call(
+            graph, outer, step.position, invoke.name, invoke.iteration, turn, outer.depth + 1
+        )
+        frame = self._new_frame(call, _parameters(graph, invoke))
+        for name in graph.captures:
+            if name in owner.values or name in owner.values.weights:
+                frame.values[name] = owner.values[name]
+        frame.parent, frame.then = owner, invoke.then
+        self.frame, self.call, self.step = frame, call, step
+        self.entered, self.made = True, tuple([frame.values[name] for name in graph.inputs])
+
+    def _new_frame(self, call: Call, inputs: Mapping[str, Value]) -> Frame:
+        graph = call.graph
+        values = Values(graph.weights, inputs)
+        for name, by_prefix in self._edits.items():
+            if name in graph.weights or name in graph.inputs:
+                prefix = call.prefix(iterations=name not in graph.weights)
+                if prefix in by_prefix:
+                    values[name] = by_prefix[prefix]
+        return Frame(call, self.plan.steps(graph), values)
+
+    def _edited(self, call: Call, names: Sequence[str], outputs: Outputs) -> Outputs:
+        return tuple(
+            self._edits[name].get(call.prefix(), value) if name in self._edits else value
+            for name, value in zip(names, outputs, strict=True)
+        )
+
+    def _supplied_outputs(self, frame: Frame, node: Node, error: Exception) -> Outputs:
+        """Let a failed node pass if the user has supplied every output that is read."""
+        graph, prefix = frame.call.graph, frame.call.prefix()
+        supplied = {name for name in node.outputs if prefix in self._edits.get(name, ())}
+        needed = {name for name in node.outputs if name in graph.consumers or name in graph.outputs}
+        if not supplied or not needed <= supplied:
+            raise node_error(Address(frame.call, node), error, frame.values) from error
+        self.seconds = 0.0
+        return (None,) * len(node.outputs)
+
+    def _rng(self, address: Address) -> np.random.RandomState:
+        """Seed from where we are, so that a draw doesn't depend on what ran before it."""
+        seed = address.node.attributes.get("seed")
+        repeats = any(call.turn for call in address.call.outwards())
+        if seed is not None and not repeats:
+            return np.random.RandomState(int(seed) % 2**32)  # as ONNX's test cases assume
+        text = f"{self.scenario.seed if seed is None else seed} {address}"
+        digest = hashlib.sha256(text.encode(errors="replace")).digest()
+        return np.random.RandomState(np.frombuffer(digest, "<u4"))
+
+
+def stream(machine: Machine) -> Iterator[tuple[Node, Outputs]]:
+    """Run to the end, yielding each node of the main graph with its outputs."""
+    machine.plan.model.check_unchanged()
+    while not machine.finished:
+        outputs = machine.finish_step()
+        yield machine.step.node, outputs
+
+
+def execute(model: Model, scenario: Scenario) -> dict[str, Value]:
+    """Return a model's outputs, holding no more than the live values on the way."""
+    machine = Machine(model, scenario)
+    for _ in stream(machine):
+        pass
+    return machine.outputs()
+
+
+def evaluate(
+    model: Model,
+    node: Node,
+    values: Mapping[str, Value],
+    scenario: Scenario | None = None,
+    call: Call | None = None,
+) -> Outputs:
+    """Run one node alone, on `values` for whatever it reads that is not a weight."""
+    machine = Machine(model, scenario or Scenario({}), call)
+    machine.frame.values.update({name: values[name] for name in node.reads if name in values})
+    machine.frame.position = machine.call.graph.positions[node]
+    return machine.finish_step()
+
+
+def check_outputs_exist(graph: Graph) -> None:
+    for name in graph.outputs:
+        if not graph.defines(name):
+            raise ModelError(f"No node produces '{name}', which is an output of the model.")
+
+
+def _parameters(graph: Graph, invoke: Invoke) -> dict[str, Value]:
+    count = len(invoke.arguments)
+    names = graph.inputs if count == len(graph.inputs) else graph.required_inputs
+    if count != len(names):
+        raise Error(f"its graph '{invoke.name}' takes {len(names)} inputs, but is given {count}")
+    for argument in invoke.arguments:
+        if isinstance(argument, np.ndarray):
+            argument.setflags(write=False)
+    return dict(zip(names, invoke.arguments, strict=True))
+
+
+def _fit_outputs(node: Node, outputs: Outputs) -> Outputs:
+    """Drop results that the node doesn't take, and pad for trailing outputs that it omits."""
+    if any(node.outputs[len(outputs) :]):
+        raise KernelError(f"it has {len(node.outputs)} outputs, but only {len(outputs)} were made")
+    return (*outputs, *[None] * len(node.outputs))[: len(node.outputs)]

@@ -1,0 +1,62 @@
+"""What can be worked out before any run: each node's kernel, and when each value dies."""
+
+from dataclasses import dataclass
+
+from onnxstep.execution.precision import Policy
+from onnxstep.model.graph import Graph, Model, Node
+from onnxstep.ops import registry
+from onnxstep.ops.binder import Bound, bind, takes_rng
+
+PLANS_KEPT = 4  # a precision search makes a new policy for every try
+
+
+@dataclass(slots=True, eq=False)
+class Step:
+    node: Node
+    position: int
+    dead: tuple[str, ...]  # the values that nothing reads after this step
+    run: Bound | None = None  # bound when first reached, so that opening a model stays quick
+    random: bool = False
+
+
+class Plan:
+    """The steps of a model's graphs under one precision policy."""
+
+    def __init__(self, model: Model, policy: Policy | None) -> None:
+        self.model = model
+        self._policy = policy
+        self._steps: dict[Graph, tuple[Step, ...]] = {}
+
+    def steps(self, graph: Graph) -> tuple[Step, ...]:
+        if graph not in self._steps:
+            self._steps[graph] = _plan_steps(graph)
+        return self._steps[graph]
+
+    def bind(self, graph: Graph, step: Step) -> Bound:
+        run = bind(self.model, step.node)
+        step.random = takes_rng(step.node)
+        step.run = self._policy.wrap(graph, step.node, run) if self._policy else run
+        return step.run
+
+
+def plan_for(model: Model, policy: Policy | None = None) -> Plan:
+    """Return the model's plan, made anew only for another policy or after a kernel is added."""
+    plans: dict[object, Plan] = model.derived.setdefault(Plan, {})
+    key = (policy, registry.revision())
+    plans[key] = plan = plans.pop(key, None) or Plan(model, policy)
+    for oldest in list(plans)[:-PLANS_KEPT]:
+        plans.pop(oldest, None)
+    return plan
+
+
+def _plan_steps(graph: Graph) -> tuple[Step, ...]:
+    needed = set(graph.outputs)
+    steps = []
+    for position in reversed(range(len(graph.steps))):
+        node = graph.steps[position]
+        touched = dict.fromkeys((*node.reads, *node.outputs))
+        dead = tuple(n for n in touched if n not in needed and n not in graph.weights)
+        # An omitted output is written under "", and must be gone before it passes for an input.
+        needed.update(name for name in dead if name)
+        steps.append(Step(node, position, dead))
+    return tuple(reversed(steps))

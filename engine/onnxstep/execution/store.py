@@ -1,0 +1,139 @@
+"""What a run holds on to, within a memory budget: results by tick, and checkpoints to replay from."""
+
+from __future__ import annotations
+
+from bisect import bisect_right, insort
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
+
+from onnxstep.execution.frames import Frame
+from onnxstep.ops.invoke import Outputs
+from onnxstep.tensors.constants import is_constant
+from onnxstep.tensors.memory import owner
+from onnxstep.tensors.values import Value, tensors_in
+
+# What Python needs to hold a value and its buffer, which is most of the cost in a long loop.
+REFERENCE_BYTES, BUFFER_BYTES = 200, 300
+
+TRIM_TO = 0.9  # of the budget, so that trimming is rare
+RESULTS_SHARE = 0.3  # of the budget, for the results nearest the focus when both can't stay
+AHEAD_WEIGHT = 16  # what lies ahead of the focus is cheap to reach again
+
+
+class Store:
+    """Counts each buffer once, however many views and checkpoints refer to it."""
+
+    def __init__(self, budget: int) -> None:
+        self.budget = budget
+        self.held = 0
+        self.results: dict[int, Outputs] = {}  # by tick
+        self._checkpoints: dict[int, tuple[Frame, int]] = {}  # by position, with their bytes
+        self._positions: list[int] = []
+        self._references: dict[int, int] = {}
+
+    def add_results(self, tick: int, outputs: Outputs) -> None:
+        if tick not in self.results:
+            self.results[tick] = outputs
+            self._count(outputs, 1)
+
+    def add_checkpoint(self, position: int, frame: Frame) -> None:
+        """Keep a frame, which the caller must not change afterwards."""
+        if position not in self._checkpoints:
+            values = frame.live_values()
+            self._checkpoints[position] = frame, _bytes(values)
+            insort(self._positions, position)
+            self._count(values, 1)
+
+    def checkpoint_before(self, position: int) -> tuple[int, Frame] | None:
+        """Return the latest checkpoint at or before a position."""
+        index = bisect_right(self._positions, position)
+        return self._checkpoint(index - 1) if index else None
+
+    def checkpoint_after(self, position: int) -> tuple[int, Frame] | None:
+        index = bisect_right(self._positions, position)
+        return self._checkpoint(index) if index < len(self._positions) else None
+
+    def before(self, tick: int) -> Store:
+        """Return a store that shares what was made before a tick."""
+        store = Store(self.budget)
+        for earlier, outputs in self.results.items():
+            if earlier < tick:
+                store.add_results(earlier, outputs)
+        for position in self._positions[: bisect_right(self._positions, tick)]:
+            if position:  # the first frame holds the inputs, which the other run may change
+                store.add_checkpoint(position, self._checkpoints[position][0])
+        return store
+
+    def trim(self, focus: int, reached: int, work: Callable[[int], float]) -> None:
+        """Get back under the budget, keeping what is most use near the position `focus`."""
+        goal = self.budget * TRIM_TO
+        ticks = sorted(self.results, key=lambda tick: _distance(tick + 1, focus))
+        nearest = self._count_within(ticks, self.budget * RESULTS_SHARE)
+        while self.held > goal and len(ticks) > nearest:
+            self._count(self.results.pop(ticks.pop()), -1)
+        while self.held > goal and self._positions:
+            self._thin(goal, focus, reached, work)
+        while self.held > goal and ticks:
+            self._count(self.results.pop(ticks.pop()), -1)
+
+    def _count_within(self, ticks: list[int], room: float) -> int:
+        for count, tick in enumerate(ticks):
+            room -= _bytes(self.results[tick])
+            if room < 0:
+                return count
+        return len(ticks)
+
+    def _thin(self, goal: float, focus: int, reached: int, work: Callable[[int], float]) -> None:
+        """Drop the checkpoints whose loss leaves the smallest gap for their distance and size.
+
+        That spaces them geometrically, so a walk back replays each step only a few times.
+        """
+        edges = [0, *self._positions, max(reached, self._positions[-1])]
+
+        def worth(index: int) -> float:
+            position = edges[index]
+            gap = work(edges[index + 1]) - work(edges[index - 1])
+            distance = _distance(work(position), work(focus)) + 1e-9
+            return gap / distance / self._checkpoints[position][1]
+
+        ranked = sorted(range(1, len(edges) - 1), key=worth)
+        dropped: set[int] = set()
+        for index in ranked[: 1 + len(ranked) // 8]:
+            # Dropping a neighbour has made this one's gap, and so its worth, larger.
+            if self.held > goal and not dropped & {index - 1, index + 1}:
+                dropped.add(index)
+                self._count(self._checkpoints.pop(edges[index])[0].live_values(), -1)
+        self._positions = [p for p in self._positions if p in self._checkpoints]
+
+    def _checkpoint(self, index: int) -> tuple[int, Frame]:
+        position = self._positions[index]
+        return position, self._checkpoints[position][0]
+
+    def _count(self, values: Sequence[Value], change: int) -> None:
+        references = self._references
+        self.held += change * REFERENCE_BYTES * (len(values) or 1)
+        for value in values:
+            buffer = owner(value) if type(value) is np.ndarray else value
+            key = id(buffer)
+            before = references.pop(key, 0)
+            if before + change:
+                references[key] = before + change
+            if not before or not before + change:
+                self.held += change * _buffer_bytes(buffer)
+
+
+def _distance(position: float, focus: float) -> float:
+    return focus - position if position <= focus else (position - focus) * AHEAD_WEIGHT
+
+
+def _buffer_bytes(buffer: Value) -> int:
+    if type(buffer) is np.ndarray:
+        return 0 if is_constant(buffer) else buffer.nbytes + BUFFER_BYTES
+    # A sequence is charged for all its tensors, shared or not: too much, but never too little.
+    return sum(tensor.nbytes + 8 for tensor in tensors_in(buffer))
+
+
+def _bytes(values: Iterable[Value]) -> int:
+    sizes = (x.nbytes if type(x) is np.ndarray else _buffer_bytes(x) for x in values)
+    return REFERENCE_BYTES + sum(size + REFERENCE_BYTES + BUFFER_BYTES for size in sizes)
