@@ -69,7 +69,7 @@ def _call_function(node: Node, body: Graph | None, inputs: Sequence[Value]) -> I
 
 
 class _BoundKernel:
-    __slots__ = ("attributes", "kernel", "moved", "node")
+    __slots__ = ("attributes", "function", "kernel", "moved", "node")
 
     def __init__(self, node: Node, kernel: Kernel) -> None:
         self.node, self.kernel = node, kernel
@@ -77,6 +77,9 @@ class _BoundKernel:
         self.moved = _moved_inputs(kernel, given)
         self.attributes = _keywords(node, kernel, given)
         _check_inputs(node, kernel, self.moved)
+        self.function: Callable[..., Any] = kernel.function
+        if isinstance(kernel.function, type):
+            self.function, self.attributes = kernel.function(**self.attributes), {}
 
     def run(self, inputs: Sequence[Value], rng: np.random.RandomState | None) -> Outputs | Invoke:
         node, kernel = self.node, self.kernel
@@ -89,9 +92,9 @@ class _BoundKernel:
             padded = [*inputs, *[None] * (max(self.moved) + 1 - len(inputs))]
             inputs = [self.moved.get(i, value) for i, value in enumerate(padded)]
         if rng is None:
-            result = kernel.function(*inputs, **self.attributes)
+            result = self.function(*inputs, **self.attributes)
         else:
-            result = kernel.function(*inputs, **self.attributes, rng=rng)
+            result = self.function(*inputs, **self.attributes, rng=rng)
         if count == 1 and type(result) is np.ndarray and result.dtype is typing.outputs[0]:
             result.setflags(write=False)
             return (result,)

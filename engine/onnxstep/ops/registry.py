@@ -6,7 +6,8 @@ import pkgutil
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Any, Literal, TypeVar, get_args, get_origin
+from types import SimpleNamespace
+from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
 import onnxstep.ops
 
@@ -27,7 +28,11 @@ class Kernel:
 
     @cached_property
     def parameters(self) -> Mapping[str, inspect.Parameter]:
-        return inspect.signature(self.function).parameters
+        own = inspect.signature(self.function).parameters
+        if not inspect.isclass(self.function):
+            return own
+        _self, *inputs = inspect.signature(self.function.__call__).parameters.values()
+        return {**{parameter.name: parameter for parameter in inputs}, **own}
 
     @cached_property
     def positional(self) -> list[inspect.Parameter]:
@@ -41,11 +46,20 @@ class Kernel:
     @cached_property
     def choices(self) -> dict[str, tuple[Any, ...]]:
         """The values allowed for each attribute that is annotated with a Literal."""
-        return {
-            name: get_args(parameter.annotation)
-            for name, parameter in self.keywords.items()
-            if get_origin(parameter.annotation) is Literal
-        }
+        types = {name: self._resolved(p.annotation) for name, p in self.keywords.items()}
+        return {name: get_args(each) for name, each in types.items() if get_origin(each) is Literal}
+
+    def _resolved(self, annotation: Any) -> Any:
+        """Return the type for an annotation that `from __future__ import annotations` made text."""
+        if not isinstance(annotation, str):
+            return annotation
+        module = inspect.getmodule(self.function)
+        scope = getattr(self.function, "__globals__", vars(module) if module else {})
+        holder = SimpleNamespace(__annotations__={"it": annotation})
+        try:
+            return get_type_hints(holder, {"Literal": Literal, **scope})["it"]
+        except NameError:  # imported only for type checkers
+            return None
 
     @property
     def is_built_in(self) -> bool:
@@ -72,6 +86,9 @@ def op(
 
     These keyword-only parameters are filled in on request: `output_count` (how many outputs the
     node has), `opset`, and `rng` (a `numpy.random.RandomState` that replays the same draws).
+
+    A kernel with costly set-up can be a class. It is made once for each node, from the attributes,
+    and then called with the inputs.
 
     Args:
         moved: Attributes of older versions, each with the input parameter that replaced it.
