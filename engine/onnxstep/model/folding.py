@@ -61,7 +61,7 @@ def quantisation_pairs(graph: Graph) -> dict[Node, str]:
             readers = graph.consumers.get(result, [])
             undone = all(_converts(graph, reader, "DequantizeLinear") for reader in readers)
             if readers and undone and result not in outputs:
-                pairs[node] = pairs[producer] if producer in pairs else source
+                pairs[node] = pairs.get(producer, source) if producer else source
         elif producer in pairs:
             pairs[node] = pairs[producer]
         elif source in graph.weights and result not in outputs:
