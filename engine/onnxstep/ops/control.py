@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from onnxstep.errors import KernelError
 from onnxstep.model.graph import Graph, ValueType
+from onnxstep.ops.arguments import single
 from onnxstep.ops.invoke import Invoke, Outputs
 from onnxstep.ops.registry import op
 from onnxstep.tensors import memory
@@ -44,15 +45,9 @@ def _stack(items: list[Tensor], declared: ValueType, axis: int = 0) -> Tensor:
     return np.moveaxis(np.stack(items, out=result), 0, axis)
 
 
-def _single(value: Tensor, what: str) -> Any:
-    if value.size != 1:
-        raise KernelError(f"its {what} must hold one value, but is {describe(value)}")
-    return value.item()
-
-
 @op("If", widen=False)
 def if_(condition: Tensor, /, *, then_branch: Graph, else_branch: Graph) -> Invoke:
-    if _single(condition, "condition"):
+    if single(condition, "condition"):
         return Invoke("then_branch", then_branch, (), tuple)
     return Invoke("else_branch", else_branch, (), tuple)
 
@@ -65,7 +60,7 @@ class _Loop(NamedTuple):
 
     def iterate(self, done: int, state: Outputs, rows: Rows) -> Outputs | Invoke:
         """Start an iteration or finish. `state` is the condition, then the carried values."""
-        stopped = self.has_condition and not _single(state[0], "condition")
+        stopped = self.has_condition and not single(state[0], "condition")
         if not stopped and (self.trips is None or done < self.trips):
             arguments = (np.array(done, np.int64), *state)
             return Invoke("body", self.body, arguments, partial(self.resume, done, rows), done)
@@ -84,7 +79,7 @@ def loop(
 ) -> Outputs | Invoke:
     if len(body.outputs) <= len(carried):
         raise KernelError(f"its body must return a condition and {len(carried)} carried values")
-    count = None if trips is None else _single(trips, "trip count")
+    count = None if trips is None else single(trips, "trip count")
     start = np.array(True) if condition is None else condition
     return _Loop(body, count, condition is not None, len(carried)).iterate(
         0, (start, *carried), None

@@ -4,9 +4,11 @@ import math
 from collections.abc import Callable
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index
 
+from onnxstep.ops.arguments import axis_index
+from onnxstep.ops.elementwise import unary
 from onnxstep.ops.registry import op
+from onnxstep.ops.sums import total
 from onnxstep.tensors import memory
 from onnxstep.tensors.values import Tensor
 
@@ -19,21 +21,24 @@ def _less_peak(x: Tensor, axis: int) -> Tensor:
 
 @op("Softmax", since=13)
 def softmax(x: Tensor, /, *, axis: int) -> Tensor:
+    axis = axis_index(axis, x.ndim)
     y = _less_peak(x, axis)
     np.exp(y, out=y)
-    y /= y.sum(axis, keepdims=True)
+    y /= total(y, (axis,))
     return y
 
 
 @op("LogSoftmax", since=13)
 def log_softmax(x: Tensor, /, *, axis: int) -> Tensor:
+    axis = axis_index(axis, x.ndim)
     y = _less_peak(x, axis)
-    y -= np.log(np.exp(y, out=memory.empty(y.shape, y.dtype)).sum(axis, keepdims=True))
+    y -= np.log(total(unary(np.exp, y), (axis,)))
     return y
 
 
 @op("Hardmax", since=13)
 def hardmax(x: Tensor, /, *, axis: int) -> Tensor:
+    axis = axis_index(axis, x.ndim)
     y = memory.full(x.shape, 0, x.dtype)
     if x.size:
         np.put_along_axis(y, x.argmax(axis, keepdims=True), 1, axis)
@@ -41,7 +46,7 @@ def hardmax(x: Tensor, /, *, axis: int) -> Tensor:
 
 
 def _flattened(kernel: Callable[..., Tensor], x: Tensor, axis: int) -> Tensor:
-    axis = normalize_axis_index(axis, x.ndim)
+    axis = axis_index(axis, x.ndim)
     rows = x.reshape(math.prod(x.shape[:axis]), math.prod(x.shape[axis:]))
     return kernel(rows, axis=1).reshape(x.shape)
 
