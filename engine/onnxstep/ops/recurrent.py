@@ -10,7 +10,7 @@ from onnxstep.errors import KernelError
 from onnxstep.ops.gates import Gate, clipped, gates_named
 from onnxstep.ops.registry import op
 from onnxstep.tensors import memory
-from onnxstep.tensors.values import Shape, Tensor, shape_text
+from onnxstep.tensors.values import Shape, Tensor, check_shape
 
 Direction = Literal["forward", "reverse", "bidirectional", "foward"]  # GRU-1's default has the typo
 Product = Callable[[Tensor], Tensor]  # multiplies rows by a weight matrix, into a new tensor
@@ -70,23 +70,16 @@ def _checked_lengths(lengths: Tensor | None, steps: int, batch: int) -> Tensor:
     """Return each sequence's length, as a column."""
     if lengths is None:
         return np.full((batch, 1), steps)
-    _check_shape("sequence_lens", lengths, (batch,))
+    check_shape("sequence_lens", lengths, (batch,))
     if ((lengths < 0) | (lengths > steps)).any():
         raise KernelError(f"sequence_lens must lie between 0 and the input's {steps} steps")
     return lengths[:, None]
 
 
-def _check_shape(name: str, value: Tensor, shape: Shape) -> None:
-    if value.shape != shape:
-        raise KernelError(
-            f"its {name} has shape {shape_text(value.shape)}, but {shape_text(shape)} is needed"
-        )
-
-
 def _optional(name: str, value: Tensor | None, shape: Shape, like: Tensor) -> Tensor:
     if value is None:
         return np.zeros(shape, like.dtype)
-    _check_shape(name, value, shape)
+    check_shape(name, value, shape)
     return value
 
 
@@ -97,8 +90,8 @@ def _checked_sizes(
     if x.ndim != 3 or r.ndim != 3:
         raise KernelError("its input and its weights need 3 axes each")
     count, hidden = 2 if direction == "bidirectional" else 1, hidden_size or r.shape[2]
-    _check_shape("weight W", w, (count, gates * hidden, x.shape[2]))
-    _check_shape("weight R", r, (count, gates * hidden, hidden))
+    check_shape("weight W", w, (count, gates * hidden, x.shape[2]))
+    check_shape("weight R", r, (count, gates * hidden, hidden))
     return count, hidden
 
 
@@ -255,7 +248,7 @@ def lstm(
     count, hidden = _checked_sizes(x, w, r, 4, hidden_size, direction)
     b = _optional("bias", b, (count, 8 * hidden), x)
     if p is not None:
-        _check_shape("peephole weight P", p, (count, 3 * hidden))
+        check_shape("peephole weight P", p, (count, 3 * hidden))
     peepholes = [None] * count if p is None else list(p)
     usual = ["Sigmoid", "Tanh", "Tanh"]
     gates = gates_by_direction(usual, count, activations, activation_alpha, activation_beta)

@@ -1,7 +1,5 @@
 """Rotary position embeddings: pairs of features turn by an angle that depends on position."""
 
-import numpy as np
-
 from onnxstep.errors import KernelError
 from onnxstep.ops.attention import merge_heads, split_heads
 from onnxstep.ops.registry import op

@@ -166,3 +166,13 @@ def kernel_of(x: Tensor, w: Tensor, kernel_shape: Ints) -> Shape:
             f"but its weights have a window of {shape_text(w.shape[2:])}"
         )
     return w.shape[2:]
+
+
+def channels_first(x: Tensor) -> Tensor:
+    """Turn a channels-last tensor into ONNX's layout."""
+    spatial_shape(x)
+    return memory.contiguous(np.moveaxis(x, -1, 1))
+
+
+def channels_to_end(x: Tensor) -> Tensor:
+    return memory.contiguous(np.moveaxis(x, 1, -1))
