@@ -71,7 +71,8 @@ class Compiler(ast.NodeVisitor):
         if name in FUNCTIONS and name not in _NAMES:
             raise ExpressionError(f"{name} is a function. Call it, as in {name}(x).")
         if name not in _NAMES:
-            hint = suggestion(name, [*_NAMES, *CONSTANTS, "True", "False"])
+            # A capital suggests an operator's name without its quotes.
+            hint = "" if name[0].isupper() else suggestion(name, [*_NAMES, *CONSTANTS, "True"])
             hint = hint or f' Write text as "{name}", and a tensor as t["{name}"].'
             raise ExpressionError(f"'{name}' is not a known name.{hint}")
         self.reads_value |= name in VALUE_NAMES
