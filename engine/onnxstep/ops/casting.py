@@ -34,9 +34,10 @@ def cast(
     x: Tensor, /, *, to: int | str, saturate: int = 1, round_mode: RoundMode = "up", opset: int
 ) -> Tensor:
     if isinstance(to, str):  # as it was before opset 6
-        if to.upper() not in TensorProto.DataType.keys():
+        codes = dict(TensorProto.DataType.items())
+        if to.upper() not in codes:
             raise KernelError(f"'{to}' is not an ONNX element type")
-        to = TensorProto.DataType.Value(to.upper())
+        to = codes[to.upper()]
     return _cast(x, from_onnx(to), saturate, round_mode, opset)
 
 
@@ -70,7 +71,7 @@ def _cast(x: Tensor, dtype: DType, saturate: int, round_mode: RoundMode, opset: 
         return _to_power_of_two(convert(x, FLOAT64), saturate, round_mode)
     if is_float(dtype) and dtype.itemsize < 4 and dtype != FLOAT16:
         return _to_narrow_float(_rounded_to_odd(x), dtype, saturate, opset)
-    if is_integer(dtype) and is_float(x.dtype) and (bits(dtype) < 32 or dtype == np.uint32):
+    if is_integer(dtype) and is_float(x.dtype) and (8 <= bits(dtype) < 32 or dtype == np.uint32):
         # ONNX leaves values out of range undefined. This way they wrap, on every processor.
         x = convert(x, np.dtype(np.int64))
     return convert(x, dtype)

@@ -22,7 +22,7 @@ Operand = tuple[Tensor, str]
 
 @op("Einsum", since=12)
 def einsum(*inputs: Tensor, equation: str) -> Tensor:
-    """Multiply two operands at a time with `matmul`. NumPy's own loops are slow, and sum naively."""
+    """Multiply two operands at a time with `matmul`. NumPy's own loops are slow and sum naively."""
     terms, output = _parse(equation.replace(" ", ""), inputs)
     sizes = _sizes(inputs, terms)
     operands = [_distinct(x, term, sizes) for x, term in zip(inputs, terms, strict=True)]

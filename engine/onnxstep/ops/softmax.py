@@ -32,7 +32,10 @@ def softmax(x: Tensor, /, *, axis: int) -> Tensor:
 def log_softmax(x: Tensor, /, *, axis: int) -> Tensor:
     axis = axis_index(axis, x.ndim)
     y = _less_peak(x, axis)
-    y -= np.log(total(unary(np.exp, y), (axis,)))
+    # The peak's term is 1, and adding it would round away the tiny log of a near certainty.
+    peaks, terms = y == 0, unary(np.exp, y)
+    terms -= peaks
+    y -= np.log1p(total(terms, (axis,)) + (peaks.sum(axis, y.dtype, keepdims=True) - 1))
     return y
 
 
