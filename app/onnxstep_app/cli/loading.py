@@ -60,6 +60,6 @@ def media_of(arguments: argparse.Namespace) -> Media:
 
 
 def limits_of(arguments: argparse.Namespace) -> dict[str, int]:
-    """Return the limits that the user set, as the keyword arguments `memory` and `max_iterations`."""
+    """Return the limits that were set, as the keywords `memory` and `max_iterations`."""
     limits = {"memory": arguments.memory, "max_iterations": arguments.max_iterations}
     return {name: value for name, value in limits.items() if value is not None}

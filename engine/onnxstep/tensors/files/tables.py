@@ -1,0 +1,91 @@
+"""The rows and columns of a CSV or text file."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from onnxstep.tensors.files.cells import Mark, decimal_mark, parse_number
+from onnxstep.tensors.files.failures import FormatError
+from onnxstep.tensors.files.literals import to_value
+from onnxstep.tensors.values import Tensor
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+
+@dataclass(frozen=True)
+class Table:
+    rows: Sequence[Row]  # at least one, and all of one width
+    header: Sequence[str] | None
+    delimiter: str
+    skipped: Sequence[str] = ()  # what is in the file but is not data, in words
+
+    @property
+    def width(self) -> int:
+        return len(self.rows[0].cells)
+
+    def with_header(self) -> Self:
+        """Take the first row as the header. Above columns of text, only the caller can tell."""
+        return replace(self, header=self.rows[0].cells, rows=self.rows[1:])
+
+    def strings(self, columns: Sequence[int]) -> Tensor:
+        return np.array([[row.cells[column] for column in columns] for row in self.rows], object)
+
+    def numbers(self, columns: Sequence[int] | None = None, *, gaps: bool = False) -> Tensor:
+        """Return some columns, or all, as int64 or float64. With `gaps`, an empty cell is NaN."""
+        chosen = range(self.width) if columns is None else columns
+        if (plain := self._plain_numbers(chosen)) is not None:
+            return plain
+        result: Tensor = to_value(
+            [[self._number(row, column, gaps) for column in chosen] for row in self.rows]
+        )
+        return result
+
+    @cached_property
+    def mark(self) -> Mark:
+        """The decimal mark, which is one for the whole file."""
+        mark, doubtful = decimal_mark(cell for row in self.rows for cell in row.cells)
+        if mark or not doubtful:
+            return mark or "."
+        # Spreadsheets part cells with semicolons exactly where the comma is the decimal mark.
+        usual: Mark = "," if self.delimiter == ";" else "."
+        if usual in doubtful:
+            return usual
+        line = next(row.line for row in self.rows if doubtful in row.cells)
+        raise FormatError(
+            f"'{doubtful}' on line {line} is ambiguous: it could be {parse_number(doubtful, '.')} "
+            f"or {parse_number(doubtful, ',')}. Save it with commas between cells, decimal "
+            "points and no thousands separators"
+        )
+
+    def _plain_numbers(self, columns: Sequence[int]) -> Tensor | None:
+        """Convert in one go if every cell is as programs write them, which is far quicker."""
+        cells = [row.cells[column] for row in self.rows for column in columns]
+        if "_" in "".join(cells) or self.mark != ".":
+            return None
+        for parse, dtype in [(int, np.int64), (float, np.float64)]:
+            try:
+                return np.fromiter(map(parse, cells), dtype).reshape(len(self.rows), -1)
+            except ValueError:
+                continue
+            except OverflowError:
+                break
+        return None
+
+    def _number(self, row: Row, column: int, gaps: bool) -> int | float:
+        cell = row.cells[column]
+        number = float("nan") if gaps and not cell else parse_number(cell, self.mark)
+        if number is not None:
+            return number
+        label = f"'{self.header[column]}'" if self.header else column + 1
+        place = f"line {row.line}, column {label}"
+        if not cell:
+            raise FormatError(f"{place} is empty. Write a number, or NaN")
+        if parse_number(cell, "," if self.mark == "." else ".") is not None:
+            raise FormatError(f"{place} has '{cell}', but other numbers use '{self.mark}'")
+        raise FormatError(f"{place} has {cell[:40]!r}, which is not a number")
