@@ -1,0 +1,10 @@
+"""A layered, top-to-bottom layout of nested boxes: plain data in, coordinates out.
+
+Each group is laid out on its own, in the classic stages: `layers` (with `ranking`), `ordering`,
+`placing` and `routing`. `nesting` ties the groups together and caches them.
+"""
+
+from onnxstep_app.layout.diagram import ROOT, Box, Diagram, Drawing, Frame, Net, Route
+from onnxstep_app.layout.nesting import Layout
+
+__all__ = ["ROOT", "Box", "Diagram", "Drawing", "Frame", "Layout", "Net", "Route"]

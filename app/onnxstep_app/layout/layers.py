@@ -1,0 +1,164 @@
+"""Turns the members of one group into rows of cells, with links only between adjacent rows."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from itertools import pairwise
+
+from onnxstep_app.layout.diagram import Net
+from onnxstep_app.layout.ranking import assign_ranks, back_edges
+
+# As a net's source or target, what lies beyond the group's border.
+OUTSIDE = -1
+
+# A box with more long edges into it than this gathers them into one lane.
+_MOST_LANES_IN = 8
+
+
+class Kind(Enum):
+    BOX = auto()
+    INLET = auto()  # where a net crosses the top border
+    OUTLET = auto()
+    LANE = auto()  # where a long edge passes through a row
+    TURN = auto()  # where an edge that closes a cycle turns round
+
+
+@dataclass(slots=True, eq=False)
+class Cell:
+    kind: Kind
+    key: int = 0  # the box, or the net of an inlet or outlet
+    rank: int = 0
+    place: int = 0  # from the left, in its row
+    above: list[Link] = field(default_factory=list)
+    below: list[Link] = field(default_factory=list)
+
+
+@dataclass(slots=True, eq=False)
+class Link:
+    upper: Cell
+    lower: Cell
+    nets: list[int]
+    weight: float
+
+
+@dataclass(slots=True)
+class _Bundle:
+    """Nets that have the same source and targets, and so can share a lane."""
+
+    source: Cell
+    targets: list[Cell]
+    nets: list[int]
+    weight: float
+
+
+Rows = list[list[Cell]]
+
+
+def build_rows(
+    members: Sequence[int], nets: dict[int, Net], inlets: Sequence[int], outlets: Sequence[int]
+) -> Rows:
+    """Return the rows. The first holds just the inlets and the last the outlets, as ordered."""
+    boxes = {box: Cell(Kind.BOX, box) for box in members}
+    top = {net: Cell(Kind.INLET, net) for net in inlets}
+    bottom = {net: Cell(Kind.OUTLET, net) for net in outlets}
+    bundles = _bundle(nets, boxes, top, bottom)
+    inner = list(boxes.values())
+    inner += _break_cycles(inner, bundles)
+    for cell, rank in zip(inner, assign_ranks(_successors(inner, bundles)), strict=True):
+        cell.rank = rank + 1
+    rows: Rows = [[] for _ in range(max((cell.rank for cell in inner), default=0) + 2)]
+    for cell in bottom.values():
+        cell.rank = len(rows) - 1
+    for cell in [*top.values(), *inner, *bottom.values()]:
+        rows[cell.rank].append(cell)
+    _link(bundles, rows)
+    return rows
+
+
+def _bundle(
+    nets: dict[int, Net], boxes: dict[int, Cell], top: dict[int, Cell], bottom: dict[int, Cell]
+) -> list[_Bundle]:
+    bundles: dict[tuple[Cell, frozenset[Cell]], _Bundle] = {}
+    for index, net in nets.items():
+        source = top[index] if net.source == OUTSIDE else boxes[net.source]
+        targets = [bottom[index] if box == OUTSIDE else boxes[box] for box in net.targets]
+        bundle = bundles.setdefault((source, frozenset(targets)), _Bundle(source, targets, [], 0))
+        bundle.nets.append(index)
+        bundle.weight = max(bundle.weight, net.weight)
+    return list(bundles.values())
+
+
+def _successors(cells: list[Cell], bundles: list[_Bundle]) -> list[list[int]]:
+    index = {cell: number for number, cell in enumerate(cells)}
+    successors: list[list[int]] = [[] for _ in cells]
+    for bundle in bundles:
+        if bundle.source in index:
+            successors[index[bundle.source]] += [index[t] for t in bundle.targets if t in index]
+    return [list(dict.fromkeys(targets)) for targets in successors]
+
+
+def _break_cycles(cells: list[Cell], bundles: list[_Bundle]) -> list[Cell]:
+    """Send each edge that points up through a turn under its source and one over its target."""
+    upward = {(cells[a], cells[b]) for a, b in back_edges(_successors(cells, bundles))}
+    turns: list[Cell] = []
+    for bundle in bundles[:] if upward else ():
+        behind = [target for target in bundle.targets if (bundle.source, target) in upward]
+        if behind:
+            over, under = Cell(Kind.TURN), Cell(Kind.TURN)
+            bundle.targets = [*(t for t in bundle.targets if t not in behind), under]
+            bundles.append(_Bundle(over, behind, bundle.nets, bundle.weight / 8))
+            bundles.append(_Bundle(over, [under], bundle.nets, bundle.weight / 8))
+            turns += [over, under]
+    return turns
+
+
+def _link(bundles: list[_Bundle], rows: Rows) -> None:
+    def is_long(bundle: _Bundle) -> bool:
+        return len(bundle.targets) == 1 and bundle.targets[0].rank - bundle.source.rank > 1
+
+    crowds = Counter(bundle.targets[0] for bundle in bundles if is_long(bundle))
+    gathered: dict[Cell, list[_Bundle]] = {}
+    for bundle in bundles:
+        if is_long(bundle) and crowds[bundle.targets[0]] > _MOST_LANES_IN:
+            gathered.setdefault(bundle.targets[0], []).append(bundle)
+        else:
+            _fan_out(bundle, rows)
+    for target, crowd in gathered.items():
+        _fan_in(crowd, target, rows)
+
+
+def _fan_out(bundle: _Bundle, rows: Rows) -> None:
+    """Run one lane down to the last target. The others branch off it."""
+    start = bundle.source.rank
+    trunk = [bundle.source, *_lane(rows, start + 1, max(t.rank for t in bundle.targets))]
+    for upper, lower in pairwise(trunk):
+        _join(upper, lower, bundle.nets, bundle.weight)
+    for target in bundle.targets:
+        _join(trunk[target.rank - start - 1], target, bundle.nets, bundle.weight)
+
+
+def _fan_in(bundles: list[_Bundle], target: Cell, rows: Rows) -> None:
+    """Run one lane down from the first source. The others feed into it."""
+    start = min(bundle.source.rank for bundle in bundles)
+    trunk = [*_lane(rows, start + 1, target.rank), target]
+    nets = [net for bundle in bundles for net in bundle.nets]
+    for upper, lower in pairwise(trunk):
+        _join(upper, lower, nets, 1)
+    for bundle in bundles:
+        _join(bundle.source, trunk[bundle.source.rank - start], bundle.nets, bundle.weight)
+
+
+def _lane(rows: Rows, start: int, stop: int) -> list[Cell]:
+    cells = [Cell(Kind.LANE, rank=rank) for rank in range(start, stop)]
+    for cell in cells:
+        rows[cell.rank].append(cell)
+    return cells
+
+
+def _join(upper: Cell, lower: Cell, nets: list[int], weight: float) -> None:
+    link = Link(upper, lower, nets, weight)
+    upper.below.append(link)
+    lower.above.append(link)
