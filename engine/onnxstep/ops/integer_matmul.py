@@ -16,6 +16,7 @@ from onnxstep.tensors.constants import prepared
 from onnxstep.tensors.dtypes import FLOAT32, convert, is_float
 from onnxstep.tensors.values import Tensor, dtype_name, shape_text
 
+INT32 = np.dtype(np.int32)
 _EXACT_UP_TO = 1 << 24
 _ALWAYS_EXACT_TERMS = _EXACT_UP_TO // (255 * 255)
 
@@ -23,7 +24,9 @@ _ALWAYS_EXACT_TERMS = _EXACT_UP_TO // (255 * 255)
 def check_eight_bits(*operands: Tensor) -> None:
     for x in operands:
         if x.dtype not in (np.int8, np.uint8):
-            raise KernelError(f"it multiplies int8 or uint8 tensors, not {dtype_name(x.dtype)}")
+            raise KernelError(
+                f"its quantised inputs must be int8 or uint8, not {dtype_name(x.dtype)}"
+            )
 
 
 def sums_stay_exact(weights: Tensor, axis: int) -> bool:
@@ -118,7 +121,7 @@ def rescaled(sums: Tensor, factor: Tensor, bias: Tensor | None = None) -> Tensor
     """
     # A float32 addition rounds the exact total once, provided that it holds both terms.
     if bias is not None and (sums.dtype != FLOAT32 or (np.abs(bias) > _EXACT_UP_TO).any()):
-        sums = convert(sums, np.dtype(np.int32))
+        sums = convert(sums, INT32)
     if bias is not None:
         sums += convert(bias, sums.dtype)
     y = convert(sums, FLOAT32)
@@ -142,7 +145,7 @@ def matmul_integer(
     a: Tensor, b: Tensor, a_zero: Tensor | None = None, b_zero: Tensor | None = None, /
 ) -> Tensor:
     check_eight_bits(a, b)
-    return convert(exact_product(a, b, a_zero, b_zero), np.dtype(np.int32))
+    return convert(exact_product(a, b, a_zero, b_zero), INT32)
 
 
 @op("QLinearMatMul", since=10, widen=False)

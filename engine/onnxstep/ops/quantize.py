@@ -110,7 +110,7 @@ def _code_type(zero_point: Tensor | None, output_dtype: int) -> DType:
 
 def _division_type(scale: Tensor, precision: int, opset: int) -> DType:
     if precision:
-        return _float_type("precision", precision)
+        return float_type("precision", precision)
     if is_integer(scale.dtype):
         return FLOAT64
     # Only from opset 23 does a narrow scale narrow the division too.
@@ -119,7 +119,7 @@ def _division_type(scale: Tensor, precision: int, opset: int) -> DType:
     return FLOAT32
 
 
-def _float_type(attribute: str, code: int) -> DType:
+def float_type(attribute: str, code: int) -> DType:
     dtype = from_onnx(code)
     if dtype not in _PRECISIONS:
         raise KernelError(
@@ -176,7 +176,7 @@ def dequantize_linear(
     output_dtype: int = 0,
 ) -> Tensor:
     if output_dtype:
-        dtype = _float_type("output_dtype", output_dtype)
+        dtype = float_type("output_dtype", output_dtype)
     else:
         dtype = scale.dtype if scale.dtype in _PRECISIONS else FLOAT32
     scale, zero_point = _spread_both(x.shape, scale, zero_point, axis, block_size)

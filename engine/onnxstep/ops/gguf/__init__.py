@@ -1,0 +1,1 @@
+"""DequantizePacked: the block formats of GGUF files."""
