@@ -1,0 +1,1 @@
+"""The ai.onnx.ml domain: what scikit-learn, XGBoost and LightGBM export."""
