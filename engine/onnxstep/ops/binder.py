@@ -8,7 +8,7 @@ import numpy as np
 from onnxstep.errors import KernelError, suggestion
 from onnxstep.model.bodies import function_body, has_schema_body, schema_body
 from onnxstep.model.graph import AttributeRef, Graph, Model, Node, Weight
-from onnxstep.model.schemas import attribute_defaults
+from onnxstep.model.schemas import attribute_defaults, schema_of
 from onnxstep.ops.invoke import Invoke, Outputs
 from onnxstep.ops.registry import Kernel, all_kernels, find_kernel, kernels_for
 from onnxstep.ops.typing_rules import Typing, typing_for
@@ -54,8 +54,9 @@ def why_unknown(node: Node) -> str:
         return f"{node.op} is unknown at opset {node.opset}: it was added in opset {since}"
     where = f" of domain '{node.domain}'" if node.domain else ""
     near = suggestion(node.op, {k.op for k in all_kernels() if k.domain == node.domain})
+    state = f"unknown.{near}" if schema_of(node) is None else "not implemented in onnxstep."
     return (
-        f"the operator '{node.op}'{where} is unknown.{near} Register a kernel for it with "
+        f"the operator '{node.op}'{where} is {state} Register a kernel for it with "
         "--plugin or onnxstep.op, or supply its output in the debugger"
     )
 

@@ -32,7 +32,8 @@ class Kernel:
         if not inspect.isclass(self.function):
             return own
         _self, *inputs = inspect.signature(self.function.__call__).parameters.values()
-        return {**{parameter.name: parameter for parameter in inputs}, **own}
+        attributes = [p.replace(kind=max(p.kind, p.KEYWORD_ONLY)) for p in own.values()]
+        return {parameter.name: parameter for parameter in (*inputs, *attributes)}
 
     @cached_property
     def positional(self) -> list[inspect.Parameter]:

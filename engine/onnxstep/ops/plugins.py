@@ -1,0 +1,53 @@
+"""Runs a user's Python file, so that its `@onnxstep.op` kernels are registered."""
+
+import sys
+import traceback
+from itertools import count
+from os import PathLike
+from pathlib import Path
+from types import ModuleType
+
+from onnxstep.errors import Error
+from onnxstep.ops.registry import all_kernels
+
+_numbers = count(1)
+
+
+def load_plugin(path: str | PathLike[str]) -> None:
+    """Run a plugin. It may import the files beside it, and must register at least one kernel."""
+    file = Path(path).expanduser()
+    try:
+        source = file.read_bytes()
+    except OSError as error:
+        raise Error(f"The plugin '{path}' can't be read: {error.strerror}.") from None
+    known = set(all_kernels())
+    try:
+        _execute(source, file.resolve())
+    except (Exception, SystemExit) as error:
+        raise Error(f"The plugin '{path}' failed{_reason(error, file.resolve())}") from error
+    if known.issuperset(all_kernels()):
+        raise Error(
+            f"The plugin '{path}' registers no kernel. "
+            'Decorate a function in it with @onnxstep.op("Name", domain="your.domain").'
+        )
+
+
+def _execute(source: bytes, file: Path) -> None:
+    # A name of its own, so that a plugin called random.py doesn't replace that module.
+    module = ModuleType(f"onnxstep_plugin_{next(_numbers)}")
+    module.__file__ = str(file)
+    sys.modules[module.__name__] = module  # dataclasses and annotations look their module up
+    if str(file.parent) not in sys.path:
+        sys.path.append(str(file.parent))
+    exec(compile(source, file, "exec", dont_inherit=True), vars(module))
+
+
+def _reason(error: BaseException, file: Path) -> str:
+    """Return " at line 3: NameError: ...", for the last line of the plugin that ran."""
+    frames = traceback.extract_tb(error.__traceback__)
+    lines = [frame.lineno for frame in frames if frame.filename == str(file)]
+    message = str(error)
+    if isinstance(error, SyntaxError) and not lines:
+        lines, message = [error.lineno], error.msg
+    where = f" at line {lines[-1]}" if lines and lines[-1] else ""
+    return f"{where}: {type(error).__name__}: {message}"

@@ -1,0 +1,1 @@
+"""Operators on string tensors, which are object arrays of str."""
