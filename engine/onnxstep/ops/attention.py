@@ -82,7 +82,7 @@ def attend(
 
     Neighbouring query heads share a key head. A query that may see no key gives zeros.
     """
-    shape = _score_shape(q, k, v)
+    shape = score_shape(q, k, v)
     bias = None if bias is None else _fitted(bias, shape)
     (batch, heads, length, count), shared = shape, q.shape[1] // k.shape[1]
     y = memory.full((batch, heads, length, v.shape[3]), 0, q.dtype)
@@ -106,11 +106,11 @@ def attend(
         theirs = images, slice(head, head + head_step), seen
         biases = [] if bias is None else [bias[(*own, seen)]]
         biases += [band.bias(queries, keys, q.dtype)] if band else []
-        scores = _capped(_scores(q[own], k[theirs], scale), softcap)
+        scores = _capped(scaled_scores(q[own], k[theirs], scale), softcap)
         for each in biases:
             scores += each
         totals, blind = _exponentiate(scores, biases)
-        np.divide(_mix(scores, v[theirs]), totals, out=y[own], where=blind is None or ~blind)
+        np.divide(mix_heads(scores, v[theirs]), totals, out=y[own], where=blind is None or ~blind)
     return y
 
 
@@ -126,10 +126,10 @@ def attend_in_stages(
     softmax_dtype: DType | None = None,
 ) -> tuple[Tensor, list[Tensor]]:
     """Like `attend`, but also return the scores: raw, capped, biased and as probabilities."""
-    shape = _score_shape(q, k, v)
+    shape = score_shape(q, k, v)
     biases = [] if bias is None else [_fitted(bias, shape)]
     biases += [band.bias(range(shape[2]), range(shape[3]), q.dtype)] if band else []
-    raw = _scores(q, k, scale)
+    raw = scaled_scores(q, k, scale)
     capped = _capped(memory.copy(raw), softcap) if softcap else raw
     biased = sum(biases, capped)
     narrow = softmax_dtype or q.dtype
@@ -139,10 +139,11 @@ def attend_in_stages(
     if blind is not None:
         np.copyto(weights, 0, where=blind)
     weights = convert(convert(weights, narrow), q.dtype)
-    return _mix(weights, v), [raw, capped, biased, weights]
+    return mix_heads(weights, v), [raw, capped, biased, weights]
 
 
-def _score_shape(q: Tensor, k: Tensor, v: Tensor) -> Shape:
+def score_shape(q: Tensor, k: Tensor, v: Tensor) -> Shape:
+    """Check that the three fit together, and return the shape of their scores."""
     if k.shape[:3] != v.shape[:3] or len(q) != len(k):
         raise KernelError("its query, key and value differ in batch size, key heads or key length")
     if q.shape[3] != k.shape[3]:
@@ -162,7 +163,7 @@ def _fitted(bias: Tensor, shape: Shape) -> Tensor:
         ) from None
 
 
-def _mix(x: Tensor, matrices: Tensor) -> Tensor:
+def mix_heads(x: Tensor, matrices: Tensor) -> Tensor:
     """Multiply each head by its key head's matrix, stacking the heads that share one."""
     batch, heads, length, features = x.shape
     stacked = x.reshape(batch, matrices.shape[1], heads // matrices.shape[1] * length, features)
@@ -171,9 +172,9 @@ def _mix(x: Tensor, matrices: Tensor) -> Tensor:
     return y.reshape(batch, heads, length, matrices.shape[3])
 
 
-def _scores(q: Tensor, k: Tensor, scale: float | None) -> Tensor:
+def scaled_scores(q: Tensor, k: Tensor, scale: float | None) -> Tensor:
     factor = 1 / math.sqrt(max(q.shape[3], 1)) if scale is None else scale
-    return _mix(np.multiply(q, factor, out=memory.empty(q.shape, q.dtype)), k.swapaxes(2, 3))
+    return mix_heads(np.multiply(q, factor, out=memory.empty(q.shape, q.dtype)), k.swapaxes(2, 3))
 
 
 def _capped(scores: Tensor, softcap: float) -> Tensor:
@@ -266,7 +267,7 @@ def attention(
     band = _band(past, is_causal, left_window_size, right_window_size)
     bias = None if mask is None else _mask_bias(mask, k.shape[2], dtype, opset)
     if lengths is not None:
-        padding = _padding_bias(lengths, band, _score_shape(q, k, v), dtype)
+        padding = _padding_bias(lengths, band, score_shape(q, k, v), dtype)
         band, bias = None, padding if bias is None else bias + padding
     wide = convert(q, dtype), convert(k, dtype), convert(v, dtype)
     if output_count < 4 and precision == dtype:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from onnxstep.errors import KernelError
+from onnxstep.ops.arguments import integers
 from onnxstep.ops.conv import add_bias
 from onnxstep.ops.registry import op
 from onnxstep.ops.sliding import (
@@ -118,7 +119,7 @@ def col2im(
     pads: Ints = None,
     strides: Ints = None,
 ) -> Tensor:
-    sizes, block = tuple(image_shape.tolist()), tuple(block_shape.tolist())
+    sizes, block = tuple(integers(image_shape, "image_shape")), integers(block_shape, "block_shape")
     slides = slides_over(sizes, block, strides, dilations, pads)
     taps, stops = math.prod(block), stops_of(slides)
     if x.ndim != 3 or x.shape[1] % taps or x.shape[2] != math.prod(stops):

@@ -7,7 +7,6 @@ import numpy as np
 from onnxstep.errors import KernelError
 from onnxstep.ops.registry import op
 from onnxstep.ops.softmax import log_softmax
-from onnxstep.tensors import memory
 from onnxstep.tensors.dtypes import FLOAT64
 from onnxstep.tensors.values import Tensor, shape_text
 
@@ -57,9 +56,7 @@ def softmax_cross_entropy(
     reduction: Reduction,
     ignore_index: int | None = None,
 ) -> tuple[Tensor, Tensor]:
-    # NumPy sums accurately only along a contiguous axis.
-    logs = log_softmax(np.moveaxis(scores, 1, -1), axis=-1)
-    logs = memory.contiguous(np.moveaxis(logs, -1, 1))
+    logs = log_softmax(scores, axis=1)
     loss = negative_log_likelihood(
         logs, labels, weights, reduction=reduction, ignore_index=ignore_index
     )

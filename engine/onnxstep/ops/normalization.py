@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from onnxstep.errors import KernelError
+from onnxstep.ops.arguments import axis_index, axis_indices
 from onnxstep.ops.pooling import pool_axis
 from onnxstep.ops.registry import op
 from onnxstep.ops.sliding import Slide
@@ -48,7 +48,7 @@ def centred(rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 
 def _rows_from(x: Tensor, axis: int) -> tuple[Tensor, tuple[int, ...]]:
     """Flatten the axes from `axis` on into rows. Also return the shape of a row statistic."""
-    axis = normalize_axis_index(axis, x.ndim)
+    axis = axis_index(axis, x.ndim)
     rows = memory.contiguous(x).reshape(math.prod(x.shape[:axis]), math.prod(x.shape[axis:]))
     return rows, (*x.shape[:axis], *[1] * (x.ndim - axis))
 
@@ -180,7 +180,7 @@ def group_normalization(
 def mean_variance_normalization(
     x: Tensor, /, *, axes: Sequence[int], epsilon: float = 1e-9
 ) -> Tensor:
-    reduced = normalize_axis_tuple(tuple(axes or range(x.ndim)), x.ndim)
+    reduced = axis_indices(axes or range(x.ndim), x.ndim)
     last = tuple(range(x.ndim - len(reduced), x.ndim))
     moved = np.moveaxis(x, reduced, last)
     y, _, variance = centred(_rows_from(moved, last[0])[0] if last else x.reshape(1, 1))
@@ -192,7 +192,7 @@ def mean_variance_normalization(
 def lp_normalization(x: Tensor, /, *, axis: int, p: Literal[1, 2]) -> Tensor:
     terms = memory.copy(x, FLOAT64)
     (np.abs if p == 1 else np.square)(terms, out=terms)
-    norm = terms.sum(axis, keepdims=True) ** (1 / p)
+    norm = terms.sum(axis_index(axis, x.ndim), keepdims=True) ** (1 / p)
     y: Tensor = np.divide(x, np.where(norm == 0, 1, norm), out=memory.empty(x.shape, x.dtype))
     return y
 

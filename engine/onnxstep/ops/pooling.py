@@ -9,6 +9,7 @@ from typing import Literal
 import numpy as np
 
 from onnxstep.errors import KernelError
+from onnxstep.ops.arguments import integers
 from onnxstep.ops.registry import op
 from onnxstep.ops.sliding import (
     AutoPad,
@@ -197,7 +198,7 @@ def max_unpool(
     if output_shape is None:
         shape = _unpooled_shape(x, kernel_shape, strides, pads)
     else:
-        shape = tuple(output_shape.tolist())
+        shape = tuple(integers(output_shape, "output_shape"))
     y = memory.full(shape, 0, x.dtype)
     if x.size and not 0 <= indices.min() <= indices.max() < y.size:
         raise KernelError(f"an index lies outside the output, which is {shape_text(shape)}")

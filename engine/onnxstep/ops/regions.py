@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 
 from onnxstep.errors import KernelError
+from onnxstep.ops.arguments import integer, single
 from onnxstep.ops.interpolation import LINEAR, Taps, blend, taps_around
 from onnxstep.ops.registry import op
 from onnxstep.ops.sliding import per_axis
@@ -148,8 +149,8 @@ def non_max_suppression(
 ) -> Tensor:
     if scores.ndim != 3 or boxes.shape != (len(scores), scores.shape[2], 4):
         raise KernelError("it needs boxes of batch × box × 4, and scores of batch × class × box")
-    most = 0 if most_per_class is None else most_per_class.item()
-    threshold = 0 if iou_threshold is None else iou_threshold.item()
+    most = 0 if most_per_class is None else integer(most_per_class, "limit of boxes")
+    threshold = 0 if iou_threshold is None else single(iou_threshold, "iou_threshold")
     if not 0 <= threshold <= 1:
         raise KernelError(f"iou_threshold is {threshold}, but it must lie between 0 and 1")
     selected = []
@@ -158,7 +159,7 @@ def non_max_suppression(
         for label, row in enumerate(classes):
             order = np.arange(len(row))
             if score_threshold is not None:
-                order = order[row > score_threshold.item()]
+                order = order[row > single(score_threshold, "score_threshold")]
             order = order[np.argsort(-row[order], kind="stable")]
             selected += [(image, label, i) for i in _survivors(corners, order, most, threshold)]
     return np.array(selected, np.int64).reshape(-1, 3)

@@ -6,9 +6,9 @@ from fractions import Fraction
 from typing import Literal, NamedTuple
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
 
 from onnxstep.errors import KernelError
+from onnxstep.ops.arguments import axis_indices
 from onnxstep.ops.interpolation import (
     LINEAR,
     Filter,
@@ -145,7 +145,7 @@ def resize(
     mode: Literal["nearest", "linear", "cubic"] = "nearest",
     nearest_mode: Rounding = "round_prefer_floor",
 ) -> Tensor:
-    axes = normalize_axis_tuple(tuple(axes or range(x.ndim)), x.ndim)
+    axes = axis_indices(axes or range(x.ndim), x.ndim)
     targets = _in_cheapest_order(x, _targets(x, axes, scales, sizes, keep_aspect_ratio_policy))
     crops = coordinate_transformation_mode == "tf_crop_and_resize"
     regions = _regions(roi, axes) if crops else {}

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index
 
 from onnxstep.errors import KernelError
+from onnxstep.ops.arguments import axis_index, integer, single
 from onnxstep.ops.registry import op
 from onnxstep.tensors import memory
 from onnxstep.tensors.dtypes import FLOAT64, convert, from_onnx
@@ -13,21 +13,20 @@ from onnxstep.tensors.values import Tensor
 
 
 def _numbers(x: Tensor) -> Tensor:
-    """Fold the last axis into real or complex numbers, in double precision."""
+    """Fold the last axis into real or complex numbers."""
     if x.ndim < 2 or x.shape[-1] not in (1, 2):
         raise KernelError("its signal needs a last axis of size 1 if real, or 2 if complex")
-    wide = memory.copy(x, FLOAT64)
-    return (wide.view(np.complex128) if x.shape[-1] == 2 else wide)[..., 0]
+    return (memory.contiguous(x).view(f"c{2 * x.itemsize}") if x.shape[-1] == 2 else x)[..., 0]
 
 
 def _parts(z: Tensor) -> Tensor:
-    return memory.contiguous(z)[..., None].view(FLOAT64)
+    return memory.contiguous(z)[..., None].view(z.real.dtype)
 
 
 def _transform(z: Tensor, length: int, axis: int, inverse: int, onesided: int) -> Tensor:
     if length < 1:
         raise KernelError(f"the transform's length is {length}, but it must be at least 1")
-    memory.check_fits((*z.shape[:axis], length, *z.shape[axis + 1 :], 2), FLOAT64)
+    memory.check_fits((*z.shape[:axis], length, *z.shape[axis + 1 :], 2), z.real.dtype)
     if not onesided:
         return _parts((np.fft.ifft if inverse else np.fft.fft)(z, length, axis))
     if np.iscomplexobj(z) != bool(inverse):
@@ -47,11 +46,11 @@ def dft(
     onesided: int,
 ) -> Tensor:
     z = _numbers(x)
-    along = normalize_axis_index(-2 if axis is None else axis.item(), x.ndim)
+    along = axis_index(-2 if axis is None else integer(axis, "axis"), x.ndim)
     if along == z.ndim:
         raise KernelError("it can't transform the last axis, which holds real and imaginary parts")
     usual = 2 * (z.shape[along] - 1) if inverse and onesided else z.shape[along]
-    length = usual if dft_length is None else dft_length.item()
+    length = usual if dft_length is None else integer(dft_length, "dft_length")
     return _transform(z, length, along, inverse, onesided)
 
 
@@ -65,11 +64,12 @@ def stft(
     *,
     onesided: int,
 ) -> Tensor:
-    z = x.astype(FLOAT64) if x.ndim == 2 else _numbers(x)  # PyTorch exports omit the last axis
+    z = x if x.ndim == 2 else _numbers(x)  # PyTorch exports omit the last axis
     if z.ndim != 2:
         raise KernelError("its signal needs the shape batch × length × 1 or 2")
     usual = z.shape[1] if window is None else window.size
-    length, step = usual if frame_length is None else frame_length.item(), frame_step.item()
+    length = usual if frame_length is None else integer(frame_length, "frame_length")
+    step = integer(frame_step, "frame_step")
     if window is not None and window.shape != (length,):
         raise KernelError(f"its window has {window.size} values, but frame_length is {length}")
     if step < 1 or not 1 <= length <= z.shape[1]:
@@ -80,7 +80,7 @@ def stft(
 
 
 def _cosine_window(size: Tensor, terms: Sequence[float], periodic: int, datatype: int) -> Tensor:
-    count = size.item()
+    count = integer(size, "size")
     window = memory.full((count,), terms[0], FLOAT64)
     angles = 2 * np.pi * np.arange(count) / (count if periodic else count - 1)
     for multiple, term in enumerate(terms[1:], 1):
@@ -122,8 +122,9 @@ def mel_weight_matrix(
     *,
     output_datatype: int,
 ) -> Tensor:
-    bands, length, rate = num_mel_bins.item(), dft_length.item(), sample_rate.item()
-    low, high = lower_edge_hertz.item(), upper_edge_hertz.item()
+    bands, length = integer(num_mel_bins, "num_mel_bins"), integer(dft_length, "dft_length")
+    rate = integer(sample_rate, "sample_rate")
+    low, high = single(lower_edge_hertz, "lower edge"), single(upper_edge_hertz, "upper edge")
     if rate <= 0 or not 0 <= low <= high or (length + 1) * high // rate > length // 2:
         raise KernelError(f"{low} to {high} Hz is not a range of frequencies sampled at {rate} Hz")
     memory.check_fits((length // 2 + 1, bands), FLOAT64)
