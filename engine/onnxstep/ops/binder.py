@@ -151,13 +151,22 @@ def _keywords(node: Node, kernel: Kernel, given: dict[str, Any]) -> dict[str, An
         if name not in kernel.keywords and not takes_any:
             raise KernelError(f"the attribute '{name}' is not supported for {node.op}")
         keywords[name] = _attribute_value(kernel, name, value)
-    for name, value in (("output_count", len(node.outputs)), ("opset", node.opset)):
+    for name, value in (("output_count", _output_count(node)), ("opset", node.opset)):
         if name in kernel.keywords:
             keywords[name] = value
     for name, parameter in kernel.keywords.items():
         if parameter.default is parameter.empty and name not in (*keywords, *_SUPPLIED):
             raise KernelError(f"the attribute '{name}' is required, but missing")
     return keywords
+
+
+def _output_count(node: Node) -> int:
+    """Count the outputs. An optional one at the end with no name is the same as none."""
+    schema, count = schema_of(node), len(node.outputs)
+    if schema and schema.outputs and schema.outputs[-1].option.name == "Optional":
+        while count > 1 and not node.outputs[count - 1]:
+            count -= 1
+    return count
 
 
 def _attribute_value(kernel: Kernel, name: str, value: Any) -> Any:
