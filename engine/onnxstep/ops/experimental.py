@@ -74,10 +74,9 @@ def crop(x: Tensor, /, *, border: Sequence[int], scale: Sequence[int] = ()) -> T
 def early_mean_variance_normalization(
     x: Tensor, /, *, across_channels: int = 0, normalize_variance: int = 1
 ) -> Tensor:
-    """Each sample is normalised alone, as in Caffe. Version 9 takes in the whole batch."""
-    axes = tuple(range(1 if across_channels else 2, x.ndim))
-    if not axes:
-        raise KernelError(f"its input must be N×C×H×W, but is {describe(x)}")
+    """The statistics take in the whole batch, as those of version 9 do."""
+    _check_image(x)
+    axes = (0, 1, 2, 3) if across_channels else (0, 2, 3)
     if normalize_variance:
         return mean_variance_normalization(x, axes=axes)
     centred: Tensor = x - x.mean(axes, np.float64, keepdims=True).astype(x.dtype)

@@ -111,10 +111,10 @@ def _letter(text: str) -> str:
     code = text[1:]
     if not code:
         return re.escape(text)
-    if code in _CONTROLS or (code.isascii() and not code.isalnum()):
-        return re.escape(_CONTROLS.get(code, code))
     if len(code) > 1 or code == "0":
         return _code_point(int(code.strip("x{}"), 16) if code[0] == "x" else int(code, 8))
+    if code in _CONTROLS or (code.isascii() and not code.isalnum()):
+        return re.escape(_CONTROLS.get(code, code))
     raise re.error(f"the escape '{text}' is not supported")
 
 
