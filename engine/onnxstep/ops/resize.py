@@ -85,9 +85,9 @@ def _sources(axis: _Axis, mode: Coordinates, roi: Sequence[float], nearest: bool
         return steps * (size - 1) / (resized - 1)
     if mode == "asymmetric":
         return _unscaled(steps, scale, nearest)
+    if mode == "half_pixel_symmetric":  # measured from the middle, which then stays exact
+        return _unscaled(steps - (resized - 1) / 2, scale, nearest=False) + (size - 1) / 2
     centres = _unscaled(steps + 0.5, scale, nearest)
-    if mode == "half_pixel_symmetric":
-        centres += float((size - resized / scale) / 2)
     return centres if mode == "tf_half_pixel_for_nn" else centres - 0.5
 
 
