@@ -3,12 +3,15 @@
 import os
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 
-Feed = dict[str, np.ndarray]
+from benchmarks import gpt2, llm_builder
+from benchmarks.variants import VARIANTS, Feed
 
 CACHE = Path(os.environ.get("ONNXSTEP_ZOO", Path.home() / ".cache" / "onnxstep" / "zoo"))
 
@@ -22,6 +25,19 @@ DOWNLOADS = {
     "kokoro-int8": (KOKORO, "onnx/model_quantized.onnx"),
 }
 
+# These ship inside the onnx wheel, with every weight one constant.
+CLASSICS = [
+    "bvlc_alexnet",
+    "densenet121",
+    "inception_v1",
+    "inception_v2",
+    "light_resnet50",
+    "shufflenet",
+    "squeezenet",
+    "vgg19",
+    "zfnet512",
+]
+
 SENTENCES = [
     "The debugger stops at the first node whose output is not finite.",
     "Two runtimes disagree.",
@@ -31,22 +47,42 @@ SENTENCES = [
 
 
 def path(name: str) -> Path:
-    """Return the model's file, fetching or exporting it on first use."""
+    """Return the model's file, fetching or exporting it on first use.
+
+    A model's name may be followed by variants, as in "minilm-fused" or "resnet50-qdq-optimised".
+    """
+    if name in CLASSICS:
+        folder = Path(onnx.__file__).parent / "backend" / "test" / "data" / "light"
+        return folder / f"light_{name.removeprefix('light_')}.onnx"
     if name in DOWNLOADS:
         return _download(*DOWNLOADS[name])
     target = CACHE / name / "model.onnx"
     done = target.with_name("done")
     if not done.exists():
+        write = EXPORTS.get(name) or _variant(name)
         target.parent.mkdir(parents=True, exist_ok=True)
-        EXPORTS[name](target)
+        write(target)
         done.touch()
     return target
+
+
+def _variant(name: str) -> Callable[[Path], None]:
+    source, _, variant = name.rpartition("-")
+    return partial(VARIANTS[variant], path(source), inputs(source))
 
 
 def inputs(name: str) -> Feed:
     """Return fixed inputs of a usual size for the model."""
     rng = np.random.default_rng(0)
     match name.split("-")[0]:
+        case "smollm2_builder":
+            return llm_builder.inputs()
+        case "gpt2":
+            return gpt2.inputs()
+        case classic if classic in CLASSICS:
+            graph = onnx.load(path(classic)).graph
+            (image,) = {each.name for each in graph.input} - {w.name for w in graph.initializer}
+            return {image: rng.standard_normal((1, 3, 224, 224), np.float32)}
         case "minilm":
             feed = _tokens(MINILM)
             return {**feed, "token_type_ids": np.zeros_like(feed["input_ids"])}
@@ -135,6 +171,8 @@ EXPORTS: dict[str, Callable[[Path], None]] = {
     "resnet50": _export_resnet50,
     "t5": _export_t5,
     "smollm2": _export_smollm2,
+    "gpt2": gpt2.export,
+    "smollm2_builder": llm_builder.export,
 }
 
 if __name__ == "__main__":
