@@ -12,6 +12,8 @@ from onnxstep.model.export import node_to_proto, type_to_proto
 from onnxstep.model.graph import AttributeRef, Function, Graph, Model, Node, ValueType
 from onnxstep.model.reader import Reader
 from onnxstep.model.schemas import attribute_defaults, schema_of
+from onnxstep.model.storage import Source, Storage
+from onnxstep.model.tensor_reader import TensorReader
 from onnxstep.model.weights import constant_attributes
 from onnxstep.tensors.values import Value
 
@@ -30,7 +32,7 @@ def bodies(model: Model, node: Node) -> dict[str, Graph]:
 def function_body(model: Model, node: Node) -> Graph | None:
     """Return the model's own function as this node calls it: always the same Graph for a node."""
     function = model.function_of(node)
-    if function is None:
+    if function is None or (node.fault and function.is_unbounded):
         return None
     known = _function_bodies.setdefault(node, {})
     if function not in known:
@@ -82,7 +84,9 @@ def _build_schema_body(
     proto = FunctionProto.FromString(data)
     if not proto.node:
         return None
-    return _bind(Reader({node.domain: version}).function(proto).body, attributes)
+    source = Source(data)
+    reader = Reader({node.domain: version}, TensorReader(Storage(source), source))
+    return _bind(reader.function(proto).body, attributes)
 
 
 def _type_of(value: Value | ValueType) -> ValueType:

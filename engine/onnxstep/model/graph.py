@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
+from onnxstep.model.storage import Storage
 from onnxstep.tensors.values import DType, Shape, Tensor, dtype_name, shape_text
 
 
@@ -52,6 +53,19 @@ class AttributeRef:
     """In a function's body, an attribute that takes its value from the caller's."""
 
     name: str
+    kind: int = 0  # its AttributeProto type
+
+
+class EmptyList(tuple[Any, ...]):
+    """An attribute that equals `()`, and remembers its AttributeProto type for being saved."""
+
+    kind: int
+
+    @classmethod
+    def of(cls, kind: int) -> EmptyList:
+        empty = cls()
+        empty.kind = kind
+        return empty
 
 
 @dataclass(frozen=True, slots=True, weakref_slot=True, eq=False, repr=False)
@@ -110,6 +124,7 @@ class Graph:
     initializers: Mapping[str, Weight] = field(default_factory=dict)
     types: Mapping[str, ValueType] = field(default_factory=dict)  # as declared in the file
     doc: str = ""
+    metadata: Mapping[str, str] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         return f"<Graph {self.name!r}: {len(self.nodes)} nodes>"
@@ -183,6 +198,7 @@ class Function:
     parameters: tuple[str, ...]  # the attributes that have no default
     defaults: Mapping[str, Any]
     opsets: Mapping[str, int]
+    is_unbounded: bool = False  # recursive or too large: a call that has a fault isn't expanded
 
 
 @dataclass(frozen=True, slots=True)
@@ -210,6 +226,10 @@ class Model:
     doc: str = ""
     # Raises ModelChangedError if a file that the model was read from has changed since.
     check_unchanged: Callable[[], None] = lambda: None
+    storage: Storage | None = None  # the files or bytes that it was read from
+    producer_version: str = ""  # which `producer` ends with
+    domain: str = ""
+    version: int = 0
     # What other layers have worked out from this model, kept for as long as it lives.
     derived: dict[object, Any] = field(default_factory=dict, init=False)
 

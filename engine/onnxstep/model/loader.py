@@ -1,37 +1,112 @@
-"""Opening a model."""
+"""Opening a model. If its graph can be read it opens, and whatever is wrong becomes a finding."""
 
 import os
+from collections import ChainMap
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
 
-import onnx
 from onnx import ModelProto
 
-from onnxstep.model.graph import Model
-from onnxstep.model.reader import Reader, read_metadata, read_opsets
+from onnxstep.errors import ModelError
+from onnxstep.model.calls import CallLimits, FunctionKey, call_limits, first_calls, function_key
+from onnxstep.model.fields import read_metadata, read_opsets, text
+from onnxstep.model.graph import Finding, Function, Graph, Model
+from onnxstep.model.parsing import encode, parse
+from onnxstep.model.reader import Reader
+from onnxstep.model.storage import File, Source, Storage
+from onnxstep.model.tensor_reader import TensorReader
+from onnxstep.model.unreadable import check_path, too_deep
+from onnxstep.model.versions import FIRST_IR_WITH_OPSETS, version_findings
+from onnxstep.model.wire import NestingError
 
 ModelSource: TypeAlias = str | os.PathLike[str] | bytes | ModelProto | Model
 
+MAX_FINDINGS = 200
+
 
 def load(source: ModelSource) -> Model:
-    """Open a model from a path, its bytes or a ModelProto."""
+    """Open a model from a path, its bytes or a ModelProto. Weights are read when first used."""
     if isinstance(source, Model):
         return source
-    path = Path(source) if isinstance(source, str | os.PathLike) else None
     if isinstance(source, ModelProto):
-        source = source.SerializeToString()
-    proto = onnx.load_from_string(source) if isinstance(source, bytes) else onnx.load(source)
+        return _open(Source(encode(source)), "The ModelProto", None)
+    if isinstance(source, bytes | bytearray | memoryview):
+        return _open(Source(bytes(source)), "The data", None)
+    if not isinstance(source, str | os.PathLike):
+        raise ModelError(
+            f"A model is a path, bytes or an onnx.ModelProto, not {type(source).__name__}."
+        )
+    given = os.fsdecode(source)
+    path = Path(given)
+    if given.startswith(("~/", "~\\")):
+        path = path.expanduser()
+    check_path(path, given)
+    return _open(File(path), str(path), path)
+
+
+def _open(origin: Source, name: str, path: Path | None) -> Model:
+    storage = Storage(origin)
+    try:
+        proto, body = parse(origin, name)
+        return _read(proto, TensorReader(storage, body), storage, path)
+    except NestingError:
+        raise too_deep(name) from None
+
+
+def _read(proto: ModelProto, tensors: TensorReader, storage: Storage, path: Path | None) -> Model:
     opsets = read_opsets(proto.opset_import)
-    reader = Reader(opsets)
-    functions = {(f.domain, f.name, f.overload): f for f in map(reader.function, proto.functions)}
-    return Model(
-        reader.graph(proto.graph),
-        opsets,
-        functions,
-        (),
-        path,
-        proto.ir_version,
-        f"{proto.producer_name} {proto.producer_version}".strip(),
-        read_metadata(proto.metadata_props),
-        proto.doc_string,
+    if 0 < proto.ir_version < FIRST_IR_WITH_OPSETS:
+        opsets.setdefault("", 1)
+    limits = call_limits({function_key(each): each for each in proto.functions})
+    reader = Reader(opsets, tensors, limits.too_large)
+    graph = reader.graph(proto.graph)
+    functions, in_functions = _read_functions(proto, reader, limits, graph)
+    model = Model(
+        graph=graph,
+        opsets=opsets,
+        functions=functions,
+        path=path,
+        ir_version=proto.ir_version,
+        producer=f"{text(proto.producer_name)} {text(proto.producer_version)}".strip(),
+        producer_version=text(proto.producer_version),
+        domain=text(proto.domain),
+        version=proto.model_version,
+        metadata=read_metadata(proto.metadata_props),
+        doc=text(proto.doc_string),
+        check_unchanged=storage.check_unchanged,
+        storage=storage,
     )
+    findings = [*version_findings(model), *tensors.findings(), *reader.findings, *in_functions]
+    return replace(model, findings=_worst(findings))
+
+
+def _read_functions(
+    proto: ModelProto, main: Reader, limits: CallLimits, graph: Graph
+) -> tuple[dict[FunctionKey, Function], list[Finding]]:
+    """Return the functions, and the findings in those that are used, placed at a call of each."""
+    functions: dict[FunctionKey, Function] = {}
+    readers: dict[FunctionKey, Reader] = {}
+    for each in proto.functions:
+        key = function_key(each)
+        barred = ChainMap(limits.recursive.get(key, {}), limits.too_large)
+        readers[key] = Reader(main.opsets, main.tensors, barred)
+        is_unbounded = key in limits.recursive or key in limits.too_large
+        functions[key] = replace(readers[key].function(each), is_unbounded=is_unbounded)
+    return functions, [
+        replace(
+            finding,
+            message=f"In the function '{key[1]}': {finding.message}",
+            node=finding.node and prefix + finding.node,
+        )
+        for key, prefix in first_calls(graph, functions).items()
+        for finding in readers[key].findings
+    ]
+
+
+def _worst(findings: list[Finding]) -> tuple[Finding, ...]:
+    """Put errors first, and keep the list readable. Faulty nodes are all marked regardless."""
+    findings.sort(key=lambda finding: finding.severity != "error")
+    if (extra := len(findings) - MAX_FINDINGS) > 0:
+        findings[MAX_FINDINGS:] = [Finding("note", f"{extra:,} more findings are not listed.")]
+    return tuple(findings)

@@ -23,7 +23,7 @@ def run_order(nodes: Sequence[Node], given: set[str]) -> tuple[list[Node], list[
         return list(nodes), []
     order = _earliest_first(needs)
     cycles = []
-    for group in _components(needs, done=set(order)):
+    for group in components(needs, skipped=order):
         order += group
         if len(group) > 1 or group[0] in needs[group[0]]:
             cycles.append([nodes[place] for place in group])
@@ -52,8 +52,9 @@ def _earliest_first(needs: list[list[int]]) -> list[int]:
     return order
 
 
-def _components(needs: list[list[int]], done: set[int]) -> Iterator[list[int]]:
+def components(needs: list[list[int]], skipped: Sequence[int] = ()) -> Iterator[list[int]]:
     """Yield the strongly connected components, each after those that it needs (Gabow's method)."""
+    done = set(skipped)
     stack: list[int] = []
     depth: dict[int, int] = {}  # each node's place in `stack`
     starts: list[int] = []  # where each possible component begins in `stack`

@@ -1,7 +1,8 @@
-"""Graphs and functions from their protobuf messages."""
+"""Graphs and functions from their protobuf messages, with what is wrong in them marked."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from onnx import (
@@ -9,156 +10,210 @@ from onnx import (
     FunctionProto,
     GraphProto,
     NodeProto,
-    OperatorSetIdProto,
     SparseTensorProto,
-    StringStringEntryProto,
     TensorProto,
-    TypeProto,
-    ValueInfoProto,
 )
 
-from onnxstep.errors import KernelError
-from onnxstep.model.graph import AttributeRef, Function, Graph, Node, ValueType, Weight
+from onnxstep.model import faults
+from onnxstep.model.calls import FunctionKey, function_key
+from onnxstep.model.fields import (
+    read_domain,
+    read_metadata,
+    read_opsets,
+    read_type,
+    read_types,
+    text,
+)
+from onnxstep.model.graph import AttributeRef, EmptyList, Finding, Function, Graph, Node, Weight
 from onnxstep.model.ordering import run_order
-from onnxstep.model.weights import constant_attributes, lazy_weight
-from onnxstep.tensors import dtypes
-from onnxstep.tensors import proto as tensor_proto
-from onnxstep.tensors.values import DType
+from onnxstep.model.tensor_reader import TensorReader
+from onnxstep.model.versions import NO_OPSET, newest_opset
+from onnxstep.model.weights import constant_attributes
+from onnxstep.model.wire import MAX_NESTING, NestingError
+from onnxstep.tensors.proto import decode_text
+
+_SINGLE_FIELDS: dict[int, str] = {
+    AttributeProto.INT: "i",
+    AttributeProto.FLOAT: "f",
+    AttributeProto.STRING: "s",
+    AttributeProto.TENSOR: "t",
+    AttributeProto.GRAPH: "g",
+    AttributeProto.SPARSE_TENSOR: "sparse_tensor",
+    AttributeProto.TYPE_PROTO: "tp",
+}
+_LIST_FIELDS: dict[int, str] = {
+    AttributeProto.INTS: "ints",
+    AttributeProto.FLOATS: "floats",
+    AttributeProto.STRINGS: "strings",
+    AttributeProto.TENSORS: "tensors",
+    AttributeProto.GRAPHS: "graphs",
+    AttributeProto.SPARSE_TENSORS: "sparse_tensors",
+    AttributeProto.TYPE_PROTOS: "type_protos",
+}
 
 
+@dataclass
 class Reader:
-    def __init__(self, opsets: Mapping[str, int]) -> None:
-        self._opsets = opsets
+    """Reads the nodes of one graph. A subgraph or a function gets a copy, adjusted."""
+
+    opsets: Mapping[str, int]
+    tensors: TensorReader
+    barred_calls: Mapping[FunctionKey, str] = field(default_factory=dict)  # with the reason
+    findings: list[Finding] = field(default_factory=list)  # shared with its subgraphs' readers
+    outer: tuple[set[str], ...] = ()  # the values of each graph around this one
+    prefix: str = ""  # of its nodes' addresses
+    in_function: bool = False
 
     def graph(self, proto: GraphProto) -> Graph:
-        weights = [self._weight(each, each.name) for each in proto.initializer]
-        weights += [self._sparse(each, each.values.name) for each in proto.sparse_initializer]
-        initializers = {weight.name: weight for weight in weights}
-        inputs = tuple(each.name for each in proto.input)
-        nodes, _ = run_order(self._nodes(proto.node), {*inputs, *initializers})
-        outputs = tuple(each.name for each in proto.output)
-        types = _types([*proto.value_info, *proto.output, *proto.input])
+        if len(self.outer) > MAX_NESTING:
+            raise NestingError
+        initializers = self._initializers(proto)
+        inputs = tuple(text(each.name) for each in proto.input)
+        outputs = tuple(text(each.name) for each in proto.output)
         return Graph(
-            proto.name, tuple(nodes), inputs, outputs, initializers, types, proto.doc_string
+            name=text(proto.name),
+            nodes=self._nodes(proto.node, {*inputs, *initializers}, outputs),
+            inputs=inputs if self.outer else tuple(dict.fromkeys(inputs)),
+            outputs=outputs,
+            initializers=initializers,
+            types=read_types([*proto.value_info, *proto.output, *proto.input]),
+            doc=text(proto.doc_string),
+            metadata=read_metadata(proto.metadata_props),
         )
 
     def function(self, proto: FunctionProto) -> Function:
-        opsets = {**self._opsets, **read_opsets(proto.opset_import)}
-        nodes, _ = run_order(Reader(opsets)._nodes(proto.node), set(proto.input))
-        body = Graph(proto.name, tuple(nodes), tuple(proto.input), tuple(proto.output))
-        defaults = {each.name: self._attribute(each, each.name) for each in proto.attribute_proto}
-        domain = _domain(proto.domain)
-        return Function(
-            domain, proto.name, proto.overload, body, tuple(proto.attribute), defaults, opsets
+        opsets = read_opsets(proto.opset_import)
+        inner = replace(self, opsets={**self.opsets, **opsets}, in_function=True)
+        domain, name, overload = function_key(proto)
+        inputs, outputs = tuple(map(text, proto.input)), tuple(map(text, proto.output))
+        body = Graph(
+            name=name,
+            nodes=inner._nodes(proto.node, set(inputs), outputs),
+            inputs=inputs,
+            outputs=outputs,
+            types=read_types(proto.value_info),
+            doc=text(proto.doc_string),
+            metadata=read_metadata(proto.metadata_props),
         )
+        defaults = inner._attributes(proto.attribute_proto, name, name, set(inputs))
+        parameters = tuple(map(text, proto.attribute))
+        return Function(domain, name, overload, body, parameters, defaults, opsets)
 
-    def _nodes(self, protos: Sequence[NodeProto]) -> list[Node]:
-        uses = Counter(each.name for each in protos)
-        return [
-            self._node(
-                each, i, each.name if each.name and uses[each.name] == 1 else f"{each.op_type}#{i}"
-            )
-            for i, each in enumerate(protos)
+    def _initializers(self, proto: GraphProto) -> dict[str, Weight]:
+        weights = [self.tensors.weight(each, text(each.name)) for each in proto.initializer]
+        weights += [
+            self.tensors.weight(each, text(each.values.name)) for each in proto.sparse_initializer
         ]
+        self.findings += faults.repeated_weights(weights)
+        return {weight.name: weight for weight in weights}
 
-    def _node(self, proto: NodeProto, index: int, name: str) -> Node:
-        domain, outputs = _domain(proto.domain), tuple(proto.output)
-        label = outputs[0] if outputs else name
-        attributes: Mapping[str, Any] = {a.name: self._attribute(a, label) for a in proto.attribute}
-        if proto.op_type == "Constant" and not domain:
-            attributes = constant_attributes(attributes, label)
+    def _nodes(
+        self, protos: Sequence[NodeProto], given: set[str], outputs: tuple[str, ...]
+    ) -> tuple[Node, ...]:
+        protos = list(protos)
+        writes = [tuple(map(text, each.output[:])) for each in protos]
+        defined = given.union(*writes)
+        named = zip(protos, _unique_names(protos), writes, strict=True)
+        nodes = [self._node(*each, index, defined) for index, each in enumerate(named)]
+        ordered, cycles = run_order(nodes, given)
+        scopes = (defined, *self.outer)
+        found = [
+            *faults.in_cycles(cycles),
+            *faults.undefined_inputs(nodes, scopes),
+            *faults.second_writers(ordered, given),
+        ]
+        for fault in found:
+            self._report(fault.nodes[0].name, fault.message, fault.tensor)
+        self.findings += faults.undefined_outputs(outputs, scopes, self.prefix)
+        return faults.marked(ordered, found)
+
+    def _node(
+        self, proto: NodeProto, name: str, outputs: tuple[str, ...], index: int, defined: set[str]
+    ) -> Node:
+        op, domain, overload = text(proto.op_type), read_domain(proto.domain), text(proto.overload)
+        attributes: Mapping[str, Any] = {}
+        if stored := proto.attribute:
+            label = outputs[0] if op == "Constant" and outputs else name
+            attributes = self._attributes(stored[:], name, label, defined)
+            if op == "Constant" and not domain:
+                attributes = constant_attributes(attributes, label)
+        metadata = proto.metadata_props
         return Node(
             name,
-            proto.op_type,
+            op,
             domain,
-            self._opsets.get(domain, 1),
-            tuple(proto.input),
+            self.opsets.get(domain) or newest_opset(domain),
+            tuple(map(text, proto.input[:])),
             outputs,
             attributes,
             index,
-            proto.name,
-            proto.overload,
-            read_metadata(proto.metadata_props),
-            proto.doc_string,
+            text(proto.name),
+            overload,
+            read_metadata(metadata[:]) if metadata else {},
+            text(proto.doc_string),
+            self._fault(name, (domain, op, overload), attributes),
         )
 
-    def _attribute(self, proto: AttributeProto, label: str) -> Any:
-        if proto.ref_attr_name:
-            return AttributeRef(proto.ref_attr_name)
-        match proto.type:
-            case AttributeProto.INT:
-                return proto.i
-            case AttributeProto.FLOAT:
-                return proto.f
-            case AttributeProto.STRING:
-                return tensor_proto.decode_text(proto.s)
-            case AttributeProto.INTS:
-                return tuple(proto.ints)
-            case AttributeProto.FLOATS:
-                return tuple(proto.floats)
-            case AttributeProto.STRINGS:
-                return tuple(map(tensor_proto.decode_text, proto.strings))
-            case AttributeProto.TENSOR:
-                return self._weight(proto.t, label)
-            case AttributeProto.SPARSE_TENSOR:
-                return self._sparse(proto.sparse_tensor, label)
-            case AttributeProto.GRAPH:
-                return self.graph(proto.g)
-            case AttributeProto.TYPE_PROTO:
-                return read_type(proto.tp)
-        return ()
+    def _fault(self, name: str, key: FunctionKey, attributes: Mapping[str, Any]) -> str | None:
+        """Return what keeps a node from running, whatever it is connected to."""
+        if not key[0] and "" not in self.opsets:
+            return NO_OPSET  # reported once, for the whole model
+        fault = self.barred_calls.get(key)
+        if attributes and not self.in_function:
+            fault = fault or faults.stray_reference(attributes)
+        if fault:
+            self._report(name, fault)
+        return fault
 
-    def _weight(self, proto: TensorProto, name: str) -> Weight:
-        dtype = tensor_proto.element_type(proto.data_type)
-        return lazy_weight(name, dtype, tuple(proto.dims), lambda: tensor_proto.to_array(proto))
+    def _report(self, name: str, fault: str, tensor: str | None = None) -> None:
+        message = f"Node '{name}' can't run: {fault}."
+        self.findings.append(Finding("error", message, self.prefix + name, tensor))
 
-    def _sparse(self, proto: SparseTensorProto, name: str) -> Weight:
-        dtype = tensor_proto.element_type(proto.values.data_type)
-        return lazy_weight(
-            name, dtype, tuple(proto.dims), lambda: tensor_proto.sparse_to_array(proto)
-        )
+    def _attributes(
+        self, protos: Sequence[AttributeProto], owner: str, label: str, defined: set[str]
+    ) -> dict[str, Any]:
+        """`label` names the tensors among them."""
+        attributes: dict[str, Any] = {}
+        for proto in protos:
+            name, kind = text(proto.name), proto.type or _stored_kind(proto)
+            if proto.ref_attr_name:
+                attributes[name] = AttributeRef(text(proto.ref_attr_name), kind)
+            elif kind in _SINGLE_FIELDS:
+                value = getattr(proto, _SINGLE_FIELDS[kind])
+                attributes[name] = self._value(value, f"{owner}/{name}/", label, defined)
+            elif kind in _LIST_FIELDS:
+                items = getattr(proto, _LIST_FIELDS[kind])[:]
+                if kind not in (AttributeProto.INTS, AttributeProto.FLOATS):
+                    items = [self._value(x, f"{owner}/{name}/", label, defined) for x in items]
+                attributes[name] = tuple(items) or EmptyList.of(kind)
+        return attributes
 
-
-def read_opsets(imports: Iterable[OperatorSetIdProto]) -> dict[str, int]:
-    return {_domain(each.domain): each.version for each in imports}
-
-
-def read_metadata(entries: Iterable[StringStringEntryProto]) -> dict[str, str]:
-    return {each.key: each.value for each in entries}
-
-
-def read_type(proto: TypeProto) -> ValueType:
-    match proto.WhichOneof("value"):
-        case "tensor_type":
-            tensor = proto.tensor_type
-            shape = tuple(
-                d.dim_value if d.HasField("dim_value") and d.dim_value >= 0 else d.dim_param or None
-                for d in tensor.shape.dim
-            )
-            return ValueType(
-                "tensor", _dtype(tensor.elem_type), shape if tensor.HasField("shape") else None
-            )
-        case "sequence_type":
-            return ValueType("sequence", element=read_type(proto.sequence_type.elem_type))
-        case "optional_type":
-            return ValueType("optional", element=read_type(proto.optional_type.elem_type))
-        case "map_type":
-            return ValueType(
-                "map", _dtype(proto.map_type.key_type), element=read_type(proto.map_type.value_type)
-            )
-    return ValueType()
+    def _value(self, value: Any, prefix: str, label: str, defined: set[str]) -> Any:
+        if isinstance(value, int | float):
+            return value
+        if isinstance(value, bytes):
+            return decode_text(value)
+        if isinstance(value, TensorProto | SparseTensorProto):
+            return self.tensors.weight(value, label)
+        if isinstance(value, GraphProto):
+            inner = replace(self, outer=(defined, *self.outer), prefix=self.prefix + prefix)
+            return inner.graph(value)
+        return read_type(value)
 
 
-def _types(infos: Iterable[ValueInfoProto]) -> dict[str, ValueType]:
-    return {each.name: read_type(each.type) for each in infos}
+def _stored_kind(proto: AttributeProto) -> int:
+    """The oldest files don't say which type an attribute has."""
+    present = {descriptor.name for descriptor, _ in proto.ListFields()}
+    fields = {**_SINGLE_FIELDS, **_LIST_FIELDS}
+    return next((kind for kind, name in fields.items() if name in present), 0)
 
 
-def _dtype(code: int) -> DType | None:
-    try:
-        return dtypes.from_onnx(code)
-    except KernelError:
-        return None
-
-
-def _domain(name: str) -> str:
-    return "" if name == "ai.onnx" else name
+def _unique_names(protos: Sequence[NodeProto]) -> list[str]:
+    names = [text(each.name) for each in protos]
+    uses = Counter(names)
+    for index, name in enumerate(names):
+        if not name or uses[name] > 1:
+            names[index] = f"{text(protos[index].op_type)}#{index}"
+            while names[index] in uses:  # the file may use such names itself
+                names[index] += "'"
+    return names

@@ -32,8 +32,8 @@ def array_weight(name: str, array: Tensor) -> Weight:
     return lazy_weight(name, array.dtype, array.shape, lambda: array)
 
 
-def unreadable(name: str, reason: Exception) -> str:
-    return f"The weight '{name}' can't be read: {str(reason).rstrip('.')}."
+def unreadable(name: str, reason: str) -> str:
+    return f"The weight '{name}' can't be read: {reason.rstrip('.')}."
 
 
 def constant_attributes(attributes: Mapping[str, Any], name: str) -> Mapping[str, Any]:
@@ -72,7 +72,7 @@ class _Once:
         except ModelChangedError:
             raise
         except (ModelError, KernelError) as error:
-            raise ModelError(unreadable(self._name, error)) from None
+            raise ModelError(unreadable(self._name, str(error))) from None
         with self._lock:
             if self._array is None:
                 self._array = mark_constant(array)

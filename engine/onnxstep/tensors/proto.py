@@ -26,10 +26,8 @@ def to_array(proto: TensorProto) -> Tensor:
     Raises ModelError with a clause that can follow the tensor's or the file's name and a colon.
     """
     dtype, shape = element_type(proto.data_type), checked_shape(proto.dims)
-    if proto.data_location == TensorProto.EXTERNAL:
-        raise ModelError("its values are in another file")
+    check(proto, dtype, shape)
     if dtype == dtypes.STRING:
-        _check_count(len(proto.string_data), math.prod(shape), dtype, shape)
         return np.array([decode_text(each) for each in proto.string_data], object).reshape(shape)
     if raw := proto.raw_data:
         return from_bytes(np.frombuffer(raw, np.uint8), dtype, shape)
@@ -37,15 +35,36 @@ def to_array(proto: TensorProto) -> Tensor:
 
 
 def from_array(array: Tensor, name: str = "") -> TensorProto:
-    array = np.asarray(array)
-    proto = TensorProto(name=name or None, dims=array.shape)
+    fill(proto := TensorProto(name=name or None), np.asarray(array))
+    return proto
+
+
+def fill(proto: TensorProto, array: Tensor) -> None:
+    """Write an array's type, shape and values into a message."""
+    proto.dims.extend(array.shape)
     if array.dtype.kind in "OUST":
         proto.data_type = TensorProto.STRING
         proto.string_data.extend(map(encode_text, array.reshape(-1).tolist()))
     else:
         proto.data_type = dtypes.to_onnx(array.dtype.newbyteorder("="))
         proto.raw_data = to_bytes(array).tobytes()
-    return proto
+
+
+def check(proto: TensorProto, dtype: DType, shape: Shape) -> None:
+    """Refuse a message that doesn't hold the values for its type and shape."""
+    if proto.data_location == TensorProto.EXTERNAL:
+        raise ModelError("its values are in another file")
+    if dtype != dtypes.STRING and (raw := proto.raw_data):
+        check_size(len(raw), dtype, shape)
+        return
+    count = len(getattr(proto, helper.tensor_dtype_to_field(proto.data_type)))
+    if _is_packed_in_numbers(dtype):
+        check_size(count, dtype, shape)
+    elif count != math.prod(shape) * (2 if dtype.kind == "c" else 1):
+        raise ModelError(
+            f"it holds {count:,} values, which does not match "
+            f"{dtype_name(dtype)} {shape_text(shape)}"
+        )
 
 
 def element_type(code: int) -> DType:
@@ -105,34 +124,34 @@ def encode_text(text: str | bytes) -> bytes:
     return text if isinstance(text, bytes) else str(text).encode(errors="surrogateescape")
 
 
-def densify(values: Tensor, indices: Tensor, shape: Shape) -> Tensor:
-    """Return the dense form of a sparse tensor, whose indices are flat or one row a value."""
-    fitting = [(values.size,), (values.size, len(shape))]
-    if indices.dtype.kind not in "iu" or (values.size and indices.shape not in fitting):
-        raise ModelError(f"its indices don't match its {values.size:,} sparse values")
-    dense = memory.full(shape, "" if values.dtype == dtypes.STRING else 0, values.dtype)
-    if not values.size:
-        return dense
-    target = dense if indices.ndim == 2 and shape else dense.reshape(-1)
-    rows = indices.reshape(values.size, -1)
-    if rows.shape[1] != target.ndim or (rows < 0).any() or (rows >= target.shape).any():
+def sparse_places(indices: Tensor, count: int, shape: Shape) -> Tensor:
+    """Return flat indices for `count` sparse values, given flat ones or a row for each value."""
+    if indices.dtype.kind not in "iu" or indices.shape not in [(count,), (count, len(shape))]:
+        raise ModelError(f"its indices do not match its {count:,} sparse values")
+    sizes = shape if indices.ndim == 2 else (math.prod(shape),)
+    rows = indices.astype(np.int64).reshape(count, len(sizes))
+    if (rows < 0).any() or (rows >= sizes).any():
         raise ModelError(f"it has a sparse index outside its shape, {shape_text(shape)}")
-    target[tuple(rows.T)] = values.reshape(-1)
+    return rows @ np.array([math.prod(sizes[axis + 1 :]) for axis in range(len(sizes))], np.int64)
+
+
+def densify(values: Tensor, places: Tensor, shape: Shape) -> Tensor:
+    dense = memory.full(shape, "" if values.dtype == dtypes.STRING else 0, values.dtype)
+    dense.reshape(-1)[places] = values.reshape(-1)
     return dense
 
 
 def sparse_to_array(proto: SparseTensorProto) -> Tensor:
-    return densify(to_array(proto.values), to_array(proto.indices), checked_shape(proto.dims))
+    values, shape = to_array(proto.values), checked_shape(proto.dims)
+    return densify(values, sparse_places(to_array(proto.indices), values.size, shape), shape)
 
 
 def _from_numbers(proto: TensorProto, dtype: DType, shape: Shape) -> Tensor:
     """Read the typed fields, where narrow types are kept as bit patterns in wider integers."""
     field = helper.tensor_dtype_to_field(proto.data_type)
     numbers = np.array(getattr(proto, field), _FIELD_DTYPES[field])
-    bits = dtypes.bits(dtype)
-    if bits in (2, 4):
+    if _is_packed_in_numbers(dtype):
         return from_bytes(numbers.astype(np.uint8), dtype, shape)
-    _check_count(numbers.size, math.prod(shape) * (2 if dtype.kind == "c" else 1), dtype, shape)
     if dtype == np.bool_:
         return numbers.astype(dtype).reshape(shape)
     if numbers.itemsize > dtype.itemsize:
@@ -140,12 +159,9 @@ def _from_numbers(proto: TensorProto, dtype: DType, shape: Shape) -> Tensor:
     return numbers.view(dtype).reshape(shape)
 
 
-def _check_count(count: int, needed: int, dtype: DType, shape: Shape) -> None:
-    if count != needed:
-        raise ModelError(
-            f"it holds {count:,} values, which does not match "
-            f"{dtype_name(dtype)} {shape_text(shape)}"
-        )
+def _is_packed_in_numbers(dtype: DType) -> bool:
+    """Each number of the typed field is then one byte of the packed form."""
+    return dtypes.bits(dtype) in (2, 4)
 
 
 def _unpack(data: Tensor, bits: int) -> Tensor:
