@@ -76,6 +76,7 @@ class Hop(NamedTuple):
     """One step inwards in a typed address. No iteration means any."""
 
     node: Node
+    position: int  # of the node, among its graph's steps
     name: str
     graph: Graph
     iteration: int | None
@@ -92,6 +93,14 @@ class Location(NamedTuple):
         indices = ["" if hop.iteration is None else f"[{hop.iteration}]" for hop in self.hops]
         parts = [f"{h.node.name}{i}/{h.name}/" for h, i in zip(self.hops, indices, strict=True)]
         return "".join(parts) + self.name
+
+    @property
+    def order(self) -> Order:
+        """When the graph is entered, taking an open iteration as the first."""
+        order: Order = ()
+        for hop in self.hops:
+            order += (hop.position, hop.iteration or 0)
+        return order
 
     def covers(self, call: Call) -> bool:
         """Say whether a call is an execution of this location's graph."""
@@ -127,12 +136,12 @@ def graphs(model: Model) -> Iterator[tuple[tuple[Hop, ...], Graph]]:
     seen = set()
     for hops, graph in queue:
         yield hops, graph
-        for node in graph.steps:
+        for position, node in enumerate(graph.steps):
             function = model.function_of(node)
             if function is None or function not in seen:
                 seen.add(function)
                 inner = bodies(model, node).items()
-                queue += [((*hops, Hop(node, name, body, None)), body) for name, body in inner]
+                queue += [((*hops, Hop(node, position, n, g, None)), g) for n, g in inner]
 
 
 _Has = Callable[[Graph, str], bool]
@@ -150,13 +159,13 @@ def _follow(
     """Names hold slashes too, so an address is split by trying the graph's own names."""
     if has(graph, text):
         return Location(hops, graph, text)
-    for node in graph.steps:
+    for position, node in enumerate(graph.steps):
         match = _ITERATION.match(text, len(node.name)) if text.startswith(node.name) else None
         if match is None:
             continue
         iteration, rest = int(match[1]) if match[1] else None, text[match.end() :]
         for name, body in bodies(model, node).items():
-            way = (*hops, Hop(node, name, body, iteration))
+            way = (*hops, Hop(node, position, name, body, iteration))
             for inner in dict.fromkeys([rest.removeprefix(f"{name}/"), rest]):
                 if (found := _follow(model, way, body, inner, has)) is not None:
                     return found

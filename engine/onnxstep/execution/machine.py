@@ -12,7 +12,7 @@ from onnxstep.execution.address import Address, Call
 from onnxstep.execution.failures import node_error
 from onnxstep.execution.frames import Frame, Values
 from onnxstep.execution.plan import Step, plan_for
-from onnxstep.execution.scenario import Scenario
+from onnxstep.execution.scenario import Edit, Scenario, edited
 from onnxstep.model.graph import Graph, Model, Node
 from onnxstep.ops.invoke import Invoke, Outputs
 from onnxstep.tensors.values import Value
@@ -30,9 +30,9 @@ class Machine:
     def __init__(self, model: Model, scenario: Scenario, root: Call | None = None) -> None:
         self.plan = plan_for(model, scenario.precision)
         self.scenario = scenario
-        self._edits: dict[str, dict[str, Value]] = {}
+        self._edits: dict[str, dict[str, list[Edit]]] = {}  # by name, then by prefix
         for edit in scenario.edits:
-            self._edits.setdefault(edit.name, {})[edit.prefix] = edit.value
+            self._edits.setdefault(edit.name, {}).setdefault(edit.prefix, []).append(edit)
         # Overflow and NaN are results to show, not warnings. A context is cheaper than errstate.
         self._quiet = contextvars.copy_context()
         self._quiet.run(np.seterr, all="ignore")
@@ -62,6 +62,8 @@ class Machine:
                 return
             if len(result) != len(step.node.outputs):
                 result = _fit_outputs(step.node, result)
+            if self._edits and known is None:
+                result = self._edited(owner.call, step.node.outputs, result)
         except ModelChangedError:
             raise
         except Exception as error:
@@ -100,8 +102,6 @@ class Machine:
 
     def _complete(self, frame: Frame, step: Step, outputs: Outputs) -> None:
         names, values = step.node.outputs, frame.values
-        if self._edits:
-            outputs = self._edited(frame.call, names, outputs)
         for name, value in zip(names, outputs, strict=True):
             values[name] = value
         for name in step.dead:
@@ -137,24 +137,27 @@ class Machine:
             if name in graph.weights or name in graph.inputs:
                 prefix = call.prefix(iterations=name not in graph.weights)
                 if prefix in by_prefix:
-                    values[name] = by_prefix[prefix]
+                    edits = by_prefix[prefix]
+                    # A weight that is replaced whole may be one that can't be read.
+                    values[name] = edited(values[name] if edits[0].index else None, edits)
         return Frame(call, self.plan.steps(graph), values)
 
     def _edited(self, call: Call, names: Sequence[str], outputs: Outputs) -> Outputs:
         return tuple(
-            self._edits[name].get(call.prefix(), value) if name in self._edits else value
+            edited(value, self._edits[name].get(call.prefix(), ())) if name in self._edits else value
             for name, value in zip(names, outputs, strict=True)
         )
 
     def _supplied_outputs(self, frame: Frame, node: Node, error: Exception) -> Outputs:
         """Let a failed node pass if the user has supplied every output that is read."""
         graph, prefix = frame.call.graph, frame.call.prefix()
-        supplied = {name for name in node.outputs if prefix in self._edits.get(name, ())}
+        edits = {name: self._edits.get(name, {}).get(prefix) for name in node.outputs}
+        supplied = {name for name, given in edits.items() if given and not given[0].index}
         needed = {name for name in node.outputs if name in graph.consumers or name in graph.outputs}
         if not supplied or not needed <= supplied:
             raise node_error(Address(frame.call, node), error, frame.values) from error
         self.seconds = 0.0
-        return (None,) * len(node.outputs)
+        return tuple(edited(None, edits[n] or ()) if n in supplied else None for n in node.outputs)
 
     def _rng(self, address: Address) -> np.random.RandomState:
         """Seed from where we are, so that a draw doesn't depend on what ran before it."""

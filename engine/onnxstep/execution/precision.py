@@ -22,6 +22,10 @@ class Policy:
 
     name: str
 
+    def __str__(self) -> str:
+        """Return the text that `as_policy` reads, and that saved sessions hold."""
+        return self.name
+
     def wrap(self, graph: Graph, node: Node, run: Bound) -> Bound:
         """Return `run` with its float inputs and results converted to the node's type."""
         dtype = TYPES[self.name]

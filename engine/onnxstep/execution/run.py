@@ -5,11 +5,11 @@ from __future__ import annotations
 from array import array
 
 from onnxstep.errors import Error
-from onnxstep.execution.address import Address, Call, Hop, Order
+from onnxstep.execution.address import Address, Call, Hop, Order, locate_tensor
 from onnxstep.execution.frames import Frame
 from onnxstep.execution.history import History
 from onnxstep.execution.machine import Machine
-from onnxstep.execution.scenario import Scenario
+from onnxstep.execution.scenario import Scenario, edited
 from onnxstep.execution.store import Store
 from onnxstep.model.graph import Model
 from onnxstep.ops.invoke import Outputs
@@ -87,6 +87,13 @@ class Run:
         while self.extend():
             pass
 
+    def extend_to(self, order: Order) -> int:
+        """Go on until an event has happened or been passed over. Returns the position after it."""
+        history = self.history
+        while order and (not history or history.order(len(history) - 1) < order) and self.extend():
+            pass
+        return min(history.first_from(order) + 1, len(history)) if order else 0
+
     def made(self, tick: int) -> Outputs:
         """Return the outputs of the node that a tick completed, or the inputs of its new graph."""
         outputs = self.store.results.get(tick)
@@ -137,9 +144,22 @@ class Run:
             return frame.values[name]
         return self.made(tick)[(producer.outputs if producer else graph.inputs).index(name)]
 
+    def resolve(self, call: Call, text: str, position: int) -> tuple[Call, str]:
+        """Return the call and name that a tensor's name or address means, as seen from `call`."""
+        for name in (text, text.removeprefix(call.prefix())):
+            if holder := self.holder(call, name):
+                return holder, name
+        location = locate_tensor(self.model, text)
+        if holder := self.follow(location.hops, position):
+            return holder, location.name
+        raise Error(f"'{location}' has no value yet: that graph has not been entered.")
+
+    def read(self, call: Call, text: str, position: int) -> Value:
+        return self.value(*self.resolve(call, text, position), position)
+
     def follow(self, hops: tuple[Hop, ...], position: int) -> Call | None:
         """Return the call that a way leads to: the latest before `position`, where it is open."""
-        call: Call | None = self.root
+        call: Call | None = None if self.root.parent else self.root
         for hop in hops:
             call = call and self._inner_call(call, hop, position)
         return call
@@ -161,7 +181,7 @@ class Run:
     def _inner_weight(self, call: Call, name: str) -> Value:
         key = (call.prefix(iterations=False), name)
         edits = [edit for edit in self.scenario.edits if (edit.prefix, edit.name) == key]
-        return edits[-1].value if edits else call.graph.weights[name].load()
+        return edited(call.graph.weights[name].load(), edits)
 
     def _frame_holding(self, call: Call, name: str, tick: int) -> Frame | None:
         """Look for a dropped result where it may still be live, to spare a replay."""

@@ -1,0 +1,308 @@
+"""The debugger: a cursor and breakpoints over a run."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from time import monotonic
+
+from onnxstep.debug.breakpoints import Breakpoint, Condition, Trigger
+from onnxstep.debug.cursor import Cursor, Motion
+from onnxstep.debug.edits import make_edit
+from onnxstep.debug.expressions import Expression, Subject
+from onnxstep.debug.origins import find_origin
+from onnxstep.debug.stop import Stop
+from onnxstep.debug.targets import is_behind, scope_end
+from onnxstep.errors import Error
+from onnxstep.execution.failures import NodeError
+from onnxstep.execution.machine import check_outputs_exist
+from onnxstep.execution.precision import Policy, as_policy
+from onnxstep.execution.run import Run, memory_budget
+from onnxstep.execution.scenario import MAX_ITERATIONS, Edit, Scenario
+from onnxstep.inputs.resolve import InputSource, resolve_inputs
+from onnxstep.model.loader import ModelSource, load
+from onnxstep.tensors.values import Value
+
+PROGRESS_SECONDS = 0.05
+
+
+class Session:
+    """Steps through a model in both directions. Every command returns a Stop.
+
+    Only `pause` may be called from another thread.
+    """
+
+    def __init__(
+        self,
+        model: ModelSource,
+        inputs: InputSource = None,
+        *,
+        seed: int = 0,
+        precision: str | Policy | None = None,
+        memory: str | int | None = None,
+        dims: Mapping[str, int] | None = None,
+        fill: bool = False,
+        max_iterations: int = MAX_ITERATIONS,
+    ) -> None:
+        self.model = load(model)
+        self.inputs = resolve_inputs(self.model, inputs, dims=dims, seed=seed, fill=fill)
+        self.watches: list[str] = []
+        # Called now and then during a long command, which it may `pause`.
+        self.on_progress: Callable[[], None] = lambda: None
+        scenario = Scenario(self.inputs.values, seed, (), as_policy(precision), max_iterations)
+        self._cursor = Cursor(Run(self.model, scenario, memory_budget(memory)))
+        self._triggers: list[Trigger] = []
+        self._pause_asked = False
+        self._progress_due = 0.0
+        self.stop = self._cursor.stop("start")
+
+    def __repr__(self) -> str:
+        return f"<Session on {self.model.name!r} at step {self.stop.step}: {self.stop.message}>"
+
+    def step(self) -> Stop:
+        """Run one node, with any graphs that it calls."""
+        return self._step_to_depth(self._cursor.call.depth)
+
+    def step_into(self) -> Stop:
+        """Run the first node inside the next one, or the next one itself if it has no inside."""
+        self.model.check_unchanged()
+        self._cursor = self._cursor.side_view() or self._cursor
+        return self._step_to_depth(1 << 30)
+
+    def step_out(self, scope: str | None = None) -> Stop:
+        """Finish the node that we are inside, or a scope of the model such as "layer.3"."""
+        if scope is not None:
+            self._leave_side_views()
+            history, end = self._cursor.run.history, scope_end(self._cursor, scope)
+            return self._forward(self._motion(lambda tick: history.order(tick) >= end))
+        depth = self._cursor.call.depth
+        return self._step_to_depth(depth - 1) if depth else self.resume()
+
+    def resume(self) -> Stop:
+        """Run until a breakpoint, an error or the end."""
+        self._leave_side_views()
+        return self._forward(self._motion())
+
+    def run_to(self, node: str) -> Stop:
+        """Go to just before a node's next execution, or back to its last if there is no next."""
+        self._leave_side_views()
+        target = Trigger(self.model, Breakpoint(node=node))
+        motion = self._motion()
+        upcoming = self._cursor.upcoming
+        if target.location and is_behind(self._cursor, target.location):
+            stop = self._cursor.backward(Motion(motion.paused, [target]))
+        elif upcoming and upcoming.call.innermost_iteration is None and target.is_at(upcoming):
+            stop = self._cursor.stop("breakpoint", upcoming, before=True)
+        else:
+            stop = self._forward(replace(motion, triggers=[*motion.triggers, target]))
+        is_there = stop.breakpoint is target.breakpoint
+        return self._settle(replace(stop, breakpoint=None) if is_there else stop)
+
+    def step_back(self) -> Stop:
+        cursor = self._cursor
+        cursor.step_back()
+        if cursor.outer and not cursor.position:
+            self._cursor = cursor.outer
+        return self._settle(self._cursor.stop_after())
+
+    def reverse(self) -> Stop:
+        """Go back to the previous breakpoint, or to the start."""
+        self._leave_side_views()
+        return self._settle(self._cursor.backward(self._motion()))
+
+    def restart(self) -> Stop:
+        """Go back to the start. Breakpoints and edits stay."""
+        return self.seek(0)
+
+    def seek(self, step: int) -> Stop:
+        """Go to where so many nodes have completed, whatever breakpoints lie between."""
+        self._leave_side_views()
+        cursor, history = self._cursor, self._cursor.run.history
+        cursor.position = min(history.position_of_step(step), len(history))
+        if history.steps_done[cursor.position] >= step:
+            return self._settle(cursor.stop_after())
+        motion = self._motion(lambda tick: history.steps_done[tick + 1] >= step)
+        return self._forward(replace(motion, triggers=()))
+
+    def pause(self) -> None:
+        """Make the running command stop after its current node."""
+        self._pause_asked = True
+
+    @property
+    def stack(self) -> list[str]:
+        """The calls that we are inside, outermost first, such as ["loop[3]/body"]."""
+        calls = reversed(list(self._cursor.call.outwards()))
+        return [call.prefix().removesuffix("/") for call in calls if call.parent]
+
+    def tensor(self, name: str) -> Value:
+        """Return a value made so far, by name or by an address such as `loop[3]/body/sum`."""
+        return self._cursor.read(name)
+
+    @property
+    def outputs(self) -> dict[str, Value]:
+        cursor = self._cursor.main
+        if not cursor.run.is_end(cursor.position):
+            raise Error("The run has not reached its end. Call resume() first.")
+        check_outputs_exist(self.model.graph)
+        return {name: cursor.read(name) for name in self.model.graph.outputs}
+
+    def evaluate(self, expression: str) -> Value:
+        """Work out a watch. `x` is the first output of the node that ran last."""
+        cursor, about = self._cursor, Subject(lookup=self.tensor)
+        if (tick := cursor.last_tick()) is not None:
+            call, node = cursor.run.history.address(tick)
+            name, value = next(zip(node.outputs, cursor.run.made(tick), strict=True), ("", None))
+            iteration = call.innermost_iteration
+            about = Subject(value, name, node=node, iteration=iteration, lookup=self.tensor)
+        return Expression(expression).evaluate(about)
+
+    def add_watch(self, expression: str) -> None:
+        """Keep an expression in `watches`, which the page shows and `save` stores."""
+        self.watches.append(Expression(expression).text)
+
+    def find_origin(self, name: str) -> Stop:
+        """Go to the node that first made the NaN in a tensor, or its Inf if it has no NaN."""
+        self.tensor(name)
+        cursor = self._cursor.seeing(name)
+        origin = find_origin(cursor.run, *cursor.run.resolve(cursor.call, name, cursor.position))
+        self._cursor, cursor.position = cursor, origin.position
+        return self._settle(replace(cursor.stop_after(), note=origin.note))
+
+    @property
+    def breakpoints(self) -> tuple[Breakpoint, ...]:
+        return tuple(trigger.breakpoint for trigger in self._triggers)
+
+    def add_breakpoint(
+        self,
+        node: str | None = None,
+        *,
+        op: str | None = None,
+        pattern: str | None = None,
+        iteration: int | None = None,
+        when: Condition | None = None,
+        first_nonfinite: bool = False,
+    ) -> Breakpoint:
+        """Stop where all that is given holds: before the node, or after it if values are tested.
+
+        `when` is an expression, or a function of each tensor that a node makes.
+        """
+        breakpoint = Breakpoint(node, op, pattern, iteration, when, first_nonfinite)
+        self._triggers = [*self._triggers, Trigger(self.model, breakpoint)]
+        return breakpoint
+
+    def remove_breakpoint(self, breakpoint: Breakpoint) -> None:
+        breakpoint.enabled = False
+        self._triggers = [each for each in self._triggers if each.breakpoint is not breakpoint]
+
+    @property
+    def edits(self) -> tuple[Edit, ...]:
+        return self._cursor.main.run.scenario.edits
+
+    def edit(self, name: str, value: object, index: str | None = None) -> Stop:
+        """Replace a tensor, or the slice of it at `index`, and go to just after its producer.
+
+        `value` is an array, a number, a `pathlib.Path`, or an expression of the old value `x`.
+        """
+        cursor = self._cursor.seeing(name)
+        if cursor.outer:
+            raise Error(f"The inside of {cursor.run.root.name} is read-only. Step out to edit.")
+        self.model.check_unchanged()
+        # The cure for a shape mismatch is another shape.
+        failed = self.stop.node if self.stop.reason == "error" else None
+        reshape = failed is not None and any(name.endswith(each) for each in failed.reads)
+        edit = make_edit(cursor, name, value, index, reshape)
+        return self._change_edits((*self.edits, edit), edit)
+
+    def undo(self, edit: Edit | None = None) -> Stop:
+        """Take back an edit, by default the last, and go to just after its tensor's producer."""
+        if not self.edits or (edit is not None and edit not in self.edits):
+            raise Error("There is no such edit to undo.")
+        edit = edit or self.edits[-1]
+        return self._change_edits(tuple(each for each in self.edits if each is not edit), edit)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the inputs, breakpoints, watches, edits and position to one file."""
+        from onnxstep.debug.persistence import save
+
+        save(self, path)
+
+    @staticmethod
+    def open(
+        path: str | os.PathLike[str],
+        model: ModelSource | None = None,
+        *,
+        memory: str | int | None = None,
+    ) -> Session:
+        """Reopen a saved session at its stop.
+
+        `model` is for one that has moved or changed. A changed one starts over, without edits.
+        """
+        from onnxstep.debug.persistence import reopen
+
+        return reopen(path, model, memory)
+
+    def _change_edits(self, edits: tuple[Edit, ...], changed: Edit) -> Stop:
+        old = self._cursor.main.run
+        tick = old.history.first_from(changed.order)
+        run = old.fork(replace(old.scenario, edits=edits), tick)
+        self._cursor = cursor = Cursor(run, tick)
+        for breakpoint in self.breakpoints:
+            breakpoint.hit_ticks = {each for each in breakpoint.hit_ticks if each <= tick}
+        try:
+            cursor.position = run.extend_to(changed.order)
+        except NodeError as error:
+            cursor.position = len(run.history)
+            return self._settle(cursor.failure(error))
+        return self._settle(cursor.stop_after())
+
+    def _step_to_depth(self, depth: int) -> Stop:
+        """Run until a node completes at most so deep. Leaving a side view runs its real node."""
+        cursor = self._cursor
+        if cursor.outer and (depth < cursor.run.root.depth or cursor.run.is_end(cursor.position)):
+            self._cursor = cursor.outer
+            return self.step()
+        calls = cursor.run.history.calls
+        motion = self._motion(lambda tick: calls[tick].depth <= depth)
+        return self._forward(replace(motion, deeper_than=depth))
+
+    def _motion(self, arrived: Callable[[int], bool] | None = None) -> Motion:
+        self._pause_asked = False
+        self._progress_due = monotonic() + PROGRESS_SECONDS
+        triggers = () if self._cursor.outer else self._triggers
+        at_breakpoint = self.stop.before and self.stop.reason in ("breakpoint", "error")
+        return Motion(self._is_paused, triggers, arrived, at_breakpoint=at_breakpoint)
+
+    def _is_paused(self) -> bool:
+        if monotonic() > self._progress_due:
+            self.on_progress()
+            self._progress_due = monotonic() + PROGRESS_SECONDS
+        return self._pause_asked
+
+    def _forward(self, motion: Motion) -> Stop:
+        self.model.check_unchanged()
+        try:
+            return self._settle(self._cursor.forward(motion))
+        except BaseException:  # Ctrl-C, or the user's own condition raising
+            self._settle(self._cursor.stop_after("paused"))
+            raise
+
+    def _leave_side_views(self) -> None:
+        if self._cursor.outer:
+            self._cursor = self._cursor.main
+            upcoming = self._cursor.stop("breakpoint", self._cursor.upcoming, before=True)
+            self._settle(upcoming)  # the user has been inside that node, so don't stop before it
+
+    def _settle(self, stop: Stop) -> Stop:
+        self.stop = stop
+        return stop
+
+
+def cursor_of(session: Session) -> Cursor:
+    """For the page and the analyses, which read the run itself. It is not public."""
+    return session._cursor
+
+
+def place(session: Session, cursor: Cursor, stop: Stop) -> None:
+    """Put a session where a saved one stood."""
+    session._cursor, session.stop = cursor, stop

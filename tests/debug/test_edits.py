@@ -1,0 +1,97 @@
+import numpy as np
+import pytest
+
+import onnxstep
+from onnxstep import Session
+from tests.builders import f32, i64, normal, parse
+from tests.debug.models import B, W, X, counting_loop, mlp
+
+
+def finish(session):
+    assert session.resume().reason == "end"
+    return session.outputs["y"]
+
+
+def expected(x=X, w=W, product=None):
+    return np.maximum((x @ w if product is None else product) + B, 0) * 2
+
+
+def test_what_follows_an_edit_runs_again_until_it_is_undone():
+    session = Session(mlp(), {"x": X})
+    before = finish(session)
+    product = normal(2, 3)
+    assert session.edit("product", product).node.name == "first"
+    np.testing.assert_allclose(finish(session), expected(product=product), rtol=1e-6)
+    assert session.undo().node.name == "first"
+    np.testing.assert_array_equal(finish(session), before)
+    with pytest.raises(onnxstep.Error, match="no such edit"):
+        session.undo()
+
+
+def test_inputs_and_weights_can_be_edited_and_the_model_is_untouched():
+    model = onnxstep.load(mlp())
+    session = Session(model, {"x": X})
+    finish(session)
+    assert session.edit("w", "x * 2").reason == "start"
+    session.edit("x", np.tile(X, (2, 1)))
+    np.testing.assert_allclose(finish(session), expected(np.tile(X, (2, 1)), W * 2), rtol=1e-5)
+    np.testing.assert_allclose(onnxstep.run(model, {"x": X})["y"], expected(), rtol=1e-5)
+
+
+def test_a_slice_is_patched_and_the_rest_follows_the_run():
+    session = Session(mlp(), {"x": X})
+    session.edit("product", 7, "[0, 1:]")
+    session.edit("x", "-x")
+    finish(session)
+    product = -X @ W
+    product[0, 1:] = 7
+    np.testing.assert_allclose(session.tensor("product"), product, rtol=1e-6)
+    assert [str(edit) for edit in session.edits] == ["product[0, 1:] = 7", "x = -x"]
+    session.undo(session.edits[0])
+    np.testing.assert_allclose(finish(session), expected(-X), rtol=1e-5)
+
+
+def test_an_edit_from_a_file(tmp_path):
+    np.save(tmp_path / "p.npy", np.ones((2, 3)))
+    session = Session(mlp(), {"x": X})
+    session.edit("product", tmp_path / "p.npy")
+    assert session.tensor("product").dtype == np.float32
+    np.testing.assert_allclose(finish(session), expected(product=np.ones((2, 3))), rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("value", "index", "words"),
+    [(np.ones((5, 5)), None, "5×5"), (0, "[9]", "outside"), ("x +", None, "unfinished")],
+)
+def test_an_edit_that_does_not_fit_changes_nothing(value, index, words):
+    session = Session(mlp(), {"x": X})
+    stop = session.seek(3)
+    with pytest.raises(onnxstep.Error, match=words):
+        session.edit("product", value, index)
+    assert (session.stop, session.edits) == (stop, ())
+
+
+def test_an_edit_in_a_loop_changes_one_iteration():
+    session = Session(counting_loop(), {"x": f32([1, 2])})
+    assert session.edit("loop[2]/body/sum", 10).address == "loop[2]/body/add"
+    session.edit("loop[4]/body/acc", 0)
+    finish(session)
+    assert session.outputs["sums"][:, 0].tolist() == [1, 2, 10, 11, 1]
+
+
+def test_the_output_of_an_unknown_operator_can_be_supplied():
+    model = parse("g (float[2] x) => (float[2] y) { [odd] a, b = local.Odd(x) y = Add(a, b) }")
+    session = Session(model, {"x": f32([1, 2])})
+    assert "'Odd' of domain 'local' is unknown" in session.resume().message
+    assert session.edit("a", 't["x"] * 10').reason == "error"
+    assert session.edit("b", f32([3, 4])).node.name == "odd"
+    assert finish(session).tolist() == [13, 24]
+    assert session.undo().reason == "error"
+
+
+def test_a_shape_mismatch_can_be_mended_in_place():
+    model = parse("g (float[N, 4] x) => (float[] y) { y = Reshape(x, target) }", target=i64([3, 3]))
+    session = Session(model, {"x": X})
+    assert session.resume().reason == "error"
+    session.edit("target", [8])
+    assert finish(session).shape == (8,)
