@@ -1,0 +1,95 @@
+"""The reductions that make a large tensor fit a picture."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as arrays
+
+from onnxstep.tensors.difference import difference
+from onnxstep.tensors.distributions import highest, histogram, softmax_of
+from onnxstep.tensors.shrinking import outline, shrink
+from onnxstep.tensors.statistics import chunks
+from tests.builders import f32, normal
+
+PLANES = arrays.arrays(np.float32, arrays.array_shapes(min_dims=2, max_dims=2, max_side=12))
+LINES = arrays.arrays(np.float32, st.integers(1, 60))
+
+
+@given(PLANES, st.integers(1, 5), st.integers(1, 5))
+def test_each_block_is_stood_for_by_its_most_extreme_element(plane, rows, columns):
+    values, (height, width), offsets = shrink(plane, rows, columns, 0)
+    assert values.shape[0] <= rows and values.shape[1] <= columns
+    assert values.shape == (-(-len(plane) // height), -(-plane.shape[1] // width))
+    for (row, column), value in np.ndenumerate(values):
+        block = plane[row * height :, column * width :][:height, :width]
+        offset = 0 if offsets is None else offsets[row, column]
+        np.testing.assert_equal(block[divmod(offset, width)], value)
+        np.testing.assert_allclose(abs(value), abs(block).max(), atol=1e-44)
+
+
+def test_shrinking_a_large_plane_keeps_a_nan_an_inf_and_a_low_outlier():
+    plane = (normal(1500, 1001) + 100).astype(ml_dtypes.bfloat16).T
+    plane[1000, 1499], plane[3, 700], plane[500, 2] = np.nan, -np.inf, 0
+    values = shrink(plane, 40, 30, centre=100).values
+    assert (np.isnan(values[-1, -1]), np.isinf(values).sum(), (values == 0).sum()) == (True, 1, 1)
+
+
+@given(LINES, st.integers(1, 6))
+def test_an_outline_keeps_the_extremes_and_what_is_not_finite(line, buckets):
+    kept = line[outline(line, buckets)]
+    assert len(kept) <= 3 * buckets
+    assert np.isnan(kept).any() == np.isnan(line).any()
+    assert np.isfinite(kept).all() == np.isfinite(line).all()
+    assert set(np.sort(line[np.isfinite(line)])[[0, -1]] if np.isfinite(line).any() else ()) <= set(
+        kept
+    )
+
+
+def test_a_histogram_counts_as_numpy_does():
+    x = normal(200_000).astype(np.float64)
+    x[:2] = np.nan, np.inf
+    counts, edges = np.histogram(x[2:], 64)
+    found = histogram(x, float(x[2:].min()), float(x[2:].max()), 64)
+    assert found.counts == counts.tolist()
+    np.testing.assert_allclose(found.edges, edges)
+
+
+def test_histograms_at_the_ends_of_their_types():
+    assert histogram(np.array([-1e308, 1e308, 1e308]), -1e308, 1e308, 2).counts == [1, 2]
+    assert histogram(np.array([-(2**63), 2**63 - 1]), -(2**63), 2**63 - 1, 2).counts == [1, 1]
+    assert histogram(np.array([-1, 1, 1], np.int8), -1, 1, 64) == ([-1, 0, 1, 2], [1, 0, 2])
+
+
+@given(arrays.arrays(np.float32, st.integers(1, 30), elements=st.sampled_from([0, 1, 2, np.nan])))
+def test_the_highest_rank_nan_first_and_equals_in_order(x):
+    expected = np.argsort(-np.nan_to_num(x, nan=9), kind="stable")[:4]
+    assert highest(np.array_split(x, 5), 4) == expected.tolist()
+
+
+def test_softmax_of_the_highest_logits():
+    logits = normal(150_000) + 1000
+    top = highest(chunks(logits), 3)
+    powers = np.exp(logits.astype(float) - 1000)
+    found = softmax_of(logits[top], logits, float(logits.max()))
+    np.testing.assert_allclose(found, np.sort(powers)[:-4:-1] / powers.sum())
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "expected"),
+    [
+        (
+            f32([np.nan, np.inf, np.inf, 1]),
+            f32([np.nan, np.inf, 0, np.nan]),
+            [0, 0, np.inf, np.nan],
+        ),
+        (np.array([3], np.uint8), np.array([5], np.uint8), [-2]),
+        (np.array([2**62 + 1, -(2**63)]), np.array([2**62, 2**62]), [1, -1.5 * 2**63]),
+        (np.array([True, False]), np.array([True, True]), [0, -1]),
+        (np.array(6e4, np.float16), np.array(-6e4, np.float16), 12e4),
+        (normal(300, 400).T, np.ones((400, 300), np.float32), normal(300, 400).T - 1),
+    ],
+)
+def test_a_difference_neither_wraps_nor_invents_nan(a, b, expected):
+    np.testing.assert_array_equal(difference(a, b), expected)
