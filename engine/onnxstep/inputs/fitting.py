@@ -1,6 +1,7 @@
 """Makes one value fit one input's declared type, and notes what that took."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -12,17 +13,27 @@ from onnxstep.tensors import dtypes
 from onnxstep.tensors.values import DType, Tensor, Value, dtype_name, shape_text
 
 
-def fit_value(value: Value, declared: ValueType, subject: str, notes: list[str]) -> Value:
-    """Return a value as the executor takes it. `subject` starts each message: "Input 'x'"."""
+def fit_value(
+    value: Value, declared: ValueType, subject: str, notes: list[str], *, typed: bool = True
+) -> Value:
+    """Return a value as the executor takes it. `subject` starts each message: "Input 'x'".
+
+    `typed` is false for arrays that were parsed from text, whose type is only the parser's.
+    """
     element = declared.element or ValueType()
     kind = _kind_of(value) if declared.kind == "unknown" else declared.kind
     if kind == "optional":
-        return None if value is None else fit_value(value, element, subject, notes)
+        return None if value is None else fit_value(value, element, subject, notes, typed=typed)
+    if kind == "tensor":
+        return _fit_tensor(value, declared, subject, notes, typed and hasattr(value, "dtype"))
+    # Exporters declare the first item's shape for all, so only the element type is held to.
+    loose = ValueType("tensor", element.dtype) if element.kind == "tensor" else element
+    fit = partial(fit_value, declared=loose, subject=subject, notes=notes, typed=typed)
     if kind == "sequence":
-        return _fit_sequence(value, element, subject, notes)
-    if kind == "map":
-        return _fit_map(value, declared, subject, notes)
-    return _fit_tensor(value, declared, subject, notes)
+        return [fit(item) for item in _items(value, element, subject, notes)]
+    if not isinstance(value, Mapping):
+        raise InputError(f"{subject} expects a map: give a dict, or a JSON object.")
+    return {_fit_key(key, declared.dtype, subject): fit(item) for key, item in value.items()}
 
 
 def _kind_of(value: Value) -> str:
@@ -33,26 +44,18 @@ def _kind_of(value: Value) -> str:
     return "map" if isinstance(value, Mapping) else "tensor"
 
 
-def _fit_sequence(value: Value, element: ValueType, subject: str, notes: list[str]) -> list[Value]:
-    if isinstance(value, np.ndarray) and value.ndim:
-        notes.append(f"{subject} was split along its first axis into a sequence.")
-        value = [np.asarray(item) for item in value]
-    if not isinstance(value, list | tuple):
-        raise InputError(f"{subject} expects a sequence: give a list of tensors.")
-    # Exporters declare the first item's shape for all, so only the element type is held to.
-    loose = ValueType("tensor", element.dtype) if element.kind == "tensor" else element
-    return [fit_value(item, loose, subject, notes) for item in value]
-
-
-def _fit_map(value: Value, declared: ValueType, subject: str, notes: list[str]) -> Value:
-    if not isinstance(value, Mapping):
-        raise InputError(f"{subject} expects a map: give a dict, or a JSON object.")
-    element = declared.element or ValueType()
-    loose = ValueType("tensor", element.dtype) if element.kind == "tensor" else element
-    return {
-        _fit_key(key, declared.dtype, subject): fit_value(item, loose, subject, notes)
-        for key, item in value.items()
-    }
+def _items(value: Value, element: ValueType, subject: str, notes: list[str]) -> Sequence[Value]:
+    if isinstance(value, list | tuple):
+        return value
+    if isinstance(value, Mapping) and element.kind == "map":
+        return [value]
+    if not isinstance(value, np.ndarray) or not value.ndim:
+        raise InputError(f"{subject} expects a sequence: give a list.")
+    if element.shape is not None and len(element.shape) == value.ndim and value.size:
+        notes.append(f"{subject} was made a sequence of one tensor.")
+        return [value]
+    notes.append(f"{subject} was split along its first axis into a sequence.")
+    return [value[index, ...] for index in range(len(value))]
 
 
 def _fit_key(key: Value, dtype: DType | None, subject: str) -> str | int:
@@ -65,8 +68,9 @@ def _fit_key(key: Value, dtype: DType | None, subject: str) -> str | int:
         raise InputError(f"{subject} expects integer keys, but was given {key!r}.") from None
 
 
-def _fit_tensor(value: Value, declared: ValueType, subject: str, notes: list[str]) -> Tensor:
-    typed = hasattr(value, "dtype")
+def _fit_tensor(
+    value: Value, declared: ValueType, subject: str, notes: list[str], typed: bool
+) -> Tensor:
     given = _as_array(value, subject)
     dtype = _default_type(given, typed) if declared.dtype is None else declared.dtype
     x = convert_elements(given, dtype, subject, typed=typed)

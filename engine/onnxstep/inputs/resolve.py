@@ -1,21 +1,36 @@
 """From whatever the user gives to a complete feed."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
 
-from onnxstep.errors import InputError, suggestion
+from onnxstep.errors import InputError, KernelError, suggestion
+from onnxstep.inputs.choices import Generated, Typed, parse_typed
+from onnxstep.inputs.conversion import Target, fit_numbers, read_entry
+from onnxstep.inputs.demands import declared_shape
 from onnxstep.inputs.feed import Feed, frozen_copy
 from onnxstep.inputs.fitting import fit_value
+from onnxstep.inputs.generators import Recipe, choose_recipe, constant, generate
+from onnxstep.inputs.matching import listed
 from onnxstep.inputs.media import Media
-from onnxstep.inputs.shapes import fixed_size
-from onnxstep.model.graph import Model
-from onnxstep.tensors.values import Value, describe
+from onnxstep.inputs.roles import Purpose, purpose_of
+from onnxstep.inputs.shapes import fixed_size, size_key
+from onnxstep.inputs.sizing import Sizing
+from onnxstep.inputs.sources import collect
+from onnxstep.inputs.texts import tokenise
+from onnxstep.model.graph import Model, ValueType
+from onnxstep.tensors.files import Entry
+from onnxstep.tensors.values import Tensor, Value, describe, tensors_in
 
 PathLike: TypeAlias = str | os.PathLike[str]
-InputSource: TypeAlias = Feed | Mapping[str, Value] | PathLike | Sequence[PathLike] | None
+InputSource: TypeAlias = (
+    Feed | Mapping[str, Value] | PathLike | Sequence[PathLike] | Tensor | Sequence[Tensor] | None
+)
 
 
 def resolve_inputs(
@@ -27,35 +42,178 @@ def resolve_inputs(
     fill: bool = False,
     media: Media | None = None,
 ) -> Feed:
-    """Return a value for each input of a model. With nothing given, all are generated."""
-    graph = model.graph
+    """Return a value for each input of a model. With nothing given, all are generated.
+
+    In a mapping, a value can also be a path, a `Typed` text or a `Generated` choice. A partial set
+    is an error unless `fill` is set. `dims` settles open sizes, by their names in `open_sizes`.
+    """
     if isinstance(given, Feed):
-        return given
-    notes: list[str] = []
-    values = {}
-    for name, value in _read(given).items():
-        if name not in graph.inputs:
-            raise InputError(f"The model has no input '{name}'.{suggestion(name, graph.inputs)}")
-        values[name] = fit_value(value, graph.type_of(name), f"Input '{name}'", notes)
-    missing = [name for name in graph.required_inputs if name not in values]
-    if missing and values and not fill:
-        raise InputError(f"No value was given for {', '.join(missing)}.")
-    rng = np.random.default_rng(seed)
-    for name in missing:
-        declared = graph.type_of(name)
-        shape = [
-            fixed_size(size) or (dims or {}).get(str(size), 16 if axis else 1)
-            for axis, size in enumerate(declared.shape or ())
-        ]
-        dtype = declared.dtype or np.dtype(np.float32)
-        drawn = rng.standard_normal(shape) if dtype.kind == "f" else np.ones(shape)
-        values[name] = np.asarray(drawn).astype(dtype)
-        notes.append(f"Generated '{name}': {describe(values[name])}.")
-    return Feed(frozen_copy(values), tuple(notes), frozenset(missing))
+        return _refit(model, given, seed, fill)
+    resolver = _Resolver(model, _checked_dims(model, dims or {}), media or Media())
+    try:
+        return resolver.resolve(given, seed, fill)
+    except (KernelError, MemoryError):
+        raise InputError("The inputs are too large for the free memory.") from None
 
 
-def _read(given: Mapping[str, Value] | PathLike | Sequence[PathLike] | None) -> Mapping[str, Value]:
-    if given is None or isinstance(given, Mapping):
-        return given or {}
-    paths = [given] if isinstance(given, str | os.PathLike) else given
-    return {name: value for path in paths for name, value in np.load(path).items()}
+def open_sizes(model: Model) -> dict[str, int]:
+    """Return each size that the inputs leave open, with the one that generated inputs get."""
+    return Sizing(_purposes(model), {}, {}).sizes
+
+
+class _Resolver:
+    def __init__(self, model: Model, dims: Mapping[str, int], media: Media) -> None:
+        self._model, self._graph, self._dims, self._media = model, model.graph, dims, media
+        self._values: dict[str, Value] = {}
+        self._wanted: dict[str, str | Recipe] = {}  # to generate, with a generator's name or how
+        self._sizes = dict(dims)
+        self._notes: list[str] = []
+
+    def resolve(self, given: object, seed: int, fill: bool) -> Feed:
+        sources = collect(self._model, given, fill or bool(self._media.texts))
+        self._notes += sources.notes
+        # Raw files come last, since the others may settle their sizes.
+        for name, source in sorted(sources.by_input.items(), key=lambda pair: _is_raw(pair[1])):
+            self._take(name, source)
+        tokens = self._take_texts([*self._media.texts, *sources.texts])
+        self._want_the_missing(fill)
+        values = frozen_copy(self._values) | self._generate(seed)
+        ordered = {name: values[name] for name in self._graph.inputs if name in values}
+        return Feed(ordered, tuple(dict.fromkeys(self._notes)), frozenset(self._wanted), tokens)
+
+    @cached_property
+    def _purposes(self) -> dict[str, Purpose]:
+        return _purposes(self._model, *self._wanted)
+
+    def _target(self, name: str) -> Target:
+        return Target(name, self._graph.type_of(name), self._sizes, self._media, self._notes)
+
+    def _take(self, name: str, source: Value) -> None:
+        target = self._target(name)
+        if isinstance(source, Generated):
+            self._wanted[name] = source.generator
+        elif isinstance(source, Typed):
+            self._take_typed(target, parse_typed(source.text, target.declared, target.subject))
+        else:
+            is_file = isinstance(source, Entry)
+            self._set(name, read_entry(source, target) if is_file else target.fit(source))
+
+    def _take_typed(self, target: Target, value: Value) -> None:
+        if isinstance(value, np.ndarray) and not value.ndim and target.declared.shape:
+            one = ValueType("tensor", target.declared.dtype)
+            number = fit_value(value, one, target.subject, [], typed=False).item()
+            if any(size != 1 for size in target.declared.shape):
+                self._wanted[target.name] = constant(number)
+                return
+        self._set(target.name, fit_numbers(value, target))
+
+    def _take_texts(self, texts: Sequence[str]) -> tuple[tuple[str, ...], ...]:
+        if not texts:
+            return ()
+        made = tokenise(texts, self._model, self._purposes, self._dims, self._media)
+        self._notes += made.notes
+        for name, value in made.values.items():
+            if name not in self._values and name not in self._wanted:
+                self._set(name, self._target(name).fit(value, typed=False))
+        return made.tokens
+
+    def _set(self, name: str, value: Value) -> None:
+        self._values[name] = value
+        if isinstance(value, np.ndarray):
+            for symbol, size in zip(
+                self._graph.type_of(name).shape or (), value.shape, strict=False
+            ):
+                if isinstance(symbol, str):
+                    self._sizes.setdefault(symbol, size)
+
+    def _want_the_missing(self, fill: bool) -> None:
+        settled = {*self._values, *self._wanted}
+        missing = [name for name in self._graph.required_inputs if name not in settled]
+        if settled and not fill:
+            optional = [name for name in missing if self._graph.type_of(name).kind == "optional"]
+            self._values |= dict.fromkeys(optional)
+            self._notes += [f"Input '{name}' is optional, and was left empty." for name in optional]
+            if missing := [name for name in missing if name not in optional]:
+                them = "it" if len(missing) == 1 else "them"
+                raise InputError(
+                    f"No value was given for {listed(missing)}. "
+                    f"Give {them} too, or generate {them} with --fill (fill=True in Python)."
+                )
+        self._wanted |= dict.fromkeys(missing, "auto")
+
+    def _generate(self, seed: int) -> dict[str, Value]:
+        if not self._wanted:
+            return {}
+        shapes = {
+            name: value.shape
+            for name, value in self._values.items()
+            if isinstance(value, np.ndarray) and name in self._purposes
+        }
+        sizing = Sizing(self._purposes, shapes, self._dims)
+        values, said = {}, {}
+        for name, how in self._wanted.items():
+            purpose = self._purposes[name]
+            recipe = how if isinstance(how, Recipe) else choose_recipe(how, purpose, sizing)
+            # A stream for each input, so that its values don't depend on which others are given.
+            rng = np.random.default_rng([seed % 2**64, self._graph.inputs.index(name)])
+            declared = self._graph.type_of(name)
+            values[name] = value = generate(declared, purpose, sizing.shape(name), recipe, rng)
+            is_empty = not any(x.size for x in tensors_in(value))
+            said[name] = f"{describe(value)}, {'empty' if is_empty else recipe.text}"
+        self._notes += _generation_notes(said)
+        return values
+
+
+def _purposes(model: Model, *more: str) -> dict[str, Purpose]:
+    return {name: purpose_of(model, name) for name in (*model.graph.required_inputs, *more)}
+
+
+def _is_raw(source: Value) -> bool:
+    return isinstance(source, Entry) and source.form == "raw"
+
+
+def _generation_notes(said: Mapping[str, str]) -> list[str]:
+    """Inputs that differ only in a number, as the caches of a model's layers do, share a note."""
+    groups: dict[tuple[str, str], list[str]] = {}
+    for name, text in said.items():
+        groups.setdefault((re.split(r"\d", name)[0], text), []).append(name)
+    return [
+        f"Generated {listed(names) if len(names) < 3 else _one_of_many(names)}: {text}."
+        for (_, text), names in groups.items()
+    ]
+
+
+def _one_of_many(names: Sequence[str]) -> str:
+    return f"'{names[0]}' and {len(names) - 1} more like it"
+
+
+def _checked_dims(model: Model, dims: Mapping[str, int]) -> dict[str, int]:
+    known = {
+        size_key(name, axis, size): None
+        for name, purpose in (_purposes(model) if dims else {}).items()
+        for axis, size in enumerate(declared_shape(purpose))
+        if fixed_size(size) is None
+    }
+    for key, size in dims.items():
+        if key not in known:
+            choices = f"The open sizes are {listed(known)}." if known else "Their sizes are fixed."
+            hint = suggestion(str(key), known)
+            raise InputError(f"No input has a size named '{key}'.{hint} {choices}")
+        if not isinstance(size, int | np.integer) or size < 0:
+            raise InputError(f"The size of '{key}' must be a whole number, not {size!r}.")
+    return {key: int(size) for key, size in dims.items()}
+
+
+def _refit(model: Model, feed: Feed, seed: int, fill: bool) -> Feed:
+    """Return a feed as it is, unless it was made for a model with other inputs."""
+    graph = model.graph
+    shared = {name: value for name, value in feed.values.items() if name in graph.inputs}
+    changes: list[str] = []
+    if len(shared) == len(feed.values) and all(name in shared for name in graph.required_inputs):
+        for name, value in shared.items():
+            fit_value(value, graph.type_of(name), f"Input '{name}'", changes)
+        if not changes:
+            return feed
+    fitted = resolve_inputs(model, shared or feed.values, seed=seed, fill=fill)
+    generated = fitted.generated | (feed.generated & shared.keys())
+    return replace(fitted, notes=feed.notes + fitted.notes, generated=generated, tokens=feed.tokens)

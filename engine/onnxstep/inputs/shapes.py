@@ -9,6 +9,8 @@ from onnxstep.tensors.values import Shape, shape_text
 
 Declared: TypeAlias = Sequence[int | str | None]
 
+_NO_NAMES = ("", "?", "*", "None", "-1", "unk", "dynamic")  # which don't say that sizes are equal
+
 
 def fixed_size(size: int | str | None) -> int | None:
     """Return a declared size, or None if it is open. Exporters write -1 and 0 for "any"."""
@@ -34,16 +36,29 @@ def fit_shape(shape: Shape, declared: Declared, subject: str) -> Shape:
     raise InputError(_mismatch(shape, declared, subject))
 
 
-def shape_for_count(count: int, declared: Declared, sizes: Mapping[str, int]) -> Shape | None:
-    """Return the shape that holds `count` values. Raises ValueError if there are several."""
-    known = [sizes.get(size) if isinstance(size, str) else fixed_size(size) for size in declared]
+def size_key(name: str, axis: int, size: int | str | None) -> str:
+    """Return what an input's open size is called: its symbol, or else `name[axis]`."""
+    return size if isinstance(size, str) and size not in _NO_NAMES else f"{name}[{axis}]"
+
+
+def known_sizes(name: str, declared: Declared, sizes: Mapping[str, int]) -> list[int | None]:
+    return [
+        fixed_size(size) or sizes.get(size_key(name, axis, size))
+        for axis, size in enumerate(declared)
+    ]
+
+
+def shapes_for_count(count: int, known: Sequence[int | None]) -> list[Shape]:
+    """Return the shapes that hold `count` values: none, the only one, or two of several."""
     each = math.prod(size for size in known if size is not None)
-    unknown = known.count(None)
-    if not each or count % each or (not unknown and count != each):
-        return None
-    if unknown > 1 and count != each:
-        raise ValueError
-    return tuple(count // each if size is None else size for size in known)
+    unknown = [axis for axis, size in enumerate(known) if size is None]
+    if not each or count % each:
+        return []
+    shapes = [
+        tuple(size or (count // each if axis == free else 1) for axis, size in enumerate(known))
+        for free in unknown[:1] + unknown[-1:] or [None]
+    ]
+    return [shape for shape in dict.fromkeys(shapes) if math.prod(shape) == count]
 
 
 def _mismatch(shape: Shape, declared: Declared, subject: str) -> str:

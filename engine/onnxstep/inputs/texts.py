@@ -1,0 +1,117 @@
+"""Turns text into token ids, a mask and labels, through a tokenizer.json."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from onnxstep.errors import InputError
+from onnxstep.inputs.media import Media
+from onnxstep.inputs.roles import Purpose, Role, has_word
+from onnxstep.inputs.shapes import known_sizes
+from onnxstep.model.graph import Model
+from onnxstep.tensors import dtypes
+from onnxstep.tensors.files.cells import is_number
+from onnxstep.tensors.files.failures import FormatError, reading
+from onnxstep.tensors.files.reader import as_path
+from onnxstep.tensors.files.text import read_text
+from onnxstep.tensors.values import Tensor
+
+_PADDING_TOKENS = ("[PAD]", "<pad>", "<|endoftext|>", "</s>")
+
+
+class Tokenised(NamedTuple):
+    values: dict[str, Tensor]
+    tokens: tuple[tuple[str, ...], ...]
+    notes: list[str]
+
+
+def is_prose(text: str) -> bool:
+    words = re.findall(r"[^\s,;]+", text[:10_000])
+    return 2 * sum(map(is_number, words)) < len(words)
+
+
+def tokenise(
+    texts: Sequence[str],
+    model: Model,
+    purposes: Mapping[str, Purpose],
+    dims: Mapping[str, int],
+    media: Media,
+) -> Tokenised:
+    """Return the ids, and whichever of a mask, segments and positions the model takes."""
+    ids = next((each for each in purposes.values() if each.role == Role.IDS), None)
+    if ids is None:
+        return _as_strings(texts, purposes)
+    path = _find_tokenizer(model, media)
+    length = [None, *known_sizes(ids.name, ids.tensor.shape or (), dims)][-1]
+    with reading(path):
+        rows = _encode(path, texts, length)
+    mask = np.array([row.attention_mask for row in rows], np.int64)
+    made = {
+        Role.IDS: np.array([row.ids for row in rows], np.int64),
+        Role.MASK: mask,
+        Role.SEGMENTS: np.array([row.type_ids for row in rows], np.int64),
+        Role.POSITIONS: (mask.cumsum(axis=1) - 1).clip(0),
+        Role.LENGTH: mask.sum(axis=1),
+    }
+    values = {}
+    for purpose in purposes.values():
+        if purpose.role in made and not has_word(purpose.name, "encoder|pixel"):
+            values[purpose.name] = made.pop(purpose.role)
+    count = f"{len(texts)} text{'s' * (len(texts) > 1)}"
+    notes = [f"Tokenised {count} with '{path}', {mask.shape[1]} tokens long."]
+    if any(row.overflowing for row in rows):
+        notes.append(f"Text beyond {mask.shape[1]} tokens was cut off.")
+    return Tokenised(values, tuple(tuple(row.tokens) for row in rows), notes)
+
+
+def _as_strings(texts: Sequence[str], purposes: Mapping[str, Purpose]) -> Tokenised:
+    for name, purpose in purposes.items():
+        if purpose.dtype == dtypes.STRING:
+            return Tokenised({name: np.array(texts, object)}, (), [])
+    raise InputError("Text was given, but the model has no input for token ids or strings.")
+
+
+def _find_tokenizer(model: Model, media: Media) -> Path:
+    if media.tokenizer is not None:
+        path = as_path(media.tokenizer)
+        with reading(path):
+            return path / "tokenizer.json" if path.is_dir() else path
+    # A repository on the Hugging Face Hub keeps it one folder above onnx/model.onnx.
+    for folder in model.path.absolute().parents[:2] if model.path else ():
+        if (folder / "tokenizer.json").is_file():
+            return folder / "tokenizer.json"
+    raise InputError(
+        "Text needs a tokenizer, and there is no tokenizer.json beside the model. "
+        "Name one with --tokenizer."
+    )
+
+
+def _encode(path: Path, texts: Sequence[str], length: int | None) -> list[Any]:
+    try:
+        from tokenizers import Tokenizer
+    except ImportError:
+        raise FormatError("text needs tokenizers. Run: pip install 'onnxstep[text]'") from None
+    definition = read_text(path)
+    try:
+        tokenizer = Tokenizer.from_str(definition)
+    except Exception as error:  # the library raises nothing more exact
+        raise FormatError(f"it is not a tokenizer.json ({error})") from None
+    tokenizer.enable_padding(**{**_padding(tokenizer), "length": length})
+    if length:
+        tokenizer.enable_truncation(length)
+    try:
+        return list(tokenizer.encode_batch(list(texts)))
+    except Exception as error:
+        raise FormatError(f"it can't tokenise this text ({error})") from None
+
+
+def _padding(tokenizer: Any) -> dict[str, Any]:
+    if tokenizer.padding:
+        return dict(tokenizer.padding)
+    for token in _PADDING_TOKENS:
+        if (number := tokenizer.token_to_id(token)) is not None:
+            return {"pad_id": number, "pad_token": token}
+    return {}
