@@ -86,7 +86,15 @@ def _build_schema_body(
         return None
     source = Source(data)
     reader = Reader({node.domain: version}, TensorReader(Storage(source), source))
-    return _bind(reader.function(proto).body, attributes)
+    return _without_unmade_outputs(_bind(reader.function(proto).body, attributes))
+
+
+def _without_unmade_outputs(body: Graph) -> Graph:
+    """ONNX's bodies name every optional output, but compute only those that the node takes."""
+    outputs = [name if body.defines(name) else "" for name in body.outputs]
+    while outputs and not outputs[-1]:
+        outputs.pop()
+    return replace(body, outputs=tuple(outputs))
 
 
 def _type_of(value: Value | ValueType) -> ValueType:
