@@ -28,6 +28,6 @@ def digest(model: Model) -> str:
 def _sources(model: Model) -> list[Source]:
     if model.storage is None:
         return [Source(encode(model_to_proto(model)))]
-    present = [file for file in model.storage.external.values() if file.path.is_file()]
+    present = [file for file in model.storage.external.values() if file.exists]
     model.check_unchanged()
     return [model.storage.origin, *present]

@@ -53,7 +53,7 @@ class ExternalData:
             )
         path = _resolve(location, model.path)
         file = self._storage.external.setdefault(path, File(path))
-        if not os.path.isfile(path):
+        if not file.exists:
             raise ExternalDataError(
                 f"its file, '{location}', is missing. Put it in {model.path.parent}"
             )

@@ -3,6 +3,7 @@
 import contextlib
 import io
 import mmap
+import stat
 import sys
 import threading
 from collections.abc import Iterator
@@ -53,6 +54,7 @@ class File(Source):
         self.path = path.absolute()  # the working folder may change
         self._stamp = _stamp(self.path)
         self.size = self._stamp[0] if self._stamp else 0
+        self.exists = self._stamp is not None
         self._mapping: mmap.mmap | None = None
         self._lock = threading.Lock()
 
@@ -120,6 +122,8 @@ def _stamp(path: Path) -> _Stamp:
     try:
         status = path.stat()
     except OSError:
+        return None
+    if not stat.S_ISREG(status.st_mode):  # reading a pipe would block
         return None
     return status.st_size, status.st_mtime_ns, status.st_ino
 

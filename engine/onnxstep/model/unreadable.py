@@ -1,7 +1,7 @@
 """Says what a file is when it isn't an ONNX model, and what to do about it."""
 
-import os
 import re
+import stat
 from pathlib import Path
 
 from onnxstep.errors import ModelError, suggestion
@@ -62,20 +62,16 @@ def is_lfs_pointer(data: bytes) -> bool:
 
 def check_path(path: Path, given: str) -> None:
     """Refuse a path that doesn't lead to a file."""
-    if os.path.isfile(path):
-        return
-    if re.match(r"https?://", given):
-        raise ModelError(f"{given} is a web address. Download the model, then open the file.")
-    if os.path.isdir(path):
+    try:
+        mode = path.stat().st_mode
+    except (OSError, ValueError) as error:
+        raise ModelError(_why_absent(path, given, error)) from None
+    if stat.S_ISDIR(mode):
         models = sorted(name for name in _entries(path) if name.lower().endswith(".onnx"))
         example = f", such as {path / models[0]}" if models else ""
         raise ModelError(f"{path} is a folder. Give the path of a model{example}.")
-    if os.path.exists(path):
+    if not stat.S_ISREG(mode):
         raise ModelError(f"{path} is a pipe or a device. Save the model to a file, and open that.")
-    if os.path.islink(path):
-        raise ModelError(f"{path} is a link to a file that does not exist. {_AGAIN}.")
-    hint = suggestion(path.name, set(_entries(path.parent)) - {path.name}) or " Check the path."
-    raise ModelError(f"{path} does not exist.{hint}")
 
 
 def too_deep(name: str) -> ModelError:
@@ -102,6 +98,18 @@ def not_a_model(name: str, head: bytes, size: int, damage: WireError | None) -> 
         )
     place = f" near byte {damage.position:,}" if damage.position else ""
     return ModelError(f"{name} is damaged{place}, or is not an ONNX model. {_AGAIN}.")
+
+
+def _why_absent(path: Path, given: str, error: OSError | ValueError) -> str:
+    if re.match(r"https?://", given):
+        return f"{given} is a web address. Download the model, then open the file."
+    if not isinstance(error, FileNotFoundError):
+        reason = error.strerror if isinstance(error, OSError) else error
+        return f"Can't read {given[:300]!r}: {reason}. Check the path."
+    if path.is_symlink():
+        return f"{path} is a link to a file that does not exist. {_AGAIN}."
+    hint = suggestion(path.name, _entries(path.parent)) or " Check the path."
+    return f"{path} does not exist.{hint}"
 
 
 def _known_kind(head: bytes) -> tuple[str, str] | None:
