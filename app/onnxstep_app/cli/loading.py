@@ -2,11 +2,14 @@
 
 import argparse
 
+from onnxstep.execution.precision import as_policy
+from onnxstep.execution.scenario import MAX_ITERATIONS, Scenario
 from onnxstep.inputs.feed import Feed
 from onnxstep.inputs.media import Media
 from onnxstep.inputs.resolve import resolve_inputs
 from onnxstep.model.graph import Model
 from onnxstep.model.loader import load
+from onnxstep.ops.plugins import load_plugin
 from onnxstep_app.cli import terminal
 
 MAX_WARNINGS = 5
@@ -14,8 +17,6 @@ MAX_WARNINGS = 5
 
 def load_plugins(arguments: argparse.Namespace) -> None:
     for plugin in arguments.plugin:
-        from onnxstep.ops.plugins import load_plugin
-
         load_plugin(plugin)
 
 
@@ -45,6 +46,15 @@ def open_inputs(model: Model, arguments: argparse.Namespace) -> Feed:
     for message in feed.notes:
         terminal.note(message)
     return feed
+
+
+def scenario_of(feed: Feed, arguments: argparse.Namespace) -> Scenario:
+    return Scenario(
+        feed.values,
+        seed=arguments.seed,
+        precision=as_policy(getattr(arguments, "precision", None)),
+        max_iterations=arguments.max_iterations or MAX_ITERATIONS,
+    )
 
 
 def media_of(arguments: argparse.Namespace) -> Media:

@@ -16,7 +16,7 @@ def add_model(parser: argparse.ArgumentParser, *, optional: bool = False) -> Non
         action="append",
         default=[],
         metavar="FILE",
-        help="a Python file or module with kernels of your own (repeatable)",
+        help="a Python file with kernels of your own (repeatable)",
     )
 
 

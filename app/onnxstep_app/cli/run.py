@@ -1,0 +1,146 @@
+"""`onnxstep run`: runs a model to its end, holding no more than the live tensors."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from onnxstep_app.cli import options, status, terminal
+from onnxstep_app.cli.progress import Progress
+from onnxstep_app.cli.tables import counted, duration_text
+
+if TYPE_CHECKING:
+    from onnxstep.execution.machine import Machine
+    from onnxstep.model.graph import Model
+    from onnxstep.tensors.values import Value
+
+EXAMPLES = """\
+  onnxstep run model.onnx                          with generated inputs
+  onnxstep run model.onnx -i inputs.npz -o out.npz
+  onnxstep run model.onnx -i ids=ids.npy --fill    generate the other inputs
+  onnxstep run model.onnx -i cat.jpg --normalise imagenet
+  onnxstep run model.onnx --all -o every.npz       save every intermediate too"""
+
+_SINGLE_TENSOR_SUFFIXES = (".npy", ".csv")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_model(parser)
+    parser.add_argument(
+        "-o", "--output", metavar="FILE", help="save to an .npz, or one output to an .npy or .csv"
+    )
+    parser.add_argument("--all", action="store_true", help="include every intermediate tensor")
+    options.add_precision(parser)
+    options.add_json(parser)
+    options.add_running(parser)
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    from onnxstep.execution.machine import Machine
+    from onnxstep_app.cli import loading
+    from onnxstep_app.cli.summaries import print_summaries, summarise
+
+    model = loading.open_model(arguments)
+    _check_output(model, arguments)
+    feed = loading.open_inputs(model, arguments)
+    machine = Machine(model, loading.scenario_of(feed, arguments))
+    start, intermediates, outputs = time.perf_counter(), [], []
+    with _saving(model, arguments.output) as save:
+        for name, value in _intermediates(machine):
+            if arguments.all:
+                save(name, value)
+                # Saving is what was asked for then, and thousands of rows would bury the outputs.
+                if arguments.json or not arguments.output:
+                    intermediates.append(summarise(name, value))
+        for name, value in machine.outputs().items():
+            save(name, value)
+            outputs.append(summarise(name, value))
+    seconds = time.perf_counter() - start
+    _warn_of_faults(model, outputs)
+    if arguments.json:
+        inputs = [
+            {**summarise(name, value), "generated": name in feed.generated}
+            for name, value in feed.values.items()
+        ]
+        terminal.print_json(
+            {"inputs": inputs, "outputs": outputs}
+            | ({"intermediates": intermediates} if arguments.all else {})
+            | {"steps": len(model.graph.steps), "seconds": seconds, "saved": arguments.output}
+        )
+    else:
+        terminal.say(f"Ran {counted(len(model.graph.steps), 'node')} in {duration_text(seconds)}.")
+        print_summaries("Intermediates", intermediates)
+        print_summaries("Outputs", outputs)
+    return status.FINE
+
+
+def _intermediates(machine: Machine) -> Iterator[tuple[str, Value]]:
+    """Run the model, yielding each value of its main graph that is not an output."""
+    from onnxstep.execution.machine import stream
+
+    graph = machine.call.graph
+    outputs = {"", *graph.outputs}
+    with Progress("Running") as progress:
+        for done, (node, values) in enumerate(stream(machine), 1):
+            progress.update(done, len(graph.steps), node.name)
+            for name, value in zip(node.outputs, values, strict=True):
+                if name not in outputs:
+                    yield name, value
+
+
+def _check_output(model: Model, arguments: argparse.Namespace) -> None:
+    """Refuse before the run what would fail after it, or destroy one of its own sources."""
+    from onnxstep.errors import Error
+
+    if (path := arguments.output) is None:
+        return
+    if not path or os.path.isdir(path) or path.endswith(("/", os.sep)):  # noqa: PTH112
+        raise Error(f"'{path}' is not a file's name. Give -o one, such as outputs.npz.")
+    suffix = Path(path).suffix.lower()
+    if suffix in _SINGLE_TENSOR_SUFFIXES and (arguments.all or len(model.graph.outputs) != 1):
+        raise Error(f"A {suffix} file holds only one tensor. Save to an .npz file instead.")
+    weights = [file.path for file in model.storage.files] if model.storage else []
+    inputs = [each for text in arguments.inputs for each in (text, text.partition("=")[2])]
+    for source in [*weights, *inputs, *arguments.plugin]:
+        with suppress(OSError, ValueError):
+            if Path(path).samefile(source):
+                raise Error(f"Saving to '{path}' would overwrite a file that this run reads.")
+
+
+@contextmanager
+def _saving(model: Model, path: str | None) -> Iterator[Callable[[str, Value], None]]:
+    from onnxstep.tensors.files.writers import writing_npz
+
+    if path is None:
+        yield lambda name, value: None
+    elif Path(path).suffix.lower() in _SINGLE_TENSOR_SUFFIXES:
+        yield lambda name, value: _save_single(path, name, value)
+    else:
+        with writing_npz(path, {*model.graph.producers, *model.graph.outputs}) as writer:
+            yield writer.add
+        terminal.note(f"Saved {counted(len(writer), 'tensor')} to '{path}'.")
+
+
+def _save_single(path: str, name: str, value: Value) -> None:
+    from onnxstep.errors import Error
+    from onnxstep.tensors.files.writers import save_csv, save_npy
+
+    if not hasattr(value, "shape"):
+        raise Error(f"The output '{name}' is not a tensor. Save to an .npz file instead.")
+    (save_csv if path.lower().endswith(".csv") else save_npy)(path, value)
+    terminal.note(f"Saved '{name}' to '{path}'.")
+
+
+def _warn_of_faults(model: Model, outputs: list[dict[str, Any]]) -> None:
+    """Mention the errors that the run didn't come across, and outputs that aren't finite."""
+    if errors := [each.message for each in model.findings if each.severity == "error"]:
+        more = f" 'onnxstep info' lists {len(errors) - 1:,} more." * (len(errors) > 1)
+        terminal.warn(errors[0] + more)
+    for each in outputs:
+        if each["nans"] or each["infs"]:
+            terminal.warn(f"'{each['name']}' holds {each['nans']:,} NaN and {each['infs']:,} Inf.")

@@ -1,0 +1,62 @@
+"""A value in one row. This imports the engine, so import it inside `execute`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from onnxstep.tensors import dtypes
+from onnxstep.tensors.statistics import statistics
+from onnxstep.tensors.values import Value, describe, dtype_name, tensors_in
+from onnxstep_app.cli import terminal
+from onnxstep_app.cli.tables import print_table
+
+MAX_VALUES = 64  # larger tensors are for a file
+SHOWN_VALUES = 6
+
+
+def summarise(name: str, value: Value) -> dict[str, Any]:
+    """Return a value's type and figures as plain data, which keeps no tensor alive."""
+    is_tensor = isinstance(value, np.ndarray)
+    parts = [statistics(x) for x in tensors_in(value)]
+    return {
+        "name": name,
+        "type": describe(value),
+        "dtype": dtype_name(value.dtype) if is_tensor else None,
+        "shape": value.shape if is_tensor else None,
+        "min": min((each.min for each in parts if each.min is not None), default=None),
+        "max": max((each.max for each in parts if each.max is not None), default=None),
+        "mean": parts[0].mean if is_tensor else None,
+        "std": parts[0].std if is_tensor else None,
+        "nans": sum(each.nans for each in parts),
+        "infs": sum(each.infs for each in parts),
+        "values": _listed(value) if 0 < sum(each.size for each in parts) <= MAX_VALUES else None,
+    }
+
+
+def print_summaries(title: str, summaries: Sequence[dict[str, Any]]) -> None:
+    if not summaries:
+        return
+    terminal.heading(title)
+    columns = ["name", "type", "min", "max", "mean", "std"]
+    rows = [[*(each[column] for column in columns), _remark(each)] for each in summaries]
+    print_table([*columns, ""], rows, "<<>>>><")
+
+
+def _listed(value: Value) -> Any:
+    if isinstance(value, list):
+        return [_listed(item) for item in value]
+    if isinstance(value, dict):
+        return {key: _listed(item) for key, item in value.items()}
+    return None if value is None else dtypes.widen(np.asarray(value)).tolist()
+
+
+def _remark(summary: dict[str, Any]) -> str:
+    if summary["nans"] or summary["infs"]:
+        return f"{summary['nans']:,} NaN, {summary['infs']:,} Inf"
+    if summary["values"] is None or summary["shape"] is None:
+        return ""
+    values = np.array(summary["values"], object).reshape(-1)
+    if len(values) > SHOWN_VALUES:
+        return ""
+    return "= " + ", ".join(f"{v:.4g}" if isinstance(v, float) else repr(v)[:40] for v in values)
