@@ -147,6 +147,10 @@ def scan_batched(
     counts: list[int] = [longest] * batch if lengths is None else lengths.tolist()
     if len(counts) != batch or not all(0 <= count <= longest for count in counts):
         raise KernelError(f"it needs {batch} sequence lengths from 0 to {longest}, not {counts}")
+    if not batch:
+        samples = [_stack([], body.type_of(name)) for name in body.outputs[carried:]]
+        scans = [np.empty((0, longest, *each.shape[1:]), each.dtype) for each in samples]
+        return (*inputs[:carried], *scans)
 
     def start(row: int) -> Outputs | Invoke:
         state = [x[row, ...] for x in inputs[:carried]]

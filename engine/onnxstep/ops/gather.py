@@ -1,5 +1,7 @@
 """Reading elements by index."""
 
+from typing import Any
+
 import numpy as np
 
 from onnxstep.errors import KernelError
@@ -19,7 +21,8 @@ def gather(x: Tensor, indices: Tensor, /, *, axis: int) -> Tensor:
     if x.flags.c_contiguous and x.flags.aligned:
         x.take(indices, axis, y, "wrap")  # the default mode would write to a copy first
     else:  # `take` would copy all of x, which may be a huge table
-        y[...] = x[(*[slice(None)] * axis, indices, ...)]
+        index: tuple[Any, ...] = (*[slice(None)] * axis, indices)
+        y[...] = x[index]
     return y
 
 
@@ -67,4 +70,4 @@ def gather_nd(x: Tensor, indices: Tensor, /, *, batch_dims: int = 0) -> Tensor:
     shape = (*outer, *x.shape[batch_dims + len(coordinates) :])
     memory.check_fits(shape, x.dtype)
     grid = np.indices((*batch, *[1] * (len(outer) - batch_dims)), sparse=True)[:batch_dims]
-    return np.broadcast_to(x[(*grid, *coordinates, ...)], shape)
+    return np.broadcast_to(np.asarray(x[(*grid, *coordinates)], x.dtype), shape)

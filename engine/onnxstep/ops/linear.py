@@ -63,7 +63,7 @@ def _for_blas(x: Tensor) -> Tensor:
     return prepared(memory.copy, x)
 
 
-@op("Gemm", since=7)
+@op("Gemm", since=29)
 def gemm(
     a: Tensor,
     b: Tensor,
@@ -94,6 +94,23 @@ def _factor(value: float, y: Tensor) -> Tensor:
     return np.array(int(value) if is_integer(y.dtype) else value).astype(y.dtype)
 
 
+@op("Gemm", since=7)
+def gemm_of_matrices(
+    a: Tensor,
+    b: Tensor,
+    c: Tensor | None = None,
+    /,
+    *,
+    alpha: float,
+    beta: float,
+    transA: int,
+    transB: int,
+) -> Tensor:
+    if a.ndim != 2:
+        raise KernelError(f"before opset 29 its first input must be a matrix, not {describe(a)}")
+    return gemm(a, b, c, alpha=alpha, beta=beta, transA=transA, transB=transB)
+
+
 @op("Gemm")
 def gemm_with_broadcast_flag(
     a: Tensor,
@@ -107,7 +124,7 @@ def gemm_with_broadcast_flag(
     transA: int,
     transB: int,
 ) -> Tensor:
-    y = gemm(a, b, c, alpha=alpha, beta=beta, transA=transA, transB=transB)
+    y = gemm_of_matrices(a, b, c, alpha=alpha, beta=beta, transA=transA, transB=transB)
     if not broadcast and c.size != y.size:
         raise KernelError(f"before opset 7 its bias must be {shape_text(y.shape)}, or broadcast=1")
     return y

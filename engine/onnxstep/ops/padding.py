@@ -64,7 +64,7 @@ def _padded(x: Tensor, margins: Margins, mode: Mode, value: Tensor) -> Tensor:
         shape.append(size + start + end)
         kept.append(slice(first, first + count))
         places.append(slice(max(start, 0), max(start, 0) + count))
-    core = x[(*kept, ...)]
+    core = x[tuple(kept)] if kept else x
     if list(core.shape) == shape:
         return core
     y = memory.empty(shape, x.dtype)

@@ -15,7 +15,7 @@ from onnxstep.tensors.values import Shape, Tensor, dtype_name, shape_text
 
 Reduction = Literal["none", "add", "mul", "max", "min", "mean"]
 
-_COMBINE: dict[str, np.ufunc] = {
+_UFUNCS: dict[str, np.ufunc] = {
     "add": np.add,
     "mul": np.multiply,
     "max": np.maximum,
@@ -68,8 +68,15 @@ def _scatter(x: Tensor, places: Tensor, updates: Tensor, depth: int, reduction: 
     elif reduction == "mean":
         _average(rows, places, updates)
     else:
-        _COMBINE[reduction].at(rows, places, updates)
+        _combine(_UFUNCS[reduction], rows, places, updates)
     return y
+
+
+def _combine(ufunc: np.ufunc, rows: Tensor, places: Tensor, updates: Tensor) -> None:
+    """`ufunc.at` is many times faster on single elements than on rows."""
+    width = math.prod(rows.shape[1:])
+    elements = places[:, None] * width + np.arange(width)
+    ufunc.at(rows.reshape(-1), elements.reshape(-1), updates.reshape(-1))
 
 
 def _average(rows: Tensor, places: Tensor, updates: Tensor) -> None:
@@ -78,8 +85,8 @@ def _average(rows: Tensor, places: Tensor, updates: Tensor) -> None:
         raise KernelError(f"reduction='mean' needs real numbers, not {dtype_name(rows.dtype)}")
     touched, groups, counts = np.unique(places, return_inverse=True, return_counts=True)
     wide = np.dtype(object) if exact else FLOAT64  # Python's integers can't overflow
-    sums = rows[touched].astype(wide)
-    np.add.at(sums, groups, updates.astype(wide))
+    sums = memory.copy(rows[touched], wide)
+    _combine(np.add, sums, groups, updates.astype(wide))
     terms = (counts + 1).astype(wide).reshape(-1, *[1] * (rows.ndim - 1))
     rows[touched] = sums // terms if exact else sums / terms
 

@@ -33,7 +33,7 @@ def slice_(
         size = x.shape[axis]
         # Going backward from before the first element, ONNX takes that element and Python none.
         cuts[axis] = slice(max(start, -size), end, max(-size - 1, min(step, size + 1)))
-    return x[(*cuts, ...)]
+    return x[tuple(cuts)] if cuts else x
 
 
 def pieces(x: Tensor, axis: int, sizes: Sequence[int]) -> list[Tensor]:
