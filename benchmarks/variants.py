@@ -59,10 +59,13 @@ def _qoperator(source: Path, feed: Feed, target: Path) -> None:
 
 
 def _four_bits(source: Path, feed: Feed, target: Path) -> None:
+    import onnx
     from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 
+    # The quantiser declares opset 21 for its int4 tensors, without converting older nodes.
+    model = onnx.version_converter.convert_version(onnx.load(source), 21)
     quantizer = MatMulNBitsQuantizer(
-        str(source), block_size=32, op_types_to_quantize=("MatMul", "Gather")
+        model, block_size=32, op_types_to_quantize=("MatMul", "Gather")
     )
     quantizer.process()
     quantizer.model.save_model_to_file(str(target))

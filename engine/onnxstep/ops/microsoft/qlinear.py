@@ -14,7 +14,7 @@ from onnxstep.ops.registry import op
 from onnxstep.ops.sliding import AutoPad, Ints, channels_first, channels_to_end, spatial_shape
 from onnxstep.ops.softmax import softmax, softmax_flattened
 from onnxstep.tensors import memory
-from onnxstep.tensors.dtypes import FLOAT32
+from onnxstep.tensors.dtypes import FLOAT32, FLOAT64, convert
 from onnxstep.tensors.values import DType, Tensor
 
 
@@ -35,21 +35,26 @@ def _codes(y: Tensor, scale: Tensor, zero_point: Tensor | None, dtype: DType) ->
     return quantize(y, _scale(scale), _zero(zero_point), dtype)
 
 
-def _shifted_codes(y: Tensor, scale: Tensor, zero_point: Tensor | None, dtype: DType) -> Tensor:
-    """Quantise, overwriting `y`, but add the zero point before rounding.
+def _shifted_codes(steps: Tensor, zero_point: Tensor | None, dtype: DType) -> Tensor:
+    """Round, overwriting `steps`, but add the zero point first.
 
     That is how the operators that use this are defined. With an odd zero point, a tie goes the
     other way than in QuantizeLinear.
     """
-    y /= _scale(scale)
-    if zero_point is not None:
-        y += _zero(zero_point)
-    return to_codes(y, None, dtype)
+    steps += _offset(zero_point)
+    return to_codes(steps, None, dtype)
 
 
-def _combined(combine: np.ufunc, a: Tensor, b: Tensor) -> Tensor:
-    y: Tensor = combine(a, b, out=memory.empty(np.broadcast_shapes(a.shape, b.shape), FLOAT32))
-    return y
+def _offset(zero_point: Tensor | None) -> np.float32:
+    return np.float32(0 if zero_point is None else per_tensor(zero_point, "a zero point").item())
+
+
+def _multiply_add(codes: Tensor, factor: Tensor, addend: Tensor) -> Tensor:
+    """Return `codes * factor + addend` in float32, rounded only once."""
+    exact = memory.empty(np.broadcast_shapes(codes.shape, addend.shape), FLOAT64)
+    np.multiply(codes, factor, out=exact, dtype=FLOAT64)
+    exact += addend
+    return convert(exact, FLOAT32)
 
 
 @op("QLinearAdd", domain=DOMAIN)
@@ -64,8 +69,16 @@ def qlinear_add(
     y_zero: Tensor | None = None,
     /,
 ) -> Tensor:
-    y = _combined(np.add, real_values(a, a_scale, a_zero), real_values(b, b_scale, b_zero))
-    return _shifted_codes(y, y_scale, y_zero, a.dtype)
+    """The steps and their order are onnxruntime's.
+
+    Adding a constant often puts every sum within a rounding error of a tie, where any other order
+    would change half the codes.
+    """
+    check_eight_bits(a, b)
+    a_ratio, b_ratio = _scale(a_scale) / _scale(y_scale), _scale(b_scale) / _scale(y_scale)
+    fixed = _offset(y_zero) - (a_ratio * _offset(a_zero) + b_ratio * _offset(b_zero))
+    steps = _multiply_add(a, a_ratio, _multiply_add(b, b_ratio, np.asarray(fixed)))
+    return to_codes(steps, None, a.dtype)
 
 
 @op("QLinearMul", domain=DOMAIN)
@@ -80,8 +93,11 @@ def qlinear_mul(
     y_zero: Tensor | None = None,
     /,
 ) -> Tensor:
-    y = _combined(np.multiply, real_values(a, a_scale, a_zero), real_values(b, b_scale, b_zero))
-    return _shifted_codes(y, y_scale, y_zero, a.dtype)
+    check_eight_bits(a, b)
+    steps = memory.empty(np.broadcast_shapes(a.shape, b.shape), FLOAT32)
+    np.multiply(centred(a, _zero(a_zero)), centred(b, _zero(b_zero)), out=steps)
+    steps *= _scale(a_scale) * _scale(b_scale) / _scale(y_scale)
+    return _shifted_codes(steps, y_zero, a.dtype)
 
 
 def _by_table(
@@ -192,8 +208,9 @@ def qlinear_average_pool(
     pads: Ints = None,
     strides: Ints = None,
 ) -> Tensor:
+    values = real_values(channels_first(x) if channels_last else x, x_scale, x_zero)
     means = average_pool(
-        real_values(channels_first(x) if channels_last else x, x_scale, x_zero),
+        values,
         kernel_shape=kernel_shape,
         auto_pad=auto_pad,
         ceil_mode=ceil_mode,
@@ -201,7 +218,10 @@ def qlinear_average_pool(
         pads=pads,
         strides=strides,
     )
-    y = _shifted_codes(means, y_scale, y_zero, x.dtype)
+    if tuple(kernel_shape) == values.shape[2:] and not any(pads or ()):
+        y = _codes(means, y_scale, y_zero, x.dtype)  # it rounds as QLinearGlobalAveragePool does
+    else:
+        y = _shifted_codes(means / _scale(y_scale), y_zero, x.dtype)
     return channels_to_end(y) if channels_last else y
 
 
