@@ -131,6 +131,18 @@ def test_support_vector_regressor(kernel, one_class):
     assert_like_onnxruntime("SVMRegressor", X, n_supports=3, **model, **settings)
 
 
+def test_an_empty_batch_gives_empty_results():
+    linear = {"coefficients": floats(12), "classlabels_ints": [1, 2, 3]}
+    machine = linear | {"vectors_per_class": [2, 2, 2], "support_vectors": floats(24)}
+    machine |= {name: floats(3) for name in ("rho", "prob_a", "prob_b")}
+    for op, attributes in (("LinearClassifier", linear), ("SVMClassifier", machine)):
+        labels, scores = ml(op, X[:0], outputs=2, post_transform="SOFTMAX", **attributes)
+        assert (labels.shape, scores.shape) == ((0,), (0, 3))
+    assert ml("OneHotEncoder", X[:0], cats_int64s=[1, 2]).shape == (0, 4, 2)
+    assert ml("FeatureVectorizer", X[:0], X[:0]).shape == (0, 8)
+    assert ml("ZipMap", X[:0], classlabels_int64s=[1, 2, 3, 4]) == []
+
+
 def test_label_encoder_compares_bits_before_version_4():
     x, table = f32([0.0, -0.0, np.nan, -np.nan]), {"keys_floats": [0.0, np.nan]}
     assert ml("LabelEncoder", x, opset=2, values_int64s=[1, 2], **table).tolist() == [1, -1, 2, -1]

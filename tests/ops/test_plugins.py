@@ -87,6 +87,18 @@ def test_a_broken_plugin_is_reported(load, source, message):
         load(source)
 
 
+def test_a_kernel_that_fails_is_reported_with_its_line(load):
+    load("""
+        import onnxstep
+
+        @onnxstep.op("Broken", domain="acme")
+        def broken(x):
+            return x[9]
+    """)
+    with pytest.raises(onnxstep.Error, match=r"raised IndexError in plugin\.py, line 5: index 9"):
+        run_op("Broken", f32([5]), domain="acme")
+
+
 def test_a_missing_file_is_reported(tmp_path):
     with pytest.raises(onnxstep.Error, match=r"absent\.py' can't be read: No such file"):
         load_plugin(tmp_path / "absent.py")

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from onnxstep.errors import Error
 from onnxstep.execution.address import Address
+from onnxstep.ops.plugins import place_in_plugin
 from onnxstep.tensors.values import Value, describe
 
 INPUTS_LISTED = 8
@@ -37,6 +38,8 @@ def node_error(address: Address, cause: Exception, values: Mapping[str, Value]) 
 def _reason(cause: Exception) -> str:
     if isinstance(cause, Error):
         return str(cause)
+    if place := place_in_plugin(cause):
+        return f"its kernel raised {type(cause).__name__} in {place}: {cause}"
     if isinstance(cause, MemoryError):
         return f"it ran out of memory ({cause})" if str(cause) else "it ran out of memory"
     return f"it can't work on these inputs ({type(cause).__name__}: {str(cause).strip()})"

@@ -54,7 +54,8 @@ def image_scaler(x: Tensor, /, *, scale: float = 1.0, bias: Sequence[float] = ()
     _check_image(x)
     if len(bias) not in (0, x.shape[1]):
         raise KernelError(f"'bias' has {len(bias)} values for {x.shape[1]} channels")
-    return scale * x + np.array(bias or 0, x.dtype).reshape(-1, 1, 1)
+    y: Tensor = scale * x + np.array(bias or 0, x.dtype).reshape(-1, 1, 1)
+    return y
 
 
 @op("Crop", widen=False)

@@ -10,6 +10,7 @@ from types import ModuleType
 from onnxstep.errors import Error
 from onnxstep.ops.registry import all_kernels
 
+_MODULE_PREFIX = "onnxstep_plugin_"
 _numbers = count(1)
 
 
@@ -32,9 +33,17 @@ def load_plugin(path: str | PathLike[str]) -> None:
         )
 
 
+def place_in_plugin(error: BaseException) -> str | None:
+    """Return "acme.py, line 3" for an error that was raised in, or under, a plugin's code."""
+    for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
+        if str(frame.f_globals.get("__name__")).startswith(_MODULE_PREFIX):
+            return f"{Path(frame.f_code.co_filename).name}, line {line}"
+    return None
+
+
 def _execute(source: bytes, file: Path) -> None:
     # A name of its own, so that a plugin called random.py doesn't replace that module.
-    module = ModuleType(f"onnxstep_plugin_{next(_numbers)}")
+    module = ModuleType(f"{_MODULE_PREFIX}{next(_numbers)}")
     module.__file__ = str(file)
     sys.modules[module.__name__] = module  # dataclasses and annotations look their module up
     if str(file.parent) not in sys.path:

@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
-
 from onnxstep.errors import KernelError
 from onnxstep.ops.ml.attributes import ML, Floats, Ints, Strings, matrix, one_of, times_rows
 from onnxstep.ops.ml.scores import Transform, both_classes, classified, finished
@@ -27,7 +25,9 @@ class _Linear:
             raise KernelError(f"its {self.weights.size} coefficients don't make {count} equal rows")
         if len(self.intercepts) not in (0, count):
             raise KernelError(f"it has {len(self.intercepts)} intercepts for {count} scores")
-        return times_rows(x, self.weights.reshape(count, -1)) + np.array(self.intercepts or 0)
+        scores = times_rows(x, self.weights.reshape(count, -1))
+        scores += self.intercepts or 0
+        return scores
 
 
 @op("LinearRegressor", domain=ML)
