@@ -105,7 +105,7 @@ def _add_media(parser: argparse.ArgumentParser) -> None:
 
 def _add_limits(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("limits").add_argument
-    add("--memory", type=_size, metavar="SIZE", help="for kept tensors, such as 2GB")
+    add("--memory", type=size, metavar="SIZE", help="for kept tensors, such as 2GB")
     add("--max-iterations", type=whole_number(1), metavar="N", help="of any one loop")
 
 
@@ -116,7 +116,7 @@ def _dimension(text: str) -> tuple[str, int]:
     return name, whole_number(0)(size)
 
 
-def _size(text: str) -> int:
+def size(text: str) -> int:
     from onnxstep.errors import Error
     from onnxstep.tensors.sizes import parse_size
 

@@ -1,0 +1,44 @@
+"""The built-in examples. The scripts in tools/ make their files."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from onnxstep.errors import Error, suggestion
+from onnxstep_app.resources import ASSETS
+
+
+class Example(NamedTuple):
+    name: str
+    title: str
+    try_this: str
+
+    @property
+    def model(self) -> Path:
+        return ASSETS / "examples" / f"{self.name}.onnx"
+
+    @property
+    def inputs(self) -> Path:
+        return self.model.with_suffix(".npz")
+
+
+EXAMPLES = [
+    Example(
+        "digits", "Digit classifier", "Press n, and watch a handwritten digit become ten scores."
+    ),
+    Example(
+        "draining", "A loop that turns NaN", "Break on the first NaN, step back, edit, continue."
+    ),
+]
+
+
+def find_example(name: str) -> Example:
+    known = {example.name: example for example in EXAMPLES}
+    if name not in known:
+        raise Error(
+            f"There is no example '{name}'.{suggestion(name, known)} They are {', '.join(known)}."
+        )
+    return known[name]
+
+
+def example_at(path: Path | None) -> Example | None:
+    return next((example for example in EXAMPLES if example.model == path), None)

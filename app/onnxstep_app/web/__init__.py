@@ -1,0 +1,1 @@
+"""The page and its server. docs/architecture.md says how the parts plug in."""

@@ -1,0 +1,45 @@
+"""The page's fixed frame, whose slots the panels fill."""
+
+from typing import Any
+
+from dash import dcc, html
+from dash.development.base_component import Component
+
+SIDE_SLOTS = ("breakpoints", "watches", "edits", "stack")
+SLOTS = ("toolbar", "banner", *SIDE_SLOTS, "tabs", "tab", "inspector", "statusbar", "dialog")
+
+
+class Slot(Component):
+    """Draws the elements in its `content`; assets/js/shell/slot.js is the other half."""
+
+    _namespace = "onnxstep"
+    _type = "Slot"
+
+    def __init__(self, name: str) -> None:
+        self._prop_names = self.available_properties = ["id", "content"]
+        self._valid_wildcard_attributes = self.available_wildcard_properties = []
+        super().__init__(id=f"slot-{name}")
+
+
+def frame() -> Any:
+    # The scripts own whatever is inside #search, #outline and #graph.
+    sidebar = [
+        html.Div(id="search"),
+        html.Div(id="outline"),
+        html.Div(list(map(Slot, SIDE_SLOTS)), id="debugging"),
+    ]
+    drawer = html.Section([Slot("tabs"), Slot("tab")], id="drawer")
+    return html.Div(
+        [
+            html.Header(Slot("toolbar"), id="toolbar"),
+            html.Aside(sidebar, id="sidebar"),
+            html.Main([Slot("banner"), html.Div(id="graph"), drawer], id="centre"),
+            html.Aside(Slot("inspector"), id="inspector"),
+            html.Footer(Slot("statusbar"), id="statusbar"),
+            Slot("dialog"),
+            html.Div(id="notices", role="log"),
+            dcc.Store(id="request"),
+            dcc.Store(id="reply"),
+        ],
+        id="app",
+    )

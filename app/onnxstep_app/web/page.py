@@ -1,0 +1,113 @@
+"""What one browser tab is looking at: the shared workspace, and that tab's own view state."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from onnxstep.debug.cursor import Cursor
+from onnxstep.debug.session import Session, cursor_of
+from onnxstep.errors import Error
+from onnxstep.execution.address import Address, Call, Location, locate_node, locate_tensor
+from onnxstep.model.graph import Graph, Model, Node
+from onnxstep.tensors.values import Value
+from onnxstep_app.web.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Selection:
+    """A node or a tensor, and the execution of its graph that is meant."""
+
+    cursor: Cursor  # whose run holds that graph
+    call: Call | None  # None until the run has entered the graph
+    graph: Graph
+    prefix: str  # of addresses in the graph, without iteration numbers
+    node: Node | None
+    tensor: str | None = None  # a name as the graph sees it
+
+    @property
+    def tick(self) -> int | None:
+        """The tick that completed the node, if the cursor has passed it."""
+        if self.call is None or self.node is None or self.node.is_constant:
+            return None
+        tick = self.cursor.run.history.find(Address(self.call, self.node).order)
+        return tick if tick is not None and tick < self.cursor.position else None
+
+    def value(self, name: str) -> Value:
+        """Return a value that the graph can see, or raise Error to say why there is none."""
+        if self.call is not None:
+            return self.cursor.run.value(self.call, name, self.cursor.position)
+        if name in self.graph.weights:
+            return self.graph.weights[name].load()
+        return self.cursor.read(self.prefix + name if self.graph.defines(name) else name)
+
+
+@dataclass(frozen=True)
+class Page:
+    """Made anew for each request.
+
+    The shell's view keys: `node` and `tensor` (addresses; with neither, the selection follows the
+    run), `card` (show the model instead), `tab` and `dialog`. Parts add keys of their own.
+    """
+
+    workspace: Workspace
+    view: Mapping[str, Any]
+
+    @property
+    def session(self) -> Session:
+        return self.workspace.session
+
+    @property
+    def model(self) -> Model:
+        return self.session.model
+
+    @property
+    def cursor(self) -> Cursor:
+        return cursor_of(self.session)
+
+    @cached_property
+    def selection(self) -> Selection | None:
+        node, tensor = self.view.get("node"), self.view.get("tensor")
+        if self.view.get("card"):
+            return None
+        try:
+            return self.select(node, tensor) if node or tensor else self._current()
+        except Error:
+            return self._current()  # the view names something of a model that has gone
+
+    def select(self, node: str | None, tensor: str | None = None) -> Selection:
+        """Resolve a node's address and a tensor's name in its graph, or a tensor's address alone."""
+        text = node or tensor or ""
+        cursor, call, graph, prefix, name = self._in_stack(text, bool(node)) or self._anywhere(
+            (locate_node if node else locate_tensor)(self.model, text)
+        )
+        if node:
+            return Selection(cursor, call, graph, prefix, graph.by_name[name], tensor)
+        return Selection(cursor, call, graph, prefix, graph.producers.get(name), name)
+
+    def _current(self) -> Selection | None:
+        cursor, stop = self.cursor, self.session.stop
+        if stop.node is not None and stop.address is not None:
+            return self.select(stop.address)
+        if stop.reason == "end" and cursor.position:
+            return self.select(str(cursor.run.history.address(cursor.position - 1)))
+        return None
+
+    def _in_stack(self, text: str, is_node: bool) -> tuple[Cursor, Call, Graph, str, str] | None:
+        """Open calls come first: a side view's graph is found nowhere in the model."""
+        cursor: Cursor | None = self.cursor
+        for call in self.cursor.call.outwards():
+            while cursor and call.depth < cursor.run.root.depth:
+                cursor = cursor.outer
+            for prefix in (call.prefix(), static := call.prefix(iterations=False)):
+                name, graph = text.removeprefix(prefix), call.graph
+                known = name in graph.by_name if is_node else graph.defines(name)
+                if cursor and known and text.startswith(prefix):
+                    return cursor, call, graph, static, name
+        return None
+
+    def _anywhere(self, location: Location) -> tuple[Cursor, Call | None, Graph, str, str]:
+        cursor = self.cursor.main
+        call = cursor.run.follow(location.hops, cursor.position)
+        prefix = "".join(f"{hop.node.name}/{hop.name}/" for hop in location.hops)
+        return cursor, call, location.graph, prefix, location.name

@@ -1,0 +1,1 @@
+"""The parts of the page around the graph and the inspector."""

@@ -1,0 +1,51 @@
+"""The Findings tab: what is wrong with the model, and what the run contradicts."""
+
+from onnxstep.execution.findings import Contradictions, model_findings
+from onnxstep.model.graph import Finding
+from onnxstep_app.web import parts
+from onnxstep_app.web.elements import Child, Element, el, empty_state, icon, selects
+from onnxstep_app.web.page import Page
+
+MOST_SHOWN = 300
+_SEVERITIES = ["error", "warning", "note"]
+
+
+def findings_of(page: Page) -> tuple[Finding, ...]:
+    run, cached = page.cursor.main.run, page.workspace.cached
+    stored = cached("findings", page.model, lambda: model_findings(page.model))
+    as_stored = run.scenario.precision is None
+    seen = cached("contradictions", run.history, lambda: Contradictions(run.history, as_stored))
+    return (*stored, *seen.findings())
+
+
+def _title(page: Page) -> Child:
+    findings = findings_of(page)
+    grave = any(finding.severity == "error" for finding in findings)
+    return "Findings", bool(findings) and el("span.count", len(findings), classes="bad" * grave)
+
+
+@parts.tab("findings", _title, order=90)
+def findings(page: Page) -> Element:
+    found = sorted(findings_of(page), key=lambda finding: _SEVERITIES.index(finding.severity))
+    if not found:
+        return empty_state(
+            "Nothing is wrong with the model, and the run has contradicted none of its declared types."
+        )
+    more = len(found) - MOST_SHOWN
+    return el(
+        ".findings",
+        map(_finding, found[:MOST_SHOWN]),
+        more > 0 and el("p.muted", f"And {more:,} more."),
+    )
+
+
+def _finding(finding: Finding) -> Element:
+    content = (
+        icon("warning" if finding.severity == "warning" else finding.severity),
+        el("span", finding.message),
+    )
+    if finding.node is None and finding.tensor is None:
+        return el(".finding", content, classes=finding.severity)
+    return el(
+        "button.finding", content, classes=finding.severity, **selects(finding.node, finding.tensor)
+    )

@@ -1,0 +1,111 @@
+"""The Steps tab: what has run so far, and where its time went."""
+
+import math
+from collections import Counter
+
+from onnxstep.execution.run import Run
+from onnxstep_app.web import parts
+from onnxstep_app.web.elements import Element, el, empty_state
+from onnxstep_app.web.figures import label, plot
+from onnxstep_app.web.page import Page
+from onnxstep_app.web.tables import Column, Row, row, table
+from onnxstep_app.wording import seconds_text
+
+ROWS_SENT = 30
+ROWS_A_QUERY = 500
+OPERATORS_CHARTED = 8
+
+COLUMNS = [
+    Column("Step", "52px", "number", "Double-click a row to go back to it"),
+    Column("Node", "minmax(90px, 3fr)", "name"),
+    Column("Operator", "minmax(70px, 1.2fr)"),
+    Column("Output", "minmax(110px, 2fr)", "mono"),
+    Column("Time", "62px", "number", "In our NumPy kernel, the first time that it ran"),
+]
+
+
+@parts.tab("steps", "Steps", order=0, when="stepping")
+def steps(page: Page) -> Element:
+    count = page.cursor.step
+    if not count:
+        return empty_state(
+            "Nothing has run yet. Press ",
+            el("kbd", "n"),
+            " to step, or ",
+            el("kbd", "c"),
+            " to run to the end.",
+        )
+    rows = _rows(page.cursor.main.run, max(0, count - ROWS_SENT), count)
+    log = table(COLUMNS, rows, source="steps", count=count, current=rows[-1]["node"])
+    return el(".split", log, _time_chart(page))
+
+
+@parts.query("steps")
+def steps_between(page: Page, first: int, end: int) -> list[Row]:
+    return _rows(page.cursor.main.run, first, min(end, first + ROWS_A_QUERY, page.cursor.step))
+
+
+def _rows(run: Run, first: int, end: int) -> list[Row]:
+    return [_row(run, run.history.position_of_step(step + 1) - 1) for step in range(first, end)]
+
+
+def _row(run: Run, tick: int) -> Row:
+    record, peak = run.history.record(tick), run.known_peak(tick) or 0.0
+    flaw = "" if math.isfinite(peak) else "NaN · " if math.isnan(peak) else "Inf · "
+    node, address = record.address.node, str(record.address)
+    types = [str(each) for each, name in zip(record.types, node.outputs, strict=True) if name]
+    return row(
+        f"{record.step:,}",
+        address,
+        node.op,
+        flaw + ", ".join(types),
+        seconds_text(record.seconds),
+        node=address,
+        classes="bad" if flaw else "",
+        action=("seek", {"step": record.step}),
+    )
+
+
+class _Totals:
+    """Time by operator up to a position, moved by the difference so that a step stays cheap."""
+
+    def __init__(self, run: Run) -> None:
+        self.history, self.position = run.history, 0
+        self.seconds: dict[str, float] = {}
+        self.counts: Counter[str] = Counter()
+
+    def move_to(self, position: int) -> None:
+        sign = 1 if position > self.position else -1
+        for tick in range(*sorted((self.position, position))):
+            op = self.history.steps[tick].node.op
+            self.seconds[op] = self.seconds.get(op, 0.0) + sign * self.history.own_seconds(tick)
+            self.counts[op] += sign * (not self.history.entered[tick])
+        self.position = position
+
+
+def _time_chart(page: Page) -> Element:
+    cursor = page.cursor.main
+    totals = page.workspace.cached(
+        "time by operator", cursor.run.history, lambda: _Totals(cursor.run)
+    )
+    totals.move_to(cursor.position)
+    ops = sorted(+totals.counts, key=totals.seconds.__getitem__)[-OPERATORS_CHARTED:]
+    bars = {
+        "type": "bar",
+        "orientation": "h",
+        "y": [label(f"{op} ×{totals.counts[op]:,}") for op in ops],
+        "x": [totals.seconds[op] for op in ops],
+        "text": [seconds_text(totals.seconds[op]) for op in ops],
+        "textposition": "outside",
+        "cliponaxis": False,
+        "width": 0.66,
+        "hoverinfo": "skip",
+    }
+    slots = [len(ops) - OPERATORS_CHARTED - 0.5, len(ops) - 0.5]
+    chart = plot(
+        [bars],
+        xaxis={"visible": False, "fixedrange": True},
+        yaxis={"type": "category", "fixedrange": True, "range": slots, "ticksuffix": " "},
+        margin={"l": 8, "r": 52, "t": 0, "b": 4},
+    )
+    return el("figure.chart", el("figcaption", "Time by operator, in NumPy"), chart)

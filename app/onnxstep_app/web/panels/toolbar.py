@@ -1,0 +1,77 @@
+"""The bar at the top: the model's menu, the stepping buttons, and the tools of other parts."""
+
+from onnxstep_app.examples import EXAMPLES
+from onnxstep_app.web import parts
+from onnxstep_app.web.elements import (
+    Element,
+    button,
+    does,
+    el,
+    heading,
+    icon,
+    icon_button,
+    menu,
+    menu_item,
+    shows,
+)
+from onnxstep_app.web.page import Page
+
+
+@parts.panel("toolbar", when="always")
+def toolbar(page: Page) -> Element:
+    return el(
+        ".toolbar",
+        el("h1.brand", "onnxstep"),
+        _model_menu(page),
+        button("Inputs", id="inputs", **shows(dialog="inputs")),
+        _moves(page.workspace.worker.busy),
+        el(".tools", [parts.TOOLS[order](page) for order in sorted(parts.TOOLS)]),
+        icon_button("theme", "Switch between light and dark", id="theme"),
+        icon_button("help", "Keys and help (?)", **shows(dialog="help")),
+    )
+
+
+def _model_menu(page: Page) -> Element:
+    examples = [
+        menu_item(each.title, each.try_this, **does("open_example", name=each.name))
+        for each in EXAMPLES
+    ]
+    return menu(
+        el("span.clipped", page.model.name),
+        menu_item("Model card", **shows(card=True, node=None, tensor=None)),
+        menu_item(
+            "Open…", "A model or a saved session. Or drop files here.", **shows(dialog="open")
+        ),
+        menu_item("Save session…", **shows(dialog="save")),
+        heading("Examples"),
+        examples,
+        id="model-menu",
+        title=str(page.model.path or ""),
+    )
+
+
+def _moves(running: bool) -> Element:
+    go = ("pause", "pause", "Pause", "Pause (c)")
+    if not running:
+        go = ("resume", "continue", "Continue", "Run to the next breakpoint (c)")
+    moves = [
+        ("restart", "restart", "Restart", "Go back to the start (Shift+R)"),
+        ("reverse", "reverse", "Reverse", "Go back to the previous breakpoint (Shift+C)"),
+        ("step_back", "back", "Back", "Step back (p)"),
+        ("step", "step", "Step", "Run the next node (n)"),
+        ("step_into", "into", "Into", "Step into the next node (s)"),
+        ("step_out", "out", "Out", "Finish the node that the run is inside (r)"),
+        go,
+    ]
+    buttons = [
+        button(
+            icon(symbol),
+            el("span", text),
+            title=hint,
+            aria_label=text,
+            classes="primary" if name == "step" else "",
+            **does(name),
+        )
+        for name, symbol, text, hint in moves
+    ]
+    return el(".moves", buttons, role="toolbar", aria_label="Stepping")

@@ -1,0 +1,58 @@
+"""What the page asks for outside Dash's callback: data on demand, downloads and uploads."""
+
+import json
+import mimetypes
+import shutil
+from contextlib import nullcontext
+from importlib.resources import files
+from pathlib import PureWindowsPath
+
+from flask import Flask, Response, abort, request, send_file
+from werkzeug.exceptions import HTTPException
+
+from onnxstep.atomic import replacing
+from onnxstep.errors import Error
+from onnxstep_app.web import parts
+from onnxstep_app.web.page import Page
+from onnxstep_app.web.sync import to_json
+from onnxstep_app.web.tasks import explain
+from onnxstep_app.web.workspace import Workspace
+
+# Windows takes these from the registry, where they are often wrong, and browsers then refuse them.
+mimetypes.add_type("text/javascript", ".js")
+mimetypes.add_type("image/svg+xml", ".svg")
+
+
+def add_routes(server: Flask, workspace: Workspace) -> None:
+    @server.route("/query/<name>", methods=["GET", "POST"])
+    def answer(name: str) -> Response:
+        handler = parts.QUERIES.get(name) or abort(404)
+        asked = json.loads(request.args.get("q") or request.get_data() or "{}")
+        with workspace.worker.reading() if handler.uses_session else nullcontext():
+            page = Page(workspace, asked.get("view", {}))
+            result = handler.function(page, **asked.get("arguments", {}))
+        return result if isinstance(result, Response) else _json(result)
+
+    @server.post("/upload/<batch>")
+    def upload(batch: str) -> Response:
+        name = PureWindowsPath(request.args.get("name", "")).name  # splits at both kinds of slash
+        if name in ("", ".", "..") or "\0" in name:
+            raise Error("That file has no usable name.")
+        path = workspace.upload_folder(batch) / name
+        with replacing(path) as temporary, temporary.open("wb") as target:
+            shutil.copyfileobj(request.stream, target, 1 << 20)
+        return _json(str(path))
+
+    @server.get("/plotly.js")
+    def plotly() -> Response:
+        return send_file(str(files("plotly") / "package_data" / "plotly.min.js"), max_age=86400)
+
+    @server.errorhandler(Exception)
+    def refuse(error: Exception) -> Response | HTTPException:
+        if isinstance(error, HTTPException):
+            return error
+        return _json({"error": explain(error)}, 400 if isinstance(error, Error) else 500)
+
+
+def _json(data: object, status: int = 200) -> Response:
+    return Response(to_json(data), status, mimetype="application/json")

@@ -1,0 +1,141 @@
+"""What every tab of one server shares: the session, and the work going on around it."""
+
+import secrets
+import tempfile
+from collections.abc import Callable
+from concurrent.futures import Future
+from pathlib import Path
+from typing import Any, TypeVar
+
+from onnxstep.debug.persistence import carry_over
+from onnxstep.debug.session import Session, cursor_of
+from onnxstep.errors import Error, InputError
+from onnxstep.inputs.feed import Feed
+from onnxstep.inputs.resolve import InputSource
+from onnxstep.model.graph import Model
+from onnxstep.progress import Progress
+from onnxstep_app.web.tasks import Task
+from onnxstep_app.web.worker import Worker
+
+T = TypeVar("T")
+
+
+class Workspace:
+    def __init__(self, session: Session) -> None:
+        self.worker = Worker()
+        self.model_id = ""  # changes when another model is opened, or this one is reloaded
+        self.revision = 0  # changes with every command
+        self.tasks: dict[str, Task[Any]] = {}  # they describe one model on one set of inputs
+        self.outcomes: dict[str, Future[Any]] = {}  # of actions, until their tab collects them
+        self.start_view: dict[str, Any] = {}  # what a new tab shows first
+        self.saved_path: Path | None = None
+        self._uploads = tempfile.TemporaryDirectory(prefix="onnxstep-", ignore_cleanup_errors=True)
+        self._cache: dict[str, tuple[object, Any]] = {}
+        self._measured = 0
+        self.session = session
+        self.use(session)
+
+    def use(self, session: Session) -> None:
+        """Make a session the current one. Until this succeeds, the old one stays."""
+        old = self.session
+        if not self.model_id or session.model is not old.model:
+            self.model_id = secrets.token_hex(4)
+        if session.model is not old.model or session.inputs is not old.inputs:
+            self._drop_tasks()
+        self.session, self._cache = session, {}
+        session.on_progress = self._on_progress
+
+    def restart_with(self, model: Model | None = None, **changes: Any) -> list[str]:
+        """Start over with other `Session` arguments, keeping breakpoints and watches.
+
+        Returns notes on what could not be kept.
+        """
+        old = self.session
+        run = cursor_of(old).main.run
+        settings = {
+            "inputs": old.inputs,
+            "seed": run.scenario.seed,
+            "precision": run.scenario.precision,
+            "memory": run.store.budget,
+            "max_iterations": run.scenario.max_iterations,
+        }
+        new = browsable_session(model or old.model, **{**settings, **changes})
+        notes = carry_over(old, new)
+        self.use(new)
+        return notes
+
+    def submit(self, job: Callable[[], T]) -> Future[T]:
+        """Queue a command for the worker."""
+
+        def run() -> T:
+            self._measured = cursor_of(self.session).position
+            try:
+                return job()
+            finally:
+                self._measure()
+                self.revision += 1
+
+        return self.worker.submit(run)
+
+    def pause(self) -> None:
+        self.worker.drop_waiting()
+        self.session.pause()
+
+    def start_task(self, name: str, work: Callable[[Progress], T]) -> Task[T]:
+        """Start long work in place of any earlier task of that name."""
+        if earlier := self.tasks.get(name):
+            earlier.cancel()
+        task = self.tasks[name] = Task(work)
+        return task
+
+    def cached(self, name: str, key: object, make: Callable[[], T]) -> T:
+        """Return `make()`, worked out again only when `key` or the session changes."""
+        entry = self._cache.get(name)
+        if entry is None or entry[0] != key:
+            entry = self._cache[name] = key, make()
+        value: T = entry[1]
+        return value
+
+    def upload_folder(self, batch: str) -> Path:
+        """Files that are dropped together share a folder, as a model and its weights must."""
+        if not batch.isalnum():
+            raise Error("That upload was not started by this page.")
+        folder = Path(self._uploads.name, batch)
+        folder.mkdir(exist_ok=True)
+        return folder
+
+    def is_upload(self, path: Path) -> bool:
+        return path.is_relative_to(self._uploads.name)
+
+    def close(self) -> None:
+        self.pause()
+        self._drop_tasks()
+        self.worker.close()
+        self._uploads.cleanup()
+
+    def _drop_tasks(self) -> None:
+        for task in self.tasks.values():
+            task.cancel()
+        self.tasks = {}
+
+    def _on_progress(self) -> None:
+        self._measure()
+        self.worker.let_readers_in()
+
+    def _measure(self) -> None:
+        """Note the magnitudes of new results while they are still held, for marks and colours."""
+        cursor = cursor_of(self.session)
+        for tick in range(self._measured, cursor.position):
+            if tick in cursor.run.store.results:
+                cursor.run.peak(tick)
+        self._measured = cursor.position
+
+
+def browsable_session(model: Model, inputs: InputSource = None, **settings: Any) -> Session:
+    """Return a session even if no inputs can be generated, so that the graph still opens."""
+    try:
+        return Session(model, inputs, **settings)
+    except InputError as error:
+        if inputs:
+            raise
+        return Session(model, Feed({}, (str(error),)), **settings)

@@ -1,0 +1,74 @@
+// Files in and out: dropping on the page, choosing for a path field, and downloads.
+import { notify } from "./notices.js";
+import { answerOf, query, send } from "./sync.js";
+
+/** Send files to the server, and return their paths there. */
+export async function upload(files) {
+  const batch = Math.random().toString(36).slice(2);
+  const paths = [];
+  for (const file of files) {
+    if (file.size > 20e6) notify(`Reading ${file.name}…`);
+    const url = `upload/${batch}?name=${encodeURIComponent(file.name)}`;
+    const response = await fetch(url, { method: "POST", body: file }).catch(() => null);
+    if (!response || response.status === 413) {
+      throw new Error(`${file.name} is a folder, or too large to upload. Open it by its path.`);
+    }
+    paths.push(await answerOf(response));
+  }
+  return paths;
+}
+
+export function saveBlob(blob, name) {
+  const link = Object.assign(document.createElement("a"), { download: name });
+  link.href = URL.createObjectURL(blob);
+  link.click();
+  setTimeout(() => URL.revokeObjectURL(link.href), 60000);
+}
+
+/** Save what a query answers, under the name in its Content-Disposition header. */
+export async function download(name, args) {
+  try {
+    const response = await query(name, args);
+    const header = response.headers.get("Content-Disposition");
+    const encoded = header.match(/filename\*=UTF-8''([^;]+)/i)?.[1];
+    const plain = header.match(/filename="?([^";]+)/)?.[1];
+    saveBlob(await response.blob(), encoded ? decodeURIComponent(encoded) : plain);
+  } catch (error) {
+    notify(error.message, "error");
+  }
+}
+
+/** Files go to the path field that they were given to, or else are opened. */
+async function take(files, target) {
+  try {
+    const field = target.closest(".path-field")?.querySelector("input[name]");
+    const paths = await upload(files);
+    if (!field) return void send("open_files", { paths });
+    field.value = paths.find((path) => /\.onnx$/i.test(path)) ?? paths[0];
+    field.dispatchEvent(new Event("input", { bubbles: true }));
+    field.dispatchEvent(new Event("change", { bubbles: true }));
+    field.focus();
+  } catch (error) {
+    notify(error.message, "error");
+  }
+}
+
+const hasFiles = (event) => event.dataTransfer?.types.includes("Files");
+const markDrop = (isOver) => document.body.toggleAttribute("data-dropping", isOver);
+
+document.addEventListener("dragover", (event) => {
+  if (!hasFiles(event)) return;
+  event.preventDefault();
+  markDrop(!document.querySelector("dialog[open]"));
+});
+document.addEventListener("dragleave", (event) => event.relatedTarget || markDrop(false));
+document.addEventListener("drop", (event) => {
+  if (!hasFiles(event)) return;
+  event.preventDefault();
+  markDrop(false);
+  take([...event.dataTransfer.files], event.target);
+});
+document.addEventListener("change", ({ target }) => {
+  if (target.type !== "file" || !target.closest(".path-field") || !target.files.length) return;
+  take([...target.files], target).then(() => (target.value = ""));
+});

@@ -1,0 +1,54 @@
+// The Dash component that draws a panel from the plain data of web/elements.py.
+
+const { createElement, useLayoutEffect, useMemo, useRef } = window.React;
+const widgets = new Map();
+const FIELDS = new Set(["input", "select", "textarea"]);
+
+/**
+ * Let Python's `widget(kind, **data)` be drawn by script. `create(element)` returns
+ * `{update(data), destroy?()}`, and the element is kept for as long as it keeps its place.
+ */
+export function defineWidget(kind, create) {
+  widgets.set(kind, create);
+}
+
+function Widget({ kind, classes, data }) {
+  const element = useRef();
+  const instance = useRef();
+  useLayoutEffect(() => {
+    instance.current = widgets.get(kind)(element.current);
+    return () => instance.current.destroy?.();
+  }, []);
+  useLayoutEffect(() => void instance.current.update(data), [JSON.stringify(data)]);
+  return createElement("div", { ref: element, className: `${kind} ${classes}` });
+}
+
+/** A field belongs to the user: the server's value is taken only when that changes. */
+function Field({ tag, value, checked, children, ...props }) {
+  const element = useRef();
+  useLayoutEffect(() => {
+    const field = element.current;
+    const isInUse = field.matches(field.type === "range" ? ":active" : "input:focus[data-typed]");
+    if (value !== undefined && !isInUse) field.value = value;
+  }, [value, props.max]);
+  useLayoutEffect(() => {
+    if (checked !== undefined) element.current.checked = checked;
+  }, [checked]);
+  const text = tag === "select" ? {} : { autoComplete: "off", spellCheck: false };
+  return createElement(tag, { ...text, ...props, ref: element }, children);
+}
+
+function draw(node) {
+  if (node === null || typeof node === "string") return node;
+  if (node.widget) return createElement(Widget, { ...node, kind: node.widget, key: node.widget });
+  const children = node.children.map(draw);
+  if (!FIELDS.has(node.tag)) return createElement(node.tag, node.props, ...children);
+  return createElement(Field, { ...node.props, tag: node.tag }, ...children);
+}
+
+function Slot({ id, content }) {
+  const drawn = useMemo(() => draw(JSON.parse(content ?? "null")), [content]);
+  return createElement("div", { id, className: "slot" }, drawn);
+}
+
+window.onnxstep = { ...window.onnxstep, Slot };

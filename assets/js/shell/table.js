@@ -1,0 +1,117 @@
+// A table of any length: only the rows in view exist. web/tables.py describes its data.
+import { defineWidget } from "./slot.js";
+import { query, send } from "./sync.js";
+import { onView, select, view } from "./view.js";
+
+const ROW = 24;
+const TALLEST = 8e6; // browsers cap an element's height, so beyond this a pixel spans more rows
+
+const div = (className, text) =>
+  Object.assign(document.createElement("div"), { className, textContent: text });
+const tables = new Set();
+
+class Table {
+  constructor(element) {
+    this.element = element;
+    this.head = div("table-head");
+    this.body = div("table-body");
+    this.scroller = div("table-scroller");
+    this.space = div("table-space");
+    this.space.append(this.body);
+    this.scroller.append(this.head, this.space);
+    this.scroller.tabIndex = 0;
+    this.scroller.role = "table";
+    this.scroller.onscroll = () => this.draw();
+    element.append(this.scroller);
+    this.resizes = new ResizeObserver(() => this.draw());
+    this.resizes.observe(element);
+    tables.add(this);
+  }
+
+  update(data) {
+    const grew = data.count !== this.data?.count;
+    this.data = data;
+    this.loaded = { first: data.first, rows: this.sorted(data.rows) };
+    this.element.style.setProperty("--columns", data.columns.map((c) => c.width).join(" "));
+    this.head.replaceChildren(...data.columns.map((column, index) => this.title(column, index)));
+    this.space.style.height = `${Math.min(data.count * ROW, TALLEST)}px`;
+    if (data.source && grew) this.scroller.scrollTop = TALLEST + ROW;
+    this.draw();
+  }
+
+  destroy() {
+    this.resizes.disconnect();
+    tables.delete(this);
+  }
+
+  title(column, index) {
+    const cell = div(column.classes, column.title);
+    Object.assign(cell, { role: "columnheader", title: column.hint });
+    if (this.data.source) return cell;
+    if (this.sort?.index === index) cell.ariaSort = this.sort.sign > 0 ? "ascending" : "descending";
+    cell.tabIndex = 0;
+    cell.onclick = () => {
+      const first = column.classes.includes("number") ? -1 : 1;
+      this.sort = { index, sign: this.sort?.index === index ? -this.sort.sign : first };
+      this.update(this.data);
+      this.head.children[index].focus();
+    };
+    cell.onkeydown = ({ key }) => key === "Enter" && cell.click();
+    return cell;
+  }
+
+  sorted(rows) {
+    if (!this.sort) return rows;
+    const { index, sign } = this.sort;
+    const key = ({ cells }) => (Array.isArray(cells[index]) ? cells[index][1] : cells[index]);
+    return rows.toSorted((a, b) => {
+      const [x, y] = [key(a), key(b)];
+      return (x === null) - (y === null) || sign * (x < y ? -1 : x > y ? 1 : 0);
+    });
+  }
+
+  draw() {
+    const { scrollTop, scrollHeight, clientHeight } = this.scroller;
+    const { count } = this.data;
+    const skipped = Math.max(0, count * ROW - TALLEST) * (scrollTop / (scrollHeight - clientHeight));
+    const offset = scrollTop + (skipped || 0);
+    const first = Math.max(0, Math.floor(offset / ROW));
+    const end = Math.min(count, first + Math.ceil(clientHeight / ROW) + 1);
+    const { first: from, rows } = this.loaded;
+    if (end > first && (first < from || end > from + rows.length)) return this.fetch(first, end);
+    this.body.style.top = `${scrollTop + first * ROW - offset}px`;
+    this.body.replaceChildren(...rows.slice(first - from, end - from).map((row) => this.row(row)));
+  }
+
+  async fetch(first, end) {
+    if (this.isFetching) return;
+    const { data } = this;
+    const from = Math.max(0, first - 50);
+    this.isFetching = true;
+    const rows = await query(data.source, { first: from, end: end + 50 }).catch(() => []);
+    this.isFetching = false;
+    if (data === this.data) this.loaded = { first: from, rows };
+    if (data !== this.data || from + rows.length >= end) this.draw();
+  }
+
+  row({ cells, node, classes, action }) {
+    const row = div(`table-row ${classes}`);
+    row.role = "row";
+    row.ariaSelected = node !== null && node === (view.node ?? this.data.current);
+    cells.forEach((cell, index) => {
+      const text = Array.isArray(cell) ? cell[0] : cell;
+      const shown = Object.assign(div(this.data.columns[index].classes), { role: "cell", title: text });
+      shown.append(Object.assign(document.createElement("bdi"), { textContent: text }));
+      row.append(shown);
+    });
+    // A click redraws the rows, so the second one is told by its count and not by `dblclick`.
+    row.onmousedown = ({ detail }) => {
+      if (detail === 2 && action) send(...action);
+      else if (node !== null) select(node);
+    };
+    return row;
+  }
+}
+
+onView((keys) => keys.includes("node") && tables.forEach((table) => table.draw()));
+defineWidget("table", (element) => new Table(element));

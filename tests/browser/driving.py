@@ -1,0 +1,44 @@
+"""Finding a browser, and the few moves that most tests make."""
+
+import os
+import shutil
+
+from playwright.sync_api import expect
+
+BROWSERS = (
+    *("chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "chrome"),
+    "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
+    "/Applications/Chromium.app/Contents/MacOS/Chromium",
+    r"C:\Program Files\Google\Chrome\Application\chrome.exe",
+    r"C:\Program Files (x86)\Microsoft\Edge\Application\msedge.exe",
+)
+
+
+def find_browser():
+    names = filter(None, [os.environ.get("ONNXSTEP_BROWSER"), *BROWSERS])
+    return next(filter(None, map(shutil.which, names)), None)
+
+
+def launch(playwright):
+    return playwright.chromium.launch(executable_path=find_browser(), args=["--disable-quic"])
+
+
+def wait_until_ready(page):
+    page.wait_for_selector("#status")
+
+
+def press(page, keys, step):
+    """Press keys, and wait until the run rests with so many steps done."""
+    for key in keys:
+        page.keyboard.press(key)
+    expect_step(page, step)
+
+
+def expect_step(page, step):
+    expect(
+        page.locator(f'#status[data-step="{step}"]:not([data-reason="running"])')
+    ).to_be_visible()
+
+
+def expect_status(page, text):
+    expect(page.locator("#status")).to_contain_text(text)
