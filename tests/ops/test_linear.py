@@ -145,6 +145,11 @@ def test_einsum_forms(equation, shapes):
     same(run_op("Einsum", *inputs, equation=equation), np.einsum(equation, *inputs))
 
 
+def test_a_diagonal_does_not_broadcast():
+    with refused("the diagonal of 1×3 needs axes of one size"):
+        run_op("Einsum", normal(1, 3), equation="ii->i")
+
+
 def test_random_einsum_equations():
     sizes = dict(zip("abcde", (2, 3, 1, 4, 2), strict=True))
     for rng in generators(100):

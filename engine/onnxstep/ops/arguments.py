@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from onnxstep.errors import KernelError
-from onnxstep.tensors.dtypes import is_integer
+from onnxstep.tensors.dtypes import is_float, is_integer
 from onnxstep.tensors.values import Tensor, describe
 
 
@@ -53,6 +53,12 @@ def check_indices(indices: Tensor, size: int, axis: int) -> None:
     for index in map(int, extremes):
         if not -size <= index < size:
             raise KernelError(f"index {index} is out of range for axis {axis} of size {size}")
+
+
+def check_float(x: Tensor) -> None:
+    """Refuse an input whose result would otherwise be cut to whole numbers without a word."""
+    if not is_float(x.dtype):
+        raise KernelError(f"its input must be of a float type, not {describe(x)}")
 
 
 def _check_integer(x: Tensor, what: str) -> None:

@@ -73,6 +73,8 @@ def _sizes(inputs: tuple[Tensor, ...], terms: list[str]) -> dict[str, int]:
 def _distinct(x: Tensor, term: str, sizes: dict[str, int]) -> Operand:
     """Broadcast an input, and take its diagonal where a label repeats. Both are views."""
     labels = "".join(dict.fromkeys(term))
+    if len(set(zip(term, x.shape, strict=True))) != len(labels):
+        raise KernelError(f"the diagonal of {shape_text(x.shape)} needs axes of one size")
     stretched = np.broadcast_to(x, [sizes[label] for label in term])
     return np.asarray(np.einsum(f"{term}->{labels}", stretched)), labels
 

@@ -23,7 +23,7 @@ def _float_text(number: np.floating[Any]) -> str:
 
 
 def from_text(x: Tensor, dtype: DType) -> Tensor:
-    """Read strings into a 64-bit type that converts to `dtype` without rounding twice."""
+    """Read strings as 64-bit numbers, on their way to `dtype`. Integers never pass as floats."""
     whole, numbers = is_integer(dtype), []
     for text in x.flat:
         try:
