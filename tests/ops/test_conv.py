@@ -46,15 +46,30 @@ def test_conv_matches_its_definition_in_float64(seed):
     assert_allclose(run_op("Conv", x, w, b, **attributes), expected, atol=1e-12, strict=True)
 
 
+@pytest.mark.parametrize("seed", range(20))
+def test_depthwise_conv_of_images_matches_its_definition(seed):
+    rng = np.random.default_rng(seed)
+    kernel, (stride, dilation) = rng.integers(1, 6, 2), rng.integers(1, 3, 2).tolist()
+    x = rng.normal(size=(2, 3, *(kernel * [1, dilation] + rng.integers(0, 7, 2))))
+    w, b, pads = (
+        rng.normal(size=(3, 1, *kernel)),
+        rng.normal(size=3),
+        rng.integers(0, 4, 4).tolist(),
+    )
+    attributes = {"group": 3, "strides": [1, stride], "dilations": [1, dilation], "pads": pads}
+    expected = plain_conv(x, w, b, **attributes)
+    assert_allclose(run_op("Conv", x, w, b, **attributes), expected, atol=1e-12, strict=True)
+
+
 @pytest.mark.parametrize(
     ("op", "image", "weights", "attributes"),
     [
         ("Conv", (1, 16, 67, 70), (8, 16, 3, 3), {"pads": [1, 1, 1, 1]}),
         ("Conv", (2, 16, 9001), (24, 16, 7), {"pads": [9, 9], "dilations": [3]}),
-        ("Conv", (2, 37, 40, 41), (37, 1, 5, 5), {"group": 37, "pads": [2, 1, 2, 0]}),
-        ("Conv", (1, 19, 61, 60), (38, 1, 3, 3), {"group": 19, "strides": [2, 2]}),
+        ("Conv", (2, 97, 40, 41), (97, 1, 5, 5), {"group": 97, "pads": [2, 1, 2, 0]}),
+        ("Conv", (1, 79, 61, 60), (158, 1, 3, 3), {"group": 79, "strides": [2, 2]}),
         ("Conv", (1, 70, 3000), (70, 1, 31), {"group": 70, "pads": [15, 15]}),
-        ("Conv", (41, 8, 20, 20), (4, 4, 3, 3), {"group": 2, "auto_pad": "SAME_LOWER"}),
+        ("Conv", (41, 8, 20, 21), (4, 4, 3, 3), {"group": 2, "auto_pad": "SAME_LOWER"}),
         ("Conv", (2, 3, 64, 64), (5, 3, 16, 16), {"strides": [16, 16]}),
         ("Conv", (1, 160, 7, 7), (32, 160, 3, 3), {"pads": [1, 1, 1, 1]}),
         ("ConvTranspose", (2, 8, 5000), (8, 50, 16), {"strides": [8], "pads": [4, 4]}),

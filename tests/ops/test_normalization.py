@@ -162,3 +162,8 @@ def test_empty_tensors(shape):
 def test_a_scale_of_the_wrong_size_is_named():
     with pytest.raises(onnxstep.Error, match="its scale has shape 3, which doesn't fit"):
         run_op("LayerNormalization", normal(2, 4), normal(3))
+
+
+def test_integers_are_refused_and_not_truncated():
+    with pytest.raises(onnxstep.Error, match="its input must be of a float type, not int64 3"):
+        run_op("LayerNormalization", np.array([1, 2, 4]), np.array([1, 1, 1]))

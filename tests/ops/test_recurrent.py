@@ -20,7 +20,7 @@ def random_case(op, seed):
     def draw(*shape):
         return rng.normal(0, 0.6, shape).astype(np.float32)
 
-    lengths = rng.integers(1, steps + 1, batch).astype(np.int32)
+    lengths = rng.integers(0, steps + 1, batch).astype(np.int32)
     optional = [draw(count, 2 * rows), lengths, draw(count, batch, hidden)]
     attributes = {"hidden_size": hidden, "direction": direction}
     if op == "LSTM":

@@ -188,9 +188,9 @@ def _capped(scores: Tensor, softcap: float) -> Tensor:
 def _exponentiate(scores: Tensor, biases: list[Tensor]) -> tuple[Tensor, Tensor | None]:
     """Make softmax's numerators in place. Returns their sums, and any rows that are all masked."""
     peaks = scores.max(3, keepdims=True, initial=-np.inf)
-    blind = None
+    blind: Tensor | None = None
     if biases and not np.isfinite(peaks).all():
-        blind = np.isneginf(sum(biases[1:], biases[0])).all(-1, keepdims=True)
+        blind = np.asarray(np.isneginf(sum(biases[1:], biases[0])).all(-1, keepdims=True))
     scores -= peaks
     np.exp(scores, out=scores)
     return scores.sum(3, keepdims=True), blind

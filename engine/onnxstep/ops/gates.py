@@ -10,11 +10,19 @@ from onnxstep.tensors.values import Tensor
 
 Gate = Callable[[Tensor], Tensor]
 
+
+def _sigmoid(x: Tensor) -> Tensor:
+    y: Tensor = np.negative(x)
+    np.exp(y, y)
+    y += 1
+    return np.reciprocal(y, y)
+
+
 # Each function, and the defaults of the alpha and beta that it takes.
 _GATES: dict[str, tuple[Callable[..., Tensor], dict[str, float]]] = {
     "Relu": (lambda x: np.maximum(x, 0), {}),
     "Tanh": (np.tanh, {}),
-    "Sigmoid": (lambda x: np.reciprocal(1 + np.exp(-x)), {}),
+    "Sigmoid": (_sigmoid, {}),
     "Affine": (lambda x, alpha, beta: alpha * x + beta, {"alpha": 1, "beta": 0}),
     "LeakyRelu": (lambda x, alpha: np.where(x < 0, alpha * x, x), {"alpha": 0.01}),
     "ThresholdedRelu": (lambda x, alpha: np.where(x < alpha, 0, x), {"alpha": 1}),
@@ -41,7 +49,7 @@ def gates_named(
             raise KernelError(f"the activation '{name}' is unknown.{suggestion(name, _GATES)}")
         function, defaults = _BY_LOWER_CASE[name.lower()]
         values = {key: next(given[key], default) for key, default in defaults.items()}
-        gates.append(partial(function, **values))
+        gates.append(partial(function, **values) if values else function)
     return gates
 
 

@@ -36,7 +36,7 @@ def _sample(image: Tensor, axes: Sequence[Taps], out: Tensor) -> None:
     out[...] = 0
     for corner in itertools.product(*[zip(*taps, strict=True) for taps in axes]):
         indices, weights = zip(*corner, strict=True)
-        weight = math.prod(weights)
+        weight = math.prod(weights[1:], start=weights[0])
         used = weight != 0
         for index, size in zip(indices, sizes, strict=True):
             used &= (index >= 0) & (index < size)

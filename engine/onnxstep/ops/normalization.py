@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from onnxstep.errors import KernelError
-from onnxstep.ops.arguments import axis_index, axis_indices
+from onnxstep.ops.arguments import axis_index, axis_indices, check_float
 from onnxstep.ops.pooling import pool_axis
 from onnxstep.ops.registry import op
 from onnxstep.ops.sliding import Slide
@@ -48,6 +48,7 @@ def centred(rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 
 def _rows_from(x: Tensor, axis: int) -> tuple[Tensor, tuple[int, ...]]:
     """Flatten the axes from `axis` on into rows. Also return the shape of a row statistic."""
+    check_float(x)
     axis = axis_index(axis, x.ndim)
     rows = memory.contiguous(x).reshape(math.prod(x.shape[:axis]), math.prod(x.shape[axis:]))
     return rows, (*x.shape[:axis], *[1] * (x.ndim - axis))
@@ -129,7 +130,8 @@ def rms_normalization(
     return convert(y, scale.dtype), convert(inverse, from_onnx(stash_type))
 
 
-def channel_count(x: Tensor) -> int:
+def _channel_count(x: Tensor) -> int:
+    check_float(x)
     if x.ndim < 2:
         raise KernelError("its input needs a batch axis and a channel axis")
     return int(x.shape[1])
@@ -138,7 +140,7 @@ def channel_count(x: Tensor) -> int:
 def _normalise_groups(
     x: Tensor, scale: Tensor, bias: Tensor, groups: int, epsilon: float, per_channel: bool
 ) -> Tensor:
-    channels, plane = channel_count(x), math.prod(x.shape[2:])
+    channels, plane = _channel_count(x), math.prod(x.shape[2:])
     count, unit = (channels, "channels") if per_channel else (groups, "groups")
     for name, values in (("scale", scale), ("bias", bias)):
         if values.size != count:
@@ -157,7 +159,7 @@ def _normalise_groups(
 
 @op("InstanceNormalization")
 def instance_normalization(x: Tensor, scale: Tensor, bias: Tensor, /, *, epsilon: float) -> Tensor:
-    return _normalise_groups(x, scale, bias, channel_count(x), epsilon, per_channel=True)
+    return _normalise_groups(x, scale, bias, _channel_count(x), epsilon, per_channel=True)
 
 
 @op("GroupNormalization", since=18)
@@ -201,7 +203,7 @@ def lp_normalization(x: Tensor, /, *, axis: int, p: Literal[1, 2]) -> Tensor:
 def lrn(x: Tensor, /, *, alpha: float, beta: float, bias: float, size: int) -> Tensor:
     if size < 1:
         raise KernelError(f"size is {size}, but it must be at least 1")
-    channels = channel_count(x)
+    channels = _channel_count(x)
     slide = Slide(channels, size, 1, 1, (size - 1) // 2, size // 2, channels)
     y = pool_axis(np.square(x, out=memory.empty(x.shape, x.dtype)), 1, slide, np.add, 0)
     y *= alpha / size

@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 
 from onnxstep.errors import KernelError
-from onnxstep.ops.arguments import integers
+from onnxstep.ops.arguments import check_float, integers
 from onnxstep.ops.registry import op
 from onnxstep.ops.sliding import (
     AutoPad,
@@ -35,17 +35,23 @@ def _lowest(dtype: DType) -> float:
 def pool_axis(x: Tensor, axis: int, slide: Slide, combine: np.ufunc, start: float) -> Tensor:
     """Reduce the windows along one axis. Padding takes no part."""
     dtype = FLOAT64 if combine is np.add and slide.kernel > LONG_SUM else x.dtype
-    y = memory.full((*x.shape[:axis], slide.stops, *x.shape[axis + 1 :]), start, dtype)
-    lead = (slice(None),) * axis
+    y = memory.empty((*x.shape[:axis], slide.stops, *x.shape[axis + 1 :]), dtype)
+    source, target = x.swapaxes(0, axis), y.swapaxes(0, axis)
     if slide.kernel > 8 * slide.stops:  # few, long windows: loop over them and not their taps
         for stop in range(slide.stops):
             first = stop * slide.stride - slide.before
             _, elements = overlap(first, slide.dilation, slide.kernel, slide.size)
-            y[(*lead, stop)] = combine.reduce(x[(*lead, elements)], axis, dtype, initial=start)
+            target[stop] = combine.reduce(source[elements], 0, dtype, initial=start)
+        return y
+    parts = [(target[stops], source[elements]) for _, stops, elements in slide.taps()]
+    parts.sort(key=lambda pair: -len(pair[0]))
+    if len(parts) > 1 and len(parts[1][0]) == slide.stops:  # two taps that meet no padding
+        combine(parts[0][1], parts[1][1], out=target, dtype=dtype)
+        del parts[:2]
     else:
-        for _, stops, elements in slide.taps():
-            part = y[(*lead, stops)]
-            combine(part, x[(*lead, elements)], out=part)
+        y[...] = start
+    for part, values in parts:
+        combine(part, values, out=part)
     return y
 
 
@@ -144,6 +150,7 @@ def lp_pool(
 
 def _powers(x: Tensor, p: float) -> Tensor:
     """Return |x|^p in float64, since it overflows long before the norm does."""
+    check_float(x)
     if p <= 0:
         raise KernelError(f"p is {p}, but a norm needs it to be positive")
     powers = memory.copy(x, FLOAT64)
@@ -165,6 +172,7 @@ def _planes(x: Tensor) -> Tensor:
 
 @op("GlobalAveragePool")
 def global_average_pool(x: Tensor, /) -> Tensor:
+    check_float(x)
     planes = _planes(x)
     means: Tensor = planes.sum(2) / planes.shape[2]
     return means.reshape(_one_a_channel(x))

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from onnxstep.errors import KernelError
+from onnxstep.ops.arguments import check_float
 from onnxstep.ops.gates import Gate, clipped, gates_named
 from onnxstep.ops.registry import op
 from onnxstep.tensors import memory
@@ -87,6 +88,7 @@ def _checked_sizes(
     x: Tensor, w: Tensor, r: Tensor, gates: int, hidden_size: int | None, direction: Direction
 ) -> tuple[int, int]:
     """Return the number of directions and the hidden size."""
+    check_float(x)
     if x.ndim != 3 or r.ndim != 3:
         raise KernelError("its input and its weights need 3 axes each")
     count, hidden = 2 if direction == "bidirectional" else 1, hidden_size or r.shape[2]
@@ -115,7 +117,9 @@ def _times(weights: Tensor) -> Product:
 
 
 def _multiply(matrix: Tensor, rows: Tensor) -> Tensor:
-    return np.dot(rows, matrix, out=memory.empty((len(rows), matrix.shape[1]), rows.dtype))
+    y = memory.empty((len(rows), matrix.shape[1]), rows.dtype)
+    rows.dot(matrix, out=y)
+    return y
 
 
 def _rnn_cell(w: Tensor, r: Tensor, b: Tensor, gate: Gate) -> Cell:

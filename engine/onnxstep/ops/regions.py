@@ -9,7 +9,7 @@ import numpy as np
 
 from onnxstep.errors import KernelError
 from onnxstep.ops.arguments import integer, single
-from onnxstep.ops.interpolation import LINEAR, Taps, blend, taps_around
+from onnxstep.ops.interpolation import LINEAR, Taps, taps_around
 from onnxstep.ops.registry import op
 from onnxstep.ops.sliding import per_axis
 from onnxstep.tensors import memory
@@ -41,17 +41,15 @@ def _bin_taps(start: float, length: float, bins: int, ratio: int, size: int) -> 
 
 
 def _align(image: Tensor, rows: Taps, columns: Taps, mode: str) -> Tensor:
-    """Return the value of each sample."""
-    top, left = rows.indices.min(), columns.indices.min()
-    patch = memory.copy(image[:, top : rows.indices.max() + 1, left : columns.indices.max() + 1])
-    rows, columns = Taps(rows.indices - top, rows.weights), Taps(columns[0] - left, columns.weights)
-    if mode == "avg":
-        return blend(blend(patch, 1, rows), 2, columns)
-    # ONNX's conformance case takes the largest of a sample's four weighted neighbours.
-    down, across = ([Taps(t.indices[[i]], t.weights[[i]]) for i in (0, 1)] for t in (rows, columns))
-    corners = [blend(blend(patch, 1, row), 2, column) for row in down for column in across]
-    largest: Tensor = np.max(corners, 0)
-    return largest
+    """Return the value of each sample of an image that has its channels last."""
+    memory.check_fits((rows.indices.size, columns.indices.size, image.shape[2]), FLOAT64)
+    neighbours = image[rows.indices[:, None, :, None], columns.indices[None, :, None, :]]
+    weights = rows.weights[:, None, :, None] * columns.weights[None, :, None, :]
+    neighbours *= weights.astype(image.dtype)[..., None]
+    neighbours[weights == 0] = 0  # even if it is NaN
+    # In 'max' mode, ONNX's conformance case takes the largest weighted neighbour.
+    samples: Tensor = neighbours.sum((0, 1)) if mode == "avg" else neighbours.max((0, 1))
+    return samples
 
 
 @op("RoiAlign", since=10)
@@ -78,14 +76,16 @@ def roi_align(
     shifted = coordinate_transformation_mode == "half_pixel"
     corners = rois * spatial_scale - (0.5 if shifted else 0)
     lengths = np.maximum(corners[:, 2:] - corners[:, :2], -np.inf if shifted else 1).tolist()
+    images = memory.copy(np.moveaxis(x, 1, -1))  # so that a neighbour is one contiguous read
     for i, (left, top, _, _) in enumerate(corners.tolist()):
-        image = _image(x, int(batch_indices[i]))
+        image = _image(images, int(batch_indices[i]))
         rows = _bin_taps(top, lengths[i][1], height, sampling_ratio, x.shape[2])
         columns = _bin_taps(left, lengths[i][0], width, sampling_ratio, x.shape[3])
         if rows.indices.size and columns.indices.size and image.size:
             samples = _align(image, rows, columns, mode)
-            bins = samples.reshape(len(image), height, -1, width, samples.shape[2] // width)
-            y[i] = bins.mean(2).mean(3) if mode == "avg" else bins.max(2).max(3)
+            bins = samples.reshape(height, len(samples) // height, width, -1, x.shape[1])
+            pooled = bins.mean(1).mean(2) if mode == "avg" else bins.max(1).max(2)
+            y[i] = pooled.transpose(2, 0, 1)
     return y
 
 

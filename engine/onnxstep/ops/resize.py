@@ -93,10 +93,11 @@ def _sources(axis: _Axis, mode: Coordinates, roi: Sequence[float], nearest: bool
 
 def _unscaled(points: Tensor, scale: Fraction | float, nearest: bool) -> Tensor:
     if isinstance(scale, Fraction):
-        return points * scale.denominator / scale.numerator
+        return points * float(scale.denominator) / float(scale.numerator)
     # A float32 1.2 is a little more than 1.2. At the scale's own precision 6 / 1.2 is still 5,
     # and doesn't fall to the element before.
-    return (points / scale).astype(FLOAT32 if nearest and points[-1] < 2**22 * scale else FLOAT64)
+    exact: Tensor = points / scale
+    return exact.astype(FLOAT32) if nearest and exact[-1] < 2**22 else exact
 
 
 def _rounded(points: Tensor, rounding: Rounding) -> Tensor:

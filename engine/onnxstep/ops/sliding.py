@@ -31,7 +31,9 @@ class Slide(NamedTuple):
 
     def taps(self) -> Iterator[tuple[int, slice, slice]]:
         """Yield each tap, the stops at which it is off the padding, and the elements it meets."""
-        for tap in range(self.kernel):
+        first = max((self.before - (self.stops - 1) * self.stride) // self.dilation, 0)
+        end = min((self.before + self.size) // self.dilation + 1, self.kernel)
+        for tap in range(first, end):
             offset = tap * self.dilation - self.before
             stops, elements = overlap(offset, self.stride, self.stops, self.size)
             if stops.start < stops.stop:
@@ -136,7 +138,7 @@ def padded(x: Tensor, slides: Sequence[Slide], value: object = 0) -> Tensor:
         for axis, kept in enumerate(inside, -len(slides)):
             ends = result.swapaxes(axis, 0)
             ends[: kept.start] = ends[kept.stop :] = value
-    result[(..., *inside)] = x
+    result[(slice(None),) * (x.ndim - len(slides)) + tuple(inside)] = x
     return result
 
 
