@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from onnx import defs
 
 from onnxstep.errors import KernelError, suggestion
 from onnxstep.model.bodies import function_body, has_schema_body, schema_body
@@ -20,6 +21,7 @@ from onnxstep.tensors.values import Tensor, Value, tensors_in
 Bound = Callable[[Sequence[Value], np.random.RandomState | None], Outputs | Invoke]
 
 _SUPPLIED = ("output_count", "opset", "rng")
+_OPTIONAL = defs.OpSchema.FormalParameterOption.Optional
 _NEVER_MATTERS = "consumed_inputs"  # opset 1's hint for reusing buffers
 
 
@@ -163,7 +165,7 @@ def _keywords(node: Node, kernel: Kernel, given: dict[str, Any]) -> dict[str, An
 def _output_count(node: Node) -> int:
     """Count the outputs. An optional one at the end with no name is the same as none."""
     schema, count = schema_of(node), len(node.outputs)
-    if schema and schema.outputs and schema.outputs[-1].option.name == "Optional":
+    if schema and schema.outputs and schema.outputs[-1].option == _OPTIONAL:
         while count > 1 and not node.outputs[count - 1]:
             count -= 1
     return count
