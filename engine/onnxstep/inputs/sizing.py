@@ -183,7 +183,8 @@ class Sizing:
     def _picture_size(self, axis: _Axis) -> int:
         name = axis.purpose.name
         rank = len(self._declared[name])
-        is_last = self._size(name, rank - 1) in (1, 3, 4) and self._size(name, rank - 3) is None
+        first, last = self._size(name, rank - 3), self._size(name, rank - 1)
+        is_last = last in (1, 3, 4) and first not in (1, 3, 4)
         channel = rank - 1 if is_last else rank - 3
         if axis.place == channel:
             return 3

@@ -30,7 +30,7 @@ def parse_table(text: str) -> Table:
     start = _first_data_row(rows)
     above, body = rows[:start], rows[start:]
     width = _usual_width(body)
-    header = above.pop() if above and _extent(above[-1]) >= width else None
+    header = above.pop() if above and width <= _extent(above[-1]) <= len(body[0].cells) else None
     skipped = [f"the title on line {row.line}" for row in above[:3]]
     if header:
         width = max(width, _extent(header))
@@ -55,9 +55,10 @@ def _score(sample: str, delimiter: str) -> tuple[float, bool, bool]:
         rows = _split(sample, delimiter)
     except FormatError:
         return -1, False, False
+    rows = rows[len(rows) // 2 :]  # below any titles
     cells = [[cell for cell in row.cells[:_SAMPLE_CELLS] if cell] for row in rows]
     share = sum(sum(map(is_number, row)) / len(row) for row in cells if row) / max(len(rows), 1)
-    widths = {len(row.cells) for row in rows[len(rows) // 2 :]}
+    widths = {len(row.cells) for row in rows}
     is_split = len(widths) == 1 and widths != {1}
     if delimiter == " " and not any(all(map(is_number, row)) for row in cells):
         return -1, False, False  # sentences
@@ -100,10 +101,10 @@ def _first_data_row(rows: Sequence[Row]) -> int:
     ]
     for index, row in enumerate(rows):
         # A damaged row of data still has a number in it, and must be reported, not skipped.
-        has_number = any(is_number(row.cells[c]) for c in numeric if c < len(row.cells))
-        first = next(cell for cell in row.cells if cell)
-        is_title = _extent(row) < width and not is_number(first) and 0 in numeric
-        if has_number and not is_title:
+        count = sum(is_number(row.cells[c]) for c in numeric if c < len(row.cells))
+        has_label = 0 in numeric and not is_number(next(cell for cell in row.cells if cell))
+        is_title = has_label and (_extent(row) != width or 2 * count < len(numeric))
+        if count and not is_title:
             return index + _numbers_its_columns(row, rows[index + 1 :])
     return 0
 

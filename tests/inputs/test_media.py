@@ -1,0 +1,155 @@
+"""Pictures, sound and text as inputs."""
+
+import sys
+import wave
+
+import numpy as np
+import pytest
+from PIL import Image
+from tokenizers import Tokenizer, models, pre_tokenizers
+
+import onnxstep
+from onnxstep.inputs.media import Media
+from onnxstep.inputs.resolve import resolve_inputs
+from tests.builders import parse
+from tests.inputs.models import passing
+
+ORANGE = (255, 102, 0)
+
+
+def fed(declaration, path, **media):
+    return resolve_inputs(passing(f"{declaration} x"), path, media=Media(**media)).values["x"]
+
+
+@pytest.fixture
+def picture(tmp_path):
+    Image.new("RGB", (20, 10), ORANGE).save(tmp_path / "a.png")
+    return tmp_path / "a.png"
+
+
+@pytest.mark.parametrize(
+    ("declaration", "media", "shape", "pixel"),
+    [
+        ("float[N, 3, 4, 6]", {}, (1, 3, 4, 6), [1, 0.4, 0]),
+        ("float[N, 3, H, W]", {"bgr": True}, (1, 3, 10, 20), [0, 0.4, 1]),
+        ("float[2, 3, 5, W]", {"normalise": "symmetric"}, (2, 3, 5, 10), [1, -0.2, -1]),
+        ("float[1, 3, 4, 4]", {"normalise": "imagenet"}, (1, 3, 4, 4), [2.2489, -0.25, -1.8044]),
+        ("float[1, 3, 4, 4]", {"normalise": "none"}, (1, 3, 4, 4), ORANGE),
+        ("float[1, 1, 4, 4]", {}, (1, 1, 4, 4), [136 / 255]),
+    ],
+)
+def test_pictures_with_channels_first(picture, declaration, media, shape, pixel):
+    x = fed(declaration, picture, **media)
+    assert x.shape == shape
+    np.testing.assert_allclose(x[-1, :, 0, 0], pixel, atol=1e-4)
+
+
+def test_pictures_with_channels_last(picture):
+    assert fed("uint8[N, H, W, 3]", picture).tolist() == [[[list(ORANGE)] * 20] * 10]
+    assert fed("float[N, A, B, C]", picture, layout="nhwc").shape == (1, 10, 20, 3)
+
+
+def test_cropping_keeps_the_middle(tmp_path):
+    pixels = np.zeros((4, 12), np.uint8)
+    pixels[:, 3:9] = 255
+    Image.fromarray(pixels).save(tmp_path / "a.bmp")
+    assert fed("float[4, 4]", tmp_path / "a.bmp", crop=True).min() == 1
+    assert fed("float[4, 4]", tmp_path / "a.bmp").min() < 0.5
+
+
+def test_pictures_are_read_as_a_viewer_shows_them(tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = 6  # taken with the camera on its side
+    Image.new("RGB", (20, 10)).save(tmp_path / "side.jpg", exif=exif)
+    Image.new("RGBA", (1, 1), (9, 9, 9, 0)).save(tmp_path / "clear.png")
+    Image.fromarray(np.full((1, 1), 257 * 51, np.uint16)).save(tmp_path / "deep.png")
+    assert fed("float[1, 3, H, W]", tmp_path / "side.jpg").shape == (1, 3, 20, 10)
+    assert fed("float[1, 3, H, W]", tmp_path / "clear.png").min() == 1
+    assert fed("float[1, 1, H, W]", tmp_path / "deep.png").item() == pytest.approx(0.2)
+
+
+def test_picture_refusals(picture, monkeypatch):
+    with pytest.raises(onnxstep.Error, match="can't take a picture"):
+        fed("float[1, 64, 7, 7]", picture)
+    picture.write_bytes(picture.read_bytes()[:50])
+    with pytest.raises(onnxstep.Error, match="truncated"):
+        fed("float[1, 3, 4, 4]", picture)
+    monkeypatch.setitem(sys.modules, "PIL", None)
+    with pytest.raises(onnxstep.Error, match=r"onnxstep\[images\]"):
+        fed("float[1, 3, 4, 4]", picture)
+
+
+def write_wav(path, samples, rate=8000):
+    with wave.open(str(path), "wb") as file:
+        file.setparams((samples.shape[1], 2, rate, 0, "NONE", ""))
+        file.writeframes(samples.astype("<i2").tobytes())
+    return path
+
+
+@pytest.mark.parametrize(
+    ("declaration", "expected"),
+    [
+        ("float[N, T]", [[0.25, -0.5]]),
+        ("float[T]", [0.25, -0.5]),
+        ("float[N, 2, T]", [[[0.5, -1], [0, 0]]]),
+        ("float[N, T, 2]", [[[0.5, 0], [-1, 0]]]),
+        ("int16[1, 1, T]", [[[8192, -16384]]]),
+        ("float[1, 10]", [[0.25, -0.5, *[0] * 8]]),
+    ],
+)
+def test_sound(tmp_path, declaration, expected):
+    path = write_wav(tmp_path / "a.wav", np.array([[16384, 0], [-32768, 0]]))
+    assert fed(declaration, path).tolist() == expected
+
+
+def test_resampling_keeps_the_pitch(tmp_path):
+    def tone(rate):
+        return np.sin(2 * np.pi * 440 * np.arange(rate) / rate) / 2
+
+    path = write_wav(tmp_path / "a.wav", tone(44100)[:, None] * 32768, 44100)
+    np.testing.assert_allclose(fed("float[T]", path, sample_rate=16000), tone(16000), atol=1e-3)
+
+
+def test_sound_is_not_a_spectrogram(tmp_path):
+    with pytest.raises(onnxstep.Error, match="spectrogram"):
+        fed("float[N, 80, T]", write_wav(tmp_path / "a.wav", np.zeros((160, 1))))
+
+
+@pytest.fixture
+def text_model(tmp_path):
+    words = ["?", "[PAD]", "red", "fox", "runs"]
+    tokenizer = Tokenizer(models.WordLevel({word: i for i, word in enumerate(words)}, "?"))
+    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
+    tokenizer.save(str(tmp_path / "tokenizer.json"))
+
+    def make(length):
+        inputs = f"int32[N, {length}] input_ids, int64[N, {length}] attention_mask"
+        path = tmp_path / "model.onnx"
+        path.write_bytes(parse(f"g ({inputs}) => ({inputs}) {{}}").SerializeToString())
+        return onnxstep.load(path)
+
+    return make
+
+
+def test_a_text_file_is_tokenised(text_model, tmp_path):
+    (tmp_path / "a.txt").write_text("red fox runs\nfox\n")
+    feed = resolve_inputs(text_model("S"), tmp_path / "a.txt")
+    assert feed.values["input_ids"].tolist() == [[2, 3, 4], [3, 1, 1]]
+    assert feed.values["attention_mask"].tolist() == [[1, 1, 1], [1, 0, 0]]
+    assert feed.tokens == (("red", "fox", "runs"), ("fox", "[PAD]", "[PAD]"))
+
+
+def test_text_is_cut_or_padded_to_a_fixed_length(text_model):
+    feed = resolve_inputs(text_model(2), media=Media(texts=("red fox runs", "fox")))
+    assert feed.values["input_ids"].tolist() == [[2, 3], [3, 1]]
+    assert "cut off" in feed.notes[-1]
+
+
+def test_text_refusals(text_model, tmp_path):
+    (tmp_path / "config.json").write_text("{}")
+    with pytest.raises(onnxstep.Error, match=r"not a tokenizer\.json"):
+        resolve_inputs(text_model(2), media=Media(texts=("a",), tokenizer=tmp_path / "config.json"))
+    with pytest.raises(onnxstep.Error, match="--tokenizer"):
+        resolve_inputs(passing("int64[N, S] input_ids"), media=Media(texts=("a",)))
+    with pytest.raises(onnxstep.Error, match="no input for token ids"):
+        resolve_inputs(passing("float[1] x"), media=Media(texts=("a",)))
