@@ -116,15 +116,18 @@ def _break_cycles(cells: list[Cell], bundles: list[_Bundle]) -> list[Cell]:
 
 
 def _link(bundles: list[_Bundle], rows: Rows) -> None:
-    def is_long(bundle: _Bundle) -> bool:
-        return len(bundle.targets) == 1 and bundle.targets[0].rank - bundle.source.rank > 1
-
-    crowds = Counter(bundle.targets[0] for bundle in bundles if is_long(bundle))
+    lasts = [max(bundle.targets, key=lambda cell: cell.rank) for bundle in bundles]
+    far = [
+        last if last.rank - b.source.rank > 1 else None
+        for b, last in zip(bundles, lasts, strict=True)
+    ]
+    crowds = Counter(filter(None, far))
     gathered: dict[Cell, list[_Bundle]] = {}
-    for bundle in bundles:
-        if is_long(bundle) and crowds[bundle.targets[0]] > _MOST_LANES_IN:
-            gathered.setdefault(bundle.targets[0], []).append(bundle)
-        else:
+    for bundle, target in zip(bundles, far, strict=True):
+        if target and crowds[target] > _MOST_LANES_IN:
+            gathered.setdefault(target, []).append(bundle)
+            bundle.targets.remove(target)
+        if bundle.targets:
             _fan_out(bundle, rows)
     for target, crowd in gathered.items():
         _fan_in(crowd, target, rows)

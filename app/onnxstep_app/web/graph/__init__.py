@@ -1,0 +1,1 @@
+"""The graph pane: what the canvas draws, and the requests that it makes."""

@@ -1,0 +1,156 @@
+"""The graphs of one model that the page has been asked for, each under a number."""
+
+from __future__ import annotations
+
+import threading
+from collections import ChainMap
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from onnxstep.errors import Error
+from onnxstep.execution.address import Call, Hop
+from onnxstep.model.bodies import bodies, schema_body
+from onnxstep.model.graph import Graph, Model, Node, ValueType, Weight
+from onnxstep.model.shapes import inferred_types
+from onnxstep_app.web.graph.catalogue import Catalogue
+from onnxstep_app.web.graph.families import LEGEND
+from onnxstep_app.web.graph.picture import Picture
+from onnxstep_app.web.page import Page
+from onnxstep_app.web.workspace import Workspace
+
+
+@dataclass(eq=False)
+class Sheet:
+    """The main graph, a subgraph, a function's body or ONNX's definition of an operator."""
+
+    id: int
+    model: Model
+    graph: Graph
+    parent: Sheet | None = None
+    hops: tuple[Hop, ...] = ()  # the way here from the main graph
+    _pictures: dict[tuple[bool, bool], Picture] = field(default_factory=dict)
+    _drawing: threading.Lock = field(default_factory=threading.Lock)
+
+    @cached_property
+    def prefix(self) -> str:
+        return "".join(f"{hop.node.name}/{hop.name}/" for hop in self.hops)
+
+    @cached_property
+    def is_definition(self) -> bool:
+        """Whether this is, or is inside, a graph that ONNX supplies and the model doesn't hold."""
+        return any(hop.name not in bodies(self.model, hop.node) for hop in self.hops)
+
+    @cached_property
+    def catalogue(self) -> Catalogue:
+        return Catalogue(self.model, self.graph, self.parent.weights if self.parent else {})
+
+    @property
+    def weights(self) -> Mapping[str, Weight]:
+        return ChainMap(self.graph.weights, dict(self.parent.weights) if self.parent else {})
+
+    @cached_property
+    def types(self) -> dict[str, ValueType]:
+        """What is known of each value before a run."""
+        outer = self.parent.types if self.parent else {}
+        captured = {name: outer[name] for name in self.graph.captures if name in outer}
+        weights = {n: ValueType("tensor", w.dtype, w.shape) for n, w in self.graph.weights.items()}
+        return {
+            **captured,
+            **inferred_types(self.model).get(self.graph, self.graph.types),
+            **weights,
+        }
+
+    @property
+    def label(self) -> str:
+        if not self.hops:
+            return "Main graph"
+        hop = self.hops[-1]
+        return hop.name if hop.name == hop.node.op else f"{hop.node.op} {hop.name}"
+
+    def scene(self, opened: Collection[int] | None, shapes: bool, pairs: bool) -> dict[str, Any]:
+        with self._drawing:
+            if (shapes, pairs) not in self._pictures:
+                self._pictures[shapes, pairs] = Picture(self.catalogue, shapes, pairs)
+            picture = self._pictures[shapes, pairs]
+            return picture.scene(picture.overview() if opened is None else opened)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            **self.catalogue.to_json(),
+            "id": self.id,
+            "model": self.model.name,
+            "prefix": self.prefix,
+            "label": self.label,
+            "isDefinition": self.is_definition,
+            "trail": self._trail(),
+            "legend": LEGEND,
+        }
+
+    def _trail(self) -> list[dict[str, Any]]:
+        if self.parent is None:
+            return []
+        parent, hop = self.parent, self.hops[-1]
+        address = parent.prefix + hop.node.name
+        way = {"graph": parent.id, "label": parent.label, "step": hop.position, "address": address}
+        return [*parent._trail(), way]
+
+
+class Atlas:
+    """Each call of a function has its own Graph, so a Graph stands for one place in the model."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.main = Sheet(0, model, model.graph)
+        self._sheets = [self.main]
+        self._by_graph = {model.graph: self.main}
+        self._adding = threading.Lock()
+
+    def sheet(self, number: object) -> Sheet:
+        """Return a sheet by its number. A number left over from another model means the main."""
+        is_known = isinstance(number, int) and 0 <= number < len(self._sheets)
+        return self._sheets[number] if isinstance(number, int) and is_known else self.main
+
+    def along(self, hops: tuple[Hop, ...]) -> Sheet:
+        sheet = self.main
+        for hop in hops:
+            sheet = self._inner(sheet, hop.node, hop.name, hop.graph)
+        return sheet
+
+    def of_call(self, call: Call) -> Sheet:
+        if call.graph in self._by_graph or call.caller is None:
+            return self._by_graph[call.graph]
+        return self._inner(self.of_call(call.caller.call), call.caller.node, call.name, call.graph)
+
+    def body(self, sheet: Sheet, position: int, name: str) -> Sheet:
+        node = sheet.graph.steps[position]
+        graph = bodies(self.model, node).get(name)
+        if graph is None:
+            graph = schema_body(node, [sheet.types.get(each, ValueType()) for each in node.inputs])
+        if graph is None:
+            raise Error(f"ONNX's definition of {node.op} needs its inputs' types. Step into it.")
+        return self._inner(sheet, node, name, graph)
+
+    def _inner(self, outer: Sheet, node: Node, name: str, graph: Graph) -> Sheet:
+        with self._adding:
+            if graph not in self._by_graph:
+                hop = Hop(node, outer.graph.positions[node], name, graph, None)
+                sheet = Sheet(len(self._sheets), self.model, graph, outer, (*outer.hops, hop))
+                self._sheets.append(sheet)
+                self._by_graph[graph] = sheet
+            return self._by_graph[graph]
+
+
+_atlases: WeakKeyDictionary[Workspace, Atlas] = WeakKeyDictionary()
+_replacing = threading.Lock()
+
+
+def atlas_of(page: Page) -> Atlas:
+    """The atlas outlives a change of inputs or precision, so the page keeps its place."""
+    with _replacing:
+        atlas = _atlases.get(page.workspace)
+        if atlas is None or atlas.model is not page.model:
+            atlas = _atlases[page.workspace] = Atlas(page.model)
+        return atlas

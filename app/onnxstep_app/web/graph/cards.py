@@ -1,0 +1,117 @@
+"""What is written on each box, and how big that makes it."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import Literal, NamedTuple
+
+from onnxstep.errors import Error
+from onnxstep.model.graph import Node, Weight
+from onnxstep.model.schemas import schema_of
+from onnxstep.tensors import dtypes
+from onnxstep.tensors.values import dtype_name, shape_text
+from onnxstep_app.web.graph.families import family_of
+
+# assets/js/graph/paint_boxes.js draws to these measures.
+HEAD_HEIGHT = 26
+GROUP_HEIGHT = 36
+ROW_HEIGHT = 17
+_ROWS_PADDING = 6
+_LEAST_WIDTH, _LEAST_GROUP_WIDTH, _MOST_WIDTH = 64, 148, 260
+_MOST_ROWS = 6
+_MOST_VALUES = 4
+
+
+class Row(NamedTuple):
+    kind: Literal["weight", "computed", "body", "text"]
+    label: str
+    text: str = ""
+    tensor: int = -1
+
+
+class Card(NamedTuple):
+    title: str
+    note: str = ""
+    rows: Sequence[Row] = ()
+
+
+def card_size(card: Card, is_group: bool) -> tuple[int, int]:
+    head = _width(card.title) * 1.06 + (_width(card.note) + 10 if card.note else 0)
+    rows = [(_width(row.label) + _width(row.text)) * 0.92 + 12 for row in card.rows]
+    width = max([head + (20 if is_group else 0), *rows]) + 22
+    width = min(_MOST_WIDTH, max(_LEAST_GROUP_WIDTH if is_group else _LEAST_WIDTH, width))
+    body = len(rows) * ROW_HEIGHT
+    height = GROUP_HEIGHT + body if is_group else HEAD_HEIGHT + (body and body + _ROWS_PADDING)
+    return math.ceil(width / 4) * 4, height
+
+
+def limit_rows(rows: list[Row]) -> list[Row]:
+    if len(rows) <= _MOST_ROWS:
+        return rows
+    return [*rows[: _MOST_ROWS - 1], Row("text", f"and {len(rows) - _MOST_ROWS + 1} more")]
+
+
+def input_label(node: Node, place: int) -> str:
+    """Return what the operator calls an input, such as "W"."""
+    schema = schema_of(node)
+    formal = schema.inputs if schema else []
+    if place < len(formal) and formal[place].option.name != "Variadic":
+        return str(formal[place].name)
+    return f"in {place}"
+
+
+def weight_text(weight: Weight) -> str:
+    """Return a tiny constant's values, or else its shape."""
+    is_integer = dtypes.is_integer(weight.dtype)
+    if len(weight.shape) <= 1 and weight.size <= (_MOST_VALUES if is_integer else 1):
+        try:
+            values = ", ".join(map(_value_text, weight.load().reshape(-1).tolist()))
+        except Error:
+            return "unreadable"
+        return f"[{values}]" if weight.shape else f"= {values}"
+    shape = shape_text(weight.shape)
+    return shape if weight.dtype.name == "float32" else f"{dtype_name(weight.dtype)} {shape}"
+
+
+def attribute_note(node: Node) -> str:
+    """Return the attribute without which an operator's name says too little."""
+    target, order = node.attributes.get("to"), node.attributes.get("perm")
+    if node.op == "Cast" and isinstance(target, int):
+        try:
+            return dtype_name(dtypes.from_onnx(target))
+        except Error:
+            return ""
+    if node.op == "Transpose" and isinstance(order, tuple):
+        return " ".join(map(str, order[:8]))
+    return ""
+
+
+def operator_summary(nodes: Iterable[Node]) -> str:
+    """Name the commonest operators of a section, layers before the rest."""
+    counts = Counter(node.op for node in nodes)
+    ranks = {"layer": 0, "control": 0, "movement": 2, "quantisation": 2}
+    ops = sorted(counts, key=lambda op: (ranks.get(family_of(op), 1), -counts[op]))
+    return ", ".join(op if counts[op] == 1 else f"{op} ×{counts[op]}" for op in ops[:2])
+
+
+def _value_text(value: object) -> str:
+    if isinstance(value, int) and abs(value) >= 2**63 - 1:
+        return "max" if value > 0 else "min"  # how exporters write "to the end"
+    return f"{value:.4g}" if isinstance(value, float) else str(value)[:24]
+
+
+@lru_cache(4096)
+def _width(text: str) -> float:
+    """Estimate a text's width at 12 px. The canvas shortens what turns out not to fit."""
+    return sum(map(_letter_width, text[:80]))
+
+
+def _letter_width(letter: str) -> float:
+    if letter in "iljI.,:;|!' ":
+        return 3.6
+    if letter in "tfr/[]()-":
+        return 4.8
+    if letter in "mwMW" or letter > "\u2e7f":
+        return 11.5
+    return 8.4 if letter.isupper() else 7.3

@@ -1,0 +1,129 @@
+"""Numbers everything in one graph that the page can point at. The numbers never change."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from onnxstep.model.bodies import bodies, has_schema_body
+from onnxstep.model.graph import Graph, Model, Node, Weight
+from onnxstep_app.web.graph.families import family_of
+from onnxstep_app.web.graph.groups import Group, group_tree
+
+Kind = Literal["node", "input", "capture", "output", "group", "section"]
+
+# With more inputs or outputs than this (key-value caches, say), each goes in the group that uses it.
+_MOST_AT_TOP = 8
+
+
+@dataclass(slots=True)
+class Item:
+    kind: Kind
+    name: str
+    parent: int = -1
+    size: int = 0  # steps, at any depth
+    members: list[int] = field(default_factory=list)
+
+
+class Catalogue:
+    """Items are numbered steps first, so a step's number is its position in the graph."""
+
+    def __init__(self, model: Model, graph: Graph, outer_weights: Mapping[str, Weight]) -> None:
+        self.model, self.graph = model, graph
+        captured = {name: outer_weights[name] for name in graph.captures if name in outer_weights}
+        self.weights = {**captured, **graph.weights}
+        self.items = [Item("node", node.name, size=1) for node in graph.steps]
+        self.root = self._add_group(group_tree(graph), -1)
+        # The item that each value comes from. Weights have none: they are rows in their readers.
+        self.sources = {name: graph.positions[node] for name, node in graph.producers.items()}
+        self._add_inputs()
+        self.outputs = self._add_outputs()
+        written = (name for node in graph.steps for name in node.outputs if name)
+        names = dict.fromkeys([*self.sources, *written, *self.weights, *self.outputs])
+        self.tensors = {name: number for number, name in enumerate(names)}
+
+    def lineage(self, item: int) -> list[int]:
+        """Return the groups around an item, from the root inwards."""
+        parent = self.items[item].parent
+        return [*self.lineage(parent), parent] if parent >= 0 else []
+
+    def walk(self, item: int) -> Iterator[int]:
+        """Yield an item and all inside it, each group before its members."""
+        waiting = [item]
+        while waiting:
+            yield (item := waiting.pop())
+            waiting += reversed(self.items[item].members)
+
+    def family(self, node: Node) -> str:
+        return "control" if self.model.function_of(node) else family_of(node.op)
+
+    def body_names(self, node: Node) -> list[str]:
+        if self.model.function_of(node):
+            return [node.op]
+        return list(bodies(self.model, node)) if node.attributes else []
+
+    def to_json(self) -> dict[str, Any]:
+        """Return the items and tensors as columns, which is what search and walking need."""
+        steps, tensors = self.graph.steps, self.tensors
+        reads: list[list[int]] = [[] for _ in self.items]
+        writes: list[list[int]] = [[] for _ in self.items]
+        for name, item in self.sources.items():
+            writes[item].append(tensors[name])
+        for name, item in self.outputs.items():
+            reads[item].append(tensors[name])
+        for position, node in enumerate(steps):
+            reads[position] = [tensors[name] for name in node.reads if name in tensors]
+        one_of_each = {node.op: node for node in steps}
+        return {
+            "root": self.root,
+            "kinds": [item.kind for item in self.items],
+            "names": [item.name for item in self.items],
+            "order": list(self.walk(self.root)),
+            "parents": [item.parent for item in self.items],
+            "ops": [node.op for node in steps],
+            "families": [[op, self.family(node)] for op, node in one_of_each.items()],
+            "defined": [op for op, node in one_of_each.items() if has_schema_body(node)],
+            "bodies": {i: names for i, n in enumerate(steps) if (names := self.body_names(n))},
+            "reads": reads,
+            "writes": writes,
+            "tensors": list(tensors),
+        }
+
+    def _add_group(self, group: Group, parent: int) -> int:
+        number = len(self.items)
+        item = Item("section" if group.is_section else "group", group.name, parent, group.size)
+        self.items.append(item)
+        for member in group.members:
+            if isinstance(member, Group):
+                item.members.append(self._add_group(member, number))
+            else:
+                item.members.append(self.graph.positions[member])
+                self.items[item.members[-1]].parent = number
+        return number
+
+    def _add_inputs(self) -> None:
+        graph = self.graph
+        kinds: dict[str, Kind] = dict.fromkeys(graph.required_inputs, "input")
+        kinds.update({name: "capture" for name in graph.captures if name not in self.weights})
+        for name, kind in kinds.items():
+            readers = graph.consumers.get(name, []) if len(kinds) > _MOST_AT_TOP else []
+            self.sources.setdefault(name, self._add_terminal(kind, name, readers))
+
+    def _add_outputs(self) -> dict[str, int]:
+        graph = self.graph
+        outputs = {}
+        for place, name in enumerate(dict.fromkeys(graph.outputs)):
+            producer = graph.producers.get(name)
+            # The first output is nearly always the one that matters, so it stays in view.
+            nearby = [producer] if producer and place and len(graph.outputs) > _MOST_AT_TOP else []
+            outputs[name] = self._add_terminal("output", name, nearby)
+        return outputs
+
+    def _add_terminal(self, kind: Kind, name: str, nearby: list[Node]) -> int:
+        lineages = [self.lineage(self.graph.positions[node]) for node in nearby]
+        shared = [level[0] for level in zip(*lineages, strict=False) if len(set(level)) == 1]
+        parent = shared[-1] if shared else self.root
+        self.items.append(Item(kind, name, parent))
+        self.items[parent].members.append(len(self.items) - 1)
+        return len(self.items) - 1

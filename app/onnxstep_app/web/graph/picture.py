@@ -1,0 +1,144 @@
+"""One graph as boxes and lines, with or without its bookkeeping folded away."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from typing import Any
+
+from onnxstep.model.folding import quantisation_pairs, shape_arithmetic
+from onnxstep.model.graph import Node
+from onnxstep.model.scopes import scope_of, scope_tree
+from onnxstep_app.layout import Box, Diagram, Frame, Layout, Net, Route
+from onnxstep_app.web.graph import cards
+from onnxstep_app.web.graph.cards import Card, Row
+from onnxstep_app.web.graph.catalogue import Catalogue
+from onnxstep_app.web.graph.groups import DOMINANT_SHARE
+
+_SHOWN_WHOLE = 48  # a graph with no more steps than this opens with every group open
+_FEWEST_IN_OVERVIEW = 5
+_SIZES_WEIGHT = 0.15  # sizes give way to data when both can't run straight
+
+
+class Picture:
+    def __init__(self, catalogue: Catalogue, fold_shapes: bool, fold_quantisation: bool) -> None:
+        self._catalogue, graph = catalogue, catalogue.graph
+        self._graph = graph
+        self._sizes = shape_arithmetic(graph)
+        pairs = quantisation_pairs(graph) if fold_quantisation else {}
+        self._stands_for = {node.outputs[0]: source for node, source in pairs.items()}
+        self._folded = {*pairs, *(self._sizes if fold_shapes else ())}
+        self._weight_texts: dict[str, str] = {}
+        self._items = self._shown_items()
+        self._boxes = {item: box for box, item in enumerate(self._items)}
+        self._cards = [self._card(item) for item in self._items]
+        nets = dict(self._nets())
+        self._tensors = [catalogue.tensors[name] for name in nets]
+        boxes = [self._box(item, card) for item, card in zip(self._items, self._cards, strict=True)]
+        self._layout = Layout(Diagram(boxes, list(nets.values())))
+
+    def overview(self) -> list[int]:
+        """Choose the groups that start open: enough to show the model's main parts."""
+        items, total = self._catalogue.items, len(self._graph.steps)
+        if total <= _SHOWN_WHOLE:
+            return [item for item in self._items[1:] if items[item].members]
+        opened: list[int] = []
+        closed = [item for item in items[self._catalogue.root].members if items[item].size]
+        while True:
+            largest = max(closed, key=lambda item: items[item].size)
+            is_detailed = len(closed) >= _FEWEST_IN_OVERVIEW
+            if items[largest].size == 1 or (
+                is_detailed and items[largest].size <= DOMINANT_SHARE * total
+            ):
+                return opened
+            opened.append(largest)
+            closed.remove(largest)
+            closed += [item for item in items[largest].members if items[item].size]
+
+    def scene(self, opened: Collection[int]) -> dict[str, Any]:
+        """Return what the canvas draws when these groups are open."""
+        drawing = self._layout.draw([self._boxes[item] for item in opened if item in self._boxes])
+        root, *frames = drawing.frames
+        return {
+            "size": [round(root.width), round(root.height)],
+            "opened": list(opened),
+            "boxes": [self._frame_json(frame) for frame in frames],
+            "routes": [self._route_json(route) for route in drawing.routes],
+            "hosts": self._hosts(),
+        }
+
+    def _shown_items(self) -> list[int]:
+        """Leave out folded steps, and groups that hold nothing else."""
+        catalogue, positions = self._catalogue, self._graph.positions
+        hidden = {positions[node] for node in self._folded}
+        order = list(catalogue.walk(catalogue.root))
+        for item in reversed(order[1:]) if hidden else ():
+            members = catalogue.items[item].members
+            if members and hidden.issuperset(members):
+                hidden.add(item)
+        return [item for item in order if item not in hidden]
+
+    def _hosts(self) -> dict[int, int]:
+        """Map each folded step to a drawn item that stands in for it, or to -1."""
+        graph, hosts = self._graph, {}
+        for position in sorted((graph.positions[node] for node in self._folded), reverse=True):
+            outputs = graph.steps[position].outputs
+            readers = [graph.positions[r] for n in outputs for r in graph.consumers.get(n, ())]
+            readers += [self._catalogue.outputs[n] for n in outputs if n in self._catalogue.outputs]
+            hosts[position] = hosts.get(readers[0], readers[0]) if readers else -1
+        return hosts
+
+    def _nets(self) -> Iterator[tuple[str, Net]]:
+        catalogue, graph, boxes = self._catalogue, self._graph, self._boxes
+        readers: dict[str, list[int]] = {}
+        for name, nodes in graph.consumers.items():
+            found = [boxes[graph.positions[node]] for node in nodes if node not in self._folded]
+            readers.setdefault(self._stands_for.get(name, name), []).extend(found)
+        for name, item in catalogue.outputs.items():
+            readers.setdefault(self._stands_for.get(name, name), []).append(boxes[item])
+        for name, source in catalogue.sources.items():
+            if readers.get(name) and source in boxes:
+                is_size = graph.producers.get(name) in self._sizes
+                yield name, Net(boxes[source], readers[name], _SIZES_WEIGHT if is_size else 1)
+
+    def _box(self, number: int, card: Card) -> Box:
+        item = self._catalogue.items[number]
+        return Box(*cards.card_size(card, bool(item.members)), self._boxes.get(item.parent, 0))
+
+    def _card(self, number: int) -> Card:
+        catalogue, steps = self._catalogue, self._graph.steps
+        item = catalogue.items[number]
+        if item.kind == "node":
+            node = steps[number]
+            rows = [Row("body", name) for name in catalogue.body_names(node)]
+            rows += self._input_rows(node)
+            return Card(node.op, self._note(node), cards.limit_rows(rows))
+        if item.kind == "section":
+            inside = (steps[each] for each in catalogue.walk(number) if each < len(steps))
+            return Card(item.name, str(item.size), [Row("text", cards.operator_summary(inside))])
+        return Card(item.name, str(item.size) if item.kind == "group" else "")
+
+    def _note(self, node: Node) -> str:
+        """Name the module that a node is all of, since that has no box of its own."""
+        own = scope_of(node)[len(scope_tree(self._graph).groups[node].path) :]
+        return own[0] if own and own[0].lower() != node.op.lower() else cards.attribute_note(node)
+
+    def _input_rows(self, node: Node) -> Iterator[Row]:
+        weights, tensors = self._catalogue.weights, self._catalogue.tensors
+        for place, given in enumerate(node.inputs):
+            name = self._stands_for.get(given, given)
+            if name in weights:
+                if name not in self._weight_texts:
+                    self._weight_texts[name] = cards.weight_text(weights[name])
+                label = cards.input_label(node, place)
+                yield Row("weight", label, self._weight_texts[name], tensors[name])
+            elif self._graph.producers.get(name) in self._folded:
+                yield Row("computed", cards.input_label(node, place), "computed", tensors[name])
+
+    def _frame_json(self, frame: Frame) -> list[Any]:
+        box, *bounds = frame
+        return [self._items[box], *(round(n, 1) for n in bounds), *self._cards[box]]
+
+    def _route_json(self, route: Route) -> list[Any]:
+        points = [round(n, 1) for point in route.points for n in point]
+        room = route.room and [round(side) for side in route.room]
+        return [[self._tensors[net] for net in route.nets], points, int(route.arrow), room]

@@ -1,0 +1,98 @@
+"""Finds groups, steps and tensors by name, operator or shape, in every graph of a model."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from onnxstep.model.graph import ValueType
+from onnxstep_app.web.graph.atlas import Sheet
+from onnxstep_app.web.graph.labels import shape_label
+
+_MOST_SHOWN = 200
+_SHAPE = re.compile(r"[\w?]+(×[\w?]+)+|\d+")
+
+# How well a word fits, best first.
+_EXACT, _OPERATOR, _NAME, _TENSOR = range(4)
+
+
+class _Entry(NamedTuple):
+    item: int
+    title: str
+    name: str
+    tensors: tuple[str, ...]
+    is_weight: bool = False
+
+
+def search(query: str, sheets: list[tuple[Sheet, Mapping[str, ValueType]]]) -> dict[str, Any]:
+    """Return what fits every word of a query: the best fits first, and those in running order."""
+    words = _words(query)
+    found = []
+    for sheet, types in sheets if words else ():
+        for entry in _entries(sheet):
+            if (rank := _rank(entry, words, types)) is not None:
+                found.append((rank, len(found), sheet, entry, types))
+    found.sort(key=lambda match: match[:2])
+    return {"total": len(found), "matches": [_json(*match[2:]) for match in found[:_MOST_SHOWN]]}
+
+
+def _words(query: str) -> list[str]:
+    """Shapes may be typed as 4x32, 4×32, 4,32 or (4, 32)."""
+    text = re.sub(r"\s*[×,]\s*|(?<=[\d?])\s*[x*]\s*(?=[\d?])", "×", query.lower())
+    text = re.sub(r"(?<!\S)[\[(]([\w?×]+)[\])](?!\S)", r"\1", text)
+    return [word for word in (each.strip("×") for each in text.split()) if word]
+
+
+def _entries(sheet: Sheet) -> Iterator[_Entry]:
+    catalogue, graph = sheet.catalogue, sheet.graph
+    for number in catalogue.walk(catalogue.root):
+        item = catalogue.items[number]
+        if item.kind == "node":
+            node = graph.steps[number]
+            yield _Entry(number, node.op, item.name, node.outputs)
+        elif item.kind in ("input", "output"):
+            yield _Entry(number, item.kind.capitalize(), item.name, (item.name,))
+        elif item.kind == "group" and number != catalogue.root:
+            path = [catalogue.items[each] for each in catalogue.lineage(number)[1:]]
+            names = [each.name for each in (*path, item) if each.kind == "group"]
+            yield _Entry(number, "Group", "/".join(names), ())
+    for name in graph.initializers:
+        if readers := graph.consumers.get(name):
+            yield _Entry(graph.positions[readers[0]], "Weight", name, (name,), is_weight=True)
+
+
+def _rank(entry: _Entry, words: list[str], types: Mapping[str, ValueType]) -> int | None:
+    total = 0
+    for word in words:
+        fit = _fit(entry, word, types)
+        if fit is None:
+            return None
+        total += fit
+    return total
+
+
+def _fit(entry: _Entry, word: str, types: Mapping[str, ValueType]) -> int | None:
+    title, name = entry.title.lower(), entry.name.lower()
+    tensors = [tensor.lower() for tensor in entry.tensors]
+    if word in (title, name) or word in tensors or (not tensors and name.endswith(f"/{word}")):
+        return _EXACT
+    if _SHAPE.fullmatch(word):
+        shapes = [shape_label(types[each]).lower() for each in entry.tensors if each in types]
+        if any(f"×{word}×" in f"×{shape}×" for shape in shapes):
+            return _EXACT if word in shapes else _NAME
+    if word in title:
+        return _OPERATOR
+    if word in name:
+        return _NAME
+    return _TENSOR if any(word in tensor for tensor in tensors) else None
+
+
+def _json(sheet: Sheet, entry: _Entry, types: Mapping[str, ValueType]) -> dict[str, Any]:
+    kind = types.get(entry.tensors[0]) if entry.tensors else None
+    return {
+        "graph": sheet.id,
+        "item": entry.item,
+        "tensor": sheet.catalogue.tensors[entry.name] if entry.is_weight else None,
+        "title": entry.title,
+        "name": sheet.prefix + entry.name,
+        "shape": shape_label(kind) if kind else "",
+    }

@@ -1,0 +1,75 @@
+"""What the run has done in one graph."""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Iterator
+from dataclasses import dataclass
+from weakref import WeakKeyDictionary
+
+from onnxstep.debug.cursor import Cursor
+from onnxstep.execution.address import DONE, Call
+from onnxstep.execution.history import type_of
+from onnxstep.execution.run import Run
+from onnxstep.model.graph import Node, ValueType
+from onnxstep_app.web.graph.atlas import Sheet
+
+_run_names: WeakKeyDictionary[Run, str] = WeakKeyDictionary()
+
+
+@dataclass(frozen=True)
+class Visit:
+    """The open execution of a graph, or else its latest before the cursor."""
+
+    run: Run
+    call: Call
+    passed: int  # how many of its steps are done
+    is_open: bool
+
+    @property
+    def epoch(self) -> str:
+        """Differs between any two executions of a graph, whose shapes may differ too."""
+        return f"{_run_names.setdefault(self.run, secrets.token_hex(4))} {self.call.order}"
+
+    def ticks(self, start: int = 0) -> Iterator[tuple[Node, int]]:
+        """Yield each step that is done, from a position on, with the tick that completed it."""
+        history, order, tick = self.run.history, self.call.order, -1
+        for position in range(start, self.passed):
+            tick += 1
+            # A step usually ends one tick after the last; only one that ran a graph needs a search.
+            if (
+                (start and position == start)
+                or history.calls[tick] is not self.call
+                or history.entered[tick]
+            ):
+                tick = history.first_from((*order, position, DONE))
+            yield self.call.graph.steps[position], tick
+
+    def types(self, start: int = 0) -> Iterator[tuple[str, ValueType]]:
+        """Yield the real types of what the steps from a position on made. Inputs count as first."""
+        history, graph = self.run.history, self.call.graph
+        if not start:
+            yield from self._input_types()
+        for node, tick in self.ticks(start):
+            made = zip(node.outputs, history.types(tick), strict=False)
+            yield from ((name, kind) for name, kind in made if graph.producers.get(name) is node)
+
+    def _input_types(self) -> Iterator[tuple[str, ValueType]]:
+        run, call = self.run, self.call
+        if call.depth == run.root.depth:
+            yield from ((name, type_of(value)) for name, value in run.scenario.inputs.items())
+        elif (tick := run.history.find(call.order)) is not None:
+            yield from zip(call.graph.inputs, run.history.types(tick), strict=False)
+
+
+def visit_of(sheet: Sheet, cursor: Cursor) -> Visit | None:
+    """Return None for a graph that the run has not entered."""
+    passed = cursor.run.steps_passed(cursor.position)
+    for call in cursor.call.outwards():
+        while cursor.outer and call.depth < cursor.run.root.depth:
+            cursor = cursor.outer
+        if call.graph is sheet.graph:
+            return Visit(cursor.run, call, passed, is_open=True)
+        passed = call.position
+    finished = None if sheet.is_definition else cursor.run.follow(sheet.hops, cursor.position)
+    return finished and Visit(cursor.run, finished, len(sheet.graph.steps), is_open=False)

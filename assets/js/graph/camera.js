@@ -1,0 +1,138 @@
+// Which part of the scene is on screen. A scene point p is drawn at (p - origin) * scale.
+
+const MOST_SCALE = 3;
+const READABLE_SCALE = 0.8;
+const LEAST_OVERVIEW_SCALE = 0.68;
+const MARGIN = 24;
+const GLIDE_MS = 180;
+const STAYS_IN_VIEW = 60;
+
+export class Camera {
+  x = 0;
+  y = 0;
+  scale = 1;
+  width = 1;
+  height = 1;
+  scene = { x: 0, y: 0, w: 1, h: 1 };
+  #glide = null;
+
+  constructor(onMove) {
+    this.onMove = onMove;
+  }
+
+  get view() {
+    return { x: this.x, y: this.y, w: this.width / this.scale, h: this.height / this.scale };
+  }
+
+  /** Where the camera will be once it has stopped moving. */
+  get resting() {
+    return this.#glide?.to ?? { x: this.x, y: this.y, scale: this.scale };
+  }
+
+  toScene(x, y) {
+    return [this.x + x / this.scale, this.y + y / this.scale];
+  }
+
+  toScreen(x, y) {
+    return [(x - this.x) * this.scale, (y - this.y) * this.scale];
+  }
+
+  resize(width, height) {
+    if (this.width > 1) this.shift((this.width - width) / 2 / this.scale, 0);
+    Object.assign(this, { width, height });
+  }
+
+  /** Move with the scene, so that something which has just moved in it stays put on screen. */
+  shift(dx, dy) {
+    for (const place of this.#glide ? [this, this.#glide.from, this.#glide.to] : [this]) {
+      place.x += dx;
+      place.y += dy;
+    }
+  }
+
+  jump(place) {
+    this.#glide = null;
+    Object.assign(this, this.#confine(place));
+    this.onMove();
+  }
+
+  glide(place) {
+    if (matchMedia("(prefers-reduced-motion: reduce)").matches) return this.jump(place);
+    const from = { x: this.x, y: this.y, scale: this.scale };
+    this.#glide = { from, to: this.#confine(place), start: performance.now() - 16 };
+    this.onMove();
+  }
+
+  /** Advance a glide. Returns whether another frame is needed. */
+  tick() {
+    if (!this.#glide) return false;
+    const { from, to, start } = this.#glide;
+    const eased = 1 - (1 - Math.min(1, (performance.now() - start) / GLIDE_MS)) ** 3;
+    const mix = (a, b) => a + (b - a) * eased;
+    // Mixing the view's size rather than the scale keeps every point on a straight path.
+    const scale = 1 / mix(1 / from.scale, 1 / to.scale);
+    Object.assign(this, { x: mix(from.x, to.x), y: mix(from.y, to.y), scale });
+    if (eased === 1) this.#glide = null;
+    return eased < 1;
+  }
+
+  panBy(dx, dy) {
+    this.jump({ x: this.x - dx / this.scale, y: this.y - dy / this.scale, scale: this.scale });
+  }
+
+  /** The place that zooms by a factor around a point on the screen. */
+  zoomed(factor, x = this.width / 2, y = this.height / 2) {
+    const now = this.resting;
+    const least = Math.min(0.25, this.#fitScale(this.scene));
+    const scale = Math.min(MOST_SCALE, Math.max(least, now.scale * factor));
+    return { x: now.x + x / now.scale - x / scale, y: now.y + y / now.scale - y / scale, scale };
+  }
+
+  centred(x, y, scale = this.resting.scale) {
+    return { x: x - this.width / scale / 2, y: y - this.height / scale / 2, scale };
+  }
+
+  fitted(box = this.scene) {
+    return this.centred(box.x + box.w / 2, box.y + box.h / 2, Math.min(1, this.#fitScale(box)));
+  }
+
+  /** The whole scene if that is readable, else its top around x. */
+  opening(x) {
+    if (this.#fitScale(this.scene) >= LEAST_OVERVIEW_SCALE) return this.fitted();
+    const scale = READABLE_SCALE;
+    const fitsAcross = this.scene.w * scale <= this.width;
+    return { ...this.centred(fitsAcross ? this.scene.w / 2 : x, 0, scale), y: -MARGIN / scale };
+  }
+
+  /** Move no more than it takes to read a box. One that is far away is centred instead. */
+  show(box) {
+    const now = this.resting;
+    const scale = now.scale < 0.5 ? READABLE_SCALE : now.scale;
+    const [w, h] = [this.width / scale, this.height / scale];
+    const height = Math.min(box.h, h / 2);
+    const x = nudge(now.x, w, box.x, box.w, 0.12);
+    const y = nudge(now.y, h, box.y, height, 0.18);
+    if (scale !== now.scale || Math.abs(x - now.x) > w / 2 || Math.abs(y - now.y) > h / 2) {
+      this.glide(this.centred(box.x + box.w / 2, box.y + height / 2, scale));
+    } else if (x !== now.x || y !== now.y) {
+      this.glide({ x, y, scale });
+    }
+  }
+
+  #fitScale(box) {
+    const room = (size) => Math.max(1, size - 2 * MARGIN);
+    return Math.min(room(this.width) / box.w, room(this.height) / box.h);
+  }
+
+  #confine({ x, y, scale }) {
+    const keep = STAYS_IN_VIEW / scale;
+    const clamp = (at, size, whole) => Math.min(whole - keep, Math.max(keep - size / scale, at));
+    return { x: clamp(x, this.width, this.scene.w), y: clamp(y, this.height, this.scene.h), scale };
+  }
+}
+
+/** The nearest start of a view that has a span inside it, clear of a margin at each end. */
+function nudge(start, size, spanStart, spanSize, share) {
+  const margin = Math.min(size * share, (size - spanSize) / 2);
+  return Math.min(spanStart - margin, Math.max(spanStart + spanSize + margin - size, start));
+}

@@ -1,0 +1,119 @@
+// The buttons, the trail and the notices that float over the canvas.
+
+import { view } from "../shell/view.js";
+import { colourMenu, exportMenu, viewMenu } from "./actions.js";
+import { element, icon, redraw } from "./dom.js";
+import { zoom } from "./keys.js";
+import { legend } from "./legend.js";
+import { openMenu } from "./menu.js";
+import { counted } from "./text.js";
+
+export function controls(pane) {
+  const top = element(
+    "div",
+    { class: "graph-top" },
+    element("div", { class: "graph-bar" }, ...menuButtons(pane)),
+    trail(pane),
+  );
+  const bottom = element(
+    "div",
+    { class: "graph-bottom" },
+    legend(pane),
+    element("div", { class: "graph-bar" }, ...cameraButtons(pane), notice(pane)),
+  );
+  return [top, bottom];
+}
+
+function button(attributes, ...children) {
+  return element("button", { class: "button", type: "button", ...attributes }, ...children);
+}
+
+function menuButtons(pane) {
+  const menuButton = (id, entries, ...children) => {
+    const onclick = ({ currentTarget }) => {
+      const { left, bottom } = currentTarget.getBoundingClientRect();
+      if (pane.sheet) openMenu(pane.root, entries(pane), { x: left, y: bottom + 4 });
+    };
+    return button({ id, "aria-haspopup": "menu", onclick }, ...children, icon("down"));
+  };
+  const [mode, folds] = [element("span", {}, "family"), element("span", { class: "muted" })];
+  pane.addEventListener("change", () => {
+    const label = pane.sheet?.facts.modes.find(([key]) => key === view.colour)?.[1] ?? "family";
+    const isFolded = Object.values(pane.folds).some(Boolean);
+    redraw(mode, label, () => [label]);
+    redraw(folds, isFolded, () => [isFolded && "folded"]);
+  });
+  return [
+    menuButton("graph-colour", colourMenu, element("span", { class: "muted" }, "Colour"), mode),
+    menuButton("graph-view", viewMenu, "View", folds),
+    menuButton("graph-export", exportMenu, "Export"),
+  ];
+}
+
+function cameraButtons(pane) {
+  const { camera } = pane;
+  const iconButton = (name, label, onclick) => button({ title: label, "aria-label": label, onclick }, icon(name));
+  const toggleFollow = () => {
+    pane.follows = !pane.follows;
+    follow.setAttribute("aria-pressed", pane.follows);
+    if (pane.follows) pane.dispatchEvent(new Event("follow"));
+  };
+  const follow = button(
+    { title: "Keep the current node in view", "aria-pressed": true, onclick: toggleFollow },
+    "Follow",
+    icon("check"),
+  );
+  return [
+    iconButton("plus", "Zoom in", () => zoom(camera, 1)),
+    iconButton("minus", "Zoom out", () => zoom(camera, -1)),
+    button({ title: "Show the whole graph (f)", onclick: () => camera.glide(camera.fitted()) }, "Fit"),
+    follow,
+  ];
+}
+
+/** Where the view is: the graphs that lead to this one, then the groups whose titles are off screen. */
+function trail(pane) {
+  const nav = element("nav", { class: "graph-trail", "aria-label": "Where this view is" });
+  const crumb = (label, title, onclick) => element("button", { title, onclick }, label);
+  const update = () => {
+    if (!pane.sheet) return;
+    const { structure, scene, facts } = pane.sheet;
+    const { x, y, w, h } = pane.camera.view;
+    const groups = scene.groupsAt(x + w / 2, y + h / 4).filter((box) => box.y < y);
+    const here = structure.trail.length ? structure.label : "";
+    const { iteration } = facts;
+    redraw(nav, [structure.prefix, here, iteration, groups.map((box) => box.item)], () => [
+      ...structure.trail.map(({ label, graph, step }) =>
+        crumb(label, "Go back to this graph", () => pane.leaveTo(graph, step)),
+      ),
+      here && element("strong", {}, iteration === null ? here : `${here}, iteration ${iteration}`),
+      ...groups.map((box) => crumb(box.title, "Close this group", () => pane.toggle(box.item))),
+    ]);
+  };
+  pane.addEventListener("change", update);
+  pane.addEventListener("move", update);
+  return nav;
+}
+
+function notice(pane) {
+  const box = element("div", { class: "graph-notice", role: "status" });
+  const dismiss = () => {
+    pane.problem = "";
+    if (pane.sheet) pane.highlight(null);
+  };
+  pane.addEventListener("change", () => {
+    const text = pane.problem || highlightText(pane.sheet?.highlight);
+    redraw(box, text, () => [
+      text && element("span", { title: text }, text),
+      text && element("button", { "aria-label": "Dismiss", onclick: dismiss }, icon("close")),
+    ]);
+  });
+  return box;
+}
+
+function highlightText(highlight) {
+  if (!highlight) return "";
+  const { direction, steps, name } = highlight;
+  const count = counted(steps, "step");
+  return direction === "up" ? `${count} behind ${name}` : `${count} fed by ${name}`;
+}

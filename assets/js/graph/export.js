@@ -1,0 +1,45 @@
+// Saves what is on screen, or the whole graph as it is opened, as a picture.
+
+import { paintScene } from "./paint.js";
+import { grown } from "./shapes.js";
+import { SvgContext } from "./svg.js";
+
+// Browsers give a blank canvas beyond about these sizes.
+const MOST_SIDE = 16000;
+const MOST_PIXELS = 64e6;
+const MARGIN = 56;
+
+export async function exportPicture(pane, format, whole) {
+  const area = whole ? grown(pane.sheet.scene.bounds, MARGIN) : pane.camera.view;
+  const scale = whole ? 1 : pane.camera.scale;
+  const blob = await (format === "svg" ? toSvg : toPng)(pane.looks, area, scale);
+  const link = document.createElement("a");
+  link.download = `${pane.sheet.structure.model.replace(/\.onnx$/i, "") || "graph"}.${format}`;
+  link.href = URL.createObjectURL(blob);
+  link.click();
+  setTimeout(() => URL.revokeObjectURL(link.href), 60000);
+}
+
+function paint(ctx, looks, area, scale) {
+  ctx.fillStyle = looks.palette.paper;
+  ctx.fillRect(area.x, area.y, area.w, area.h);
+  paintScene(ctx, looks, area, scale);
+}
+
+function toSvg(looks, area, scale) {
+  const ctx = new SvgContext(area, scale);
+  paint(ctx, looks, area, Math.max(1, scale)); // in full detail, since it can be zoomed
+  return new Blob([ctx.toString()], { type: "image/svg+xml" });
+}
+
+function toPng(looks, area, scale) {
+  const limit = Math.min(MOST_SIDE / Math.max(area.w, area.h), Math.sqrt(MOST_PIXELS / area.w / area.h));
+  const density = Math.min(2 * scale, limit);
+  const canvas = document.createElement("canvas");
+  canvas.width = Math.max(1, Math.floor(area.w * density));
+  canvas.height = Math.max(1, Math.floor(area.h * density));
+  const ctx = canvas.getContext("2d");
+  ctx.setTransform(density, 0, 0, density, -area.x * density, -area.y * density);
+  paint(ctx, looks, area, density);
+  return new Promise((resolve) => canvas.toBlob(resolve, "image/png"));
+}

@@ -1,0 +1,43 @@
+// Puts the graph pane, the outline and the search box into the page.
+
+import { onKey } from "../shell/keys.js";
+import { ready } from "../shell/sync.js";
+import { onTheme } from "../shell/theme.js";
+import { graphCanvas } from "./canvas.js";
+import { controls } from "./controls.js";
+import { element } from "./dom.js";
+import { followRun } from "./following.js";
+import { listenToKeys } from "./keys.js";
+import { Minimap } from "./minimap.js";
+import { outline } from "./outline.js";
+import { Pane } from "./pane.js";
+import { listenToPointer } from "./pointer.js";
+import { search } from "./search.js";
+import { shareSelection } from "./selection.js";
+import { tooltip } from "./tooltip.js";
+
+const pane = new Pane();
+pane.preload(); // the server lays the graph out while Dash is still starting
+
+ready.then(() => {
+  pane.root = document.getElementById("graph");
+  const minimap = new Minimap(pane);
+  const canvas = graphCanvas(pane, () => minimap.paint());
+  pane.root.append(canvas, minimap.element, ...controls(pane), tooltip(pane, canvas));
+  listenToPointer(pane, canvas);
+  listenToKeys(pane, canvas);
+
+  const heading = element("h2", { class: "heading" }, "Outline");
+  const tree = element("div", { class: "outline-section" }, heading, outline(pane));
+  const [field, results] = search(pane, tree);
+  document.getElementById("search").append(field);
+  document.getElementById("outline").append(results, tree);
+  onKey("/", () => field.querySelector("input").select());
+
+  onTheme(() => pane.themeChanged());
+  pane.start();
+  followRun(pane);
+  shareSelection(pane);
+  // The canvas has no elements to find, so scripts that drive the page ask this instead.
+  pane.root.pane = pane;
+});

@@ -1,0 +1,123 @@
+// The tree of groups in the side bar. It opens and closes together with the canvas.
+
+import { element, icon, redraw } from "./dom.js";
+
+// More rows than this make the side bar slow, so deeper levels are left to the canvas.
+const MOST_ROWS = 1500;
+
+export function outline(pane) {
+  const tree = element("div", { class: "outline-tree", role: "tree", "aria-label": "Outline" });
+  tree.addEventListener("keydown", (event) => onKey(pane, event));
+  let rows = new Map();
+  let scene = null;
+  let marked = [];
+  pane.addEventListener("change", () => {
+    const { sheet } = pane;
+    if (!sheet) return;
+    if (scene !== sheet.scene) {
+      scene = sheet.scene;
+      rows = rebuild(pane, tree);
+      marked = [];
+    }
+    const state = [sheet.facts, sheet.selected];
+    if (state.some((part, i) => part !== marked[i])) mark(sheet, rows);
+    marked = state;
+  });
+  return tree;
+}
+
+/** Groups, and steps that hold graphs. A graph with neither lists its steps instead. */
+function entriesOf(structure, group) {
+  const members = structure.members[group] ?? [];
+  const found = members.filter((item) => structure.isGroup(item) || item in structure.bodies);
+  const isFlat = group === structure.root && !members.some((item) => structure.isGroup(item));
+  return isFlat ? members.filter((item) => structure.isStep(item)) : found;
+}
+
+function rebuild(pane, tree) {
+  const { structure, scene } = pane.sheet;
+  const focused = tree.contains(document.activeElement) && Number(document.activeElement.dataset.item);
+  const rows = new Map();
+  const add = (item, depth) => {
+    if (!scene.byItem.has(item)) return;
+    rows.set(item, row(pane, item, depth));
+    if (!scene.opened.has(item) || rows.size > MOST_ROWS) return;
+    for (const inner of entriesOf(structure, item)) add(inner, depth + 1);
+  };
+  for (const item of entriesOf(structure, structure.root)) add(item, 0);
+  tree.replaceChildren(...rows.values());
+  tree.firstChild?.setAttribute("tabindex", 0);
+  rows.get(focused)?.focus();
+  return rows;
+}
+
+function row(pane, item, depth) {
+  const { structure, scene } = pane.sheet;
+  const isGroup = structure.isGroup(item);
+  const twist = (event) => {
+    event.stopPropagation();
+    if (isGroup) pane.toggle(item);
+    else pane.openBody(item, structure.bodies[item][0]);
+  };
+  const name = structure.names[item];
+  const attributes = {
+    class: "outline-row",
+    role: "treeitem",
+    tabindex: -1,
+    title: name,
+    "data-item": item,
+    "aria-level": depth + 1,
+    "aria-expanded": isGroup ? scene.opened.has(item) : null,
+    style: { paddingLeft: `${8 + depth * 12}px` },
+    onclick: () => visit(pane, item),
+  };
+  const opens = isGroup || item in structure.bodies;
+  return element(
+    "div",
+    attributes,
+    element("span", { class: "outline-twisty", onclick: opens ? twist : null }, opens && icon("right")),
+    element("span", { class: "outline-name" }, name),
+    element("span", { class: "outline-marks" }),
+    element("span", { class: "outline-count" }, isGroup ? String(structure.sizes[item]) : structure.ops[item]),
+  );
+}
+
+function visit(pane, item) {
+  if (!pane.sheet.structure.isGroup(item)) return pane.goTo(item);
+  pane.select(item);
+  pane.setOpen([item], true);
+  pane.enqueue(() => pane.reveal(item));
+}
+
+/** Each mark goes on the innermost row that holds its step. */
+function mark({ structure, facts, selected }, rows) {
+  const rowOf = (item) => {
+    while (item !== null && item >= 0 && !rows.has(item)) item = structure.parents[item];
+    return rows.get(item);
+  };
+  const breakpoints = new Set(facts.breakpoints.filter(([, on]) => on).map(([step]) => rowOf(step)));
+  const [current, chosen] = [rowOf(facts.current), rowOf(selected)];
+  for (const each of rows.values()) {
+    const marks = [each === current && "current", breakpoints.has(each) && "breakpoint"].filter(Boolean);
+    redraw(each.children[2], marks, () => marks.map((name) => element("i", { class: `outline-${name}` })));
+    if ((each === chosen) === (each.ariaSelected === "true")) continue;
+    each.ariaSelected = each === chosen;
+    if (each === chosen) requestAnimationFrame(() => each.scrollIntoView({ block: "nearest" }));
+  }
+}
+
+function onKey(pane, event) {
+  const { target } = event;
+  const item = Number(target.dataset.item);
+  const setOpen = (open) => pane.sheet.structure.isGroup(item) && pane.setOpen([item], open);
+  const action = {
+    ArrowDown: () => target.nextSibling?.focus(),
+    ArrowUp: () => target.previousSibling?.focus(),
+    ArrowRight: () => setOpen(true),
+    ArrowLeft: () => setOpen(false),
+    Enter: () => visit(pane, item),
+  }[event.key];
+  if (!action) return;
+  event.preventDefault();
+  action();
+}
