@@ -3,7 +3,7 @@
 import weakref
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from onnx import FunctionProto, defs
@@ -16,6 +16,8 @@ from onnxstep.model.storage import Source, Storage
 from onnxstep.model.tensor_reader import TensorReader
 from onnxstep.model.weights import constant_attributes
 from onnxstep.tensors.values import Value
+
+_Schema: TypeAlias = Any  # onnx's stubs for OpSchema lack the function methods
 
 _function_bodies: weakref.WeakKeyDictionary[Node, dict[Function, Graph]]
 _function_bodies = weakref.WeakKeyDictionary()
@@ -47,7 +49,7 @@ def has_schema_body(node: Node) -> bool:
 
 def schema_body(node: Node, inputs: Sequence[Value | ValueType]) -> Graph | None:
     """Return ONNX's definition of a standard operator, for these inputs or input types."""
-    schema = schema_of(node)
+    schema: _Schema = schema_of(node)
     if schema is None or not _body_versions(schema):
         return None
     depends_on_types = bool(schema.context_dependent_function_opset_versions)
@@ -58,13 +60,11 @@ def schema_body(node: Node, inputs: Sequence[Value | ValueType]) -> Graph | None
     return known[types]
 
 
-def _body_versions(schema: defs.OpSchema) -> list[int]:
+def _body_versions(schema: _Schema) -> list[int]:
     return [*schema.function_opset_versions, *schema.context_dependent_function_opset_versions]
 
 
-def _build_schema_body(
-    schema: defs.OpSchema, node: Node, types: tuple[ValueType, ...]
-) -> Graph | None:
+def _build_schema_body(schema: _Schema, node: Node, types: tuple[ValueType, ...]) -> Graph | None:
     # A body runs at its own opset, so one written for a later opset serves an earlier node too.
     versions = _body_versions(schema)
     version = max((each for each in versions if each <= node.opset), default=min(versions))

@@ -1,6 +1,7 @@
 """Models, graphs, nodes and types as protobuf messages."""
 
 from collections.abc import Callable, Iterable, Mapping
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,7 @@ from onnxstep.model.graph import (
     ValueType,
     Weight,
 )
-from onnxstep.model.schemas import schema_of
+from onnxstep.model.schemas import find_schema
 from onnxstep.tensors import dtypes
 from onnxstep.tensors.proto import encode_text, fill, stored_size
 
@@ -37,6 +38,10 @@ from onnxstep.tensors.proto import encode_text, fill, stored_size
 WeightWriter = Callable[[Weight, TensorProto], None]
 
 _FIRST_IR_WITH_FREE_WEIGHTS = 4  # before it, every initializer had to be an input too
+_AS_FLOATS: dict[int, int] = {
+    AttributeProto.INT: AttributeProto.FLOAT,
+    AttributeProto.INTS: AttributeProto.FLOATS,
+}
 # For each Python type: an attribute's type if it holds one, and if it holds a list.
 _KINDS: list[tuple[Any, int, int]] = [
     (int | np.integer | np.bool_, AttributeProto.INT, AttributeProto.INTS),
@@ -154,7 +159,8 @@ def _write_function(function: Function, proto: FunctionProto, weights: WeightWri
         )
     )
     for name, value in function.defaults.items():
-        _write_attribute(value, _kind(value), proto.attribute_proto.add(name=name), weights)
+        kind = _kind(value) or AttributeProto.INTS
+        _write_attribute(value, kind, proto.attribute_proto.add(name=name), weights)
     _write_body(body, proto, weights)
 
 
@@ -177,8 +183,7 @@ def _write_node(node: Node, proto: NodeProto, weights: WeightWriter) -> None:
     if node.metadata:
         proto.metadata_props.extend(_entries(node.metadata))
     for name, value in node.attributes.items():
-        kind = _kind(value) or _schema_kind(node, name)
-        _write_attribute(value, kind, proto.attribute.add(name=name), weights)
+        _write_attribute(value, _kind_on(node, name), proto.attribute.add(name=name), weights)
 
 
 def _kind(value: Any) -> int:
@@ -196,10 +201,20 @@ def _kind(value: Any) -> int:
     raise ModelError(f"An attribute can't hold a {type(sample).__name__}.")
 
 
-def _schema_kind(node: Node, name: str) -> int:
-    schema = schema_of(node)
-    attribute = schema.attributes.get(name) if schema else None
-    return int(attribute.type) if attribute else AttributeProto.INTS
+def _kind_on(node: Node, name: str) -> int:
+    """Ask the schema where Python's types leave a doubt: `()`, or 1 for a float."""
+    kind = _kind(node.attributes[name])
+    if kind in (0, *_AS_FLOATS) and not isinstance(node.attributes[name], EmptyList):
+        declared = _declared_kinds(node.domain, node.op, node.opset).get(name)
+        if declared and (not kind or declared == _AS_FLOATS[kind]):
+            return declared
+    return kind or AttributeProto.INTS
+
+
+@cache
+def _declared_kinds(domain: str, op: str, opset: int) -> dict[str, int]:
+    schema = find_schema(domain, op, opset)
+    return {name: each.type.value for name, each in schema.attributes.items()} if schema else {}
 
 
 def _write_attribute(value: Any, kind: Any, proto: AttributeProto, weights: WeightWriter) -> None:

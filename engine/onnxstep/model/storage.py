@@ -46,6 +46,9 @@ class Source:
     def view(self, start: int, size: int) -> Tensor:
         return np.frombuffer(self._data, np.uint8, size, start)
 
+    def check_views(self) -> None:
+        """Raise ModelChangedError if the views given out so far are no longer safe to read."""
+
 
 class File(Source):
     """A file as it was when the model was opened. It may have been missing."""
@@ -84,6 +87,10 @@ class File(Source):
                     self._mapping = mmap.mmap(stream.fileno(), self.size, access=mmap.ACCESS_READ)
         self.check_unchanged()
         return np.frombuffer(self._mapping, np.uint8, size, start)
+
+    def check_views(self) -> None:
+        if self._mapping is not None:
+            self.check_unchanged()
 
 
 class Storage:

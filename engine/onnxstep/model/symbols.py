@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
-from onnx import GraphProto, NodeProto
+from onnx import GraphProto, NodeProto, TensorProto
 
 from onnxstep.model.graph import ValueType
 from onnxstep.tensors.proto import to_array
@@ -42,33 +42,40 @@ def find_meanings(graphs: Sequence[GraphProto], types: Mapping[str, ValueType]) 
         shape = types[name].shape if name in types else None
         return shape and [meanings.get(size, size) for size in shape]
 
-    def expected(node: NodeProto, rank: int) -> Sizes:
-        shapes = [shape_of(name) for name in node.input]
-        if node.op_type == "Slice" and len(shapes) > 3 and node.input[3] in constants:
-            return _unsliced(shapes[0] or (), to_array(constants[node.input[3]]).ravel().tolist())
-        known = [shape for shape in shapes if shape is not None]
-        if node.op_type not in _BROADCASTING or len(known) < len(shapes):
-            return ()
-        if node.op_type != "MatMul":
-            return _broadcast(known, rank)
-        return _broadcast(known, rank)[:-2] if min(map(len, known)) > 1 else ()
-
     for node in (node for graph in graphs for node in graph.node):
-        if not node.domain and (node.op_type == "Slice" or node.op_type in _BROADCASTING):
-            shape = shape_of(node.output[0]) or ()
-            if any(map(is_made_up, shape)):
-                for size, meaning in zip(shape, expected(node, len(shape)), strict=False):
-                    if is_made_up(size) and meaning is not None:
-                        meanings[size] = meaning
+        if node.domain or not (node.op_type == "Slice" or node.op_type in _BROADCASTING):
+            continue
+        shape = shape_of(node.output[0]) or ()
+        if any(map(is_made_up, shape)):
+            expected = _expected(node, [shape_of(name) for name in node.input], constants)
+            for size, meaning in zip(shape, expected, strict=False):
+                if is_made_up(size) and meaning is not None:
+                    meanings[size] = meaning
     return meanings
+
+
+def _expected(
+    node: NodeProto, shapes: list[Sizes | None], constants: Mapping[str, TensorProto]
+) -> Sizes:
+    """Return the leading sizes of a node's output, as far as its inputs' shapes tell."""
+    if node.op_type == "Slice":
+        axes = constants.get(node.input[3]) if len(shapes) > 3 else None
+        return () if axes is None else _unsliced(shapes[0] or (), to_array(axes).ravel().tolist())
+    known = [shape for shape in shapes if shape is not None]
+    if len(known) < len(shapes):
+        return ()
+    if node.op_type != "MatMul":
+        return _broadcast(known)
+    return _broadcast(known)[:-2] if min(map(len, known)) > 1 else ()
 
 
 def _unsliced(shape: Sizes, axes: list[int]) -> Sizes:
     return [None if i in axes or i - len(shape) in axes else size for i, size in enumerate(shape)]
 
 
-def _broadcast(shapes: Sequence[Sizes], rank: int) -> Sizes:
-    padded = [[1] * (rank - len(shape)) + list(shape) for shape in shapes]
+def _broadcast(shapes: Sequence[Sizes]) -> Sizes:
+    rank = max(map(len, shapes))
+    padded = [(*[1] * (rank - len(shape)), *shape) for shape in shapes]
     return [_common({*sizes} - {1}) for sizes in zip(*padded, strict=False)]
 
 

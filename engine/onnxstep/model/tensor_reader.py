@@ -33,11 +33,12 @@ class TensorReader:
         dense = proto if isinstance(proto, TensorProto) else proto.values
         dtype: DType = np.dtype(np.uint8)
         shape: Shape = ()
+        source = self._body
         try:
             dtype = tensors.element_type(dense.data_type)
             shape = tensors.checked_shape(proto.dims)
             if isinstance(proto, TensorProto):
-                read = self._dense(proto, dtype, shape)
+                read, source = self._dense(proto, dtype, shape)
             else:
                 read = self._sparse(proto, shape)
         except ModelChangedError:
@@ -47,7 +48,7 @@ class TensorReader:
             reason = str(error) if has_step else f"{error}. Export the model again"
             self._unreadable.setdefault(reason, []).append(name)
             read = partial(_refuse, reason)
-        return lazy_weight(name, dtype, shape, read)
+        return lazy_weight(name, dtype, shape, read, source.check_views)
 
     def findings(self) -> list[Finding]:
         """One for each reason, since a missing file can take hundreds of weights with it."""
@@ -56,7 +57,7 @@ class TensorReader:
             for reason, names in self._unreadable.items()
         ]
 
-    def _dense(self, proto: TensorProto, dtype: DType, shape: Shape) -> _Read:
+    def _dense(self, proto: TensorProto, dtype: DType, shape: Shape) -> tuple[_Read, Source]:
         source: Source
         is_external = proto.data_location == TensorProto.EXTERNAL
         if is_external and dtype != dtypes.STRING:
@@ -68,11 +69,11 @@ class TensorReader:
             source, start, size = self._body, block.start, block.size
         else:
             tensors.check(proto, dtype, shape)
-            return partial(tensors.to_array, proto)
+            return partial(tensors.to_array, proto), self._body
         tensors.check_size(size, dtype, shape)
         storage = self._storage
         storage.weight_bytes += size
-        return lambda: tensors.from_bytes(storage.read(source, start, size), dtype, shape)
+        return (lambda: tensors.from_bytes(storage.read(source, start, size), dtype, shape)), source
 
     def _sparse(self, proto: SparseTensorProto, shape: Shape) -> _Read:
         values = self._part(proto.values)
@@ -84,7 +85,7 @@ class TensorReader:
 
     def _part(self, proto: TensorProto) -> _Read:
         dtype, shape = tensors.element_type(proto.data_type), tensors.checked_shape(proto.dims)
-        return self._dense(proto, dtype, shape)
+        return self._dense(proto, dtype, shape)[0]
 
 
 def _refuse(reason: str) -> NoReturn:

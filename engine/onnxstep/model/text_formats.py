@@ -29,7 +29,7 @@ class TextFormat(NamedTuple):
 _FORMATS = [
     TextFormat(
         "JSON",
-        re.compile(r"\{"),
+        re.compile(r'\{.*?"(?:ir_?version|opset_?import|graph)"', re.DOTALL | re.IGNORECASE),
         lambda text: json_format.Parse(text, ModelProto(), ignore_unknown_fields=True),
     ),
     TextFormat(
@@ -39,7 +39,7 @@ _FORMATS = [
     ),
     TextFormat(
         "ONNX text",
-        re.compile(rf'<(?:\s|#[^\n]*+)*+(?:{_MODEL_FIELDS})\s*:|(?:\w+|"[^"]*")\s*\([^(]*+'),
+        re.compile(rf'<(?:\s|#[^\n]*+)*+(?:{_MODEL_FIELDS})\s*:|(?:\w+|"[^"]*")\s*\([^{]*=>'),
         lambda text: parser.parse_model(text),
     ),
 ]

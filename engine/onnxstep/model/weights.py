@@ -22,9 +22,15 @@ _CONSTANT_FORMS: dict[str, DType] = {
 }
 
 
-def lazy_weight(name: str, dtype: DType, shape: Shape, read: Callable[[], Tensor]) -> Weight:
-    """Return a weight that calls `read` once, and keeps the array."""
-    return Weight(name, dtype, shape, _Once(name, read))
+def lazy_weight(
+    name: str,
+    dtype: DType,
+    shape: Shape,
+    read: Callable[[], Tensor],
+    check: Callable[[], None] = lambda: None,
+) -> Weight:
+    """Return a weight that calls `read` once and keeps the array. Later loads call `check`."""
+    return Weight(name, dtype, shape, _Once(name, read, check))
 
 
 def array_weight(name: str, array: Tensor) -> Weight:
@@ -55,17 +61,19 @@ def _fits(value: Any, dtype: DType) -> bool:
 
 
 class _Once:
-    __slots__ = ("_array", "_name", "_read")
+    __slots__ = ("_array", "_check", "_name", "_read")
     # Threads must agree on the array, since kernels cache by its identity.
     _lock = threading.Lock()
 
-    def __init__(self, name: str, read: Callable[[], Tensor]) -> None:
+    def __init__(self, name: str, read: Callable[[], Tensor], check: Callable[[], None]) -> None:
         self._name = name
         self._read = read
+        self._check = check
         self._array: Tensor | None = None
 
     def __call__(self) -> Tensor:
         if self._array is not None:
+            self._check()
             return self._array
         try:
             array = self._read()
