@@ -39,7 +39,7 @@ _FORMATS = [
     ),
     TextFormat(
         "ONNX text",
-        re.compile(rf'<(?:\s|#[^\n]*+)*+(?:{_MODEL_FIELDS})\s*:|(?:\w+|"[^"]*")\s*\([^{]*=>'),
+        re.compile(rf'<(?:\s|#[^\n]*+)*+(?:{_MODEL_FIELDS})\s*:|(?:\w+|"[^"]*")\s*\([^{{]*=>'),
         lambda text: parser.parse_model(text),
     ),
 ]
