@@ -9,5 +9,6 @@ import "./shell/splitters.js";
 import "./shell/table.js";
 import "./shell/theme.js";
 import "./graph/index.js";
+import "./inspector/index.js";
 
 window.startDash();

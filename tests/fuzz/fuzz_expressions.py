@@ -16,7 +16,7 @@ from onnxstep.model.graph import Node
 
 with atheris.instrument_imports(include=["onnxstep"]):
     from onnxstep.debug.expressions import Expression, Subject, functions, names
-    from onnxstep.tensors.slices import as_index, parse_slice, select, selection_text
+    from onnxstep.tensors.slices import as_index, parse_slice, part_text, select
 
 MATRIX = np.array([[1, np.nan, -3], [np.inf, 0, 2]], np.float32)
 VALUES = [
@@ -54,7 +54,8 @@ def grow(data, depth=0):
 def try_slice(text):
     selection = select(parse_slice(text), MATRIX.shape)
     assert MATRIX[as_index(selection)].ndim <= 2
-    assert select(parse_slice(selection_text(selection, MATRIX.shape)), MATRIX.shape) == selection
+    again = ",".join(map(part_text, selection, MATRIX.shape))
+    assert select(parse_slice(again), MATRIX.shape) == selection
 
 
 def try_expression(text):

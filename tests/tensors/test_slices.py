@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
-from onnxstep.tensors.slices import SliceError, as_index, parse_slice, select, selection_text
+from onnxstep.tensors.slices import SliceError, as_index, parse_slice, part_text, select
 
 
 def spell(part):
@@ -22,7 +22,7 @@ def test_a_slice_takes_what_numpy_takes(data, shape):
     selection = select(parse_slice(text), shape)
     np.testing.assert_array_equal(x[parse_slice(f"[{text}]")], x[index], strict=True)
     np.testing.assert_array_equal(x[as_index(selection)], x[index], strict=True)
-    assert select(parse_slice(selection_text(selection, shape)), shape) == selection
+    assert select(parse_slice(",".join(map(part_text, selection, shape))), shape) == selection
 
 
 @pytest.mark.parametrize(

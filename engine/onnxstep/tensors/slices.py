@@ -77,12 +77,8 @@ def _as_slice(run: range) -> slice:
     return slice(run.start, run.stop if run.stop >= 0 else None, run.step)
 
 
-def selection_text(selection: Selection, shape: Shape) -> str:
-    """Return a selection in NumPy's syntax."""
-    return index_text([_part_text(*pair) for pair in zip(selection, shape, strict=True)])
-
-
-def _part_text(part: int | range, size: int) -> str:
+def part_text(part: int | range, size: int) -> str:
+    """Return what is taken from an axis of some size, in NumPy's syntax."""
     if isinstance(part, int):
         return str(part)
     span = _as_slice(part)

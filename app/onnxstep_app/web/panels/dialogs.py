@@ -25,6 +25,7 @@ KEYS = {
         ("u d", "Highlight what it depends on, or feeds"),
         ("+ -", "Zoom, or scroll with Ctrl held"),
         ("f", "Show the whole graph"),
+        ("e", "Enlarge the inspector"),
         ("?", "This help"),
     ],
 }

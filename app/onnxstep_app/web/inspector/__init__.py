@@ -1,0 +1,1 @@
+"""The right-hand pane: a node or the model, and any tensor."""

@@ -1,0 +1,105 @@
+"""A tensor's statistics, as cards. One that names an element leads to it."""
+
+from onnxstep.tensors.slices import index_text
+from onnxstep.tensors.statistics import Number, holds_numbers
+from onnxstep.tensors.values import Shape
+from onnxstep_app.web.elements import Child, Element, does, el, icon_button, shows
+from onnxstep_app.web.inspector.controls import jump_to
+from onnxstep_app.web.inspector.framing import Json
+from onnxstep_app.web.inspector.showing import Showing
+from onnxstep_app.web.inspector.sides import Side
+from onnxstep_app.web.inspector.text import element, rounded
+
+
+def figures(showing: Showing, address: str) -> Child:
+    side = showing.sides[0]
+    if not holds_numbers(side.tensor.dtype):
+        return None
+    found = side.statistics
+    of = " |x|" if side.tensor.dtype.kind == "c" else ""
+
+    def extreme(name: str, number: Number | None, index: Shape | None) -> Element:
+        exact = "No value is finite" if index is None else element(side.tensor, index)
+        return _card(showing, name + of, rounded(number), exact, index)
+
+    spread = f"{rounded(found.mean, 3)} ± {rounded(found.std, 3)}"
+    moments = f"Mean {rounded(found.mean, 9)}, standard deviation {rounded(found.std, 9)}"
+    counts = f"{found.nans:,} NaN, {found.positive_infs:,} Inf and {found.negative_infs:,} −Inf"
+    cards = [
+        extreme("min", found.min, found.min_at),
+        extreme("max", found.max, found.max_at),
+        _card(showing, f"mean{of} ± std", "–" if found.mean is None else spread, moments),
+        _card(showing, "NaN / Inf", f"{found.nans} / {found.infs}", counts),
+    ]
+    is_alarming = bool(found.nans or found.infs)
+    return el(
+        ".figures",
+        el(".cards", cards, classes="alarming" * is_alarming),
+        el(".facts", _facts(showing, address)),
+    )
+
+
+def _card(showing: Showing, name: str, text: str, hint: str, index: Shape | None = None) -> Element:
+    content = [el("small", name), el("span", text)]
+    if not index:
+        return el(".card", content, title=hint, data_figure=name)
+    hint = f"{hint} at {index_text(index)}. Click to go there."
+    jump = shows(**jump_to(showing, index))
+    return el("button.card", content, type="button", title=hint, data_figure=name, **jump)
+
+
+def _facts(showing: Showing, address: str) -> list[Child]:
+    found = showing.sides[0].statistics
+
+    def jump(text: str, index: Shape | None) -> Child:
+        return (
+            (index
+            and el("button.link", text, type="button", **shows(**jump_to(showing, index))))
+            or None
+        )
+
+    if found.nans or found.infs:
+        question = f"Where did this {'NaN' if found.nans else 'Inf'} come from?"
+        first = el("button.link", question, type="button", **does("find_origin", name=address))
+    else:
+        values = f"{found.size:,} {'value' if found.size == 1 else 'values'}"
+        first = el("span", f"{values}, {_zeros(found.zeros / found.size)}")
+    return [
+        first,
+        jump("First NaN", found.first_nan) or jump("First Inf", found.first_inf),
+        jump("Largest", found.largest_at),
+    ]
+
+
+def _zeros(share: float) -> str:
+    if share in (0, 1):
+        return "all zero" if share else "no zeros"
+    if 0.001 <= share <= 0.999:
+        return f"{100 * share:.3g}% zeros"
+    return f"{'under 0.1' if share < 0.5 else 'over 99.9'}% zeros"
+
+
+def focus_reading(showing: Showing) -> Child:
+    """The element that was jumped to. It stays while stepping, to follow it from node to node."""
+    if not (index := showing.options.focus):
+        return None
+    linked = [side for side in showing.sides if side.tensor.shape == showing.frame.shape]
+    values = " · ".join(f"{side.label} {element(side.tensor, index)}".strip() for side in linked)
+    close = icon_button(
+        "close", "Stop pointing it out", **shows(**showing.options.changed(focus=()))
+    )
+    return el(".reading", el("output", f"{index_text(index)} = {values}"), close)
+
+
+def caption(showing: Showing, side: Side) -> Json:
+    """Return what is written above a side's picture, and where a click on that leads."""
+    found, label = side.statistics, {"kind": side.kind, "label": side.label}
+    if side.kind != "difference":
+        is_ranged = found.min is not None
+        return {**label, "text": f"{rounded(found.min)} to {rounded(found.max)}" * is_ranged}
+    if found.zeros == found.size:
+        return {**label, "text": "none: they are identical"}
+    places = (found.first_nan, found.first_inf, found.largest_at)
+    worst = next(place for place in places if place is not None)
+    text = f"worst {element(side.tensor, worst, 4)} at {index_text(worst)}"
+    return {**label, "text": text, "jump": jump_to(showing, worst)}

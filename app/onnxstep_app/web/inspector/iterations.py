@@ -1,0 +1,40 @@
+"""Sliders that choose which iteration of each loop around the selection is meant."""
+
+from onnxstep.errors import Error
+from onnxstep.execution.address import Location, locate_node, locate_tensor
+from onnxstep_app.web.elements import Element, el
+from onnxstep_app.web.inspector.controls import slider
+from onnxstep_app.web.inspector.options import VALUE
+from onnxstep_app.web.page import Page, Selection
+
+
+def iteration_sliders(page: Page, selection: Selection, address: str) -> Element | None:
+    """`address` is the selected node's, or else the selected tensor's."""
+    if not selection.prefix:
+        return None
+    try:
+        location = (locate_node if selection.node else locate_tensor)(page.model, address)
+    except Error:
+        return None  # ONNX's own definition of an operator is nowhere in the model
+    cursor, sliders = page.cursor.main, []
+    for depth, hop in enumerate(location.hops):
+        way = (*location.hops[:depth], hop._replace(iteration=None))
+        latest = cursor.run.follow(way, cursor.position)
+        if latest is None or latest.iteration is None:
+            continue
+        at = latest.iteration if hop.iteration is None else min(hop.iteration, latest.iteration)
+        chosen = _with_iteration(location, depth)
+        choice = (
+            {"node": chosen, "tensor": selection.tensor} if selection.node else {"tensor": chosen}
+        )
+        label = hop.node.name if len(location.hops) > 1 and sliders else ""
+        sliders.append(slider("iteration", at, latest.iteration + 1, choice, label))
+    return el(".sliders", sliders)
+
+
+def _with_iteration(location: Location, depth: int) -> str:
+    """Inner loops get no number: another outer iteration may have run them fewer times."""
+    hop = location.hops[depth]
+    outer = Location(location.hops[:depth], hop.graph, f"{hop.node.name}[{VALUE}]/{hop.name}/")
+    inner = tuple(each._replace(iteration=None) for each in location.hops[depth + 1 :])
+    return f"{outer}{location._replace(hops=inner)}"

@@ -1,0 +1,102 @@
+"""The model card, which the inspector shows while nothing is selected."""
+
+from collections.abc import Iterable, Sequence
+
+from onnxstep.model.card import Card, Port, model_card
+from onnxstep.tensors.sizes import size_text
+from onnxstep_app.web.elements import Child, Element, el, heading, selects, shows
+from onnxstep_app.web.inspector.text import clipped, short_type
+from onnxstep_app.web.page import Page
+from onnxstep_app.web.panels.findings import findings_of
+from onnxstep_app.wording import counted
+
+MOST_ROWS = 200
+LONGEST_DOC = 2000
+
+
+def model_section(page: Page) -> Element:
+    card = page.workspace.cached("model card", page.model, lambda: model_card(page.model))
+    opsets = [
+        el("span.chip", f"{'opset' if domain == 'ai.onnx' else domain} {version}")
+        for domain, version in card.opsets.items()
+    ]
+    return el(
+        ".model-card",
+        el("header", el(".title", el("h2", card.name), opsets), el("p.address", card.path)),
+        bool(card.doc) and el("p.note", clipped(card.doc, LONGEST_DOC)),
+        el(".cards", _totals(page, card)),
+        _section("Inputs", _ports(page, card.inputs)),
+        [el("p.note", note) for note in page.session.inputs.notes],
+        _section("Outputs", _ports(page, card.outputs)),
+        _section("About", _facts(_about(card))),
+        _section("Metadata", _facts(card.metadata.items())),
+        _section("Operators", _operators(card)),
+    )
+
+
+def _section(title: str, content: Element | None) -> Child:
+    return content and el("section", heading(title), content)
+
+
+def _totals(page: Page, card: Card) -> list[Element]:
+    def total(name: str, text: str) -> list[Element]:
+        return [el("small", name), el("span", text)]
+
+    findings = total("findings", str(len(findings_of(page))))
+    return [
+        el(".card", total("nodes", f"{card.nodes:,}"), title=counted(card.steps, "step")),
+        el(".card", total("parameters", f"{card.parameters:,}")),
+        el(".card", total("weights", size_text(card.parameter_bytes))),
+        el("button.card", findings, type="button", **shows(tab="findings")),
+    ]
+
+
+def _ports(page: Page, ports: Sequence[Port]) -> Element | None:
+    rows = [
+        el(
+            "button.port",
+            el("span.clipped.name", el("bdi", port.name)),
+            el("span.type.clipped", short_type(page.model.graph.type_of(port.name))),
+            type="button",
+            title=f"{port.name}\n{port.type}",
+            **selects(None, port.name),
+        )
+        for port in ports[:MOST_ROWS]
+    ]
+    return el(".ports.plain", rows, _rest(len(ports))) if rows else None
+
+
+def _about(card: Card) -> list[tuple[str, str]]:
+    external = f", with {counted(card.external_files, 'data file')}" * bool(card.external_files)
+    return [
+        ("Producer", card.producer),
+        ("IR version", str(card.ir_version)),
+        ("Domain", card.domain),
+        ("Version", str(card.version or "")),
+        ("File", size_text(card.file_bytes) + external if card.file_bytes else ""),
+        ("Parameters", "\n".join(f"{n:,} {name}" for name, n in card.parameters_by_dtype.items())),
+        ("Subgraphs", str(card.subgraphs or "")),
+        ("Functions", ", ".join(function.name for function in card.functions)),
+    ]
+
+
+def _facts(pairs: Iterable[tuple[str, str]]) -> Element | None:
+    rows = [[el("dt", clipped(key)), el("dd", clipped(text, 500))] for key, text in pairs if text]
+    return el("div", el("dl", rows[:MOST_ROWS]), _rest(len(rows))) if rows else None
+
+
+def _operators(card: Card) -> Element | None:
+    most = max(card.operators.values(), default=0)
+    rows = [
+        [
+            el("span.clipped", name, title=name),
+            el("i", style={"width": f"{100 * count / most:.1f}%"}),
+            el("span", f"{count:,}"),
+        ]
+        for name, count in list(card.operators.items())[:MOST_ROWS]
+    ]
+    return el("div", el(".operators", rows), _rest(len(card.operators))) if rows else None
+
+
+def _rest(count: int) -> Child:
+    return count > MOST_ROWS and el("p.note", f"And {count - MOST_ROWS:,} more.")

@@ -1,0 +1,118 @@
+"""The part of the inspector that describes a node."""
+
+from onnxstep.execution.address import Address
+from onnxstep.execution.failures import NodeError
+from onnxstep.model.graph import Node
+from onnxstep.model.shapes import inferred_types
+from onnxstep_app.web.elements import Child, Element, button, el, heading, selects, shows
+from onnxstep_app.web.inspector import operators
+from onnxstep_app.web.inspector.inspected import actual_type
+from onnxstep_app.web.inspector.text import clipped, short_type
+from onnxstep_app.web.page import Page, Selection
+from onnxstep_app.wording import seconds_text
+
+MOST_PORTS = 200
+MOST_FRAMES = 4
+
+
+def node_address(page: Page, selection: Selection, node: Node) -> str:
+    if selection.call is not None:
+        return str(Address(selection.call, node))
+    return page.view.get("node") or selection.prefix + node.name
+
+
+def chips(selection: Selection, node: Node) -> list[Element]:
+    opset = f"{node.domain} {node.opset}" if node.domain else f"opset {node.opset}"
+    tick = selection.tick
+    if tick is None:
+        state = "constant" if node.is_constant else "not run yet"
+    else:
+        state = seconds_text(selection.cursor.run.history.record(tick).seconds)
+    return [el("span.chip", opset), el("span.chip", state, data_chip="time")]
+
+
+def failure(page: Page, selection: Selection, node: Node, address: str) -> Child:
+    """Say why the node failed, or why it will, and offer the way past it."""
+    stop = page.session.stop
+    has_failed = isinstance(stop.error, NodeError) and stop.address == address
+    if not has_failed and not (node.fault and selection.tick is None):
+        return None
+    offers = [
+        button(
+            "Supply the output" if len(node.outputs) == 1 else f"Supply {clipped(name, 30)}",
+            **shows(node=address, tensor=name, card=False, dialog="edit"),
+        )
+        for name in node.outputs
+        if name
+    ]
+    message = str(stop.error) if has_failed else f"This node can't run: {node.fault}."
+    return el(".failure", el("p", message), offers, role="alert")
+
+
+def ports(page: Page, selection: Selection, node: Node, address: str, chosen: str) -> Element:
+    inputs, outputs = operators.formal_names(page.model, node)
+    captured = [name for name in node.reads if name not in node.inputs]
+    roles = [
+        *((f"in {role}", name) for role, name in zip(inputs, node.inputs, strict=True)),
+        *(("reads", name) for name in captured),
+    ][:MOST_PORTS]
+    roles += [(f"out {role}", name) for role, name in zip(outputs, node.outputs, strict=True)]
+    rows = [
+        port(page, selection, role, name, name == chosen, selects(address, name))
+        for role, name in roles[: 2 * MOST_PORTS]
+        if name
+    ]
+    return el(".ports", rows)
+
+
+def port(
+    page: Page, selection: Selection, role: str, name: str, is_chosen: bool, click: dict[str, str]
+) -> Element:
+    actual = actual_type(selection, name)
+    # Inference takes a while, so its result is used only once the graph has asked for it.
+    inferred = page.model.derived.get(inferred_types, {}).get(selection.graph, {})
+    kind = actual or inferred.get(name) or selection.graph.type_of(name)
+    return el(
+        "button.port",
+        el("span.role.clipped", role),
+        el("span.clipped.name", el("bdi", name)),
+        el("span.type.clipped", short_type(kind), classes="" if actual else "expected"),
+        type="button",
+        title=f"{name}\n{kind}" + ("" if actual else ", not made yet"),
+        aria_pressed=is_chosen,
+        **click,
+    )
+
+
+def attributes(page: Page, node: Node) -> Child:
+    rows = [
+        el(
+            "span.attribute",
+            el("span.key", each.name),
+            el("code", each.value),
+            each.is_default and el("small", "default"),
+            title=each.doc or None,
+        )
+        for each in operators.attributes(page.model, node)
+    ]
+    return bool(rows) and el(".attributes", rows)
+
+
+def source(node: Node) -> Child:
+    frames = [
+        el(
+            "li",
+            bool(frame.code) and el("code", frame.code),
+            el("small", f"{frame.file_name}:{frame.line}, in {frame.function}", title=frame.file),
+        )
+        for frame in operators.source(node)[:MOST_FRAMES]
+    ]
+    return bool(frames) and el("section.source", heading("PyTorch source"), el("ol", frames))
+
+
+def documentation(page: Page, node: Node) -> Child:
+    if (doc := operators.documentation(page.model, node)) is None:
+        return None
+    terms = [[el("dt", name), el("dd", text)] for name, text in doc.terms]
+    summary = el("summary", f"Documentation of {doc.title}")
+    return el("details.documentation", summary, el("p", doc.text), el("dl", terms))

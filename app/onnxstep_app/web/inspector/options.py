@@ -1,0 +1,67 @@
+"""What a tab has chosen to see of a tensor. It is kept in the view state, under `inspect`."""
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from onnxstep.tensors.values import Shape
+
+# In a field's choice, the script puts the field's value in place of this private-use character.
+VALUE = "\ue000"
+
+
+@dataclass(frozen=True)
+class Options:
+    """The slice, axes, focus and corner were chosen for `shape`, and apply to no other."""
+
+    view: str = ""
+    shape: Shape = ()
+    slice: str = ""
+    axes: Shape = ()  # the shown axes, in the order of the view's roles
+    at: Shape = ()  # where each axis stands while it isn't shown
+    items: Shape = ()  # the way into nested sequences
+    focus: Shape = ()  # an element to point out
+    corner: Shape = ()  # the first row and column of the table
+    linear_counts: bool = False
+    own_scales: bool = False  # each channel has its own colour scale
+    width: int = 344  # the room for pictures, in pixels
+    height: int = 320
+
+    def changed(self, **changes: object) -> dict[str, Any]:
+        """Return the view state that holds these options, with changes."""
+        kept = {name: v for name, v in asdict(self).items() if name not in ("width", "height")}
+        return {"inspect": {**kept, **changes}}
+
+
+def options_of(view: Mapping[str, Any]) -> Options:
+    given = view.get("inspect") or {}
+    width, height = _numbers(view.get("picture_room"), 2) or (Options.width, Options.height)
+    return Options(
+        view=str(given.get("view", "")),
+        shape=_numbers(given.get("shape")),
+        slice=str(given.get("slice", "")),
+        axes=_numbers(given.get("axes")),
+        at=_numbers(given.get("at")),
+        items=_numbers(given.get("items")),
+        focus=_numbers(given.get("focus")),
+        corner=_numbers(given.get("corner"), 2),
+        linear_counts=bool(given.get("linear_counts")),
+        own_scales=bool(given.get("own_scales")),
+        width=min(max(width, 100), 4000),
+        height=min(max(height, 100), 2000),
+    )
+
+
+def _numbers(given: object, count: int | None = None) -> Shape:
+    """Read a list of positions. Those from a slider arrive as text."""
+    if not isinstance(given, list | tuple) or count not in (None, len(given)):
+        return ()
+    is_sound = all(re.fullmatch(r"[0-9]{1,18}", str(each)) for each in given)
+    return tuple(map(int, given)) if is_sound else ()
+
+
+def chooses(view: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the attributes that make a field, or a list's option, change the view state."""
+    return {"data_choice": json.dumps(view)}

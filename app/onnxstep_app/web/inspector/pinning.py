@@ -1,0 +1,33 @@
+"""The pinned tensor. It is kept as it was, so it can be set beside itself after an edit."""
+
+from dataclasses import dataclass
+from weakref import WeakKeyDictionary
+
+from onnxstep.tensors.values import Value
+from onnxstep_app.web.page import Page
+from onnxstep_app.web.workspace import Workspace
+
+
+@dataclass(frozen=True, eq=False)
+class Pin:
+    address: str
+    value: Value
+    model_id: str
+
+
+_pins: WeakKeyDictionary[Workspace, Pin] = WeakKeyDictionary()
+
+
+def pinned(page: Page) -> Pin | None:
+    pin = _pins.get(page.workspace)
+    if pin and pin.model_id != page.workspace.model_id:
+        unpin(page)  # it may be a view of the old model's file
+    return _pins.get(page.workspace)
+
+
+def pin(page: Page, address: str, value: Value) -> None:
+    _pins[page.workspace] = Pin(address, value, page.workspace.model_id)
+
+
+def unpin(page: Page) -> None:
+    _pins.pop(page.workspace, None)

@@ -1,0 +1,92 @@
+"""Settles what is shown of a tensor: its sides, the view, the slice, and each picture's data."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from onnxstep.errors import Error
+from onnxstep.tensors import dtypes
+from onnxstep.tensors.slices import SliceError, parse_slice, select
+from onnxstep.tensors.values import Shape, Tensor, describe
+from onnxstep_app.web.inspector.containers import open_value
+from onnxstep_app.web.inspector.framing import Frame, Json, Labels, frame_of, token_labels
+from onnxstep_app.web.inspector.hooks import Other
+from onnxstep_app.web.inspector.options import Options
+from onnxstep_app.web.inspector.sides import Side, with_difference
+from onnxstep_app.web.inspector.views import VIEWS, View, natural, suitable
+
+SMALLEST_PICTURE = 110  # pixels high
+
+
+@dataclass(frozen=True, eq=False)
+class Showing:
+    sides: Sequence[Side]
+    offered: Sequence[str]
+    view: str
+    frame: Frame  # of the first side
+    options: Options  # as they took effect: every further choice starts from them
+    pictures: Sequence[Json]
+    height: int  # of each picture, in pixels
+    slice_error: str = ""
+
+
+def sides_of(
+    x: Tensor, real: Tensor | None, other: Other | None, items: Shape
+) -> tuple[list[Side], str]:
+    """Return the tensors to show, and a note if the other can't be compared with this one."""
+    theirs = open_value(other.value, items).tensor if other else None
+    if other is None or theirs is None:
+        note = f"{other.label} has no values to set beside these." if other else ""
+        if real is None:
+            return [Side("this", "", x)], note
+        return [Side("this", "Stored", x), Side("real", "Real", real)], note
+    this = Side("this", other.own_label, x)
+    if real is not None and dtypes.is_float(theirs.dtype) and theirs.dtype != x.dtype:
+        this = Side("this", f"{other.own_label}, real values", real)
+    sides = with_difference(this, Side("other", other.label, theirs))
+    note = f"{describe(x)} and {describe(theirs)} can't be subtracted."
+    return sides, "" if len(sides) == 3 else note
+
+
+def show(
+    sides: Sequence[Side], options: Options, labels: Labels, tokens: Sequence[Sequence[str]]
+) -> Showing:
+    x, offered = sides[0].tensor, suitable(sides)
+    options, slice_error = _fitted(options, x.shape)
+    name = options.view if options.view in offered else natural(x.shape, x.size, offered)
+    view = VIEWS[name]
+    frame = frame_of(x.shape, options, view.choose_axes, view.pools)
+    frame = replace(frame, labels=labels or token_labels(frame, tokens))
+    apart = [side for side in sides[1:] if side.tensor.shape != x.shape or not view.joint]
+    room = replace(options, height=max(SMALLEST_PICTURE, options.height // (1 + len(apart))))
+    pictures = [_picture(view, side, frame, room, sides) for side in [sides[0], *apart]]
+    before = options.at if len(options.at) == x.ndim else (0,) * x.ndim
+    at = tuple(frame.fixed.get(axis, place) for axis, place in enumerate(before))
+    settled = replace(options, slice=frame.text(), axes=frame.axes, at=at, corner=())
+    return Showing(sides, offered, name, frame, settled, pictures, room.height, slice_error)
+
+
+def _fitted(options: Options, shape: Shape) -> tuple[Options, str]:
+    """Drop the choices that don't apply to a shape, and say what is wrong with the slice."""
+    if options.shape != shape:
+        return replace(options, shape=shape, slice="", axes=(), focus=(), corner=()), ""
+    focus = options.focus
+    if len(focus) != len(shape) or any(map(int.__ge__, focus, shape)):
+        options = replace(options, focus=())
+    try:
+        select(parse_slice(options.slice), shape)
+    except SliceError as error:
+        return replace(options, slice=""), str(error)
+    return options, ""
+
+
+def _picture(view: View, side: Side, frame: Frame, options: Options, sides: Sequence[Side]) -> Json:
+    if side.tensor.shape != frame.shape:
+        options = replace(options, shape=side.tensor.shape, slice="", axes=(), focus=(), corner=())
+        frame = frame_of(side.tensor.shape, options, view.choose_axes, view.pools)
+    picture = {"kind": side.kind, "frame": frame.describe()}
+    if frame.is_empty:
+        return {**picture, "problem": "The slice takes no elements."}
+    try:
+        return {**picture, **view.draw(side, frame, options, sides)}
+    except Error as error:
+        return {**picture, "problem": str(error)}

@@ -1,0 +1,91 @@
+// Connects the inspector to the page: its widget of pictures, its fields and its keys.
+import { onKey } from "../shell/keys.js";
+import { notify } from "../shell/notices.js";
+import { defineWidget } from "../shell/slot.js";
+import { query } from "../shell/sync.js";
+import { onTheme } from "../shell/theme.js";
+import { setView, view } from "../shell/view.js";
+import { forgetTheme } from "./colours.js";
+import { Pictures } from "./pictures.js";
+
+const VALUE = "\ue000"; // see inspector/options.py
+const HEIGHT_SHARE = 0.42; // of the window, for the pictures of one view
+const ENLARGED_CONTROLS = 290; // pixels of the window that aren't left for pictures
+
+onTheme(forgetTheme);
+
+defineWidget("tensor-pictures", (element) => {
+  const pictures = new Pictures(element);
+  let latest;
+  let drawnWidth;
+
+  function draw() {
+    drawnWidth = element.clientWidth;
+    if (!latest || !drawnWidth) return;
+    const isEnlarged = element.closest(".enlarged");
+    const height = isEnlarged ? innerHeight - ENLARGED_CONTROLS : innerHeight * HEIGHT_SHARE;
+    setView({ picture_room: [drawnWidth, Math.max(200, Math.round(height))] });
+    pictures.show(latest, drawnWidth);
+  }
+
+  const resizes = new ResizeObserver(() => element.clientWidth !== drawnWidth && draw());
+  resizes.observe(element);
+  const stopTheme = onTheme(draw);
+  return {
+    update(data) {
+      latest = data;
+      draw();
+    },
+    destroy() {
+      resizes.disconnect();
+      stopTheme();
+      pictures.remove();
+    },
+  };
+});
+
+/** A field with `data-choice`, or a list whose options have it, changes the view state. */
+function choose(field) {
+  const choice = (field.selectedOptions?.[0] ?? field).dataset.choice;
+  if (!choice) return;
+  const value = field.type === "number" ? inBounds(field) : field.value;
+  const filled = (_, part) => (typeof part === "string" ? part.split(VALUE).join(value) : part);
+  setView(JSON.parse(choice, filled));
+  if (field.matches("select")) field.blur(); // so that the keys step again
+}
+
+function inBounds(field) {
+  field.value = Math.min(field.max, Math.max(field.min, Math.round(field.value)));
+  return field.value;
+}
+
+document.addEventListener("input", ({ target }) => target.type === "range" && choose(target));
+document.addEventListener("change", ({ target }) => target.type !== "range" && choose(target));
+
+document.addEventListener("click", async ({ target }) => {
+  const name = target.closest("[data-copy]")?.dataset.copy;
+  if (!name) return;
+  try {
+    await copy(await query(name));
+    notify("Copied.");
+  } catch (error) {
+    notify(error.message, "error");
+  }
+});
+
+async function copy(text) {
+  if (navigator.clipboard) return navigator.clipboard.writeText(text);
+  // Browsers hide the clipboard from a page that comes from another machine without TLS.
+  const box = Object.assign(document.createElement("textarea"), { value: text });
+  document.body.appendChild(box).select();
+  const isCopied = document.execCommand("copy");
+  box.remove();
+  if (!isCopied) throw new Error("The browser refused to copy. Save the tensor instead.");
+}
+
+onKey("e", (event) => event.repeat || setView({ enlarged: !view.enlarged }));
+document.addEventListener("keydown", ({ key }) => {
+  if (key === "Escape" && view.enlarged && !document.querySelector("dialog[open]")) {
+    setView({ enlarged: false });
+  }
+});

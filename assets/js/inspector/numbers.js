@@ -1,0 +1,65 @@
+// Numbers as they come from the server, and as they are written.
+
+const ARRAYS = {
+  float32: Float32Array,
+  float64: Float64Array,
+  int8: Int8Array,
+  int16: Int16Array,
+  int32: Int32Array,
+  int64: BigInt64Array,
+  uint8: Uint8Array,
+  uint16: Uint16Array,
+  uint32: Uint32Array,
+  uint64: BigUint64Array,
+};
+
+export function unpack({ type, data }) {
+  const text = atob(data);
+  const bytes = new Uint8Array(text.length);
+  for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
+  return new ARRAYS[type](bytes.buffer);
+}
+
+// 64-bit integers arrive as BigInt, which keeps their digits but can't be drawn.
+export function drawable(values) {
+  return typeof values[0] === "bigint" ? Float64Array.from(values, Number) : values;
+}
+
+// One element, in the fewest digits that tell it from every other value of its type.
+export function exactText(values, i) {
+  const value = values[i];
+  if (values instanceof Float32Array && Number.isFinite(value)) {
+    for (let digits = 1; digits <= 9; digits++) {
+      const short = Number(value.toPrecision(digits));
+      if (Math.fround(short) === value) return signed(short);
+    }
+  }
+  return signed(value);
+}
+
+export function shortText(value) {
+  const short = Number(value.toPrecision(3));
+  const size = Math.abs(short);
+  return signed(size >= 1e6 || (size && size < 1e-3) ? short.toExponential() : short);
+}
+
+function signed(value) {
+  return String(value).replace("Infinity", "Inf").replace("e+", "e").replaceAll("-", "−");
+}
+
+export function indexText(index) {
+  return `[${index.join(", ")}]`;
+}
+
+export function finiteRange(...arrays) {
+  let low = Infinity;
+  let high = -Infinity;
+  for (const values of arrays) {
+    for (const value of values) {
+      if (!Number.isFinite(value)) continue;
+      if (value < low) low = value;
+      if (value > high) high = value;
+    }
+  }
+  return low <= high ? [low, high] : [0, 0];
+}

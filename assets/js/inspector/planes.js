@@ -1,0 +1,97 @@
+// A stack of matrices as the server sends it: each cell is one real element of its block.
+
+import { pixelOf, theme } from "./colours.js";
+import { indexOf } from "./frames.js";
+import { drawable, exactText, indexText, unpack } from "./numbers.js";
+
+const MOST_RINGS = 60;
+
+export class Planes {
+  constructor(picture) {
+    this.frame = picture.frame;
+    [this.count, this.rows, this.columns] = picture.size;
+    this.block = picture.block;
+    this.exact = unpack(picture.values);
+    this.values = drawable(this.exact);
+    this.offsets = picture.offsets && unpack(picture.offsets);
+  }
+
+  plane(number) {
+    const size = this.rows * this.columns;
+    return this.values.subarray(number * size, (number + 1) * size);
+  }
+
+  cellAt(plane, row, column) {
+    return (plane * this.rows + row) * this.columns + column;
+  }
+
+  // The plane, row and column of the element that stands for a cell, before shrinking.
+  placesOf(cell) {
+    const [height, width] = this.block;
+    const offset = this.offsets?.[cell] ?? 0;
+    const row = Math.floor(cell / this.columns);
+    return [
+      Math.floor(row / this.rows),
+      (row % this.rows) * height + Math.floor(offset / width),
+      (cell % this.columns) * width + (offset % width),
+    ];
+  }
+
+  indexOf(cell) {
+    return indexOf(this.frame, ...this.placesOf(cell));
+  }
+
+  reading(cell) {
+    return `${indexText(this.indexOf(cell))} = ${exactText(this.exact, cell)}`;
+  }
+
+  get shrinkNote() {
+    return this.offsets && `A cell shows the most extreme of ${this.block.join("×")} values.`;
+  }
+
+  // The cells that are NaN or Inf, if they are few enough to be missed without a ring.
+  rare() {
+    const nans = [];
+    const infs = [];
+    this.values.forEach((value, cell) => {
+      const found = Number.isNaN(value) ? nans : infs;
+      if (!Number.isFinite(value) && found.length <= MOST_RINGS) found.push(cell);
+    });
+    const ringed = (cells, colour) =>
+      cells.length > MOST_RINGS ? [] : cells.map((cell) => ({ cell, colour }));
+    return [...ringed(nans, theme().nan), ...ringed(infs, theme().inf)];
+  }
+}
+
+// Returns a canvas with one pixel a cell. `pixel` gives the colour of each, by its number.
+export function raster(columns, rows, pixel) {
+  const image = new ImageData(columns, rows);
+  const pixels = new Uint32Array(image.data.buffer);
+  for (let i = 0; i < pixels.length; i++) pixels[i] = pixel(i);
+  const canvas = new OffscreenCanvas(columns, rows);
+  canvas.getContext("2d").putImageData(image, 0, 0);
+  return canvas;
+}
+
+export function rasterOf(planes, number, scale) {
+  const values = planes.plane(number);
+  return raster(planes.columns, planes.rows, (i) => pixelOf(values[i], scale));
+}
+
+// Sizes a canvas for a sharp picture, and returns its context in CSS pixels.
+export function prepare(canvas, width, height) {
+  canvas.width = Math.round(width * devicePixelRatio);
+  canvas.height = Math.round(height * devicePixelRatio);
+  Object.assign(canvas.style, { width: `${width}px`, height: `${height}px` });
+  const context = canvas.getContext("2d");
+  context.scale(devicePixelRatio, devicePixelRatio);
+  context.imageSmoothingEnabled = false;
+  return context;
+}
+
+export function drawRing(context, x, y, colour) {
+  context.beginPath();
+  context.arc(x, y, 6, 0, 2 * Math.PI);
+  Object.assign(context, { strokeStyle: colour, lineWidth: 2 });
+  context.stroke();
+}

@@ -1,0 +1,131 @@
+// The grid of channels and the RGB image. Both are canvases: Plotly has nothing to add to them.
+
+import { pixelOf, scaleOf, theme } from "./colours.js";
+import { h } from "./dom.js";
+import { placesOf, runOf, sliceWith } from "./frames.js";
+import { exactText, finiteRange, indexText } from "./numbers.js";
+import { drawRing, prepare, raster, rasterOf } from "./planes.js";
+import { hideTooltip, showTooltip } from "./tooltip.js";
+
+const NUMBERED_FROM = 44; // pixels a tile
+const NUMBER_HEIGHT = 13;
+const OPAQUE = 0xff000000;
+
+class Tiles {
+  constructor() {
+    this.element = h("canvas", { class: "tiles", role: "img" });
+    this.element.addEventListener("mouseleave", hideTooltip);
+    this.element.addEventListener("mousemove", (event) => {
+      const cell = this.cellAt(event);
+      showTooltip(event, cell === null ? null : this.readings(cell));
+    });
+  }
+
+  remove() {}
+
+  // `grid` says where the tiles go, in pixels: { across, width, height, gap, heading }.
+  draw(planes, images, grid, focus) {
+    Object.assign(this, { planes, grid, count: images.length });
+    const { across, width, height, gap, heading } = grid;
+    const down = Math.ceil(images.length / across);
+    const size = [across * (width + gap) - gap, down * (height + gap + heading) - gap];
+    const context = prepare(this.element, ...size);
+    images.forEach((image, number) => context.drawImage(image, ...this.corner(number), width, height));
+    const ring = ([number, row, column], colour) => {
+      const [x, y] = this.corner(number % images.length);
+      const along = (place, side, cells) => (Math.floor(place / planes.block[side]) + 0.5) / cells;
+      const [right, lower] = [along(column, 1, planes.columns), along(row, 0, planes.rows)];
+      drawRing(context, x + right * width, y + lower * height, colour);
+    };
+    for (const { cell, colour } of planes.rare()) ring(planes.placesOf(cell), colour);
+    const focused = focus && placesOf(planes.frame, focus, 3);
+    if (focused && focused[0] < planes.count) ring(focused, theme().focus);
+    return context;
+  }
+
+  corner(number) {
+    const { across, width, height, gap, heading } = this.grid;
+    const row = Math.floor(number / across);
+    return [(number % across) * (width + gap), row * (height + gap + heading) + heading];
+  }
+
+  cellAt({ offsetX, offsetY }) {
+    const { across, width, height, gap, heading } = this.grid;
+    const column = Math.min(across - 1, Math.floor(offsetX / (width + gap)));
+    const number = Math.floor(offsetY / (height + gap + heading)) * across + column;
+    const [x, y] = this.corner(number);
+    const [right, lower] = [(offsetX - x) / width, (offsetY - y) / height];
+    if (!(number >= 0 && number < this.count && [right, lower].every((s) => s >= 0 && s < 1))) {
+      return null;
+    }
+    const { rows, columns } = this.planes;
+    return this.planes.cellAt(number, Math.floor(lower * rows), Math.floor(right * columns));
+  }
+}
+
+export class ChannelGrid extends Tiles {
+  show({ frame, planes, scale, across, tile }, scene) {
+    const gap = tile[1] < 24 ? 1 : 3;
+    const width = Math.floor(tile[1] - gap + gap / across);
+    const height = Math.max(2, Math.round((width * tile[0]) / tile[1]));
+    const heading = width >= NUMBERED_FROM ? NUMBER_HEIGHT : 0;
+    const images = Array.from({ length: planes.count }, (_, number) =>
+      rasterOf(planes, number, scene.options.own_scales ? scaleOf(planes.plane(number)) : scale),
+    );
+    const context = this.draw(planes, images, { across, width, height, gap, heading }, scene.focus);
+    const { axis, start, step } = runOf(frame, -3);
+    Object.assign(context, { fillStyle: theme().ticks, font: `10px ${theme().font}` });
+    for (let number = 0; heading && number < planes.count; number++) {
+      const [x, y] = this.corner(number);
+      context.fillText(start + number * step, x, y - 3);
+    }
+    this.element.setAttribute("aria-label", `A grid of ${planes.count} channels`);
+    this.element.style.cursor = "zoom-in";
+    this.element.onclick = (event) => {
+      const cell = this.cellAt(event);
+      if (cell === null) return;
+      const slice = sliceWith(frame, { [axis]: planes.indexOf(cell)[axis] });
+      scene.choose({ view: "heatmap", slice, axes: frame.axes.slice(-2) });
+    };
+  }
+
+  readings(cell) {
+    return [this.planes.reading(cell)];
+  }
+}
+
+export class RgbImage extends Tiles {
+  show({ frame, planes }, scene) {
+    const [rows, columns] = [runOf(frame, -2).count, runOf(frame, -1).count];
+    const zoom = Math.min(scene.width / columns, scene.height / rows);
+    const [width, height] = [columns, rows].map((size) => Math.max(1, Math.round(size * zoom)));
+    const [low, high] = brightnessRange(planes.values);
+    const colours = [0, 1, 2].map((number) => planes.plane(number % planes.count));
+    const image = raster(planes.columns, planes.rows, (i) => {
+      let pixel = OPAQUE;
+      for (let colour = 0; colour < 3; colour++) {
+        const value = colours[colour][i];
+        if (!Number.isFinite(value)) return pixelOf(value);
+        pixel |= Math.round((255 * (value - low)) / (high - low || 1)) << (8 * colour);
+      }
+      return pixel;
+    });
+    this.element.setAttribute("aria-label", "The tensor as an image");
+    this.draw(planes, [image], { across: 1, width, height, gap: 0, heading: 0 }, scene.focus);
+  }
+
+  readings(cell) {
+    const { planes } = this;
+    return Array.from({ length: planes.count }, (_, colour) => {
+      const own = cell + colour * planes.rows * planes.columns;
+      return `${indexText(planes.indexOf(own))} = ${exactText(planes.exact, own)}`;
+    });
+  }
+}
+
+// Pixels on a usual scale keep it. Others, such as normalised ones, are stretched to fit.
+export function brightnessRange(values) {
+  const [low, high] = finiteRange(values);
+  if (low >= 0 && high > 0.25 && high <= 1) return [0, 1];
+  return low >= 0 && high > 63 && high <= 255 ? [0, 255] : [low, high];
+}

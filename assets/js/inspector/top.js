@@ -1,0 +1,33 @@
+// The highest values along an axis, as for logits.
+
+import { fill, h } from "./dom.js";
+import { drawable, finiteRange, indexText, unpack } from "./numbers.js";
+
+export class TopList {
+  element = h("table", { class: "top" });
+
+  remove() {}
+
+  show({ kind, indices, positions, labels, values, texts, softmax }) {
+    const lengths = softmax ?? barLengths(drawable(unpack(values)), kind === "difference");
+    const longest = finiteRange(lengths)[1] || 1;
+    const row = (position, i) =>
+      h(
+        "tr",
+        { title: indexText(indices[i]) },
+        h("th", { scope: "row" }, labels ? labels[i] : String(position)),
+        h("td", { class: "bar" }, h("i", { class: kind, style: `width: ${(100 * lengths[i]) / longest}%` })),
+        h("td", {}, texts[i]),
+        softmax && h("td", {}, `${(100 * softmax[i]).toFixed(1)}%`),
+      );
+    const names = [labels ? "name" : "index", "", "value", softmax && "softmax"];
+    const head = names.map((name) => name !== null && h("th", { scope: "col" }, name));
+    fill(this.element, h("thead", {}, h("tr", {}, head)), h("tbody", {}, positions.map(row)));
+  }
+}
+
+function barLengths(values, ofMagnitudes) {
+  const floor = Math.min(0, finiteRange(values)[0]);
+  const length = (value) => (ofMagnitudes ? Math.abs(value) : value - floor);
+  return Array.from(values, (value) => (Number.isFinite(value) ? length(value) : 0));
+}
