@@ -51,6 +51,11 @@ def takes_rng(node: Node) -> bool:
 
 
 def why_unknown(node: Node) -> str:
+    if node.domain == "com.microsoft.nchwc":
+        return (
+            "onnxruntime wrote it in a layout that depends on the CPU, and that the file doesn't "
+            "record. Optimise the model again with ORT_ENABLE_EXTENDED"
+        )
     if later := kernels_for(node.domain, node.op):
         since = min(kernel.since for kernel in later)
         return f"{node.op} is unknown at opset {node.opset}: it was added in opset {since}"

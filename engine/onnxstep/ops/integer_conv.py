@@ -7,7 +7,13 @@ import numpy as np
 
 from onnxstep.errors import KernelError
 from onnxstep.ops.conv import conv
-from onnxstep.ops.integer_matmul import INT32, check_eight_bits, rescaled, sums_stay_exact
+from onnxstep.ops.integer_matmul import (
+    INT32,
+    check_eight_bits,
+    check_zero_type,
+    rescaled,
+    sums_stay_exact,
+)
 from onnxstep.ops.quantize import centred, per_tensor, to_codes
 from onnxstep.ops.registry import op
 from onnxstep.ops.sliding import AutoPad, Ints, channels_first, channels_to_end, spatial_shape
@@ -40,6 +46,8 @@ def _exact_conv(
 ) -> Tensor:
     """Return the sums as float32 if that holds them, and as int32 if not."""
     check_eight_bits(x, w)
+    check_zero_type(x, x_zero)
+    check_zero_type(w, w_zero)
     spatial_shape(w)
     if x_zero is not None:
         x_zero = per_tensor(x_zero, "the input's zero point")

@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from onnxstep.errors import KernelError
+from onnxstep.ops.elementwise import broadcast_shape
 from onnxstep.ops.quantize import centred, per_tensor, to_codes
 from onnxstep.ops.registry import op
 from onnxstep.tensors import memory
@@ -27,6 +28,13 @@ def check_eight_bits(*operands: Tensor) -> None:
             raise KernelError(
                 f"its quantised inputs must be int8 or uint8, not {dtype_name(x.dtype)}"
             )
+
+
+def check_zero_type(x: Tensor, zero_point: Tensor | None) -> None:
+    if zero_point is not None and zero_point.dtype != x.dtype:
+        raise KernelError(
+            f"a {dtype_name(x.dtype)} input has a zero point of type {dtype_name(zero_point.dtype)}"
+        )
 
 
 def sums_stay_exact(weights: Tensor, axis: int) -> bool:
@@ -81,7 +89,7 @@ def _product(a: Tensor, b: Tensor) -> Tensor:
         rows = a.reshape(math.prod(a.shape[:-1]), a.shape[-1])
         y = np.matmul(rows, b, out=memory.empty((len(rows), b.shape[1]), FLOAT32))
         return y.reshape(*a.shape[:-1], b.shape[1])
-    shape = (*np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), a.shape[-2], b.shape[-1])
+    shape = (*broadcast_shape(a.shape[:-2], b.shape[:-2]), a.shape[-2], b.shape[-1])
     return np.matmul(a, b, out=memory.empty(shape, FLOAT32))
 
 
@@ -101,7 +109,9 @@ def exact_product(
 
     With `transposed`, `b` is stored with one row for each column of the result.
     """
-    check_eight_bits(*[x for x in (a, b) if not x.dtype.name.startswith("float8")])
+    check_eight_bits(*[x for x in (a, b) if not (is_float(x.dtype) and x.itemsize == 1)])
+    check_zero_type(a, a_zero)
+    check_zero_type(b, b_zero)
     if not a.ndim or not b.ndim:
         raise KernelError("it multiplies vectors or matrices, not scalars")
     weights, is_exact = prepared(_right_operand, b, b_zero, transposed)

@@ -126,5 +126,5 @@ def unpack(
             f"below {coding.radix}"
         )
     digits = (numbers[..., None] // coding.place_values % coding.radix).astype(np.uint8)
-    y = digits.reshape(*x.shape[:-1], groups * coding.group_size)[..., :length]
+    y: Tensor = digits.reshape(*x.shape[:-1], groups * coding.group_size)[..., :length]
     return np.moveaxis(y, -1, axis)

@@ -100,6 +100,11 @@ def test_nhwc_max_pool_agrees_with_onnxruntime(dtype):
     assert_agrees("NhwcMaxPool", codes(2, 8, 7, 3, dtype=dtype), **window)
 
 
+def test_a_layout_made_for_one_cpu_is_refused_with_advice():
+    with pytest.raises(onnxstep.Error, match="again with ORT_ENABLE_EXTENDED"):
+        run_op("ReorderInput", normal(1, 8, 2, 2), domain="com.microsoft.nchwc")
+
+
 # onnxruntime has no CPU kernels for the rest, so they are checked against what they fuse.
 
 

@@ -129,6 +129,19 @@ def test_average_pools_agree_with_onnxruntime(op, window, dtype, scale, channels
     assert_agrees(op, *x, f32(scale[2] / 4), dtype(33), channels_last=channels_last, **window)
 
 
+def test_adding_a_constant_that_lands_on_ties_agrees_with_onnxruntime():
+    # As in a quantised Gelu: 1 is 127.5 steps of 2 / 255, so rounding errors decide every code.
+    x, one = (u8(range(256)), f32(2 / 255), u8(128)), (u8(255), f32(1 / 255), u8(0))
+    y = run_microsoft("QLinearAdd", *x, *one, f32(2 / 255), u8(0))
+    assert np.abs(y - (np.arange(256) - 0.5)).max() == 0.5
+    assert_agrees("QLinearAdd", *x, *one, f32(2 / 255), u8(0))
+
+
+def test_a_zero_point_of_another_type_is_refused():
+    with pytest.raises(onnxstep.Error, match="a uint8 input has a zero point of type int8"):
+        run_microsoft("QGemm", codes(2, 2), f32(1), i8(-100), codes(2, 2), f32(1), u8(0))
+
+
 def test_qlinear_reduce_mean():
     # The rows are (1, 3) and (5, 10), with means 2 and 7.5. In steps of 0.5 from 3: 7 and 18.
     x = u8([[11, 13], [15, 20]]), f32(1), u8(10)

@@ -22,7 +22,7 @@ def split(words: Tensor, bits: int, count: int, run: int = 1) -> Tensor:
     """
     shifts = (bits * np.arange(count)).astype(words.dtype)[:, None]
     fields = (words.reshape(len(words), -1, 1, run) >> shifts) & ((1 << bits) - 1)
-    return fields.reshape(len(words), -1).astype(np.int16)
+    return np.asarray(fields.reshape(len(words), -1), np.int16)
 
 
 def codes(field: Tensor, bits: int, run: int = 1) -> Tensor:

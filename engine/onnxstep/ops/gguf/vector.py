@@ -16,7 +16,7 @@ def _codebook(name: str) -> Tensor:
     text = resources.files("onnxstep.ops.gguf").joinpath("codebooks.json").read_text()
     book = json.loads(text)[name]
     digits = [list(map(int, word)) for line in book["rows"] for word in line.split()]
-    return np.array(book["levels"], np.float32)[np.array(digits)]
+    return np.asarray(np.take(book["levels"], digits), np.float32)
 
 
 def _signed(book: str, rows: Tensor, sign_bytes: Tensor) -> Tensor:

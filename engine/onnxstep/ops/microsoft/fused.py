@@ -121,8 +121,8 @@ def nhwc_conv(
 ) -> Tensor:
     """The weights have their channels last too."""
     window = {"dilations": dilations, "kernel_shape": kernel_shape, "strides": strides}
-    w = prepared(channels_first, w)
-    return nhwc_fused_conv(x, w, b, auto_pad=auto_pad, group=group, pads=pads, **window)
+    x, w = channels_first(x), prepared(channels_first, w)
+    return channels_to_end(conv(x, w, b, auto_pad=auto_pad, group=group, pads=pads, **window))
 
 
 @op("NhwcMaxPool", domain=DOMAIN)

@@ -201,9 +201,7 @@ def group_query_attention(
     window = local_window_size if sliding_window_cache else None
     capacity = _capacity(past_key, past_value, total, window)
     new = np.full(batch, k.shape[2]) if query_seqlens is None else ends - starts
-    spans = [
-        _span(*map(int, each), capacity, window) for each in zip(starts, ends, new, strict=True)
-    ]
+    spans = [_span(starts[i], ends[i], new[i], capacity, window) for i in range(batch)]
     stored = query.dtype if past_key is None else past_key.dtype
     k_coding = coding_for(k, stored, k_quant_type, k_scale, kv_cache_bit_width)
     v_coding = coding_for(v, stored, v_quant_type, v_scale, kv_cache_bit_width)

@@ -6,6 +6,7 @@ import numpy as np
 
 from onnxstep.errors import KernelError
 from onnxstep.ops.activations import leaky_relu, sigmoid
+from onnxstep.ops.elementwise import broadcast_shape
 from onnxstep.ops.integer_matmul import check_eight_bits
 from onnxstep.ops.microsoft import DOMAIN
 from onnxstep.ops.pooling import average_pool
@@ -51,7 +52,7 @@ def _offset(zero_point: Tensor | None) -> np.float32:
 
 def _multiply_add(codes: Tensor, factor: Tensor, addend: Tensor) -> Tensor:
     """Return `codes * factor + addend` in float32, rounded only once."""
-    exact = memory.empty(np.broadcast_shapes(codes.shape, addend.shape), FLOAT64)
+    exact = memory.empty(broadcast_shape(codes.shape, addend.shape), FLOAT64)
     np.multiply(codes, factor, out=exact, dtype=FLOAT64)
     exact += addend
     return convert(exact, FLOAT32)
@@ -94,7 +95,7 @@ def qlinear_mul(
     /,
 ) -> Tensor:
     check_eight_bits(a, b)
-    steps = memory.empty(np.broadcast_shapes(a.shape, b.shape), FLOAT32)
+    steps = memory.empty(broadcast_shape(a.shape, b.shape), FLOAT32)
     np.multiply(centred(a, _zero(a_zero)), centred(b, _zero(b_zero)), out=steps)
     steps *= _scale(a_scale) * _scale(b_scale) / _scale(y_scale)
     return _shifted_codes(steps, y_zero, a.dtype)
