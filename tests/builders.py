@@ -52,14 +52,13 @@ def run_op(op, *inputs, **options):
 
 
 def run_onnxruntime(model, feed):
-    """Return onnxruntime's outputs as a list, unoptimised and without int8 saturation."""
+    """Return onnxruntime's outputs as a list, unoptimised. Its uint8 × int8 sums may saturate."""
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
     options.log_severity_level = 4
-    options.add_session_config_entry("session.x64quantprecision", "1")
     return onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, feed)
 
 
