@@ -53,7 +53,7 @@ def crossings(drawing):
 
 
 def joined(drawing, net, source, target):
-    """Tell whether a net's routes lead unbroken from a frame's bottom to an arrow on another's top."""
+    """Tell whether a net leads unbroken from a frame's bottom to an arrow on another's top."""
     routes = [route for route in drawing.routes if net in route.nets]
 
     def on_edge(point, frame, y):

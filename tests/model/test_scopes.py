@@ -49,6 +49,11 @@ def test_unnamed_nodes_join_what_their_neighbours_share():
     assert [groups[node].name for node in graph.steps] == ["p", "p", "p", "a", "a", "q", "q", ""]
 
 
+def test_a_few_scopes_dont_swallow_an_otherwise_unnamed_graph():
+    graph = chain("a/x", "a/y", *(f"n{i}" for i in range(20)))
+    assert outline(scope_tree(graph).root) == {"a": 2}
+
+
 def test_a_graph_without_scopes_is_one_group():
     root = scope_tree(chain("a", "b", "")).root
     assert (root.children, root.size) == ([], 3)

@@ -16,7 +16,8 @@ from onnxstep_app.layout.placing import Outline, place_cells
 from onnxstep_app.layout.routing import Router
 
 _PADDING = 16
-_LABEL_ROOM = 92  # kept right of each closed box's centre, so that its label stays in the group
+_LABEL_ROOM = 124  # kept right of each closed box's centre, so that its label stays in the group
+_BEYOND_ROOT = 120  # the root has no border, so its labels may stick out
 _POINT, _TURN = Outline(0, 0), Outline(20, 0)
 _CACHED_PANELS = 4096
 
@@ -118,10 +119,11 @@ class Layout:
         # The title, about as wide as the closed box, sits left of the first net that comes in.
         title_end = xs[rows[0][0]] if rows[0] else right
         left = min(left - _PADDING, title_end - self._boxes[group].width + _PADDING)
+        borders = (left - _BEYOND_ROOT, right + _BEYOND_ROOT) if group == ROOT else (left, right)
         centre = (left + right) / 2
         inlets, outlets = ({c.key: xs[c] - centre for c in row} for row in (rows[0], rows[-1]))
         outline = Outline(right - left, router.height, inlets, outlets)
-        return _Panel(outline, left, frames, list(router.routes()))
+        return _Panel(outline, left, frames, list(router.routes(*borders)))
 
     def _outline(self, cell: Cell, opened: dict[int, Outline]) -> Outline:
         if cell.kind is not Kind.BOX:

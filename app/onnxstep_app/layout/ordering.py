@@ -52,7 +52,7 @@ def _walk_depth_first(
         cell = stack.pop()
         if cell not in met:
             met[cell] = len(met)
-            following = onward[cell][:]
+            following = onward[cell][::-1]
             if shuffled and len(following) > 1:
                 shuffler.shuffle(following)
             stack += following

@@ -15,7 +15,6 @@ _MARGIN = 3
 _LEAST_BEND, _MOST_BEND = 11, 120
 _PORT_SPACING = 16
 _PORT_INSET = 10
-_OPEN_ROOM = 240  # for a label with nothing beside it
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,12 +48,13 @@ class Router:
         band = self._bands[cell.rank]
         return band.top + min((band.bottom - band.top - self._outlines[cell].height) / 2, 24)
 
-    def routes(self) -> Iterator[Route]:
+    def routes(self, left: float, right: float) -> Iterator[Route]:
+        """Yield every route. Labels keep between the two borders."""
         for row in self._rows:
             for cell in row:
                 if cell.kind is Kind.TURN:
                     yield self._turn(cell)
-                rooms = self._label_rooms(cell, row) if self._is_closed(cell) else {}
+                rooms = self._label_rooms(cell, left, right) if self._is_closed(cell) else {}
                 for link in cell.below:
                     if not _continues_a_route(link):
                         yield from self._follow(link, rooms.get(link))
@@ -151,11 +151,12 @@ class Router:
         ends = [(x - half, y), (x + half, y)]
         return Route((cell.below or cell.above)[0].nets, ends if cell.below else ends[::-1], False)
 
-    def _label_rooms(self, cell: Cell, row: list[Cell]) -> dict[Link, tuple[float, float]]:
+    def _label_rooms(
+        self, cell: Cell, left: float, right: float
+    ) -> dict[Link, tuple[float, float]]:
         """Measure the space on each side of every stem under a box."""
         firsts = sorted((links[0] for links in _by_value(cell.below)), key=self._stem)
-        x = self._xs[cell]
-        left, right = x - _OPEN_ROOM, x + _OPEN_ROOM
+        x, row = self._xs[cell], self._rows[cell.rank]
         if cell.place:
             other = row[cell.place - 1]
             # Labels go to the right by preference, so a closed neighbour has claimed that gap.

@@ -1,7 +1,8 @@
 // Which part of the scene is on screen. A scene point p is drawn at (p - origin) * scale.
 
 const MOST_SCALE = 3;
-const READABLE_SCALE = 0.8;
+const LEAST_READABLE_SCALE = 0.45;
+const OPENING_SCALE = 0.85;
 const LEAST_OVERVIEW_SCALE = 0.68;
 const MARGIN = 24;
 const GLIDE_MS = 180;
@@ -15,6 +16,7 @@ export class Camera {
   height = 1;
   scene = { x: 0, y: 0, w: 1, h: 1 };
   #glide = null;
+  #isZoomChosen = false;
 
   constructor(onMove) {
     this.onMove = onMove;
@@ -83,6 +85,7 @@ export class Camera {
   /** The place that zooms by a factor around a point on the screen. */
   zoomed(factor, x = this.width / 2, y = this.height / 2) {
     const now = this.resting;
+    this.#isZoomChosen = true;
     const least = Math.min(0.25, this.#fitScale(this.scene));
     const scale = Math.min(MOST_SCALE, Math.max(least, now.scale * factor));
     return { x: now.x + x / now.scale - x / scale, y: now.y + y / now.scale - y / scale, scale };
@@ -96,18 +99,20 @@ export class Camera {
     return this.centred(box.x + box.w / 2, box.y + box.h / 2, Math.min(1, this.#fitScale(box)));
   }
 
-  /** The whole scene if that is readable, else its top around x. */
-  opening(x) {
+  /** The whole scene if that is readable, else the part that starts at a box. */
+  opening(box) {
     if (this.#fitScale(this.scene) >= LEAST_OVERVIEW_SCALE) return this.fitted();
-    const scale = READABLE_SCALE;
+    const scale = OPENING_SCALE;
     const fitsAcross = this.scene.w * scale <= this.width;
-    return { ...this.centred(fitsAcross ? this.scene.w / 2 : x, 0, scale), y: -MARGIN / scale };
+    const x = fitsAcross ? this.scene.w / 2 : box.x + box.w / 2;
+    const y = Math.max(-MARGIN / scale, box.y - this.height / scale / 3);
+    return { ...this.centred(x, 0, scale), y };
   }
 
   /** Move no more than it takes to read a box. One that is far away is centred instead. */
   show(box) {
     const now = this.resting;
-    const scale = now.scale < 0.5 ? READABLE_SCALE : now.scale;
+    const scale = now.scale < (this.#isZoomChosen ? LEAST_READABLE_SCALE : 1) ? 1 : now.scale;
     const [w, h] = [this.width / scale, this.height / scale];
     const height = Math.min(box.h, h / 2);
     const x = nudge(now.x, w, box.x, box.w, 0.12);

@@ -3,7 +3,7 @@
 import { ramp, swatch } from "./palette.js";
 
 const FAINT = 0.16;
-const PENDING = 0.5;
+const PENDING = 0.55;
 
 export class Looks {
   constructor(sheet, palette, hover) {

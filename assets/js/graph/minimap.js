@@ -71,7 +71,7 @@ export class Minimap {
     ctx.transform(across, 0, 0, down, PADDING, PADDING);
     ctx.globalAlpha = 1;
     for (const box of scene.groups.filter((each) => each.h * down > 3)) {
-      ctx.fillStyle = groupFill(palette, box);
+      ctx.fillStyle = groupFill(palette, box.depth);
       ctx.fillRect(box.x, box.y, box.w, box.h);
     }
     paintSpecks({ ctx, looks, palette, scale: down, scaleAcross: across }, scene.boxes);

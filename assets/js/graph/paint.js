@@ -8,8 +8,8 @@ import { overlaps } from "./scene.js";
 // The least scale at which each thing is worth drawing.
 const SHOWS_ROUTES = 0.03;
 const SHOWS_SHAPE = 0.2;
-const SHOWS_TITLES = 0.3;
-const SHOWS_DETAIL = 0.48;
+const SHOWS_TITLES = 0.26;
+const SHOWS_DETAIL = 0.38;
 // Labels and marks stick out of their boxes by up to this much.
 const OVERHANG = 240;
 

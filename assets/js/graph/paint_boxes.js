@@ -1,14 +1,14 @@
 // Paints steps, groups, inputs and outputs.
 
 import { GROUP_HEIGHT, HEAD_HEIGHT, ROW_HEIGHT, ROWS_INSET, TITLE_HEIGHT } from "./scene.js";
-import { chevron, roundBox, write } from "./shapes.js";
+import { chevron, grown, roundBox, write } from "./shapes.js";
 import { fit, measure } from "./text.js";
 
 export const RADIUS = 6;
 const INSET = 10;
 
-export function groupFill(palette, box) {
-  return box.depth % 2 ? palette["group-odd"] : palette["group-even"];
+export function groupFill(palette, depth) {
+  return depth % 2 ? palette["group-odd"] : palette["group-even"];
 }
 
 export function paintGroup({ ctx, palette, looks, view, scale }, box) {
@@ -16,7 +16,7 @@ export function paintGroup({ ctx, palette, looks, view, scale }, box) {
   const y = Math.max(box.y, view.y - 40);
   const h = Math.min(box.y + box.h, view.y + view.h + 40) - y;
   const border = looks.hover?.box === box ? palette.edge : palette["group-border"];
-  roundBox(ctx, { ...box, y, h }, 10, groupFill(palette, box), border, Math.max(1, 0.6 / scale));
+  roundBox(ctx, { ...box, y, h }, 10, groupFill(palette, box.depth), border, Math.max(1, 0.6 / scale));
 }
 
 export function paintGroupTitle({ ctx, palette, fonts, looks }, box) {
@@ -27,11 +27,17 @@ export function paintGroupTitle({ ctx, palette, fonts, looks }, box) {
 }
 
 export function paintBox(brush, box) {
-  const { ctx, looks } = brush;
-  ctx.globalAlpha = looks.opacity(box);
+  const { ctx, looks, palette } = brush;
   if (box.kind === "node") paintStep(brush, box);
   else if (looks.structure.isGroup(box.item)) paintClosedGroup(brush, box);
   else paintTerminal(brush, box);
+  // A veil over the whole box keeps its text readable, which fading each part would not.
+  const opacity = looks.opacity(box);
+  if (opacity === 1) return;
+  const radius = box.kind === "node" || looks.structure.isGroup(box.item) ? RADIUS : box.h / 2;
+  ctx.globalAlpha = 1 - opacity;
+  roundBox(ctx, grown(box, 0.8), radius, box.depth ? groupFill(palette, box.depth - 1) : palette.paper);
+  ctx.globalAlpha = 1;
 }
 
 /** From far away boxes are plain rectangles, and of those in one pixel only one is drawn. */
@@ -74,10 +80,9 @@ function paintHead({ ctx, fonts, detail }, box, ink) {
   write(ctx, title, box.x + INSET, y, fonts.title, ink);
   if (!box.note || !detail) return;
   const room = box.w - 2 * INSET - measure(title, fonts.title) - 5;
-  const opacity = ctx.globalAlpha;
-  ctx.globalAlpha = opacity * 0.8;
+  ctx.globalAlpha = 0.8;
   write(ctx, fit(box.note, fonts.row, room), box.x + box.w - INSET, y, fonts.row, ink, "right");
-  ctx.globalAlpha = opacity;
+  ctx.globalAlpha = 1;
 }
 
 function paintRow({ ctx, palette, fonts, looks }, box, row, place) {

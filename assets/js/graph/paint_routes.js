@@ -39,12 +39,12 @@ export function paintLabels({ ctx, palette, looks, fonts }, routes) {
     if (!shape || style === "faint") continue;
     const [x, y] = route.points;
     const [left, right] = route.room.map((room) => room - 2 * LABEL_GAP);
-    const label = route.tensors.length > 1 ? `${shape}  +${route.tensors.length - 1}` : shape;
-    const onRight = fitShape(label, fonts.label, right);
-    const onLeft = onRight ? "" : fitShape(label, fonts.label, left);
-    const start = onRight ? x + LABEL_GAP : x - LABEL_GAP - measure(onLeft, fonts.label);
+    const more = route.tensors.length > 1 ? `  +${route.tensors.length - 1}` : "";
+    const fitted = fitShape(shape, fonts.label, [right, left].map((room) => room - measure(more, fonts.label)));
+    if (!fitted) continue;
+    const [at, align] = fitted.side ? [x - LABEL_GAP, "right"] : [x + LABEL_GAP, "left"];
     const colour = style === "lit" ? palette.selected : palette.muted;
-    write(ctx, onRight || onLeft, start, y + 12, fonts.label, colour);
+    write(ctx, fitted.text + more, at, y + 12, fonts.label, colour, align);
   }
 }
 

@@ -70,9 +70,8 @@ export class Pane extends EventTarget {
     if (this.sheet) this.sheet.place = this.camera.resting;
     Object.assign(this, { sheet, hover: null, problem: "" });
     const { scene } = sheet;
-    const top = scene.boxes.reduce((a, b) => (b.y < a.y ? b : a), scene.boxes[0] ?? scene.bounds);
     this.camera.scene = scene.bounds;
-    this.camera.jump(sheet.place ?? this.camera.opening(top.x + top.w / 2));
+    this.camera.jump(sheet.place ?? this.camera.opening(scene.start));
     setView({ graph: sheet.id });
     requestAnimationFrame(() => this.#loadTypes(sheet));
     this.changed();

@@ -30,6 +30,13 @@ export class Scene {
     return { x: 0, y: 0, w: this.width, h: this.height };
   }
 
+  /** Where reading begins: at the highest input, or else the highest box. */
+  get start() {
+    const inputs = this.boxes.filter((box) => box.kind === "input");
+    const boxes = inputs.length ? inputs : this.boxes;
+    return boxes.reduce((a, b) => (b.y < a.y ? b : a), boxes[0] ?? this.bounds);
+  }
+
   /** The drawn item that a folded step hides behind, or the item itself. */
   host(item) {
     return this.hosts[item] ?? item;

@@ -1,17 +1,17 @@
 // Measures and shortens text for the canvas.
 
 const ruler = document.createElement("canvas").getContext("2d");
-const widths = new Map();
+const measured = new Map();
 const MOST_REMEMBERED = 20000;
 
 export function measure(text, font) {
   const key = font + text;
-  if (!widths.has(key)) {
-    if (widths.size > MOST_REMEMBERED) widths.clear();
+  if (!measured.has(key)) {
+    if (measured.size > MOST_REMEMBERED) measured.clear();
     ruler.font = font;
-    widths.set(key, ruler.measureText(text).width);
+    measured.set(key, ruler.measureText(text).width);
   }
-  return widths.get(key);
+  return measured.get(key);
 }
 
 /** Cut from the middle, since names tend to differ at their ends. */
@@ -25,13 +25,18 @@ export function fit(text, font, width) {
   return "";
 }
 
-/** Shorten a shape's symbolic sizes before giving up any of its numbers. */
-export function fitShape(shape, font, width) {
-  for (const letters of [Infinity, 8, 3, 1]) {
-    const text = letters === Infinity ? shape : abbreviate(shape, letters);
-    if (measure(text, font) <= width) return text;
+/**
+ * Returns a shape's text, and which of the widths it was fitted to: the first, unless another
+ * keeps more. Symbolic sizes are shortened as far as it takes; numbers never are.
+ */
+export function fitShape(shape, font, widths) {
+  for (const attempts of [[Infinity, 8], [3], [1]]) {
+    for (const [side, width] of widths.entries()) {
+      const text = attempts.map((letters) => abbreviate(shape, letters)).find((each) => measure(each, font) <= width);
+      if (text) return { text, side };
+    }
   }
-  return "";
+  return null;
 }
 
 function abbreviate(shape, letters) {
@@ -39,7 +44,8 @@ function abbreviate(shape, letters) {
     if (size.length <= letters || /^\d+$/.test(size)) return size;
     return /^[a-z][\w ]*$/i.test(size) ? size.split(/[_ ]/)[0].slice(0, letters) : "…";
   };
-  return shape.includes("×") ? shape.split("×").map(shorten).join("×") : shape;
+  const hasNames = /[a-z]/i.test(shape) && !/^(scalar|optional|sequence|map)( of \d+)?$/.test(shape);
+  return hasNames ? shape.split("×").map(shorten).join("×") : shape;
 }
 
 export function counted(count, noun) {

@@ -69,6 +69,17 @@ def quantisation_pairs(graph: Graph) -> dict[Node, str]:
     return pairs
 
 
+def weight_preparation(graph: Graph) -> list[Node]:
+    """Return the steps that read only weights, or what other such steps made, in order."""
+    fixed = set(graph.weights)
+    found = []
+    for node in graph.steps:
+        if fixed.issuperset(node.reads):
+            fixed.update(node.outputs)
+            found.append(node)
+    return found
+
+
 def _converts(graph: Graph, node: Node, *ops: str) -> bool:
     """Tell whether a step is one of these operators, with a fixed scale and zero point."""
     return (

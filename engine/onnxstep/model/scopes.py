@@ -7,12 +7,15 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
 
+from onnxstep.model.folding import weight_preparation
 from onnxstep.model.graph import Graph, Node
 
 ScopePath = tuple[str, ...]
 
 # Deeper levels are ignored, which also keeps every walk of the tree within the recursion limit.
 MAX_DEPTH = 32
+# With a smaller share of its steps in scopes than this, a graph's scopes don't account for the rest.
+_LEAST_STATED = 0.2
 
 
 @dataclass(eq=False, repr=False)
@@ -89,13 +92,17 @@ def _relative(modules: list[str]) -> ScopePath:
 def _place(graph: Graph) -> dict[Node, ScopePath]:
     """Give each step a path. One that states none gets what its nearest named neighbours share."""
     stated = {node: path for node in graph.steps if (path := _stated_scope(node)) is not None}
-    if not stated:
-        return dict.fromkeys(graph.steps, ())
+    preparing = set(weight_preparation(graph)) if stated else set()
+    for node in preparing:
+        if not node.stored_name and not node.metadata:
+            stated.pop(node, None)  # that was a weight's name, which may follow another scheme
+    if len(stated.keys() - preparing) <= _LEAST_STATED * (len(graph.steps) - len(preparing)):
+        return {node: stated.get(node, ()) for node in graph.steps}
     before, after = dict(stated), dict(stated)
     unnamed = [node for node in graph.steps if node not in stated]
     for node in unnamed:
         producers = [p for name in node.reads if (p := graph.producers.get(name)) in before]
-        if producers:
+        if producers and node not in preparing:
             # The latest is the one on the main path; a mask or a size can come from anywhere.
             before[node] = before[max(producers, key=graph.positions.__getitem__)]
     for node in reversed(unnamed):

@@ -13,7 +13,7 @@ from onnxstep_app.web.graph.groups import Group, group_tree
 
 Kind = Literal["node", "input", "capture", "output", "group", "section"]
 
-# With more inputs or outputs than this (key-value caches, say), each goes in the group that uses it.
+# With more inputs or outputs than this (key-value caches, say), each goes where it is used.
 _MOST_AT_TOP = 8
 
 

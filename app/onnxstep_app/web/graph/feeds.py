@@ -24,6 +24,7 @@ def run_state(page: Page) -> dict[str, Any]:
     sheet = atlas.sheet(page.view.get("graph"))
     visit = visit_of(sheet, page.cursor)
     passed = visit.passed if visit else 0
+    started = visit is not None and (page.cursor.position > 0 or stop.node is not None)
     is_moving = page.workspace.worker.busy
     current = None if is_moving else _current_step(page, sheet)
     return {
@@ -31,13 +32,13 @@ def run_state(page: Page) -> dict[str, Any]:
         "graph": sheet.id,
         "stop": None if is_moving else [stop.reason, stop.step, stop.address, stop.before],
         "stopGraph": atlas.of_call(_stop_call(page)).id,
-        "started": visit is not None and (page.cursor.position > 0 or stop.node is not None),
+        "started": started,
         "passed": passed,
         "iteration": visit and visit.call.iteration,
         "current": current,
         "failed": stop.reason == "error" and current is not None,
         "breakpoints": _breakpoints(page, sheet),
-        "made": made_json(sheet, visit, max(0, passed - _RECENT)),
+        "made": made_json(sheet, visit if started else None, max(0, passed - _RECENT)),
     }
 
 

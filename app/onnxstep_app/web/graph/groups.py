@@ -9,16 +9,18 @@ import math
 from dataclasses import dataclass
 from itertools import accumulate, groupby, pairwise
 
+from onnxstep.model.folding import weight_preparation
 from onnxstep.model.graph import Graph, Node
 from onnxstep.model.scopes import Scope, scope_tree
 
 # A group with more than this share of the steps is open in the first overview.
-DOMINANT_SHARE = 0.45
+DOMINANT_SHARE = 0.6
+# A graph with no more steps than this opens with every group open.
+SHOWN_WHOLE = 48
 
 _MOST_MEMBERS = 500
 _MOST_IN_OVERVIEW = 130
-_MOST_LOOSE_IN_OVERVIEW = 20  # steps that lie between a dominant group's subgroups
-_SHORTEST_RUN = 4
+_SHORTEST_RUN = 4  # of steps between a dominant group's subgroups that is worth a section
 _SECTION_SIZE = 32
 _MOST_SECTIONS = 10
 
@@ -44,8 +46,8 @@ class _Grouper:
     def convert(self, scope: Scope) -> Group:
         members: list[Group | Node] = [*map(self.convert, scope.children), *scope.nodes]
         members.sort(key=self._start)
-        is_dominant = scope.size > DOMINANT_SHARE * self._total > _MOST_IN_OVERVIEW / 3
-        if is_dominant and scope.children and len(scope.nodes) > _MOST_LOOSE_IN_OVERVIEW:
+        is_dominant = self._total > SHOWN_WHOLE and scope.size > DOMINANT_SHARE * self._total
+        if is_dominant and scope.children:
             members = self._wrap_loose_steps(members)
         if len(members) > (_MOST_IN_OVERVIEW if is_dominant else _MOST_MEMBERS):
             members = self._divide(members)
@@ -70,8 +72,11 @@ class _Grouper:
         return [self._section(members[a:b]) for a, b in pairwise([0, *cuts, len(members)])]
 
     def _best_cut(self, members: list[Group | Node], near: int, reach: int) -> int:
-        places = range(near - reach, near + reach + 1)
-        return min(places, key=lambda i: (self._alive[self._start(members[i])], abs(i - near)))
+        def cost(place: int) -> tuple[bool, int, int]:
+            before, after = self._start(members[place - 1]), self._start(members[place])
+            return before == after, self._alive[after], abs(place - near)
+
+        return min(range(near - reach, near + reach + 1), key=cost)
 
     def _section(self, members: list[Group | Node]) -> Group:
         first, last = members[0], members[-1]
@@ -94,13 +99,7 @@ def _times(graph: Graph) -> dict[Node, int]:
     Exporters often put all of those first, far from where they are used.
     """
     times = dict(graph.positions)
-    fixed = set(graph.weights)
-    preparing = []
-    for node in graph.steps:
-        if fixed.issuperset(node.reads):
-            fixed.update(node.outputs)
-            preparing.append(node)
-    for node in reversed(preparing):
+    for node in reversed(weight_preparation(graph)):
         readers = (reader for name in node.outputs for reader in graph.consumers.get(name, ()))
         times[node] = min((times[reader] for reader in readers), default=times[node])
     return times

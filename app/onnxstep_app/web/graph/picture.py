@@ -12,11 +12,12 @@ from onnxstep_app.layout import Box, Diagram, Frame, Layout, Net, Route
 from onnxstep_app.web.graph import cards
 from onnxstep_app.web.graph.cards import Card, Row
 from onnxstep_app.web.graph.catalogue import Catalogue
-from onnxstep_app.web.graph.groups import DOMINANT_SHARE
+from onnxstep_app.web.graph.families import family_of
+from onnxstep_app.web.graph.groups import DOMINANT_SHARE, SHOWN_WHOLE
 
-_SHOWN_WHOLE = 48  # a graph with no more steps than this opens with every group open
 _FEWEST_IN_OVERVIEW = 5
-_SIZES_WEIGHT = 0.15  # sizes give way to data when both can't run straight
+# When not all can run straight, sizes give way to data, and masks and skips to the main path.
+_SIZES_WEIGHT, _SIDE_WEIGHT = 0.15, 0.4
 
 
 class Picture:
@@ -39,7 +40,7 @@ class Picture:
     def overview(self) -> list[int]:
         """Choose the groups that start open: enough to show the model's main parts."""
         items, total = self._catalogue.items, len(self._graph.steps)
-        if total <= _SHOWN_WHOLE:
+        if total <= SHOWN_WHOLE:
             return [item for item in self._items[1:] if items[item].members]
         opened: list[int] = []
         closed = [item for item in items[self._catalogue.root].members if items[item].size]
@@ -95,10 +96,23 @@ class Picture:
             readers.setdefault(self._stands_for.get(name, name), []).extend(found)
         for name, item in catalogue.outputs.items():
             readers.setdefault(self._stands_for.get(name, name), []).append(boxes[item])
+        main = {self._stands_for.get(name, name) for name in self._main_path()}
         for name, source in catalogue.sources.items():
             if readers.get(name) and source in boxes:
                 is_size = graph.producers.get(name) in self._sizes
-                yield name, Net(boxes[source], readers[name], _SIZES_WEIGHT if is_size else 1)
+                weight = _SIZES_WEIGHT if is_size else 1 if name in main else _SIDE_WEIGHT
+                yield name, Net(boxes[source], readers[name], weight)
+
+    def _main_path(self) -> Iterator[str]:
+        """Yield the outputs, and the input of each step that has had the most work done on it."""
+        yield from self._graph.outputs
+        work = dict.fromkeys(self._graph.required_inputs, 1)
+        for node in self._graph.steps:
+            if node.inputs and node not in self._sizes:
+                deepest = max(node.inputs, key=lambda name: work.get(name, 0))
+                own = 1 if family_of(node.op) in ("movement", "quantisation") else 10
+                work.update(dict.fromkeys(filter(None, node.outputs), work.get(deepest, 0) + own))
+                yield deepest
 
     def _box(self, number: int, card: Card) -> Box:
         item = self._catalogue.items[number]

@@ -49,17 +49,27 @@ class Visit:
         """Yield the real types of what the steps from a position on made. Inputs count as first."""
         history, graph = self.run.history, self.call.graph
         if not start:
-            yield from self._input_types()
+            given = ((name, self._given_type(name)) for name in (*graph.inputs, *graph.captures))
+            yield from ((name, kind) for name, kind in given if kind)
         for node, tick in self.ticks(start):
             made = zip(node.outputs, history.types(tick), strict=False)
             yield from ((name, kind) for name, kind in made if graph.producers.get(name) is node)
 
-    def _input_types(self) -> Iterator[tuple[str, ValueType]]:
-        run, call = self.run, self.call
-        if call.depth == run.root.depth:
-            yield from ((name, type_of(value)) for name, value in run.scenario.inputs.items())
-        elif (tick := run.history.find(call.order)) is not None:
-            yield from zip(call.graph.inputs, run.history.types(tick), strict=False)
+    def _given_type(self, name: str) -> ValueType | None:
+        """Return the type of an input, or of a value from a graph further out."""
+        run, holder = self.run, self.run.holder(self.call, name)
+        if holder is None or name in holder.graph.weights:
+            return None
+        producer = holder.graph.producers.get(name)
+        if producer is None and holder.depth == run.root.depth:
+            return type_of(run.scenario.inputs[name]) if name in run.scenario.inputs else None
+        tick = run.history.find(run.birth(holder, name))
+        names = producer.outputs if producer else holder.graph.inputs
+        return (
+            None
+            if tick is None
+            else dict(zip(names, run.history.types(tick), strict=False)).get(name)
+        )
 
 
 def visit_of(sheet: Sheet, cursor: Cursor) -> Visit | None:
