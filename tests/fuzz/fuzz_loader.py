@@ -6,12 +6,14 @@ Install atheris, then run: python -m tests.fuzz.fuzz_loader -max_total_time=120
 import contextlib
 import dataclasses
 import json
+import random
 import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import onnx
+from google.protobuf.message import DecodeError
 from onnx import helper, numpy_helper
 
 import onnxstep
@@ -73,6 +75,34 @@ def exercise(source):
     return True
 
 
+def edited(data, rng):
+    """Change one field of a binary model. Changing bytes rarely gets past protobuf's parser."""
+    model = onnx.ModelProto.FromString(data)
+    messages, words = [model], ["", "Constant", "ai.onnx", "value", "sparse_value", "..", "-1"]
+    for message in messages:
+        for field, value in message.ListFields():
+            items = value if field.is_repeated else [value]
+            messages += items if field.message_type else []
+            words += [item for item in items if isinstance(item, str)]
+    message = rng.choice(messages)
+    field = rng.choice(message.DESCRIPTOR.fields)
+    if rng.random() < 0.2:
+        message.ClearField(field.name)
+    elif field.message_type:
+        target = getattr(message, field.name)
+        alike = [each for each in messages if each.DESCRIPTOR is field.message_type]
+        copied = rng.choice(alike).SerializeToString() if alike else b""
+        (target.add() if field.is_repeated else target).ParseFromString(copied)
+    else:
+        choices = {field.TYPE_STRING: words, field.TYPE_BYTES: [b"", b"\xff", bytes(4096)]}
+        value = rng.choice(choices.get(field.type, [*range(-1, 30), 2**31 - 1, 2**63 - 1]))
+        with contextlib.suppress(ValueError):  # out of the field's range
+            message.MergeFrom(
+                type(message)(**{field.name: [value] if field.is_repeated else value})
+            )
+    return model.SerializeToString()
+
+
 def main():
     import atheris
 
@@ -87,9 +117,15 @@ def main():
             (folder / "model.onnx").write_bytes(data)
             exercise(folder / "model.onnx")
 
+        def mutate(data, max_size, seed):
+            if seed % 4:
+                with contextlib.suppress(DecodeError):
+                    return edited(data, random.Random(seed))[:max_size]
+            return atheris.Mutate(data, max_size)
+
         for module in [m for key, m in sys.modules.items() if key.startswith("onnxstep.")]:
             _instrument(module, module.__name__, atheris)
-        atheris.Setup([*sys.argv, str(corpus)], one_input)
+        atheris.Setup([*sys.argv, "-max_len=16384", str(corpus)], one_input, custom_mutator=mutate)
         atheris.Fuzz()
 
 

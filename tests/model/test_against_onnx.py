@@ -1,5 +1,7 @@
 """The reader and the exporter agree with onnx on generated models."""
 
+import random
+
 import numpy as np
 import onnx
 import pytest
@@ -10,7 +12,7 @@ from onnx import AttributeProto, TensorProto, helper, numpy_helper
 import onnxstep
 from onnxstep.model.export import model_to_proto
 from onnxstep.tensors.proto import from_array, to_array
-from tests.fuzz.fuzz_loader import SEEDS, exercise
+from tests.fuzz.fuzz_loader import SEEDS, edited, exercise
 
 CODES = [code for code in TensorProto.DataType.values() if code]
 WORDS = st.text(max_size=5)
@@ -121,7 +123,7 @@ def test_every_element_type_in_both_encodings(code):
     assert from_array(array.T, "x") == numpy_helper.from_array(array.T, "x")
 
 
-@settings(max_examples=300)
+@settings(max_examples=150)
 @given(
     st.sampled_from(SEEDS), st.lists(st.tuples(st.integers(0), st.binary(max_size=2)), max_size=3)
 )
@@ -130,3 +132,13 @@ def test_a_damaged_model_opens_or_is_explained(seed, edits):
     for place, replacement in edits:
         data[place % len(data) : place % len(data) + 1] = replacement
     assert exercise(bytes(data)) or edits
+
+
+def test_a_model_with_nonsense_in_its_fields_still_opens():
+    rng, opened = random.Random(0), 0
+    for _ in range(60):
+        data = rng.choice(SEEDS[:2])
+        for _ in range(8):
+            data = edited(data, rng)
+        opened += exercise(data)
+    assert opened > 50

@@ -248,6 +248,13 @@ def test_schema_bodies_can_depend_on_types():
     assert schema_body(node, [None, None]) is None
 
 
+def test_schema_bodies_in_other_domains_can_run():
+    inputs = [np.ones((1, 2, 3, 4), np.float32)] * 3
+    proto, _ = one_node("FlexAttention", *inputs, domain="ai.onnx.preview")
+    body = schema_body(onnxstep.load(proto).graph.nodes[0], inputs)
+    assert {node.fault for node in body.nodes} == {None}
+
+
 def test_most_operators_have_no_schema_body():
     [node] = onnxstep.load(one_node("Neg", f32([1]))[0]).graph.nodes
     assert not has_schema_body(node)

@@ -105,6 +105,17 @@ def test_a_broken_node_costs_only_its_own_types(broken):
     assert types_of(proto)["fine"] == "float32 3×2"
 
 
+def test_calls_nested_beyond_what_protobuf_holds_leave_the_declared_types():
+    level = """{0} F{1} (a, go) => (b) {{
+        b = If(go) <
+            then_branch = p () => (u) {{ u = local.F{2}(a, go) }}, else_branch = q () => (a) {{}}
+        >
+    }}"""
+    chain = " ".join(level.format(HEAD, i, i + 1) for i in range(45))
+    main = "g (float[2] x, bool go) => (float[2] y) { y = local.F0(x, go) }"
+    assert types_of(parse(f"{main} {chain}"))["y"] == "float32 2"
+
+
 def test_declared_types_remain_if_inference_cannot_run(monkeypatch, tmp_path):
     monkeypatch.setattr(sys, "executable", str(tmp_path / "no-python"))
     assert set(types_of(dense())) == {"x", "y", "w", "b"}

@@ -14,6 +14,7 @@ from onnxstep.model.reader import Reader
 from onnxstep.model.schemas import attribute_defaults, schema_of
 from onnxstep.model.storage import Source, Storage
 from onnxstep.model.tensor_reader import TensorReader
+from onnxstep.model.versions import newest_opset
 from onnxstep.model.weights import constant_attributes
 from onnxstep.tensors.values import Value
 
@@ -85,7 +86,10 @@ def _build_schema_body(schema: _Schema, node: Node, types: tuple[ValueType, ...]
     if not proto.node:
         return None
     source = Source(data)
-    reader = Reader({node.domain: version}, TensorReader(Storage(source), source))
+    # Some bodies in other domains use ONNX's operators without importing them.
+    reader = Reader(
+        {"": newest_opset(""), node.domain: version}, TensorReader(Storage(source), source)
+    )
     return _without_unmade_outputs(_bind(reader.function(proto).body, attributes))
 
 

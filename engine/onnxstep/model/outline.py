@@ -66,7 +66,7 @@ class Outline:
         self.scopes[graph] = scope
         self._size += len(graph.nodes)
         for node in graph.steps:
-            if node.fault is None and self._model.function_of(node):
+            if self._model.function_of(node):
                 self._call(node, proto, scope)
             elif node.fault is None and _fits_schema(node):
                 with contextlib.suppress(ModelError):  # an attribute's weight is unreadable
@@ -86,7 +86,7 @@ class Outline:
         inner: Scope = ChainMap({name: scope[given] for name, given in pairs if given in scope})
         inner.update(body.weights)
         self._nodes(body, proto, inner)
-        pairs = zip(node.outputs, body.outputs, strict=False)
+        pairs = zip(() if node.fault else node.outputs, body.outputs, strict=False)
         scope.update({name: inner[result] for name, result in pairs if name and result in inner})
 
     def _node(self, node: Node, proto: GraphProto, scope: Scope) -> None:
@@ -98,10 +98,10 @@ class Outline:
             inputs[1:] = [array_weight(moved, np.array(attributes.pop(moved), np.int64))]
         reads = tuple(self._read(value, proto) for value in inputs)
         writes = tuple(name and next(self._names) for name in node.outputs)
-        result = node_to_proto(Node("", node.op, node.domain, opset, reads, writes, attributes))
+        plain = node_to_proto(Node("", node.op, node.domain, opset, reads, writes, attributes))
+        (result := proto.node.add()).CopyFrom(plain)
         for name, inner in node.subgraphs.items():
             self._graph(inner, result.attribute.add(name=name, type=AttributeProto.GRAPH).g, scope)
-        proto.node.append(result)
         scope.update(pair for pair in zip(node.outputs, writes, strict=True) if pair[0])
 
     def _read(self, value: str | Weight | None, proto: GraphProto) -> str:
