@@ -213,7 +213,7 @@ def _kind_on(node: Node, name: str) -> int:
 
 @cache
 def _declared_kinds(domain: str, op: str, opset: int) -> dict[str, int]:
-    schema = find_schema(domain, op, opset)
+    schema: Any = find_schema(domain, op, opset)  # the stubs lack `AttrType.value`
     return {name: each.type.value for name, each in schema.attributes.items()} if schema else {}
 
 
