@@ -8,11 +8,11 @@ import onnx
 TARGET = Path(__file__).parents[1] / "assets" / "examples" / "draining.onnx"
 
 # Each tank loses 0.1·√level a step, and all are topped up every tenth step. The smallest one runs
-# dry just before the last top-up: the step overshoots zero, and the next square root is NaN.
+# dry just before the third top-up: the step overshoots zero, and the next square root is NaN.
 MODEL = """
 <ir_version: 10, opset_import: ["": 18], producer_name: "onnxstep">
 draining (float[8] levels) => (float[8] final_levels, float[steps, 8] history)
-<int64 steps = {40}, int64 period = {10}, int64 last = {9}, float rate = {0.1}, float rain = {0.4}>
+<int64 steps = {40}, int64 period = {10}, int64 last = {9}, float rate = {0.1}, float rain = {0.1}>
 {
     [loop] drained, history = Loop(steps, "", levels) <
         body = step (int64 i, bool go, float[8] level) => (bool go, float[8] next, float[8] lower) {
@@ -33,7 +33,7 @@ def main() -> None:
     model = onnx.parser.parse_model(MODEL)
     model.doc_string = "Eight water tanks drain for 40 steps. One of them ends as NaN."
     onnx.save(model, TARGET)
-    np.savez(TARGET.with_suffix(".npz"), levels=np.float32([9, 7.5, 6, 8, 1.5, 5, 6.5, 4]))
+    np.savez(TARGET.with_suffix(".npz"), levels=np.float32([9, 7.5, 6, 8, 1.75, 5, 6.5, 4]))
 
 
 if __name__ == "__main__":

@@ -42,3 +42,18 @@ def expect_step(page, step):
 
 def expect_status(page, text):
     expect(page.locator("#status")).to_contain_text(text)
+
+
+def add_breakpoint(page, kind, text):
+    page.get_by_label("Add a breakpoint").click()
+    page.get_by_label("Break on").select_option(kind)
+    page.get_by_label("Breakpoint", exact=True).fill(text)
+    page.get_by_label("Breakpoint", exact=True).press("Enter")
+    expect(page.get_by_label("Add a breakpoint")).to_be_visible()
+
+
+def add_watch(page, text):
+    page.get_by_label("Add a watch").click()
+    page.get_by_label("Watch", exact=True).fill(text)
+    page.get_by_label("Watch", exact=True).press("Enter")
+    expect(page.get_by_label("Add a watch")).to_be_visible()

@@ -47,7 +47,8 @@ def everything():
         """g (float[4, 64] x) => (float[4, 64] y, float[N, 4, 64] noises) {
             [draw] noise = RandomNormalLike(x)
             [mix] mixed = Add(x, noise)
-            [loop] total, noises = Loop(trips, "", mixed) <body = body (int64 i, bool go, float[4, 64] acc)
+            [loop] total, noises = Loop(trips, "", mixed) <
+                body = body (int64 i, bool go, float[4, 64] acc)
                 => (bool go, float[4, 64] next, float[4, 64] jitter) {
                 [jitter] jitter = RandomUniformLike(acc)
                 [add] sum = Add(acc, jitter)

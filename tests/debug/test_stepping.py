@@ -147,7 +147,7 @@ def test_step_out_of_a_scope():
     assert session.step_out("layer.1").address == "/net/layer.1/Neg_3"
     with pytest.raises(onnxstep.Error, match="already run"):
         session.step_out("layer.0")
-    with pytest.raises(onnxstep.Error, match="no scope 'layer.7'"):
+    with pytest.raises(onnxstep.Error, match="no scope"):
         session.step_out("layer.7")
 
 

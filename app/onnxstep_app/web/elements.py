@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, TypeAlias
 
 Element: TypeAlias = dict[str, Any]
-Child: TypeAlias = "Element | str | int | bool | None | Iterable[Child]"
+Child: TypeAlias = "Element | str | int | bool | Iterable[Child] | None"
 
 
 def el(selector: str, /, *children: Child, **attributes: Any) -> Element:

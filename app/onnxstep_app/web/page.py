@@ -76,7 +76,7 @@ class Page:
             return self._current()  # the view names something of a model that has gone
 
     def select(self, node: str | None, tensor: str | None = None) -> Selection:
-        """Resolve a node's address and a tensor's name in its graph, or a tensor's address alone."""
+        """Resolve a node's address and a tensor's name in its graph, or a tensor's address."""
         text = node or tensor or ""
         cursor, call, graph, prefix, name = self._in_stack(text, bool(node)) or self._anywhere(
             (locate_node if node else locate_tensor)(self.model, text)

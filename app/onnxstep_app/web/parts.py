@@ -38,7 +38,7 @@ ACTIONS: dict[str, Handler] = {}
 QUERIES: dict[str, Handler] = {}
 
 
-def _into(registry: dict[Any, Any], key: object, wrap: Callable[[F], object]) -> Callable[[F], F]:
+def _into(registry: dict[Any, Any], key: object, wrap: Callable[[Any], object]) -> Callable[[F], F]:
     def register(function: F) -> F:
         registry[key] = wrap(function)
         return function
@@ -60,7 +60,10 @@ def tab(
     name: str, title: str | Callable[[Page], Child], order: int, when: When = "resting"
 ) -> Callable[[F], F]:
     """Add a tab under the graph, built only while it shows."""
-    heading = (lambda _: title) if isinstance(title, str) else title
+
+    def heading(page: Page) -> Child:
+        return title if isinstance(title, str) else title(page)
+
     return _into(TABS, name, lambda function: Tab(heading, order, Builder(function, when)))
 
 

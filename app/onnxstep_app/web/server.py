@@ -7,7 +7,7 @@ import threading
 from types import TracebackType
 from typing import Any, Self
 
-import waitress
+from waitress.server import create_server
 
 from onnxstep.errors import Error
 from onnxstep_app.web.application import create_app
@@ -37,7 +37,7 @@ class Server:
         self.url = f"http://{shown}:{self.port}/?token={guard.token}"
         # A browser asks for every module at once, which waitress would warn of as a queue.
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)
-        self._waitress: Any = waitress.create_server(
+        self._waitress: Any = create_server(
             guard, sockets=[listener], threads=8, max_request_body_size=max_upload, ident="onnxstep"
         )
         threading.Thread(target=self._waitress.run, name="onnxstep-server", daemon=True).start()

@@ -1,5 +1,6 @@
 // Plotly charts in the page's colours. The library is large, so it loads with the first chart.
 import { defineWidget } from "./slot.js";
+import { atRest } from "./sync.js";
 import { colour, onTheme } from "./theme.js";
 import { select } from "./view.js";
 
@@ -46,8 +47,13 @@ function inTheme(figure) {
 export function createPlot(element) {
   const chart = element.appendChild(document.createElement("div"));
   let figure;
+  let isDue = false;
   async function draw() {
+    if (isDue) return;
+    isDue = true;
+    await atRest();
     const Plotly = await loadPlotly();
+    isDue = false;
     if (!chart.isConnected || !chart.offsetWidth) return;
     const { data, layout } = inTheme(figure);
     const size = { width: chart.offsetWidth, height: chart.offsetHeight };

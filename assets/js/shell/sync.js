@@ -4,6 +4,7 @@ import { notify } from "./notices.js";
 import { onView, resetView, view, viewedModel } from "./view.js";
 
 const REST_MS = 180; // after the last action, before the slower panels catch up
+const DRAW_MS = 400;
 const BUSY_MS = 100;
 const IDLE_MS = 1500; // to notice another tab's commands, or a changed file
 const SILENCE_MS = 10000;
@@ -41,6 +42,13 @@ export async function send(name, args) {
   if (outcome.error) notify(outcome.error, "error");
   else if (outcome.notice) notify(outcome.notice);
   return outcome;
+}
+
+/** Resolves once the user has stopped stepping, when slow drawing delays no key. */
+export async function atRest() {
+  while (performance.now() - lastActionAt < DRAW_MS) {
+    await new Promise((resolve) => setTimeout(resolve, REST_MS));
+  }
 }
 
 /** Call `listener(data)` whenever a feed changes. */

@@ -61,7 +61,7 @@ def reopen(
         is_same = digest(opened) == state["model"]["sha256"]
         if model is None and not is_same:
             raise ModelChangedError(
-                f"{opened.path} has changed since {path} was saved. To go on with the saved inputs, "
+                f"{opened.path} has changed since {path} was saved. To keep the saved inputs, "
                 "breakpoints and watches, name the model too: --with-model, or model= in Python."
             )
         session = _new_session(opened, state, memory)

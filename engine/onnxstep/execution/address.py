@@ -32,7 +32,8 @@ class Call:
 
     @property
     def caller(self) -> Address | None:
-        return self.parent and Address(self.parent, self.parent.graph.steps[self.position])
+        parent = self.parent
+        return None if parent is None else Address(parent, parent.graph.steps[self.position])
 
     @property
     def order(self) -> Order:

@@ -143,8 +143,9 @@ class Machine:
         return Frame(call, self.plan.steps(graph), values)
 
     def _edited(self, call: Call, names: Sequence[str], outputs: Outputs) -> Outputs:
+        edits = self._edits
         return tuple(
-            edited(value, self._edits[name].get(call.prefix(), ())) if name in self._edits else value
+            edited(value, edits[name].get(call.prefix(), ())) if name in edits else value
             for name, value in zip(names, outputs, strict=True)
         )
 

@@ -1,4 +1,4 @@
-"""What a run holds on to, within a memory budget: results by tick, and checkpoints to replay from."""
+"""What a run holds within its memory budget: results by tick, and checkpoints to replay from."""
 
 from __future__ import annotations
 

@@ -4,6 +4,7 @@ This is the one place where storage and compute precision meet: narrow inputs ar
 a kernel runs, and its results are rounded to their storage types afterwards.
 """
 
+from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -40,7 +41,7 @@ def typing_for(
     return Typing(widens, tuple(outputs), None)
 
 
-def type_variable(formals: list[defs.OpSchema.FormalParameter], position: int) -> str:
+def type_variable(formals: Sequence[defs.OpSchema.FormalParameter], position: int) -> str:
     """Return the type, such as "T" or "tensor(float)", at a position; "" if any may stand there."""
     if not formals:
         return ""

@@ -29,7 +29,7 @@ def findings(page: Page) -> Element:
     found = sorted(findings_of(page), key=lambda finding: _SEVERITIES.index(finding.severity))
     if not found:
         return empty_state(
-            "Nothing is wrong with the model, and the run has contradicted none of its declared types."
+            "No faults in the model, and the run has contradicted none of its declared types."
         )
     more = len(found) - MOST_SHOWN
     return el(

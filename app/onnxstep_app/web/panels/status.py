@@ -58,7 +58,7 @@ def banner(page: Page) -> Element | None:
     try:
         page.model.check_unchanged()
     except ModelChangedError:
-        text = f"{page.model.name} has changed on disk. Reloading keeps inputs, breakpoints and watches."
+        text = f"{page.model.name} has changed. Reloading keeps inputs, breakpoints and watches."
         reload = button("Reload", classes="primary small", **does("reload"))
         return el(".banner", icon("warning"), el("span", text), reload, role="alert")
     return None

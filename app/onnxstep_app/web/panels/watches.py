@@ -36,8 +36,8 @@ def _row(page: Page, text: str) -> Element:
 def _value_text(value: Value) -> str:
     if not isinstance(value, np.ndarray) or value.size > VALUES_SHOWN:
         return describe(value)
-    numbers = {"float_kind": lambda number: f"{number:.5g}"}
-    return np.array2string(widen(value), separator=", ", formatter=numbers)[:200]  # type: ignore[call-overload]
+    text = np.array2string(widen(value), separator=", ", formatter={"float_kind": "{:.5g}".format})
+    return text[:200]
 
 
 def _form() -> Element:

@@ -1,0 +1,102 @@
+"""The served command, as a user starts it, and who may talk to it."""
+
+import http.client
+import signal
+import socket
+import subprocess
+import sys
+from contextlib import contextmanager
+from urllib.parse import urlsplit
+
+import pytest
+
+
+@contextmanager
+def serving(*arguments):
+    command = [sys.executable, "-m", "onnxstep_app", "--no-browser", *arguments]
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    ) as process:
+        try:
+            yield process, urlsplit(process.stdout.readline().strip())
+        finally:
+            process.kill()
+
+
+@pytest.fixture(scope="module")
+def url():
+    with serving("--port", "0") as (_, address):
+        yield address
+
+
+def get(url, path, method="GET", body=None, **headers):
+    connection = http.client.HTTPConnection(url.hostname, url.port, timeout=20)
+    connection.request(method, path, body, headers)
+    response = connection.getresponse()
+    response.text = response.read().decode(errors="replace")
+    connection.close()
+    return response
+
+
+def test_the_token_or_its_cookie_lets_a_request_in(url):
+    assert url.hostname == "127.0.0.1"
+    first = get(url, f"/?{url.query}")
+    assert first.status == 200
+    cookie = first.getheader("Set-Cookie").split(";")[0]
+    assert get(url, "/assets/js/main.js", Cookie=cookie).status == 200
+    # Through an SSH tunnel, the browser names another port.
+    tunnel = {"Host": "localhost:9000", "Origin": "http://localhost:9000"}
+    assert get(url, "/_dash-layout", Cookie=cookie, **tunnel).status == 200
+
+
+@pytest.mark.parametrize(
+    "path",
+    ["/", "/?token=wrong", "/?token=%C3%A9", "/_dash-layout", "/assets/logo.svg", "/query/steps"],
+)
+def test_a_request_without_the_token_is_refused(url, path):
+    assert get(url, path).status == 403
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"Host": "other.example"},
+        {"Host": "localhost.other.example"},
+        {"Origin": "http://other.example"},
+        {"Origin": "http://127.0.0.1:1"},
+        {"Origin": "null"},
+    ],
+)
+def test_a_foreign_host_or_origin_is_refused(url, headers):
+    assert get(url, f"/?{url.query}", **headers).status == 403
+
+
+def test_an_upload_stays_in_its_folder(url):
+    response = get(url, f"/upload/batch?name=../../x.npy&{url.query}", "POST", b"data")
+    assert response.text.replace("\\\\", "/").endswith('/batch/x.npy"')
+
+
+def test_a_bad_query_gets_a_sentence(url):
+    response = get(url, f"/query/steps?{url.query}", "POST", b"not json")
+    assert response.status >= 400
+    assert "Traceback" not in response.text
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
+def test_a_busy_port_is_no_failure_and_ctrl_c_ends_it():
+    with socket.create_server(("127.0.0.1", 0)) as busy:
+        port = busy.getsockname()[1]
+        with serving("--port", str(port)) as (process, address):
+            assert address.port != port
+            assert get(address, f"/?{address.query}").status == 200
+            process.send_signal(signal.SIGINT)
+            assert process.wait(20) == 0
+            assert "Traceback" not in process.stderr.read()
+
+
+def test_the_engine_loads_neither_dash_nor_a_peer():
+    code = (
+        "import sys, onnxstep; onnxstep.Session, onnxstep.run, onnxstep.backend;"
+        "print([m for m in ('dash', 'plotly', 'onnxruntime', 'tract') if m in sys.modules])"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
