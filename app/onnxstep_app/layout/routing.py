@@ -10,7 +10,7 @@ from onnxstep_app.layout.placing import Outlines
 
 _TITLE = 22  # the strip at the top of an open group
 _STEM = 19  # the straight stretch under a closed box, where the label goes
-_TIP = 8  # the straight stretch over a closed box, where the arrowhead goes
+_TIP = 8  # the straight stretch over a box, where the arrowhead goes
 _MARGIN = 3
 _LEAST_BEND, _MOST_BEND = 11, 120
 _PORT_SPACING = 16
@@ -98,7 +98,9 @@ class Router:
         entry = 0.0
         for rank, row in enumerate(self._rows):
             closed = any(self._is_closed(cell) for cell in row)
-            top = entry + (_TIP if closed else _MARGIN) if rank else 0
+            # The same over an open group, so that opening one moves nothing above it.
+            tip = _TIP if any(cell.kind is Kind.BOX for cell in row) else _MARGIN
+            top = entry + tip if rank else 0
             bottom = top + max([self._outlines[cell].height for cell in row], default=0)
             leave = bottom + (_STEM if closed else _MARGIN if rank else _TITLE)
             yield _Band(entry, top, bottom, leave)

@@ -38,7 +38,6 @@ export function listenToPointer(pane, canvas) {
     travelled += Math.hypot(to[0] - from[0], to[1] - from[1]);
     if (travelled < DRAG_THRESHOLD) return;
     canvas.style.cursor = "grabbing";
-    pane.setHover(null);
     const other = [...touches.values()].find((point) => point !== to);
     if (other) pinch(camera, other, from, to);
     else camera.panBy(to[0] - from[0], to[1] - from[1]);
@@ -51,6 +50,7 @@ export function listenToPointer(pane, canvas) {
     });
   }
   canvas.addEventListener("pointerleave", () => pane.setHover(null));
+  pane.addEventListener("move", () => pane.setHover(null));
 
   canvas.addEventListener("click", (event) => {
     // The second half of a double click must not undo the first, or land on what it uncovered.
@@ -75,7 +75,7 @@ export function listenToPointer(pane, canvas) {
     openMenu(pane.root, stepMenu(pane), { x: event.clientX, y: event.clientY });
   });
 
-  canvas.addEventListener("wheel", (event) => wheel(pane, event), { passive: false });
+  canvas.addEventListener("wheel", (event) => wheel(camera, event), { passive: false });
 }
 
 function click(pane, hit, event) {
@@ -100,12 +100,10 @@ function selectHit(pane, { box, row, route }) {
 }
 
 /** Scrolling pans, as in a document. With Ctrl, which a trackpad's pinch also sets, it zooms. */
-function wheel(pane, event) {
+function wheel(camera, event) {
   event.preventDefault();
-  const { camera } = pane;
   const unit = [1, LINE_PIXELS, camera.height][event.deltaMode];
   const [dx, dy] = [event.deltaX * unit, event.deltaY * unit];
-  pane.setHover(null);
   if (event.ctrlKey || event.metaKey) {
     const factor = Math.exp(-Math.max(-25, Math.min(25, dy)) / 100);
     camera.jump(camera.zoomed(factor, event.offsetX, event.offsetY));

@@ -20,11 +20,16 @@ export function tooltip(pane, canvas) {
     tip.style.top = `${pointer.offsetY + (isLow ? -12 - tip.offsetHeight : 18)}px`;
   };
   canvas.addEventListener("pointermove", ({ offsetX, offsetY }) => (pointer = { offsetX, offsetY }));
+  const hide = () => {
+    tip.hidden = true;
+    clearTimeout(timer);
+  };
+  canvas.addEventListener("pointerdown", hide);
+  document.addEventListener("keydown", hide);
   pane.addEventListener("change", () => {
     if (pane.hover === shown) return;
     shown = pane.hover;
-    tip.hidden = true;
-    clearTimeout(timer);
+    hide();
     if (shown) timer = setTimeout(show, DELAY_MS);
   });
   return tip;

@@ -1,0 +1,128 @@
+"""Starts a viewer as a user would, and times its page."""
+
+import re
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from playwright.sync_api import Browser, Page, Playwright
+
+from tests.browser.driving import find_browser
+
+_PATIENCE_MS = 300_000
+_REST_MS = 60  # between two keys, about as fast as a finger taps
+
+
+class Viewer(NamedTuple):
+    arguments: tuple[str, ...]  # for Python
+    painted: str  # a selector that matches once the graph shows
+
+
+class Tab(NamedTuple):
+    page: Page
+    from_command: float
+    from_url: float
+
+
+ONNXSTEP = Viewer(("-m", "onnxstep_app", "--no-browser", "--port", "0"), "#graph[data-ready=true]")
+NETRON = Viewer(("-c", "import netron; netron.main()", "--host", "127.0.0.1"), "body.default .node")
+BARE_DASH = Viewer(("-m", "benchmarks.browser_bare_dash"), "#status")
+
+_FRAMES = """async ([selector, motion]) => {
+  const target = document.querySelector(selector);
+  const { x, y, width, height } = target.getBoundingClientRect();
+  const event = { clientX: x + width / 2, clientY: y + height / 2, cancelable: true };
+  const times = [];
+  let last = await new Promise(requestAnimationFrame);
+  for (let frame = 0; frame < 120; frame++) {
+    // The zoom goes out until the whole graph is in view, and back.
+    const wheel = { pan: { deltaY: 90 }, zoom: { deltaY: frame < 60 ? 16 : -16, ctrlKey: true } };
+    if (wheel[motion]) target.dispatchEvent(new WheelEvent("wheel", { ...event, ...wheel[motion] }));
+    const now = await new Promise(requestAnimationFrame);
+    times.push(now - last);
+    last = now;
+  }
+  return times;
+}"""
+
+# Ends once the status has changed, the canvas (if any) has opened what it must, and a frame is out.
+_WATCH_KEY = """() => {
+  const status = () => document.getElementById("status").textContent;
+  const before = status();
+  window.keyToPaint = new Promise((done) => addEventListener("keydown", ({ timeStamp }) => {
+    const observer = new MutationObserver(async () => {
+      if (status() === before) return;
+      observer.disconnect();
+      const pane = document.getElementById("graph")?.pane;
+      const step = Number(document.getElementById("status").dataset.step);
+      while (pane && pane.sheet.facts.passed < step) await new Promise((go) => setTimeout(go));
+      await pane?.enqueue(() => {});
+      requestAnimationFrame(() => setTimeout(() => done(performance.now() - timeStamp)));
+    });
+    observer.observe(document.body, { subtree: true, childList: true, characterData: true });
+  }, { once: true, capture: true }));
+}"""
+
+
+def launch(playwright: Playwright) -> Browser:
+    """Netron's page reports to outside services, so this browser can reach only loopback."""
+    offline = ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+    return playwright.chromium.launch(executable_path=find_browser(), args=offline)
+
+
+@contextmanager
+def opened(browser: Browser, viewer: Viewer, *arguments: object) -> Iterator[Tab]:
+    """Run a viewer's command, and open the URL that it prints in a tab with an empty cache."""
+    context = browser.new_context(viewport={"width": 1440, "height": 900})
+    context.set_default_timeout(_PATIENCE_MS)
+    # Without this, Netron waits for a click on its cookie notice.
+    context.add_cookies([{"name": "consent", "value": "1", "url": "http://127.0.0.1"}])
+    page = context.new_page()
+    command = [sys.executable, *viewer.arguments, *map(str, arguments)]
+    started = time.perf_counter()
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    ) as process:
+        try:
+            url = _printed_url(process)
+            served = time.perf_counter()
+            page.goto(url, wait_until="commit")
+            page.wait_for_function(
+                "(selector) => document.querySelector(selector)", arg=viewer.painted
+            )
+            page.evaluate("new Promise((done) => requestAnimationFrame(() => setTimeout(done)))")
+            painted = time.perf_counter()
+            yield Tab(page, painted - started, painted - served)
+        finally:
+            context.close()
+            process.terminate()
+
+
+def frame_times(page: Page, selector: str, motion: str) -> list[float]:
+    """Return the milliseconds of each frame of a "pan" or a "zoom", or of doing nothing."""
+    times: list[float] = page.evaluate(_FRAMES, [selector, motion])
+    return times
+
+
+def key_to_paint(page: Page, presses: int) -> list[float]:
+    page.wait_for_selector("#status")
+    page.evaluate("document.getElementById('graph')?.pane.sheet.inferring")
+    times = []
+    for _ in range(presses):
+        page.wait_for_timeout(_REST_MS)
+        page.evaluate(_WATCH_KEY)
+        page.keyboard.press("n")
+        times.append(page.evaluate("window.keyToPaint"))
+    return times
+
+
+def _printed_url(process: "subprocess.Popen[str]") -> str:
+    said = []
+    for line in process.stdout or ():
+        if found := re.search(r"http://\S+", line):
+            return found[0]
+        said.append(line)
+    raise SystemExit(f"The viewer ended without printing its address:\n{''.join(said)}")

@@ -1,0 +1,62 @@
+"""Small models that show off one side of the graph pane each."""
+
+import numpy as np
+from onnx import helper
+
+from tests.builders import f32, i64, normal, parse
+
+
+def named(model, *names):
+    for node, name in zip(model.graph.node, names, strict=True):
+        node.name = name
+    return model
+
+
+def blocks(count=14, scoped=True):
+    """Residual blocks of four steps each, too many to be shown whole."""
+    lines, names = [], []
+    for i in range(count):
+        lines.append(f"m{i} = MatMul(t{i}, w)  r{i} = Relu(m{i})  a{i} = Add(r{i}, t{i})")
+        lines.append(f"t{i + 1} = Tanh(a{i})")
+        parts = ["dense/MatMul", "dense/Relu", "Add", "Tanh"]
+        names += [f"/net/block.{i}/{part}" if scoped else "" for part in parts]
+    text = f"g (float[N, 4] t0) => (float[N, 4] t{count}) {{ {' '.join(lines)} }}"
+    return named(parse(text, w=normal(4, 4)), *names)
+
+
+def branches():
+    text = """g (float[N, 4] x) => (float[N, 6] y) {
+        [project] p = MatMul(x, w)  [left] a = Relu(p)  [right] b = Log(p)  [join] y = Add(a, b) }"""
+    return parse(text, w=np.ones((4, 6), np.float32))
+
+
+def bookkeeping():
+    text = """g (float[2, 4] x) => (float[2, 4] y) {
+        [quantise] q = QuantizeLinear(x, scale)  [dequantise] d = DequantizeLinear(q, scale)
+        [act] r = Relu(d)  [shape] s = Shape(r)  [gather] n = Gather(s, order)
+        [reshape] y = Reshape(r, n) }"""
+    return parse(text, scale=f32(0.5), order=i64([0, 1]))
+
+
+def nested():
+    """A function's call, and then a Loop that holds an If."""
+    text = """g (float[4] x) => (float[4] y) {
+        [call] h = local.Twice(x)
+        [loop] y = Loop(count, , h) <body = b (int64 i, bool c, float[4] s) => (bool d, float[4] t) {
+            [keep] d = Identity(c)
+            [branch] t = If(c) <
+                then_branch = yes () => (float[4] u) { [grow] u = Add(s, x) },
+                else_branch = no () => (float[4] v) { [shrink] v = Sub(s, x) }> }> }
+    <domain: "local", opset_import: ["": 18]>
+    Twice (a) => (b) { [double] b = Add(a, a) }"""
+    return parse(text, count=i64(3))
+
+
+def hostile_names(name):
+    nodes = [
+        helper.make_node("Relu", [name], ["a"], f"{name}/first"),
+        helper.make_node("Relu", ["a"], ["b"], f"{name}/second"),
+        helper.make_node("Relu", ["b"], ["y"], "/last"),
+    ]
+    ends = [[helper.make_tensor_value_info(each, 1, [2])] for each in (name, "y")]
+    return helper.make_model(helper.make_graph(nodes, "names", *ends))
