@@ -1,0 +1,69 @@
+"""Timing, peak memory and child processes, shared by the benchmarks."""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+ROOT = Path(__file__).parent.parent
+
+_THREAD_SETTINGS = (
+    "OPENBLAS_NUM_THREADS",
+    "OMP_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+    "RAYON_NUM_THREADS",
+)
+
+# A child's peak memory starts from that of the process that forked it, so a small one does that.
+_LAUNCHER = """
+import json, os, subprocess, sys, time
+start = time.perf_counter()
+child = subprocess.Popen(sys.argv[1:], stdout=subprocess.PIPE, text=True)
+output = child.stdout.read()
+_, status, usage = os.wait4(child.pid, 0)
+seconds = time.perf_counter() - start
+peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+print(json.dumps([seconds, usage.ru_utime + usage.ru_stime, peak, output]))
+sys.exit(bool(status))
+"""
+
+
+class Usage(NamedTuple):
+    """What a whole process took."""
+
+    seconds: float
+    cpu_seconds: float
+    peak_bytes: int  # resident, so mapped pages that were read count too
+    output: str
+
+
+def one_thread() -> dict[str, str]:
+    """Return an environment in which BLAS and the peers' thread pools use one thread."""
+    return {**os.environ, **dict.fromkeys(_THREAD_SETTINGS, "1")}
+
+
+def seconds_of(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def interleaved(measures: Mapping[str, Callable[[], float]], rounds: int) -> dict[str, float]:
+    """Return each measure's median. They take turns, so that a slow spell falls on all alike."""
+    rows = [[measure() for measure in measures.values()] for _ in range(rounds)]
+    return dict(zip(measures, map(statistics.median, zip(*rows, strict=True)), strict=True))
+
+
+def usage_of(command: Sequence[str | Path]) -> Usage:
+    """Run a command to its end on one thread, or raise RuntimeError with what it said."""
+    launch = [sys.executable, "-S", "-c", _LAUNCHER, *map(str, command)]
+    done = subprocess.run(launch, cwd=ROOT, env=one_thread(), capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(f"{' '.join(map(str, command))} failed:\n{done.stderr[-2000:]}")
+    return Usage(*json.loads(done.stdout))
