@@ -220,3 +220,9 @@ def test_where_ignores_a_nan_that_it_does_not_pick():
         run_op("Where", condition, f32(np.nan), f32(-np.inf)),
         np.where(condition, f32(np.nan), -np.inf),
     )
+
+
+@pytest.mark.parametrize("op", ["Sqrt", "Sigmoid", "Softmax", "Exp", "GlobalAveragePool"])
+def test_integers_are_refused_where_the_result_would_be_cut(op):
+    with refused("must be of a float type, not int64"):
+        run_op(op, i64([[[1, 2]]]))

@@ -56,7 +56,7 @@ def test_zero_times_infinity_is_nan_in_a_product(rows):
 
 
 def test_sizes_that_do_not_multiply_are_named():
-    with refused("2×3 can't be multiplied by 4×5: the inner sizes 3 and 4 differ"):
+    with refused("2×3 can't be multiplied by 4×5: the inner sizes 3 and 4 don't match"):
         run_op("MatMul", normal(2, 3), normal(4, 5))
     with refused("can't take a scalar"):
         run_op("MatMul", f32(1), normal(1))

@@ -165,5 +165,5 @@ def test_a_scale_of_the_wrong_size_is_named():
 
 
 def test_integers_are_refused_and_not_truncated():
-    with pytest.raises(onnxstep.Error, match="its input must be of a float type, not int64 3"):
+    with pytest.raises(onnxstep.Error, match="its input must be of a float type, not int64"):
         run_op("LayerNormalization", np.array([1, 2, 4]), np.array([1, 1, 1]))

@@ -108,7 +108,7 @@ def test_the_first_version_of_gru_runs_forward_by_default():
 
 def test_bad_inputs_are_named():
     x, w, r = normal(3, 1, 2), normal(1, 4, 2), normal(1, 4, 1)
-    with pytest.raises(onnxstep.Error, match="its weight W has shape 1×4×2, but 1×4×5 is needed"):
+    with pytest.raises(onnxstep.Error, match="its weight W has shape 1×4×2, but must have 1×4×5"):
         run_op("LSTM", normal(3, 1, 5), w, r)
     with pytest.raises(onnxstep.Error, match="between 0 and the input's 3 steps"):
         run_op("LSTM", x, w, r, None, np.array([4], np.int32))

@@ -45,7 +45,7 @@ def test_reshape_copies_a_0_and_infers_a_minus_1():
 @pytest.mark.parametrize(
     "shape, words",
     [
-        ([4, 2], "2×3 (6 values) can't be reshaped to [4, 2]"),
+        ([4, 2], "2×3 (6 elements) can't be reshaped to [4, 2]"),
         ([4, -1], "can't be reshaped to [4, -1]"),
         ([2**62, 4, -1], "can't be reshaped"),
         ([-1, -1], "may have one -1"),

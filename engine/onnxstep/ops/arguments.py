@@ -5,7 +5,7 @@ from typing import Any
 
 from onnxstep.errors import KernelError
 from onnxstep.tensors.dtypes import is_float, is_integer
-from onnxstep.tensors.values import Tensor, describe
+from onnxstep.tensors.values import Shape, Tensor, describe, shape_text
 
 
 def axis_index(axis: int, rank: int) -> int:
@@ -53,6 +53,12 @@ def check_indices(indices: Tensor, size: int, axis: int) -> None:
     for index in map(int, extremes):
         if not -size <= index < size:
             raise KernelError(f"index {index} is out of range for axis {axis} of size {size}")
+
+
+def check_shape(x: Tensor, name: str, *allowed: Shape) -> None:
+    if x.shape not in allowed:
+        wanted = " or ".join(dict.fromkeys(map(shape_text, allowed)))
+        raise KernelError(f"{name} has shape {shape_text(x.shape)}, but must have {wanted}")
 
 
 def check_float(x: Tensor) -> None:

@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 from onnxstep.errors import KernelError
-from onnxstep.ops.arguments import check_float
 from onnxstep.ops.normalization import centred
 from onnxstep.ops.registry import op
 from onnxstep.tensors import memory
@@ -34,7 +33,6 @@ def batch_normalization(
     training = not is_test if opset < 7 else output_count > 1 if opset < 14 else training_mode
     if not training and opset >= 14 and output_count > 1:
         raise KernelError("it has outputs for running statistics, which need training_mode=1")
-    check_float(x)
     features = _by_feature(x, spatial)
     named = {"scale": scale, "bias": bias, "mean": mean, "variance": variance}
     gain, shift, centre, spread = (_column(name, each, x, spatial) for name, each in named.items())

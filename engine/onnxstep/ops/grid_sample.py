@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 
 from onnxstep.errors import KernelError
+from onnxstep.ops.arguments import check_shape
 from onnxstep.ops.conv import add_bias, check_channels
 from onnxstep.ops.interpolation import (
     LINEAR,
@@ -23,7 +24,7 @@ from onnxstep.ops.registry import op
 from onnxstep.ops.sliding import Ints, Slide, kernel_of, slides_over, spatial_shape, stops_of
 from onnxstep.tensors import memory
 from onnxstep.tensors.dtypes import FLOAT64
-from onnxstep.tensors.values import Tensor, check_shape, shape_text
+from onnxstep.tensors.values import Tensor, shape_text
 
 Padding = Literal["zeros", "border", "reflection"]
 
@@ -93,7 +94,7 @@ def grid_sample(
 @op("AffineGrid", since=20)
 def affine_grid(theta: Tensor, size: Tensor, /, *, align_corners: int) -> Tensor:
     batch, _, *sizes = size.tolist()
-    check_shape("theta", theta, (batch, len(sizes), len(sizes) + 1))
+    check_shape(theta, "its theta", (batch, len(sizes), len(sizes) + 1))
     memory.check_fits((batch, *sizes, len(sizes)), FLOAT64)
     lines = [
         np.linspace(-1, 1, n) if align_corners else (2 * np.arange(n) + 1) / n - 1 for n in sizes
@@ -137,9 +138,9 @@ def deform_conv(
         raise KernelError(f"its {x.shape[1]} channels can't form {offset_group} offset groups")
     plain, stops = _undeformed(slides), stops_of(slides)
     taps, rank, count = plain.shape
-    check_shape("offset", offset, (len(x), offset_group * taps * rank, *stops))
+    check_shape(offset, "its offset", (len(x), offset_group * taps * rank, *stops))
     if mask is not None:
-        check_shape("mask", mask, (len(x), offset_group * taps, *stops))
+        check_shape(mask, "its mask", (len(x), offset_group * taps, *stops))
     y = memory.empty((len(x), len(w), *stops), x.dtype)
     filters = w.reshape(group, len(w) // group, w.shape[1] * taps)
     columns = memory.empty((offset_group, x.shape[1] // offset_group, taps * count), x.dtype)

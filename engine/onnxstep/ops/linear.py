@@ -39,7 +39,7 @@ def _check_multipliable(a: Tensor, b: Tensor) -> None:
     if a.shape[-1] != (rows := b.shape[-2 if b.ndim > 1 else 0]):
         raise KernelError(
             f"{shape_text(a.shape)} can't be multiplied by {shape_text(b.shape)}: "
-            f"the inner sizes {a.shape[-1]} and {rows} differ"
+            f"the inner sizes {a.shape[-1]} and {rows} don't match"
         )
 
 

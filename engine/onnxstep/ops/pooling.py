@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 
 from onnxstep.errors import KernelError
-from onnxstep.ops.arguments import check_float, integers
+from onnxstep.ops.arguments import integers
 from onnxstep.ops.registry import op
 from onnxstep.ops.sliding import (
     AutoPad,
@@ -150,7 +150,6 @@ def lp_pool(
 
 def _powers(x: Tensor, p: float) -> Tensor:
     """Return |x|^p in float64, since it overflows long before the norm does."""
-    check_float(x)
     if p <= 0:
         raise KernelError(f"p is {p}, but a norm needs it to be positive")
     powers = memory.copy(x, FLOAT64)
@@ -172,7 +171,6 @@ def _planes(x: Tensor) -> Tensor:
 
 @op("GlobalAveragePool")
 def global_average_pool(x: Tensor, /) -> Tensor:
-    check_float(x)
     planes = _planes(x)
     means: Tensor = planes.sum(2) / planes.shape[2]
     return means.reshape(_one_a_channel(x))

@@ -7,11 +7,11 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from onnxstep.errors import KernelError
-from onnxstep.ops.arguments import check_float
+from onnxstep.ops.arguments import check_shape
 from onnxstep.ops.gates import Gate, clipped, gates_named
 from onnxstep.ops.registry import op
 from onnxstep.tensors import memory
-from onnxstep.tensors.values import Shape, Tensor, check_shape
+from onnxstep.tensors.values import Shape, Tensor
 
 Direction = Literal["forward", "reverse", "bidirectional", "foward"]  # GRU-1's default has the typo
 Product = Callable[[Tensor], Tensor]  # multiplies rows by a weight matrix, into a new tensor
@@ -71,7 +71,7 @@ def _checked_lengths(lengths: Tensor | None, steps: int, batch: int) -> Tensor:
     """Return each sequence's length, as a column."""
     if lengths is None:
         return np.full((batch, 1), steps)
-    check_shape("sequence_lens", lengths, (batch,))
+    check_shape(lengths, "its sequence_lens", (batch,))
     if ((lengths < 0) | (lengths > steps)).any():
         raise KernelError(f"sequence_lens must lie between 0 and the input's {steps} steps")
     return lengths[:, None]
@@ -80,7 +80,7 @@ def _checked_lengths(lengths: Tensor | None, steps: int, batch: int) -> Tensor:
 def _optional(name: str, value: Tensor | None, shape: Shape, like: Tensor) -> Tensor:
     if value is None:
         return np.zeros(shape, like.dtype)
-    check_shape(name, value, shape)
+    check_shape(value, f"its {name}", shape)
     return value
 
 
@@ -88,12 +88,11 @@ def _checked_sizes(
     x: Tensor, w: Tensor, r: Tensor, gates: int, hidden_size: int | None, direction: Direction
 ) -> tuple[int, int]:
     """Return the number of directions and the hidden size."""
-    check_float(x)
     if x.ndim != 3 or r.ndim != 3:
         raise KernelError("its input and its weights need 3 axes each")
     count, hidden = 2 if direction == "bidirectional" else 1, hidden_size or r.shape[2]
-    check_shape("weight W", w, (count, gates * hidden, x.shape[2]))
-    check_shape("weight R", r, (count, gates * hidden, hidden))
+    check_shape(w, "its weight W", (count, gates * hidden, x.shape[2]))
+    check_shape(r, "its weight R", (count, gates * hidden, hidden))
     return count, hidden
 
 
@@ -252,7 +251,7 @@ def lstm(
     count, hidden = _checked_sizes(x, w, r, 4, hidden_size, direction)
     b = _optional("bias", b, (count, 8 * hidden), x)
     if p is not None:
-        check_shape("peephole weight P", p, (count, 3 * hidden))
+        check_shape(p, "its peephole weight P", (count, 3 * hidden))
     peepholes = [None] * count if p is None else list(p)
     usual = ["Sigmoid", "Tanh", "Tanh"]
     gates = gates_by_direction(usual, count, activations, activation_alpha, activation_beta)

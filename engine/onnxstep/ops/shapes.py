@@ -37,7 +37,7 @@ def reshape(x: Tensor, shape: Tensor, /, *, allowzero: int = 0) -> Tensor:
         raise KernelError(f"the shape {asked} may have one -1 and no other negative size")
     known = abs(math.prod(sizes))
     if (not known or x.size % known) if -1 in sizes else known != x.size:
-        raise KernelError(f"{shape_text(x.shape)} ({x.size} values) can't be reshaped to {asked}")
+        raise KernelError(f"{shape_text(x.shape)} ({x.size} elements) can't be reshaped to {asked}")
     return memory.contiguous(x).reshape(sizes)
 
 

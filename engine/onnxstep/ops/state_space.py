@@ -6,12 +6,13 @@ from typing import Literal
 import numpy as np
 
 from onnxstep.errors import KernelError
+from onnxstep.ops.arguments import check_shape
 from onnxstep.ops.attention import merge_heads, split_heads
 from onnxstep.ops.conv import conv
 from onnxstep.ops.registry import op
 from onnxstep.tensors import memory
 from onnxstep.tensors.dtypes import convert, widen
-from onnxstep.tensors.values import Tensor, check_shape
+from onnxstep.tensors.values import Tensor
 
 Rule = Literal["linear", "gated", "delta", "gated_delta"]
 
@@ -30,9 +31,9 @@ def causal_conv(
     if x.ndim != 3 or w.ndim != 3 or dilation < 1:
         raise KernelError("it needs an input and weights of 3 axes, and a dilation of at least 1")
     (batch, channels, length), history = x.shape, (w.shape[2] - 1) * dilation
-    check_shape("weight", w, (channels, 1, max(w.shape[2], 1)))
+    check_shape(w, "its weight", (channels, 1, max(w.shape[2], 1)))
     if past is not None:
-        check_shape("past_state", past, (batch, channels, history))
+        check_shape(past, "its past_state", (batch, channels, history))
     samples = memory.empty((batch, channels, history + length), x.dtype)
     samples[..., :history], samples[..., history:] = 0 if past is None else past, x
     y = conv(samples, w, bias, dilations=[dilation], group=channels) if x.size else x.copy()
@@ -53,7 +54,7 @@ def _gate(name: str, gate: Tensor | None, needed: bool, widths: list[int], x: Te
         raise KernelError(f"its update_rule {'needs the' if needed else 'takes no'} input {name}")
     if gate is not None:
         width = gate.shape[-1] if gate.ndim and gate.shape[-1] in widths else widths[0]
-        check_shape(name, gate, (*x.shape[:2], width))
+        check_shape(gate, f"its {name}", (*x.shape[:2], width))
 
 
 @op("LinearAttention", since=27, ignores=["chunk_size"], widen=False)
@@ -78,13 +79,13 @@ def linear_attention(
     k = split_heads(widen(key), kv_num_heads, "key").repeat(heads // kv_num_heads, 1)
     v = split_heads(widen(value), heads, "value")
     batch, _, length, depth = q.shape
-    check_shape("key", key, (batch, length, kv_num_heads * depth))
-    check_shape("value", value, (batch, length, heads * v.shape[3]))
+    check_shape(key, "its key", (batch, length, kv_num_heads * depth))
+    check_shape(value, "its value", (batch, length, heads * v.shape[3]))
     _gate("decay", decay, "gated" in update_rule, [heads, heads * depth], query)
     _gate("beta", beta, "delta" in update_rule, [heads, 1], query)
     state = memory.full((batch, heads, depth, v.shape[3]), 0, q.dtype)
     if past is not None:
-        check_shape("past_state", past, state.shape)
+        check_shape(past, "its past_state", state.shape)
         state[...] = widen(past)
     kept = None if decay is None else np.exp(split_heads(widen(decay), heads))
     rates = None if beta is None else split_heads(widen(beta), beta.shape[2])

@@ -17,6 +17,8 @@ from onnxstep.tensors.values import DType, dtype_name
 
 InputTypes = tuple[DType | None, ...]  # None for an omitted input, a sequence or a map
 
+_NEWEST = 1 << 30  # any later opset finds the newest schema
+
 
 class Typing(NamedTuple):
     widens: bool
@@ -36,6 +38,7 @@ def typing_for(
         first = next(filter(is_float, known), FLOAT32)
         narrow = first if widens and first.itemsize < 4 else None
         return Typing(widens, (None,) * output_count, narrow)
+    _check_floats(schema, inputs)
     bound = _bind_variables(schema, inputs)
     outputs = [bound.get(type_variable(schema.outputs, i)) for i in range(output_count)]
     return Typing(widens, tuple(outputs), None)
@@ -49,6 +52,18 @@ def type_variable(formals: Sequence[defs.OpSchema.FormalParameter], position: in
     if formal.option == defs.OpSchema.FormalParameterOption.Variadic:
         return formal.type_str if formal.is_homogeneous else ""
     return formal.type_str if position < len(formals) else ""
+
+
+def _check_floats(schema: defs.OpSchema, inputs: InputTypes) -> None:
+    """Refuse integers where no version takes them: the result would be cut to whole numbers.
+
+    Other type constraints are not enforced, since a model that breaks one still has a meaning.
+    """
+    versions = [schema, find_schema(schema.domain, schema.name, _NEWEST) or schema]
+    allowed = [name for each in versions for first in each.inputs[:1] for name in first.types]
+    only_floats = allowed and all("float" in name or "double" in name for name in allowed)
+    if only_floats and inputs and inputs[0] is not None and not is_float(inputs[0]):
+        raise KernelError(f"its input must be of a float type, not {dtype_name(inputs[0])}")
 
 
 def _bind_variables(schema: defs.OpSchema, inputs: InputTypes) -> dict[str, DType]:

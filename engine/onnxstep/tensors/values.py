@@ -6,8 +6,6 @@ from typing import Any, TypeAlias
 import numpy as np
 import numpy.typing as npt
 
-from onnxstep.errors import KernelError
-
 Tensor: TypeAlias = npt.NDArray[Any]
 DType: TypeAlias = np.dtype[Any]
 Shape: TypeAlias = tuple[int, ...]
@@ -41,11 +39,3 @@ def describe(value: Value) -> str:
     if value is None:
         return "none"
     return f"{'map' if isinstance(value, dict) else 'sequence'} of {len(value)}"
-
-
-def check_shape(name: str, x: Tensor, shape: Shape) -> None:
-    """Refuse a kernel's input that has another shape."""
-    if x.shape != shape:
-        raise KernelError(
-            f"its {name} has shape {shape_text(x.shape)}, but {shape_text(shape)} is needed"
-        )

@@ -8,8 +8,8 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from onnxstep.errors import KernelError
 from onnxstep.ops.activations import geglu, gelu, swish
+from onnxstep.ops.arguments import check_shape
 from onnxstep.ops.microsoft import DOMAIN
-from onnxstep.ops.microsoft.checks import check_shape
 from onnxstep.ops.registry import op
 from onnxstep.ops.softmax import softmax
 from onnxstep.tensors import memory

@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 
 from onnxstep.errors import KernelError
+from onnxstep.ops.arguments import check_shape
 from onnxstep.ops.attention import (
     Band,
     append_to_cache,
@@ -16,7 +17,7 @@ from onnxstep.ops.attention import (
 )
 from onnxstep.ops.linear import matmul
 from onnxstep.ops.microsoft import DOMAIN
-from onnxstep.ops.microsoft.checks import add_bias, check_shape
+from onnxstep.ops.microsoft.checks import add_bias
 from onnxstep.ops.microsoft.integer_matmul import matmul_integer_to_float
 from onnxstep.ops.microsoft.masks import score_bias
 from onnxstep.ops.quantize import per_tensor

@@ -7,9 +7,10 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from onnxstep.errors import KernelError
+from onnxstep.ops.arguments import check_shape
 from onnxstep.ops.linear import matmul
 from onnxstep.ops.microsoft import DOMAIN
-from onnxstep.ops.microsoft.checks import add_bias, check_shape
+from onnxstep.ops.microsoft.checks import add_bias
 from onnxstep.ops.quantize import dequantize
 from onnxstep.ops.registry import op
 from onnxstep.tensors import memory

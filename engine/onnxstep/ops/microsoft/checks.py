@@ -1,13 +1,8 @@
 """Small steps that many of these kernels share, each of which checks what it is given."""
 
 from onnxstep.errors import KernelError
-from onnxstep.tensors.values import Shape, Tensor, shape_text
-
-
-def check_shape(x: Tensor, name: str, *allowed: Shape) -> None:
-    if x.shape not in allowed:
-        wanted = " or ".join(dict.fromkeys(map(shape_text, allowed)))
-        raise KernelError(f"{name} has shape {shape_text(x.shape)}, but must have {wanted}")
+from onnxstep.ops.arguments import check_shape
+from onnxstep.tensors.values import Tensor
 
 
 def add_bias(y: Tensor, bias: Tensor | None) -> Tensor:

@@ -6,11 +6,11 @@ import numpy as np
 
 from onnxstep.errors import KernelError
 from onnxstep.ops import activations
+from onnxstep.ops.arguments import check_shape
 from onnxstep.ops.conv import conv
 from onnxstep.ops.linear import gemm, matmul
 from onnxstep.ops.microsoft import DOMAIN
 from onnxstep.ops.microsoft.activations import fast_gelu
-from onnxstep.ops.microsoft.checks import check_shape
 from onnxstep.ops.pooling import max_pool
 from onnxstep.ops.registry import op
 from onnxstep.ops.sliding import AutoPad, Ints, channels_first, channels_to_end

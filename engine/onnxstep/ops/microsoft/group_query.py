@@ -5,9 +5,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from onnxstep.errors import KernelError
+from onnxstep.ops.arguments import check_shape
 from onnxstep.ops.attention import Band, attend, attend_in_stages, merge_heads, split_heads
 from onnxstep.ops.microsoft import DOMAIN
-from onnxstep.ops.microsoft.checks import check_shape
 from onnxstep.ops.microsoft.kv_cache import QuantType, Span, advance, coding_for, first_resident
 from onnxstep.ops.normalization import rms_norm
 from onnxstep.ops.quantize import per_tensor

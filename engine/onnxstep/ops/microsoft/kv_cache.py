@@ -5,8 +5,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from onnxstep.errors import KernelError
+from onnxstep.ops.arguments import check_shape
 from onnxstep.ops.microsoft.block_quantized import unpacked
-from onnxstep.ops.microsoft.checks import check_shape
 from onnxstep.ops.quantize import dequantize, per_tensor, quantize
 from onnxstep.tensors import memory
 from onnxstep.tensors.dtypes import convert, widen

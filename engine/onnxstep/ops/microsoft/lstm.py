@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from onnxstep.errors import KernelError
+from onnxstep.ops.arguments import check_shape
 from onnxstep.ops.microsoft import DOMAIN
-from onnxstep.ops.microsoft.checks import check_shape
 from onnxstep.ops.microsoft.integer_matmul import dynamic_quantize_matmul
 from onnxstep.ops.recurrent import Direction, Product, gates_by_direction, lstm_cell, unroll
 from onnxstep.ops.registry import op

@@ -3,7 +3,7 @@
 import numpy as np
 
 from onnxstep.errors import KernelError
-from onnxstep.ops.microsoft.checks import check_shape
+from onnxstep.ops.arguments import check_shape
 from onnxstep.tensors.values import Shape, Tensor, shape_text
 
 
