@@ -71,13 +71,13 @@ def test_one_input(feed, name, content):
     [
         ({"a.npz": npz(attention_mask=MASK, input_ids=IDS)}, None),
         ({"a.npz": npz(arr_1=MASK, arr_0=IDS)}, None),
-        ({"a.json": json.dumps({"attention_mask": MASK.tolist(), "input_ids": IDS.tolist()})}, None),
+        ({"a.json": f'{{"attention_mask": {MASK.tolist()}, "input_ids": {IDS.tolist()}}}'}, None),
         ({"b.npy": npy(IDS), "a.npy": npy(MASK)}, None),
         ({"attention_mask.npy": npy(MASK), "other.npy": npy(IDS)}, None),
         ({"m=1.npy": npy(MASK), "i.npy": npy(IDS)}, ["attention_mask=m=1.npy", "i.npy"]),
         ({"m.npy": npy(MASK)}, {"attention_mask": "m.npy", "input_ids": IDS}),
-        ({"a.npz": npz(input_ids=IDS, attention_mask=IDS), "m": npy(MASK)}, ["a.npz", "attention_mask=m"]),
-        ({"d/Attention-Mask.bin": MASK.tobytes(), "d/input_ids.npy": npy(IDS), "d/README.md": "hi"}, "d"),
+        ({"a": npz(input_ids=IDS, attention_mask=IDS), "m": npy(MASK)}, ["a", "attention_mask=m"]),
+        ({"d/Attention-Mask.bin": MASK.tobytes(), "d/input_ids": npy(IDS), "d/a.md": "hi"}, "d"),
         ({"d/input_0.pb": pb(IDS, "old"), "d/input_1.pb": pb(MASK), "d/output_0.pb": pb(X)}, "d"),
         ({"d/input_0.pb": pb(MASK, "attention_mask"), "d/input_1.pb": pb(IDS, "input_ids")}, "d"),
         ({"d/test_data_set_0/input_0.pb": pb(IDS), "d/test_data_set_0/input_1.pb": pb(MASK)}, "d"),
@@ -118,7 +118,7 @@ def test_refusals(feed, files, given, words):
 
 def test_raw_values_need_their_sizes_settled(feed):
     inputs, files = "int64[N, S] ids", {"a.bin": IDS.tobytes()}
-    with pytest.raises(onnxstep.Error, match="as 1×6 or as 6×1.*--dim"):
+    with pytest.raises(onnxstep.Error, match=r"as 1×6 or as 6×1.*--dim"):
         feed(inputs, files)
     np.testing.assert_array_equal(feed(inputs, files, dims={"N": 2}).values["ids"], IDS)
     values = feed(f"{inputs}, int64[N, S] mask", {**files, "mask.npy": npy(MASK)}).values
@@ -140,6 +140,11 @@ def test_columns_go_to_the_inputs_that_they_name(feed):
     values = feed("float[N, 1] age, string[N, 1] city", {"a.csv": table}).values
     np.testing.assert_array_equal(values["age"], f32([[np.nan], [31.5]]), strict=True)
     assert values["city"].tolist() == [["Köln, Süd"], ["007"]]
+
+
+def test_a_gap_in_the_first_row_does_not_make_it_the_header(feed):
+    values = feed("float[N] age, string[N] city", {"a.csv": "age,city\nNA,Bonn\n3,Kiel"}).values
+    assert values["city"].tolist() == ["Bonn", "Kiel"]
 
 
 def test_lines_of_text_for_a_string_input(feed):

@@ -71,6 +71,8 @@ def _command_list() -> str:
 
 def _refuse_mistyped_command(words: Sequence[str]) -> None:
     first = words[0]
+    if first == "--json" and len(words) > 1 and words[1] in COMMANDS:
+        _stop(f"Put the command first, as in 'onnxstep {words[1]} MODEL --json'.")
     if first.startswith("-") or os.path.lexists(first) or not first.isalpha():
         return
     if near := _nearest(first.lower(), COMMANDS):

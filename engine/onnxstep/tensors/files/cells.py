@@ -40,6 +40,11 @@ def is_number(cell: str) -> bool:
     return parse_number(cell, ".") is not None or parse_number(cell, ",") is not None
 
 
+def is_gap(cell: str) -> bool:
+    """Tell whether a cell stands for a missing value, as pandas, R or a spreadsheet writes one."""
+    return cell.lower() in ("", "na", "n/a", "#n/a", "null")
+
+
 def decimal_mark(cells: Iterable[str]) -> tuple[Mark | None, str | None]:
     """Return the mark that the first telling cell shows, or else a cell such as "1,234"."""
     doubtful = None

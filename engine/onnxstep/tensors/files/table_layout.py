@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from onnxstep.tensors.files.cells import is_number
+from onnxstep.tensors.files.cells import is_gap, is_number
 from onnxstep.tensors.files.failures import FormatError
 from onnxstep.tensors.files.tables import Row, Table
 
@@ -49,20 +49,20 @@ def _find_delimiter(text: str) -> str:
     return max(DELIMITERS, key=lambda delimiter: _score(sample, delimiter))
 
 
-def _score(sample: str, delimiter: str) -> tuple[float, bool, bool]:
-    """Rank a delimiter by the share of numbers that it gives, then by how even the rows are."""
+def _score(sample: str, delimiter: str) -> tuple[float, ...]:
+    """Rank a delimiter by the numbers that it gives, then by how even the rows are."""
     try:
         rows = _split(sample, delimiter)
     except FormatError:
-        return -1, False, False
-    rows = rows[len(rows) // 2 :]  # below any titles
-    cells = [[cell for cell in row.cells[:_SAMPLE_CELLS] if cell] for row in rows]
-    share = sum(sum(map(is_number, row)) / len(row) for row in cells if row) / max(len(rows), 1)
-    widths = {len(row.cells) for row in rows}
+        return (-1,)
+    cells = [[cell for cell in row.cells if cell][:_SAMPLE_CELLS] for row in rows]
+    shares = [sum(map(is_number, row)) / len(row) for row in cells]
+    if delimiter == " " and 1 not in shares:
+        return (-1,)  # sentences
+    half = len(rows) // 2  # below any titles
+    widths = {len(row.cells) for row in rows[half:]}
     is_split = len(widths) == 1 and widths != {1}
-    if delimiter == " " and not any(all(map(is_number, row)) for row in cells):
-        return -1, False, False  # sentences
-    return round(share, 6), is_split, delimiter == ","
+    return shares.count(1), round(sum(shares[half:]), 6), is_split, delimiter == ","
 
 
 def _split(text: str, delimiter: str) -> list[Row]:
@@ -100,13 +100,22 @@ def _first_data_row(rows: Sequence[Row]) -> int:
         if any(is_number(row.cells[column]) for row in sample if column < len(row.cells))
     ]
     for index, row in enumerate(rows):
-        # A damaged row of data still has a number in it, and must be reported, not skipped.
-        count = sum(is_number(row.cells[c]) for c in numeric if c < len(row.cells))
-        has_label = 0 in numeric and not is_number(next(cell for cell in row.cells if cell))
-        is_title = has_label and (_extent(row) != width or 2 * count < len(numeric))
-        if count and not is_title:
+        if numeric and _is_data(row, numeric, width, index > 0):
             return index + _numbers_its_columns(row, rows[index + 1 :])
     return 0
+
+
+def _is_data(row: Row, numeric: Sequence[int], width: int, follows_text: bool) -> bool:
+    """A damaged row of data must be reported, not skipped as a title or a header."""
+    words = [word for cell in row.cells for word in re.split(r"[\s,;|]+", cell) if word]
+    cells = [row.cells[column] for column in numeric if column < len(row.cells)]
+    if all(map(is_number, words)):
+        return True
+    if follows_text and _extent(row) == width and all(map(is_gap, cells)):
+        return True
+    count = sum(map(is_number, cells))
+    has_label = 0 in numeric and not is_number(next(cell for cell in row.cells if cell))
+    return count > 0 and not (has_label and (_extent(row) != width or 2 * count < len(numeric)))
 
 
 def _numbers_its_columns(row: Row, below: Sequence[Row]) -> bool:

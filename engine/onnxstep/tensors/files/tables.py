@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from onnxstep.tensors.files.cells import Mark, decimal_mark, parse_number
+from onnxstep.tensors.files.cells import Mark, decimal_mark, is_gap, parse_number
 from onnxstep.tensors.files.failures import FormatError
 from onnxstep.tensors.files.literals import to_value
 from onnxstep.tensors.values import Tensor
@@ -37,7 +37,7 @@ class Table:
         return np.array([[row.cells[column] for column in columns] for row in self.rows], object)
 
     def numbers(self, columns: Sequence[int] | None = None, *, gaps: bool = False) -> Tensor:
-        """Return some columns, or all, as int64 or float64. With `gaps`, an empty cell is NaN."""
+        """Return some columns, or all, as int64 or float64. With `gaps`, a missing value is NaN."""
         chosen = range(self.width) if columns is None else columns
         if (plain := self._plain_numbers(chosen)) is not None:
             return plain
@@ -79,7 +79,7 @@ class Table:
 
     def _number(self, row: Row, column: int, gaps: bool) -> int | float:
         cell = row.cells[column]
-        number = float("nan") if gaps and not cell else parse_number(cell, self.mark)
+        number = float("nan") if gaps and is_gap(cell) else parse_number(cell, self.mark)
         if number is not None:
             return number
         label = f"'{self.header[column]}'" if self.header else column + 1
