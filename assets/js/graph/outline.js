@@ -96,9 +96,11 @@ function mark({ structure, facts, selected }, rows) {
     return rows.get(item);
   };
   const breakpoints = new Set(facts.breakpoints.filter(([, on]) => on).map(([step]) => rowOf(step)));
+  const flagged = new Set(facts.badges.filter(([, , tone]) => tone === "error").map(([step]) => rowOf(step)));
   const [current, chosen] = [rowOf(facts.current), rowOf(selected)];
   for (const each of rows.values()) {
-    const marks = [each === current && "current", breakpoints.has(each) && "breakpoint"].filter(Boolean);
+    const applies = { current: each === current, breakpoint: breakpoints.has(each), flag: flagged.has(each) };
+    const marks = Object.keys(applies).filter((name) => applies[name]);
     redraw(each.children[2], marks, () => marks.map((name) => element("i", { class: `outline-${name}` })));
     if ((each === chosen) === (each.ariaSelected === "true")) continue;
     each.ariaSelected = each === chosen;

@@ -18,7 +18,19 @@ from onnxstep.model.graph import Model
 from onnxstep.tensors.statistics import peak
 from onnxstep.tensors.values import Tensor, Value, tensors_in
 
-Condition = str | Callable[[Tensor], object]
+
+@dataclass(frozen=True)
+class Check:
+    """A named test of the node that a tick ran. It is about one model on one set of inputs."""
+
+    name: str
+    holds: Callable[[Run, int], bool]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+Condition = str | Callable[[Tensor], object] | Check
 
 
 @dataclass(eq=False)
@@ -41,7 +53,7 @@ class Breakpoint:
         return len(self.hit_ticks)
 
     def __str__(self) -> str:
-        when = self.when if isinstance(self.when, str | None) else "a Python function"
+        when = "a Python function" if callable(self.when) else self.when and str(self.when)
         parts = [
             self.node,
             self.op and f"every {self.op}",
@@ -121,6 +133,8 @@ class Trigger:
         when = self.breakpoint.when
         if when is None:
             return True
+        if isinstance(when, Check):
+            return when.holds(run, tick)
         named = zip(address.node.outputs, run.made(tick), strict=True)
         outputs = [(name, value) for name, value in named if name]
         if callable(when):

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from onnxstep.debug import saved
-from onnxstep.debug.breakpoints import Breakpoint
+from onnxstep.debug.breakpoints import Breakpoint, Check
 from onnxstep.debug.cursor import Cursor
 from onnxstep.debug.session import Session, cursor_of, place
 from onnxstep.debug.stop import Stop
@@ -28,7 +28,7 @@ def save(session: Session, path: str | os.PathLike[str]) -> None:
     if model.path and Path(path).exists() and Path(path).samefile(model.path):
         raise Error(f"{path} is the model itself. Save the session under another name.")
     scenario, stop = cursor.main.run.scenario, session.stop
-    breakpoints = [each for each in session.breakpoints if not callable(each.when)]
+    breakpoints = [each for each in session.breakpoints if can_be_saved(each)]
     state = {
         "model": {**_paths(model, Path(path)), "sha256": digest(model)},
         "inputs": [[name, saved.Stored(value)] for name, value in feed.values.items()],
@@ -50,6 +50,10 @@ def save(session: Session, path: str | os.PathLike[str]) -> None:
         },
     }
     saved.write(path, state)
+
+
+def can_be_saved(breakpoint: Breakpoint) -> bool:
+    return isinstance(breakpoint.when, str | None)
 
 
 def reopen(
@@ -75,7 +79,14 @@ def reopen(
 def carry_over(old: Session, new: Session) -> list[str]:
     """Give a new session an old one's breakpoints and watches. Returns what didn't fit."""
     new.watches = list(old.watches)
-    return [note for each in old.breakpoints if (note := _add_breakpoint(new, _parts(each)))]
+    is_same_run = new.model is old.model and new.inputs is old.inputs
+    notes = [
+        f"The breakpoint '{each}' was dropped: it was about the earlier run."
+        if isinstance(each.when, Check) and not is_same_run
+        else _add_breakpoint(new, _parts(each))
+        for each in old.breakpoints
+    ]
+    return [note for note in notes if note]
 
 
 def _parts(breakpoint: Breakpoint) -> dict[str, Any]:

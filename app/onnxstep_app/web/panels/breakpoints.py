@@ -42,12 +42,13 @@ def _row(page: Page, breakpoint: Breakpoint | None) -> Element:
     shown = breakpoint or Breakpoint(first_nonfinite=True, enabled=False)
     key, text = breakpoint and str(id(breakpoint)), str(shown)
     is_hit = breakpoint is not None and page.session.stop.breakpoint is breakpoint
+    is_code = isinstance(shown.when, str)
     switch = does("switch_breakpoint", key=key)
     name = el("bdi", text, **(selects(shown.node) if shown.node else {}))
     return el(
         ".side-row",
         el("input", type="checkbox", checked=shown.enabled, aria_label=text, **switch),
-        el("span.clipped", name, title=text, classes="mono" if shown.when else "name"),
+        el("span.clipped", name, title=text, classes="mono" if is_code else "name"),
         shown.hits > 0 and el("span.count", shown.hits, title="Hits"),
         not _is_first_nonfinite(shown)
         and icon_button("close", f"Remove {text}", **does("remove_breakpoint", key=key)),

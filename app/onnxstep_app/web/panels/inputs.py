@@ -107,8 +107,8 @@ def set_inputs(page: Page, **fields: Any) -> str:
     before = {} if is_generated and not media.texts else _sizes(page)
     dims = {name: size for name, size in sizes.items() if size != before.get(name)}
     feed = resolve_inputs(page.model, given, dims=dims, seed=seed, fill=True, media=media)
-    page.workspace.restart_with(inputs=feed, seed=seed)
-    return " ".join(feed.notes[:4])
+    dropped = page.workspace.restart_with(inputs=feed, seed=seed)
+    return " ".join([*feed.notes[:4], *dropped])
 
 
 def _given(page: Page, fields: dict[str, Any], has_text: bool) -> InputSource:

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from onnxstep.debug import saved
+from onnxstep.debug.persistence import can_be_saved
 from onnxstep.debug.session import Session
 from onnxstep.errors import Error, InputError, ModelError
 from onnxstep.inputs.resolve import InputSource, resolve_inputs
@@ -57,8 +58,8 @@ def open_dropped(page: Page, paths: list[str]) -> str:
         if files[0].suffix.lower() in _MODEL_SUFFIXES:
             raise
         feed = resolve_inputs(page.model, files)
-        page.workspace.restart_with(inputs=feed)
-        return " ".join([f"Now running on {', '.join(file.name for file in files)}.", *feed.notes])
+        notes = [*feed.notes, *page.workspace.restart_with(inputs=feed)]
+        return " ".join([f"Now running on {', '.join(file.name for file in files)}.", *notes])
     # The other files may be its inputs, or its weights.
     try:
         return _open_model(page, model, files[1:])
@@ -106,7 +107,9 @@ def save(page: Page, path: str) -> str:
     page.session.save(target)
     page.workspace.saved_path = target
     is_lost = model is None or page.workspace.is_upload(model)
-    return f"Saved. Reopen it with: onnxstep {target}{' --with-model MODEL' if is_lost else ''}"
+    left_out = [f"'{each}'" for each in page.session.breakpoints if not can_be_saved(each)]
+    done = f"Saved, without the breakpoint {' or '.join(left_out)}" if left_out else "Saved"
+    return f"{done}. Reopen it with: onnxstep {target}{' --with-model MODEL' if is_lost else ''}"
 
 
 def _open_model(page: Page, model: Model, inputs: InputSource) -> str:
