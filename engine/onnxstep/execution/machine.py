@@ -92,7 +92,7 @@ class Machine:
             start = perf_counter()
             result = self._quiet.run(frame.then, results)
         else:
-            run = step.run or self.plan.bind(frame.call.graph, step)
+            run = step.run or self.plan.bind(frame.call, step)
             inputs = [values[name] for name in step.node.inputs]
             rng = self._rng(Address(frame.call, step.node)) if step.random else None
             start = perf_counter()

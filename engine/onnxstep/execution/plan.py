@@ -2,7 +2,10 @@
 
 from dataclasses import dataclass
 
+from onnxstep.execution.address import Call
 from onnxstep.execution.precision import Policy
+from onnxstep.execution.precision.assignment import Assignment
+from onnxstep.execution.precision.simulation import bind_rounding
 from onnxstep.model.graph import Graph, Model, Node
 from onnxstep.ops import registry
 from onnxstep.ops.binder import Bound, bind, takes_rng
@@ -24,7 +27,7 @@ class Plan:
 
     def __init__(self, model: Model, policy: Policy | None) -> None:
         self.model = model
-        self._policy = policy
+        self._types = Assignment(model, policy) if policy else None
         self._steps: dict[Graph, tuple[Step, ...]] = {}
 
     def steps(self, graph: Graph) -> tuple[Step, ...]:
@@ -32,10 +35,12 @@ class Plan:
             self._steps[graph] = _plan_steps(graph)
         return self._steps[graph]
 
-    def bind(self, graph: Graph, step: Step) -> Bound:
-        run = bind(self.model, step.node)
+    def bind(self, call: Call, step: Step) -> Bound:
         step.random = takes_rng(step.node)
-        step.run = self._policy.wrap(graph, step.node, run) if self._policy else run
+        if self._types is None:
+            step.run = bind(self.model, step.node)
+        else:
+            step.run = bind_rounding(self._types.of_call(call), step.node)
         return step.run
 
 
