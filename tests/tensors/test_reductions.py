@@ -24,8 +24,7 @@ def test_each_block_is_stood_for_by_its_most_extreme_element(plane, rows, column
     assert values.shape == (-(-len(plane) // height), -(-plane.shape[1] // width))
     for (row, column), value in np.ndenumerate(values):
         block = plane[row * height :, column * width :][:height, :width]
-        offset = 0 if offsets is None else offsets[row, column]
-        np.testing.assert_equal(block[divmod(offset, width)], value)
+        np.testing.assert_equal(block[divmod(offsets[row, column], width)], value)
         np.testing.assert_allclose(abs(value), abs(block).max(), atol=1e-44)
 
 

@@ -20,10 +20,11 @@ function padded([low, high]) {
 // What the charts along one axis share: its range, and a zoom that narrows the slice.
 function alongAxis({ frame, column_labels }, scene) {
   const run = runOf(frame, -1);
+  const width = scene.width - MARGIN.l;
   return {
     height: heightIn(scene),
     hovermode: "x",
-    x: { range: extentOf(run), whole: true, ticks: ticks(run, column_labels, scene.width - MARGIN.l) },
+    x: { range: extentOf(run), whole: true, ticks: ticks(run, column_labels, width) },
     onZoom: (x) => scene.choose({ slice: zoomedSlice(frame, [[-1, x]]) }),
     onReset: () => scene.choose({ slice: unzoomedSlice(frame) }),
   };
@@ -63,16 +64,12 @@ export function lineChart(picture, scene) {
   return { ...alongAxis(picture, scene), y: { range: padded(range), grid: true, fixed: true }, series };
 }
 
-export function histogramChart({ kind, edges, counts, spans }, scene) {
+export function histogramChart({ kind, edges, counts, spans, is_zoomable }, scene) {
   const log = !scene.options.linear_counts;
-  const most = Math.max(...counts);
-  const total = counts.reduce((sum, count) => sum + count);
+  const most = Math.max(1, ...counts);
   const width = edges[1] - edges[0] || Math.abs(edges[0]) / 20 || 0.1;
   const x = counts.map((_, i) => edges[i] / 2 + edges[i + 1] / 2);
-  const hover = (i) => {
-    const share = Number(((100 * counts[i]) / total).toPrecision(3));
-    return [spans[i], `${counts[i].toLocaleString("en")} (${share}%)`];
-  };
+  const hover = (i) => [spans[i], `count ${counts[i].toLocaleString("en")}`];
   const bars = { kind: "bars", x, y: counts, width: width * 0.88, colour: theme()[kind], hover };
   const range = log ? [-0.3, Math.log10(most) + 0.2] : [0, most * 1.05];
   return {
@@ -81,6 +78,8 @@ export function histogramChart({ kind, edges, counts, spans }, scene) {
     x: { range: padded([edges[0], edges.at(-1)]) },
     y: { range, log, whole: true, grid: true, fixed: true },
     series: [bars],
+    onZoom: (between) => is_zoomable && scene.choose({ between }),
+    onReset: () => scene.choose({ between: [] }),
   };
 }
 

@@ -19,7 +19,7 @@ export function heatmapChart(picture, scene) {
   const cellOf = ([row, column]) => planes.cellAt(0, row, column);
   const cells = {
     kind: "cells",
-    image: rasterOf(planes, 0, scale),
+    image: rasterOf(planes, [scale]),
     values: planes.values,
     scale,
     left,
@@ -29,9 +29,12 @@ export function heatmapChart(picture, scene) {
     hover: (point) => readings(picture, cellOf(point), scene),
   };
   const isFine = Math.min(width / planes.columns, height / planes.rows) < RINGED_BELOW;
+  const columnTicks = ticks(columns, picture.column_labels, width);
+  const below = scene.pictures[scene.pictures.indexOf(picture) + 1];
+  const sharesAxis = String(below?.frame.shape) === String(frame.shape);
   return {
     height,
-    x: { range: extentOf(columns), whole: true, ticks: ticks(columns, picture.column_labels, width) },
+    x: { range: extentOf(columns), whole: true, ticks: columnTicks, hidden: sharesAxis },
     y: { range: [bottom, top], whole: true, ticks: ticks(rows, picture.row_labels, height) },
     series: [cells, rings(picture, isFine, scene.focus)],
     onZoom: (x, y) => scene.choose({ slice: zoomedSlice(frame, [[-1, x], [-2, y]]) }),
@@ -43,7 +46,7 @@ export function heatmapChart(picture, scene) {
 function heightFor(picture, rows, cellWidth, room) {
   const least = picture.row_labels ? 2 * LABEL_PIXELS : ROW_PIXELS.least;
   const rowHeight = Math.min(ROW_PIXELS.most, Math.max(least, cellWidth));
-  return Math.round(Math.min(room - MARGIN.b, Math.max(48, rows * rowHeight)));
+  return Math.round(Math.min(room, Math.max(48, rows * rowHeight)));
 }
 
 export function ticks({ start, step, count }, labels, pixels) {
@@ -64,17 +67,19 @@ function rings({ frame, planes }, isFine, focus) {
     const { start, step } = runOf(frame, role);
     return places.map((place) => start + place.at(role) * step);
   };
-  return { kind: "rings", x: along(-1), y: along(-2), colours };
+  const hover = (i) => {
+    const [row, column] = places[i].map((place, side) => Math.floor(place / planes.block[side]));
+    return planes.readings(planes.cellAt(0, row, column));
+  };
+  return { kind: "rings", x: along(-1), y: along(-2), colours, hover: isFine && hover };
 }
 
 function readings(picture, cell, scene) {
-  const { planes, row_labels, column_labels } = picture;
-  const [, row, column] = planes.placesOf(cell);
-  const names = [row_labels?.[row], column_labels?.[column]].filter((name) => name !== undefined);
+  const { planes } = picture;
   const index = String(planes.indexOf(cell));
   const beside = scene.pictures
     .filter((each) => each !== picture && String(each.frame.shape) === String(picture.frame.shape))
     .filter((each) => each.planes && String(each.planes.indexOf(cell)) === index)
     .map((each) => `${each.caption.label}: ${exactText(each.planes.exact, cell)}`);
-  return [planes.reading(cell), names.join(" → "), ...beside];
+  return [...planes.readings(cell), ...beside];
 }

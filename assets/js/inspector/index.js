@@ -4,7 +4,7 @@ import { notify } from "../shell/notices.js";
 import { defineWidget } from "../shell/slot.js";
 import { query } from "../shell/sync.js";
 import { onTheme } from "../shell/theme.js";
-import { setView, view } from "../shell/view.js";
+import { onView, setView, view } from "../shell/view.js";
 import { forgetTheme } from "./colours.js";
 import { Pictures } from "./pictures.js";
 
@@ -12,7 +12,18 @@ const VALUE = "\ue000"; // see inspector/options.py
 const HEIGHT_SHARE = 0.42; // of the window, for the pictures of one view
 const ENLARGED_CONTROLS = 290; // pixels of the window that aren't left for pictures
 
+/** The server reduces a tensor to the pixels that there are. */
+function reportRoom() {
+  const element = document.querySelector(".tensor-pictures");
+  if (!element?.clientWidth) return;
+  const isEnlarged = element.closest(".enlarged");
+  const height = isEnlarged ? innerHeight - ENLARGED_CONTROLS : innerHeight * HEIGHT_SHARE;
+  setView({ picture_room: [element.clientWidth, Math.max(200, Math.round(height))] });
+}
+
 onTheme(forgetTheme);
+onView(() => view.picture_room || reportRoom()); // opening a model clears the view
+addEventListener("resize", reportRoom);
 
 defineWidget("tensor-pictures", (element) => {
   const pictures = new Pictures(element);
@@ -22,9 +33,7 @@ defineWidget("tensor-pictures", (element) => {
   function draw() {
     drawnWidth = element.clientWidth;
     if (!latest || !drawnWidth) return;
-    const isEnlarged = element.closest(".enlarged");
-    const height = isEnlarged ? innerHeight - ENLARGED_CONTROLS : innerHeight * HEIGHT_SHARE;
-    setView({ picture_room: [drawnWidth, Math.max(200, Math.round(height))] });
+    reportRoom();
     pictures.show(latest, drawnWidth);
   }
 

@@ -14,7 +14,7 @@ const ARRAYS = {
 };
 
 export function unpack({ type, data }) {
-  const text = atob(data);
+  const text = atob(data.replaceAll("-", "+").replaceAll("_", "/"));
   const bytes = new Uint8Array(text.length);
   for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
   return new ARRAYS[type](bytes.buffer);

@@ -54,7 +54,7 @@ export class Pictures {
       pictures,
       width,
       focus: options.focus.length ? options.focus : null,
-      choose: (changes) => setView({ inspect: { ...options, ...changes } }),
+      choose: (changes, more) => setView({ inspect: { ...options, ...changes }, ...more }),
     };
     pictures.forEach((picture, i) => {
       const { head, foot, painter } = this.#slots[i];
@@ -114,7 +114,7 @@ function key(picture, scene) {
   const hasLegend = view === "heatmap" || (view === "channels" && !options.own_scales);
   const isLast = picture === scene.pictures.at(-1);
   const notes = [NOTES[view]?.(picture, scene, isLast), isLast && picture.planes?.shrinkNote];
-  const text = notes.filter(Boolean).join(" ");
+  const text = notes.flat().filter(Boolean).join(" ");
   return [hasLegend && picture.legend?.(), Boolean(text) && h("p", { class: "note" }, text)];
 }
 
@@ -127,7 +127,10 @@ const NOTES = {
     const [black, white] = brightnessRange(planes.values).map(shortText);
     return `Black is ${black} and white is ${white}.`;
   },
-  histogram: ({ not_finite }) => not_finite > 0 && `Not counted: ${not_finite} NaN or Inf.`,
+  histogram({ not_finite, outside }) {
+    const zoomed = outside > 0 && `Outside this range: ${outside}. Double-click to see all.`;
+    return [not_finite > 0 && `Not counted: ${not_finite} NaN or Inf.`, zoomed];
+  },
   line: ({ frame, positions }, _, isLast) =>
     isLast &&
     positions.length < runOf(frame, -1).count &&

@@ -11,6 +11,7 @@ export class Planes {
     this.frame = picture.frame;
     [this.count, this.rows, this.columns] = picture.size;
     this.block = picture.block;
+    this.labels = [picture.row_labels, picture.column_labels];
     this.exact = unpack(picture.values);
     this.values = drawable(this.exact);
     this.offsets = picture.offsets && unpack(picture.offsets);
@@ -41,8 +42,10 @@ export class Planes {
     return indexOf(this.frame, ...this.placesOf(cell));
   }
 
-  reading(cell) {
-    return `${indexText(this.indexOf(cell))} = ${exactText(this.exact, cell)}`;
+  // The tooltip's lines: the element's index and value, and its tokens if it has any.
+  readings(cell) {
+    const names = this.placesOf(cell).slice(1).flatMap((place, i) => this.labels[i]?.[place] ?? []);
+    return [`${indexText(this.indexOf(cell))} = ${exactText(this.exact, cell)}`, names.join(" → ")];
   }
 
   get shrinkNote() {
@@ -73,9 +76,16 @@ export function raster(columns, rows, pixel) {
   return canvas;
 }
 
-export function rasterOf(planes, number, scale) {
-  const values = planes.plane(number);
-  return raster(planes.columns, planes.rows, (i) => pixelOf(values[i], scale));
+// All the planes on one canvas, so many across, since a canvas for each of thousands is slow.
+export function rasterOf(planes, scales, across = 1) {
+  const { count, rows, columns, values } = planes;
+  const width = across * columns;
+  return raster(width, Math.ceil(count / across) * rows, (i) => {
+    const [x, y] = [i % width, Math.floor(i / width)];
+    const plane = Math.floor(y / rows) * across + Math.floor(x / columns);
+    if (plane >= count) return 0;
+    return pixelOf(values[planes.cellAt(plane, y % rows, x % columns)], scales[plane]);
+  });
 }
 
 // Sizes a canvas for a sharp picture, and returns its context in CSS pixels.

@@ -1,16 +1,17 @@
 // Shows a chart: at once as a preview, and through Plotly when stepping rests.
 //
 // A chart is { x, y, series, height, onZoom?, onReset? }. An axis is { range, log?, ticks?,
-// whole? }. A series has a `kind`, its data, and optionally `hover`, which gives the tooltip's
+// whole?, grid?, fixed?, hidden? }. A series has a `kind`, its data, and optionally `hover`, which gives the tooltip's
 // lines for the number of a point.
 
 import { loadPlotly } from "../shell/plot.js";
+import { atRest } from "../shell/sync.js";
 import { theme } from "./colours.js";
 import { h } from "./dom.js";
 import { drawPreview } from "./preview.js";
 import { hideTooltip, showTooltip } from "./tooltip.js";
 
-const REST_MS = 220;
+const REST_MS = 200; // for a slider that is being dragged
 const CONFIG = { displayModeBar: false, showTips: false, doubleClick: "reset" };
 export const MARGIN = { l: 36, r: 2, t: 5, b: 18 };
 const LABEL_MARGIN = 52;
@@ -27,6 +28,7 @@ export class Plot {
     const margin = { ...MARGIN };
     if (chart.y.ticks) margin.l = LABEL_MARGIN;
     if (chart.x.ticks) margin.b = LABEL_MARGIN;
+    if (chart.x.hidden) margin.b = margin.t;
     const height = chart.height + margin.t + margin.b;
     const layout = layoutOf(chart, { width, height, margin });
     this.element.style.height = `${height}px`;
@@ -47,6 +49,8 @@ export class Plot {
   }
 
   async #draw(chart, layout, axes) {
+    await atRest();
+    if (chart !== this.chart) return;
     const Plotly = await loadPlotly();
     if (chart !== this.chart) return;
     const isNew = !this.plot.on;
@@ -94,10 +98,11 @@ function layoutOf(chart, box) {
     showlegend: false,
     barmode: "overlay",
     hovermode: chart.hovermode ?? "closest",
+    hoverdistance: chart.hovermode ? 20 : 6,
   };
 }
 
-function axisOf({ range, log, ticks, whole, grid, fixed }, room) {
+function axisOf({ range, log, ticks, whole, grid, fixed, hidden }, room) {
   const span = Math.abs(range[1] - range[0]);
   const axis = {
     type: log ? "log" : "linear",
@@ -107,6 +112,7 @@ function axisOf({ range, log, ticks, whole, grid, fixed }, room) {
     gridcolor: theme().grid,
     zeroline: false,
     ticks: "",
+    showticklabels: !hidden,
     nticks: Math.max(3, Math.round(room) + 1),
     exponentformat: whole || log ? "SI" : "e",
     minexponent: whole ? 4 : 3,

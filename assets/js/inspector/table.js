@@ -19,23 +19,20 @@ export class ValueTable {
   remove() {}
 
   show(picture, scene) {
-    Object.assign(this, { picture, scene });
-    const { size, cell, corner } = picture;
-    const room = [scene.height, scene.width];
-    // The last corner is the one that the server stops at, with the last cell in full view.
-    this.last = size.map((count, i) => Math.max(0, count - Math.max(1, Math.floor(room[i] / cell[i]) - 1)));
-    this.reach = this.last.map((last, i) => Math.min(LONGEST_SCROLL, last * cell[i]));
-    const height = this.last[0] ? scene.height : size[0] * cell[0] + (picture.columns ? HEADING : 0);
-    fill(this.table, picture.columns && headings(picture), h("tbody", {}, rows(picture, scene)));
-    this.table.style.setProperty("--cell-width", `${cell[1]}px`);
-    this.element.style.height = `${height + 2}px`;
-    this.extent.style.width = `calc(100% + ${this.reach[1]}px)`;
-    this.element.style.height = `${height + this.element.offsetHeight - this.element.clientHeight}px`;
-    this.extent.style.height = `${height + this.reach[0]}px`;
-    Object.assign(this.port.style, { height: `${height}px`, width: `${this.element.clientWidth}px` });
+    const { cell, corner, last_corner: last, columns, cells } = picture;
+    const { element, extent, port, table } = this;
+    const reach = last.map((place, i) => Math.min(LONGEST_SCROLL, place * cell[i]));
+    const height = cells.length * cell[0] + (columns ? HEADING : 0);
+    Object.assign(this, { scene, last, reach });
+    fill(table, columns && headings(picture), h("tbody", {}, rows(picture, scene)));
+    table.style.setProperty("--cell-width", `${cell[1]}px`);
+    Object.assign(extent.style, { width: `calc(100% + ${reach[1]}px)`, height: `${height + reach[0]}px` });
+    element.style.overflow = `${reach[1] ? "scroll" : "hidden"} ${reach[0] ? "scroll" : "hidden"}`;
+    element.style.height = `${height + element.offsetHeight - element.clientHeight}px`;
+    Object.assign(port.style, { height: `${height}px`, width: `${element.clientWidth}px` });
     if (scene.is_scrolled) return;
-    const [top, left] = corner.map((place, i) => (place / (this.last[i] || 1)) * this.reach[i]);
-    this.element.scrollTo(left, top);
+    const [top, left] = corner.map((place, i) => (place / (last[i] || 1)) * reach[i]);
+    element.scrollTo(left, top);
     this.asked = String(this.#corner());
   }
 
@@ -69,8 +66,11 @@ function rows({ cells, rows: positions, row_labels, lines, columns, frame }, sce
     const texts = (columns ? short : exact).map((text, i) =>
       h("div", { class: `${lines[i].kind} ${NOT_FINITE[text] ?? ""}` }, text),
     );
-    const title = [indexText(index), ...named].join("\n");
-    return h("td", { title, class: String(index) === focus && "focused" }, texts);
+    const title = [indexText(index), ...named, "Double-click to edit"].join("\n");
+    const isFocused = index.length > 0 && String(index) === focus;
+    const cell = h("td", { title, class: isFocused && "focused" }, texts);
+    cell.ondblclick = () => scene.choose({ focus: index }, { dialog: "edit" });
+    return cell;
   };
   return cells.map((row, i) =>
     h(

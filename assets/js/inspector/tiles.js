@@ -3,7 +3,7 @@
 import { pixelOf, scaleOf, theme } from "./colours.js";
 import { h } from "./dom.js";
 import { placesOf, runOf, sliceWith } from "./frames.js";
-import { exactText, finiteRange, indexText } from "./numbers.js";
+import { finiteRange } from "./numbers.js";
 import { drawRing, prepare, raster, rasterOf } from "./planes.js";
 import { hideTooltip, showTooltip } from "./tooltip.js";
 
@@ -23,18 +23,22 @@ class Tiles {
 
   remove() {}
 
-  // `grid` says where the tiles go, in pixels: { across, width, height, gap, heading }.
-  draw(planes, images, grid, focus) {
-    Object.assign(this, { planes, grid, count: images.length });
-    const { across, width, height, gap, heading } = grid;
-    const down = Math.ceil(images.length / across);
+  // `grid` says where the tiles go, in pixels: { count, across, width, height, gap, heading }.
+  draw(planes, image, grid, focus) {
+    Object.assign(this, { planes, grid });
+    const { rows, columns } = planes;
+    const { count, across, width, height, gap, heading } = grid;
+    const down = Math.ceil(count / across);
     const size = [across * (width + gap) - gap, down * (height + gap + heading) - gap];
     const context = prepare(this.element, ...size);
-    images.forEach((image, number) => context.drawImage(image, ...this.corner(number), width, height));
+    for (let number = 0; number < count; number++) {
+      const source = [(number % across) * columns, Math.floor(number / across) * rows];
+      context.drawImage(image, ...source, columns, rows, ...this.corner(number), width, height);
+    }
     const ring = ([number, row, column], colour) => {
-      const [x, y] = this.corner(number % images.length);
+      const [x, y] = this.corner(number % count);
       const along = (place, side, cells) => (Math.floor(place / planes.block[side]) + 0.5) / cells;
-      const [right, lower] = [along(column, 1, planes.columns), along(row, 0, planes.rows)];
+      const [right, lower] = [along(column, 1, columns), along(row, 0, rows)];
       drawRing(context, x + right * width, y + lower * height, colour);
     };
     for (const { cell, colour } of planes.rare()) ring(planes.placesOf(cell), colour);
@@ -50,12 +54,12 @@ class Tiles {
   }
 
   cellAt({ offsetX, offsetY }) {
-    const { across, width, height, gap, heading } = this.grid;
+    const { count, across, width, height, gap, heading } = this.grid;
     const column = Math.min(across - 1, Math.floor(offsetX / (width + gap)));
     const number = Math.floor(offsetY / (height + gap + heading)) * across + column;
     const [x, y] = this.corner(number);
     const [right, lower] = [(offsetX - x) / width, (offsetY - y) / height];
-    if (!(number >= 0 && number < this.count && [right, lower].every((s) => s >= 0 && s < 1))) {
+    if (!(number >= 0 && number < count && [right, lower].every((s) => s >= 0 && s < 1))) {
       return null;
     }
     const { rows, columns } = this.planes;
@@ -69,10 +73,11 @@ export class ChannelGrid extends Tiles {
     const width = Math.floor(tile[1] - gap + gap / across);
     const height = Math.max(2, Math.round((width * tile[0]) / tile[1]));
     const heading = width >= NUMBERED_FROM ? NUMBER_HEIGHT : 0;
-    const images = Array.from({ length: planes.count }, (_, number) =>
-      rasterOf(planes, number, scene.options.own_scales ? scaleOf(planes.plane(number)) : scale),
+    const scales = Array.from({ length: planes.count }, (_, number) =>
+      scene.options.own_scales ? scaleOf(planes.plane(number)) : scale,
     );
-    const context = this.draw(planes, images, { across, width, height, gap, heading }, scene.focus);
+    const grid = { count: planes.count, across, width, height, gap, heading };
+    const context = this.draw(planes, rasterOf(planes, scales, across), grid, scene.focus);
     const { axis, start, step } = runOf(frame, -3);
     Object.assign(context, { fillStyle: theme().ticks, font: `10px ${theme().font}` });
     for (let number = 0; heading && number < planes.count; number++) {
@@ -90,7 +95,7 @@ export class ChannelGrid extends Tiles {
   }
 
   readings(cell) {
-    return [this.planes.reading(cell)];
+    return this.planes.readings(cell);
   }
 }
 
@@ -111,15 +116,14 @@ export class RgbImage extends Tiles {
       return pixel;
     });
     this.element.setAttribute("aria-label", "The tensor as an image");
-    this.draw(planes, [image], { across: 1, width, height, gap: 0, heading: 0 }, scene.focus);
+    const grid = { count: 1, across: 1, width, height, gap: 0, heading: 0 };
+    this.draw(planes, image, grid, scene.focus);
   }
 
   readings(cell) {
     const { planes } = this;
-    return Array.from({ length: planes.count }, (_, colour) => {
-      const own = cell + colour * planes.rows * planes.columns;
-      return `${indexText(planes.indexOf(own))} = ${exactText(planes.exact, own)}`;
-    });
+    const size = planes.rows * planes.columns;
+    return Array.from({ length: planes.count }, (_, i) => planes.readings(cell + i * size)[0]);
   }
 }
 

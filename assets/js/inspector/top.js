@@ -9,7 +9,7 @@ export class TopList {
   remove() {}
 
   show({ kind, indices, positions, labels, values, texts, softmax }) {
-    const lengths = softmax ?? barLengths(drawable(unpack(values)), kind === "difference");
+    const lengths = barLengths(drawable(unpack(values)), kind === "difference");
     const longest = finiteRange(lengths)[1] || 1;
     const row = (position, i) =>
       h(

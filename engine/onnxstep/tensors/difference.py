@@ -30,7 +30,7 @@ def _subtract(a: Tensor, b: Tensor) -> Tensor:
         return a.astype(np.float64) - b
     # Halves neither wrap round, as integers would, nor lose the low digits, as floats would.
     (a_high, a_low), (b_high, b_low) = _halves(a), _halves(b)
-    return (a_high - b_high) * 2.0**32 + (a_low - b_low)
+    return np.asarray((a_high - b_high) * 2.0**32 + (a_low - b_low))
 
 
 def _halves(x: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,7 +1,7 @@
 """How a tensor's values are spread, and which are the highest. All work a chunk at a time."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -21,32 +21,38 @@ class Histogram(NamedTuple):
 
 
 def histogram(x: Tensor, low: Number, high: Number, bins: int) -> Histogram:
-    """Count values that lie from low to high. If those are integers, so are the edges."""
+    """Count the values from low to high. If those are integers, so are the edges."""
     if isinstance(low, int) and isinstance(high, int):
         return _integer_histogram(x, low, high, bins)
+    low, high = np.float64(low), np.float64(high)  # or NumPy would round them to the tensor's type
     if low == high:
-        return Histogram([low, high], [sum(int(np.isfinite(c).sum()) for c in chunks(x))])
+        return Histogram([float(low)] * 2, [sum(len(each) for each in _between(x, low, high))])
     # At a power of two near the largest value, the span can neither overflow nor vanish.
     scale = math.ldexp(1, math.frexp(max(-low, high))[1] - 1)
     start, span = low / scale, high / scale - low / scale
     counts = np.zeros(bins, np.int64)
-    for chunk in chunks(x):
-        finite = np.isfinite(chunk)
-        places = np.divide(chunk if finite.all() else chunk[finite], scale, dtype=np.float64)
+    for chunk in _between(x, low, high):
+        places = np.divide(chunk, scale, dtype=np.float64)
         places -= start
         places *= bins / span
         counts += np.bincount(np.minimum(places.astype(np.intp), bins - 1), minlength=bins)
-    edges: list[Number] = [(start + span * i / bins) * scale for i in range(bins)]
+    edges: list[Number] = [float((start + span * i / bins) * scale) for i in range(bins)]
     return Histogram([*edges, float(high)], counts.tolist())
 
 
 def _integer_histogram(x: Tensor, low: int, high: int, bins: int) -> Histogram:
     width = (high - low) // bins + 1
     counts = np.zeros((high - low) // width + 1, np.int64)
-    for chunk in chunks(x):
+    for chunk in _between(x, low, high):
         places = (chunk.astype(np.uint64) - np.uint64(low % 2**64)) // np.uint64(width)
         counts += np.bincount(places.astype(np.intp), minlength=len(counts))
     return Histogram([low + width * i for i in range(len(counts) + 1)], counts.tolist())
+
+
+def _between(x: Tensor, low: Number, high: Number) -> Iterator[Tensor]:
+    for chunk in chunks(x):
+        inside = (chunk >= low) & (chunk <= high)
+        yield chunk if inside.all() else chunk[inside]
 
 
 def highest(pieces: Iterable[Tensor], count: int) -> list[int]:

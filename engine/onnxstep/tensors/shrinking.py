@@ -18,16 +18,14 @@ Block = tuple[int, int]  # rows and columns
 class Shrunk(NamedTuple):
     values: Tensor  # one for each block
     block: Block
-    offsets: Tensor | None  # of each value in its block, row-major; None if nothing was left out
+    offsets: Tensor  # of each value in its block, row-major
 
 
 def shrink(plane: Tensor, rows: int, columns: int, centre: float) -> Shrunk:
     """Reduce a matrix that isn't empty to at most so many rows and columns."""
     block = (_parts(plane.shape[0], rows), _parts(plane.shape[1], columns))
-    if block == (1, 1):
-        return Shrunk(real_numbers(plane), block, None)
     offsets = _pick(plane, block, _distance_from(centre))
-    row, column = np.indices(offsets.shape, sparse=True)
+    row, column = np.arange(offsets.shape[0])[:, None], np.arange(offsets.shape[1])
     chosen = plane[row * block[0] + offsets // block[1], column * block[1] + offsets % block[1]]
     return Shrunk(real_numbers(chosen), block, offsets)
 

@@ -11,7 +11,7 @@ from onnxstep_app.web.inspector.showing import Showing
 from onnxstep_app.web.inspector.text import clipped
 from onnxstep_app.web.inspector.views import VIEWS
 
-LETTER_PIXELS, TAB_PIXELS, MENU_PIXELS = 6.4, 10, 44
+LETTER_PIXELS, TAB_PIXELS, MENU_PIXELS = 6.6, 11, 52
 _POINTS_OUT = ("heatmap", "channels", "image", "values", "line")
 
 
@@ -48,7 +48,9 @@ def view_tabs(showing: Showing) -> Child:
         if name not in direct
     ]
     prompt = el("option", "More", value="", hidden=True)
-    more = el("select.more", prompt, rest, value="", aria_label="More views", key=showing.view)
+    more = el(
+        "select.more-views", prompt, rest, value="", aria_label="More views", key=showing.view
+    )
     return el(".views", el(".tabs", tabs, role="tablist"), bool(rest) and more)
 
 
@@ -96,8 +98,7 @@ def axis_controls(showing: Showing) -> list[Child]:
     ]
     has_choice = sum(size > 1 for size in frame.shape) > 1
     pickers = [_axis_picker(showing, role) for role in range(len(frame.axes)) if has_choice]
-    switch = _switch(showing)
-    return [bool(pickers or switch) and el(".pickers", pickers, switch), el(".sliders", sliders)]
+    return [bool(pickers) and el(".pickers", pickers), el(".sliders", sliders)]
 
 
 def _axis_picker(showing: Showing, role: int) -> Element:
@@ -121,13 +122,13 @@ def _axis_picker(showing: Showing, role: int) -> Element:
     return el("label", name, picker)
 
 
-def _switch(showing: Showing) -> Element | None:
+def scale_switch(showing: Showing) -> Element | None:
     options = showing.options
     if showing.view == "histogram":
         label, is_on = "Log scale", not options.linear_counts
         choice = options.changed(linear_counts=is_on)
     elif showing.view == "channels":
-        label, is_on = "Scale each", options.own_scales
+        label, is_on = "A scale for each tile", options.own_scales
         choice = options.changed(own_scales=not is_on)
     else:
         return None

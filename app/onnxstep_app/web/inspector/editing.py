@@ -30,14 +30,14 @@ def edit_dialog(page: Page) -> Element:
     return form(
         does("edit_tensor", tensor=subject.address),
         el("p.edited-tensor", el("code", subject.address), el("span", kind)),
+        is_tensor and field("Part", part, "an element or a slice, such as [0, :4]"),
         field("New value", el("input.mono", name="expression", data_focus=True), hint),
         field(
             "Or a file",
             path_field("path", "File of the new value"),
             ".npy, .npz, .pb, .csv or another tensor file",
         ),
-        is_tensor and field("Only this part", part, "an element or a slice, such as [0, :4]"),
-        el("p.note", "What follows runs again. The model's file is never changed."),
+        el("p.muted", "What follows runs again. The model's file is never changed."),
         el(
             ".buttons",
             button("Apply", type="submit", classes="primary"),

@@ -51,12 +51,10 @@ def _card(showing: Showing, name: str, text: str, hint: str, index: Shape | None
 def _facts(showing: Showing, address: str) -> list[Child]:
     found = showing.sides[0].statistics
 
-    def jump(text: str, index: Shape | None) -> Child:
-        return (
-            (index
-            and el("button.link", text, type="button", **shows(**jump_to(showing, index))))
-            or None
-        )
+    def jump(text: str, index: Shape | None) -> Element | None:
+        if not index:
+            return None
+        return el("button.link", text, type="button", **shows(**jump_to(showing, index)))
 
     if found.nans or found.infs:
         question = f"Where did this {'NaN' if found.nans else 'Inf'} come from?"

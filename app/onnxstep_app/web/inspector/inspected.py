@@ -104,7 +104,7 @@ def shown(page: Page, selection: Selection, subject: Inspected) -> Shown:
 
 
 def _other(page: Page, selection: Selection, subject: Inspected) -> hooks.Other | None:
-    if (pin := pinned(page)) and pin.value is not subject.value:
+    if (pin := pinned(page)) and not pin.is_of(page, subject.address):
         return hooks.Other("Pinned", pin.value)
     supplied = (supply(page, selection, subject.name) for supply in hooks.OTHER_SIDES)
     return next((other for other in supplied if other), None)

@@ -16,7 +16,8 @@ def iteration_sliders(page: Page, selection: Selection, address: str) -> Element
         location = (locate_node if selection.node else locate_tensor)(page.model, address)
     except Error:
         return None  # ONNX's own definition of an operator is nowhere in the model
-    cursor, sliders = page.cursor.main, []
+    cursor = page.cursor.main
+    sliders: list[Element] = []
     for depth, hop in enumerate(location.hops):
         way = (*location.hops[:depth], hop._replace(iteration=None))
         latest = cursor.run.follow(way, cursor.position)
@@ -27,7 +28,7 @@ def iteration_sliders(page: Page, selection: Selection, address: str) -> Element
         choice = (
             {"node": chosen, "tensor": selection.tensor} if selection.node else {"tensor": chosen}
         )
-        label = hop.node.name if len(location.hops) > 1 and sliders else ""
+        label = hop.node.name if sliders else ""
         sliders.append(slider("iteration", at, latest.iteration + 1, choice, label))
     return el(".sliders", sliders)
 

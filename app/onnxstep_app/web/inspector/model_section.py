@@ -20,9 +20,10 @@ def model_section(page: Page) -> Element:
         el("span.chip", f"{'opset' if domain == 'ai.onnx' else domain} {version}")
         for domain, version in card.opsets.items()
     ]
+    path = card.path and el("p.address.clipped.name", el("bdi", card.path), title=card.path)
     return el(
         ".model-card",
-        el("header", el(".title", el("h2", card.name), opsets), el("p.address", card.path)),
+        el("header", el(".title", el("h2", card.name), opsets), path),
         bool(card.doc) and el("p.note", clipped(card.doc, LONGEST_DOC)),
         el(".cards", _totals(page, card)),
         _section("Inputs", _ports(page, card.inputs)),
@@ -63,7 +64,7 @@ def _ports(page: Page, ports: Sequence[Port]) -> Element | None:
         )
         for port in ports[:MOST_ROWS]
     ]
-    return el(".ports.plain", rows, _rest(len(ports))) if rows else None
+    return el(".ports", rows, _rest(len(ports))) if rows else None
 
 
 def _about(card: Card) -> list[tuple[str, str]]:

@@ -13,6 +13,7 @@ from onnxstep_app.wording import seconds_text
 
 MOST_PORTS = 200
 MOST_FRAMES = 4
+LONGEST_ROLE = 14  # letters
 
 
 def node_address(page: Page, selection: Selection, node: Node) -> str:
@@ -62,7 +63,8 @@ def ports(page: Page, selection: Selection, node: Node, address: str, chosen: st
         for role, name in roles[: 2 * MOST_PORTS]
         if name
     ]
-    return el(".ports", rows)
+    letters = min(LONGEST_ROLE, max((len(role) for role, name in roles if name), default=0))
+    return el(".ports", rows, style={"--role-width": f"{letters * 6 + 8}px"})
 
 
 def port(
@@ -78,7 +80,7 @@ def port(
         el("span.clipped.name", el("bdi", name)),
         el("span.type.clipped", short_type(kind), classes="" if actual else "expected"),
         type="button",
-        title=f"{name}\n{kind}" + ("" if actual else ", not made yet"),
+        title=f"{role} {name}\n{kind}".strip() + ("" if actual else ", not made yet"),
         aria_pressed=is_chosen,
         **click,
     )

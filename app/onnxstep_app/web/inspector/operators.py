@@ -85,7 +85,7 @@ def attributes(model: Model, node: Node) -> list[Attribute]:
         rows.append(
             Attribute(name, text, is_default, docs[name].description if name in docs else "")
         )
-    return rows
+    return sorted(rows, key=lambda row: row.is_default)
 
 
 def _attribute_text(node: Node, name: str, value: Any) -> str:
@@ -132,7 +132,7 @@ def documentation(model: Model, node: Node) -> Documentation | None:
         return Documentation(node.op, clipped(text, LONGEST_DOC), [])
     if (schema := schema_of(node)) is None:
         return None
-    terms = [*schema.inputs, *schema.outputs, *schema.attributes.values()]
+    terms: list[Any] = [*schema.inputs, *schema.outputs, *schema.attributes.values()]
     return Documentation(
         f"{node.op}, version {schema.since_version}",
         _reflowed(schema.doc or ""),

@@ -1,9 +1,10 @@
 """What a tab has chosen to see of a tensor. It is kept in the view state, under `inspect`."""
 
 import json
+import math
 import re
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from onnxstep.tensors.values import Shape
@@ -14,7 +15,7 @@ VALUE = "\ue000"
 
 @dataclass(frozen=True)
 class Options:
-    """The slice, axes, focus and corner were chosen for `shape`, and apply to no other."""
+    """Most were chosen for a tensor of `shape`, and apply to no other."""
 
     view: str = ""
     shape: Shape = ()
@@ -24,10 +25,15 @@ class Options:
     items: Shape = ()  # the way into nested sequences
     focus: Shape = ()  # an element to point out
     corner: Shape = ()  # the first row and column of the table
+    between: tuple[float, ...] = ()  # the lowest and highest value that the histogram shows
     linear_counts: bool = False
     own_scales: bool = False  # each channel has its own colour scale
     width: int = 344  # the room for pictures, in pixels
     height: int = 320
+
+    def afresh(self, shape: Shape) -> "Options":
+        """Return the options that still apply to a tensor of another shape."""
+        return replace(self, shape=shape, slice="", axes=(), focus=(), corner=(), between=())
 
     def changed(self, **changes: object) -> dict[str, Any]:
         """Return the view state that holds these options, with changes."""
@@ -47,6 +53,7 @@ def options_of(view: Mapping[str, Any]) -> Options:
         items=_numbers(given.get("items")),
         focus=_numbers(given.get("focus")),
         corner=_numbers(given.get("corner"), 2),
+        between=_interval(given.get("between")),
         linear_counts=bool(given.get("linear_counts")),
         own_scales=bool(given.get("own_scales")),
         width=min(max(width, 100), 4000),
@@ -60,6 +67,13 @@ def _numbers(given: object, count: int | None = None) -> Shape:
         return ()
     is_sound = all(re.fullmatch(r"[0-9]{1,18}", str(each)) for each in given)
     return tuple(map(int, given)) if is_sound else ()
+
+
+def _interval(given: object) -> tuple[float, ...]:
+    match given:
+        case [int() | float() as low, int() | float() as high] if -math.inf < low < high < math.inf:
+            return float(low), float(high)
+    return ()
 
 
 def chooses(view: Mapping[str, Any]) -> dict[str, Any]:

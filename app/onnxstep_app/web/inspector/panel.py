@@ -1,6 +1,7 @@
 """Puts the inspector together."""
 
 from onnxstep.errors import Error
+from onnxstep.model.graph import Node
 from onnxstep_app.web import parts
 from onnxstep_app.web.elements import Child, Element, el, icon_button, shows
 from onnxstep_app.web.inspector import hooks, node_section
@@ -17,7 +18,7 @@ def inspector(page: Page) -> Element:
         return el(".inspector", model_section(page), key="model")
     name, node = chosen_name(selection), selection.node
     figures, values = _tensor(page, selection) if name else (None, None)
-    about = _node(page, selection, name) if node else _lone_tensor(page, selection, name)
+    about = _node(page, selection, node, name) if node else _lone_tensor(page, selection, name)
     return el(
         ".inspector",
         el(".about", about, figures),
@@ -25,7 +26,8 @@ def inspector(page: Page) -> Element:
         el(
             ".background",
             [section(page, selection, name) for section in hooks.SECTIONS],
-            node and [node_section.source(node), node_section.documentation(page, node)],
+            node_section.source(node) if node else None,
+            node_section.documentation(page, node) if node else None,
         ),
         classes="enlarged" if page.view.get("enlarged") else "",
     )
@@ -38,9 +40,7 @@ def _tensor(page: Page, selection: Selection) -> tuple[Child, Child]:
         return None, el("p.error-text", str(error))
 
 
-def _node(page: Page, selection: Selection, name: str) -> list[Child]:
-    if (node := selection.node) is None:
-        return []
+def _node(page: Page, selection: Selection, node: Node, name: str) -> list[Child]:
     address = node_section.node_address(page, selection, node)
     return [
         _title(page, node.op, node_section.chips(selection, node), address),

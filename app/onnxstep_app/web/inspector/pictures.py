@@ -10,7 +10,7 @@ import numpy as np
 from onnxstep.errors import Error
 from onnxstep.tensors import distributions, dtypes
 from onnxstep.tensors.shrinking import outline, shrink
-from onnxstep.tensors.statistics import Statistics, chunks, holds_numbers, real_numbers, statistics
+from onnxstep.tensors.statistics import Number, Statistics, chunks, real_numbers, statistics
 from onnxstep.tensors.values import Tensor
 from onnxstep_app.web.inspector.framing import Frame, Json
 from onnxstep_app.web.inspector.options import Options
@@ -27,19 +27,19 @@ MOST_GROUPS = 512
 BINS = 64
 TOP_COUNT = 20
 SAMPLES, WORST_SAMPLES = 1500, 100
-ROW_PIXELS, CHARACTER_PIXELS = 20, 7
 
 
 def pack(values: Tensor) -> Json:
     """Return numbers as a typed array for the browser, which loses no digit of any type."""
     little = np.ascontiguousarray(values, values.dtype.newbyteorder("<"))
-    return {"type": values.dtype.name, "data": base64.b64encode(little.tobytes()).decode()}
+    # Dash would escape each slash of ordinary Base64 to six bytes.
+    return {"type": values.dtype.name, "data": base64.urlsafe_b64encode(little.tobytes()).decode()}
 
 
 def heatmap(side: Side, frame: Frame, options: Options, sides: Sequence[Side]) -> Json:
     rows, columns = options.height / CELL_PIXELS, options.width / CELL_PIXELS
     planes = _planes(side, frame.take(side.tensor, 3), rows, columns, sides)
-    return {**planes, "row_labels": _labels(frame, -2), "column_labels": _labels(frame, -1)}
+    return {**planes, **_plane_labels(frame)}
 
 
 def channels(side: Side, frame: Frame, options: Options, sides: Sequence[Side]) -> Json:
@@ -47,10 +47,10 @@ def channels(side: Side, frame: Frame, options: Options, sides: Sequence[Side]) 
     count, rows, columns = stack.shape
     aspect = min(4, max(0.25, columns / rows))
     ideal = math.sqrt(options.width * options.height * aspect / count)
-    across = max(1, min(count, round(options.width / ideal), options.width // SMALLEST_TILE))
+    across = max(1, min(count, math.ceil(options.width / ideal), options.width // SMALLEST_TILE))
     width = min(options.width / across, options.height * aspect)
     planes = _planes(side, stack, width / aspect, width, sides)
-    return {**planes, "across": across, "tile": [width / aspect, width]}
+    return {**planes, **_plane_labels(frame), "across": across, "tile": [width / aspect, width]}
 
 
 def image(side: Side, frame: Frame, options: Options, sides: Sequence[Side]) -> Json:
@@ -62,18 +62,22 @@ def image(side: Side, frame: Frame, options: Options, sides: Sequence[Side]) -> 
 
 def _planes(side: Side, stack: Tensor, rows: float, columns: float, sides: Sequence[Side]) -> Json:
     # Every side gets the same blocks, so that their cells line up.
-    cell_bytes = sum(dtypes.compute_dtype(each.tensor.dtype).itemsize + 4 for each in sides)
-    most = max(1, MOST_BYTES // cell_bytes // len(stack))
+    value_bytes = sum(dtypes.compute_dtype(each.tensor.dtype).itemsize for each in sides)
     rows, columns = max(1, min(rows, stack.shape[1])), max(1, min(columns, stack.shape[2]))
+    if (rows, columns) == stack.shape[1:] and stack.size * value_bytes <= MOST_BYTES:
+        return {"size": stack.shape, "block": [1, 1], "values": pack(real_numbers(stack))}
+    most = max(1, MOST_BYTES // (value_bytes + 4 * len(sides)) // len(stack))
     rows = max(1, min(most, int(rows * min(1, math.sqrt(most / (rows * columns))))))
     columns = int(min(columns, most // rows))
-    if (rows, columns) == stack.shape[1:]:
-        return {"size": stack.shape, "block": [1, 1], "values": pack(real_numbers(stack))}
     shrunk = [shrink(plane, rows, columns, side.statistics.mean or 0.0) for plane in stack]
     values = np.stack([each.values for each in shrunk])
-    offsets = pack(np.array([each.offsets for each in shrunk], np.uint32))
+    offsets = pack(np.stack([each.offsets for each in shrunk]).astype(np.uint32))
     block = shrunk[0].block
     return {"size": values.shape, "block": block, "values": pack(values), "offsets": offsets}
+
+
+def _plane_labels(frame: Frame) -> Json:
+    return {"row_labels": _labels(frame, -2), "column_labels": _labels(frame, -1)}
 
 
 def _labels(frame: Frame, role: int) -> list[str] | None:
@@ -92,22 +96,15 @@ def line(side: Side, frame: Frame, options: Options, sides: Sequence[Side]) -> J
 
 
 def histogram(side: Side, frame: Frame, options: Options, sides: Sequence[Side]) -> Json:
-    """Two tensors that are being compared share their bins."""
+    """Two tensors that are being compared share their bins, and only they are zoomed."""
     figures = _figures(side, frame)
-    peers = [side]
-    if side.kind in ("this", "other") and sides[-1].kind == "difference":
-        peers = list(sides[:2])
-    ends = [
-        end
-        for each in (figures if peer is side else _figures(peer, frame) for peer in peers)
-        for end in (each.min, each.max)
-        if end is not None
-    ]
     if figures.min is None:
         raise Error("No value here is finite.")
-    if any(isinstance(end, float) for end in ends):
-        ends = [float(end) for end in ends]
-    edges, counts = distributions.histogram(frame.take(side.tensor), min(ends), max(ends), BINS)
+    is_paired = side.kind in ("this", "other") and sides[-1].kind == "difference"
+    peers = [_figures(peer, frame) for peer in sides[:2]] if is_paired else [figures]
+    is_zoomable = is_paired or side is sides[0]
+    low, high = _value_range(peers, options.between if is_zoomable else ())
+    edges, counts = distributions.histogram(frame.take(side.tensor), low, high, BINS)
     if isinstance(edges[0], int):
         # Each integer sits in the middle of its bar.
         spans = [(rounded(a), rounded(b - 1)) for a, b in pairwise(edges)]
@@ -119,7 +116,21 @@ def histogram(side: Side, frame: Frame, options: Options, sides: Sequence[Side])
         "counts": counts,
         "spans": [a if a == b else f"{a} to {b}" for a, b in spans],
         "not_finite": figures.nans + figures.infs,
+        "outside": figures.size - figures.nans - figures.infs - sum(counts),
+        "is_zoomable": is_zoomable,
     }
+
+
+def _value_range(figures: Sequence[Statistics], between: Sequence[float]) -> tuple[Number, Number]:
+    ends = [end for each in figures for end in (each.min, each.max) if end is not None]
+    low, high = min(ends), max(ends)
+    if any(isinstance(end, float) for end in ends):
+        low, high = float(low), float(high)
+    elif between:
+        between = math.ceil(between[0]), math.floor(between[1])
+    if between and max(low, between[0]) <= min(high, between[1]):
+        return max(low, between[0]), min(high, between[1])
+    return low, high
 
 
 def _figures(side: Side, frame: Frame) -> Statistics:
@@ -182,65 +193,8 @@ def scatter(side: Side, frame: Frame, options: Options, sides: Sequence[Side]) -
         for part in frame.selection
     ]
     return {
-        "indices": np.transpose(indices).tolist() if indices else [[]],
+        "indices": np.stack(indices, axis=1).tolist() if indices else [[]],
         "this": pack(real_numbers(ours[places])),
         "other": pack(real_numbers(theirs[places])),
         "total": apart.size,
-    }
-
-
-def table(side: Side, frame: Frame, options: Options, sides: Sequence[Side]) -> Json:
-    """A window of cells, with a line in each for every side of this one's shape."""
-    lines = [each for each in sides if each.tensor.shape == side.tensor.shape]
-    rows, columns = frame.run(-2), frame.run(-1)
-    upright = len(frame.axes) == 1  # a vector reads better down than across
-    if upright:
-        rows, columns = columns, rows
-    width = CHARACTER_PIXELS * max(_characters(each) for each in lines) + 12
-    fit = (options.height // (ROW_PIXELS * len(lines)) + 1, options.width // width + 1)
-    row, column = _corner(frame, options, (rows, columns), fit, upright)
-    shown_rows, shown_columns = rows[row : row + fit[0]], columns[column : column + fit[1]]
-    cells = [
-        [_cell(lines, frame.index(*([r] if upright else [r, c]))) for c in shown_columns]
-        for r in shown_rows
-    ]
-    return {
-        "size": [len(rows), len(columns)],
-        "corner": [row, column],
-        "cell": [ROW_PIXELS * len(lines), width],
-        "lines": [{"kind": each.kind, "label": each.label} for each in lines],
-        "rows": list(shown_rows),
-        "columns": None if len(frame.axes) < 2 else list(shown_columns),
-        "row_labels": frame.names(-1 if upright else -2, shown_rows),
-        "column_labels": None if upright else frame.names(-1, shown_columns),
-        "cells": cells,
-    }
-
-
-def _characters(side: Side) -> int:
-    dtype, figures = side.tensor.dtype, side.statistics
-    if dtypes.is_integer(dtype):
-        return max(4, len(str(figures.min)), len(str(figures.max)))
-    return 20 if dtype.kind == "c" or not holds_numbers(dtype) else 9
-
-
-def _corner(
-    frame: Frame, options: Options, runs: tuple[range, range], fit: tuple[int, int], upright: bool
-) -> list[int]:
-    """Return the table's first row and column: as scrolled to, or else around the focus."""
-    wanted = list(options.corner or (0, 0))
-    if not options.corner and len(options.focus) == len(frame.shape):
-        for side, axis in enumerate(frame.axes[-1:] if upright else frame.axes):
-            if options.focus[axis] in runs[side]:
-                wanted[side] = runs[side].index(options.focus[axis]) - (fit[side] - 2) // 2
-    # The last of those that fit may be cut off, and a row or column goes to the headings.
-    lasts = [len(run) - max(1, count - 2) for run, count in zip(runs, fit, strict=True)]
-    return [max(0, min(place, last)) for place, last in zip(wanted, lasts, strict=True)]
-
-
-def _cell(lines: Sequence[Side], index: tuple[int, ...]) -> Json:
-    return {
-        "index": index,
-        "short": [element(each.tensor, index, 4) for each in lines],
-        "exact": [element(each.tensor, index) for each in lines],
     }

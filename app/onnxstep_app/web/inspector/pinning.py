@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
+from onnxstep.execution.scenario import Scenario
 from onnxstep.tensors.values import Value
 from onnxstep_app.web.page import Page
 from onnxstep_app.web.workspace import Workspace
@@ -13,6 +14,11 @@ class Pin:
     address: str
     value: Value
     model_id: str
+    scenario: Scenario
+
+    def is_of(self, page: Page, address: str) -> bool:
+        """Say whether an address still means the value that was pinned."""
+        return address == self.address and page.cursor.main.run.scenario is self.scenario
 
 
 _pins: WeakKeyDictionary[Workspace, Pin] = WeakKeyDictionary()
@@ -26,7 +32,8 @@ def pinned(page: Page) -> Pin | None:
 
 
 def pin(page: Page, address: str, value: Value) -> None:
-    _pins[page.workspace] = Pin(address, value, page.workspace.model_id)
+    scenario = page.cursor.main.run.scenario
+    _pins[page.workspace] = Pin(address, value, page.workspace.model_id, scenario)
 
 
 def unpin(page: Page) -> None:

@@ -14,7 +14,8 @@ from onnxstep_app.web.inspector.options import Options
 from onnxstep_app.web.inspector.sides import Side, with_difference
 from onnxstep_app.web.inspector.views import VIEWS, View, natural, suitable
 
-SMALLEST_PICTURE = 110  # pixels high
+SMALLEST_PICTURE = 90  # pixels high
+CAPTION_PIXELS = 24
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +43,11 @@ def sides_of(
     this = Side("this", other.own_label, x)
     if real is not None and dtypes.is_float(theirs.dtype) and theirs.dtype != x.dtype:
         this = Side("this", f"{other.own_label}, real values", real)
-    sides = with_difference(this, Side("other", other.label, theirs))
+    beside = Side("other", other.label, theirs)
+    try:
+        sides = with_difference(this, beside)
+    except Error as error:
+        return [this, beside], f"The difference can't be shown: {error}."
     note = f"{describe(x)} and {describe(theirs)} can't be subtracted."
     return sides, "" if len(sides) == 3 else note
 
@@ -57,18 +62,19 @@ def show(
     frame = frame_of(x.shape, options, view.choose_axes, view.pools)
     frame = replace(frame, labels=labels or token_labels(frame, tokens))
     apart = [side for side in sides[1:] if side.tensor.shape != x.shape or not view.joint]
-    room = replace(options, height=max(SMALLEST_PICTURE, options.height // (1 + len(apart))))
+    height = options.height // (1 + len(apart)) - CAPTION_PIXELS * bool(apart)
+    room = replace(options, height=max(SMALLEST_PICTURE, height))
     pictures = [_picture(view, side, frame, room, sides) for side in [sides[0], *apart]]
     before = options.at if len(options.at) == x.ndim else (0,) * x.ndim
     at = tuple(frame.fixed.get(axis, place) for axis, place in enumerate(before))
-    settled = replace(options, slice=frame.text(), axes=frame.axes, at=at, corner=())
+    settled = replace(options, slice=frame.text(), axes=frame.axes, at=at, corner=(), between=())
     return Showing(sides, offered, name, frame, settled, pictures, room.height, slice_error)
 
 
 def _fitted(options: Options, shape: Shape) -> tuple[Options, str]:
     """Drop the choices that don't apply to a shape, and say what is wrong with the slice."""
     if options.shape != shape:
-        return replace(options, shape=shape, slice="", axes=(), focus=(), corner=()), ""
+        return options.afresh(shape), ""
     focus = options.focus
     if len(focus) != len(shape) or any(map(int.__ge__, focus, shape)):
         options = replace(options, focus=())
@@ -81,7 +87,7 @@ def _fitted(options: Options, shape: Shape) -> tuple[Options, str]:
 
 def _picture(view: View, side: Side, frame: Frame, options: Options, sides: Sequence[Side]) -> Json:
     if side.tensor.shape != frame.shape:
-        options = replace(options, shape=side.tensor.shape, slice="", axes=(), focus=(), corner=())
+        options = options.afresh(side.tensor.shape)
         frame = frame_of(side.tensor.shape, options, view.choose_axes, view.pools)
     picture = {"kind": side.kind, "frame": frame.describe()}
     if frame.is_empty:

@@ -46,6 +46,7 @@ def tensor_parts(page: Page, selection: Selection, subject: Inspected) -> tuple[
         note,
         focus_reading(showing),
         _pictures(showing, asked),
+        controls.scale_switch(showing),
         subject.real and el("p.note", f"Real = {subject.real.formula}"),
     ]
 
@@ -69,7 +70,7 @@ def _edit_button(text: str = "Edit") -> Element:
 
 def _tools(page: Page, subject: Inspected, showing: Showing) -> list[Child]:
     pin = pinned(page)
-    is_pinned = pin is not None and pin.value is subject.value
+    is_pinned = pin is not None and pin.is_of(page, subject.address)
     label = "Unpin" if is_pinned else "Pin, to set beside another tensor"
     action = does("unpin" if is_pinned else "pin")
     return [
@@ -95,7 +96,7 @@ def _save_menu(showing: Showing) -> Element:
 def _pin_bar(page: Page, subject: Inspected) -> Child:
     if (pin := pinned(page)) is None:
         return None
-    if pin.value is subject.value:
+    if pin.is_of(page, subject.address):
         text = [el("span", "Pinned. Select another tensor to see both.")]
     else:
         text = [

@@ -7,6 +7,7 @@ import numpy as np
 
 from onnxstep.model.graph import ValueType
 from onnxstep.tensors import dtypes
+from onnxstep.tensors.slices import as_index
 from onnxstep.tensors.values import Shape, Tensor, dtype_name, shape_text
 
 LONGEST_TEXT = 200  # characters of one string element, label or attribute
@@ -27,7 +28,7 @@ def rounded(number: float | None, digits: int = 4) -> str:
 
 def element(x: Tensor, index: Shape, digits: int | None = None) -> str:
     """Return one element: rounded, or else in the fewest digits that tell it from any other."""
-    one = dtypes.widen(x[(*index, ...)])
+    one = dtypes.widen(x[as_index(index)])
     value = one.item()
     if isinstance(value, bool):
         return str(value)

@@ -17,6 +17,7 @@ from onnxstep_app.web.inspector.framing import (
 )
 from onnxstep_app.web.inspector.options import Options
 from onnxstep_app.web.inspector.sides import Side
+from onnxstep_app.web.inspector.table import table
 
 FEW_VALUES = 24  # so few are better read than drawn
 
@@ -36,7 +37,7 @@ VIEWS = {
     "heatmap": View("Heatmap", pictures.heatmap, _PLANE, last_axes(2)),
     "channels": View("Channels", pictures.channels, ("tiles", *_PLANE), last_axes(3)),
     "image": View("Image", pictures.image, ("colours", *_PLANE), image_axes),
-    "values": View("Values", pictures.table, _PLANE, last_axes(2), joint=True),
+    "values": View("Values", table, _PLANE, last_axes(2), joint=True),
     "histogram": View("Histogram", pictures.histogram, (), last_axes(0), pools=True),
     "scatter": View("Scatter", pictures.scatter, (), last_axes(0), pools=True, joint=True),
     "line": View("Line", pictures.line, ("along",), last_axes(1)),
@@ -65,6 +66,8 @@ def natural(shape: Shape, size: int, offered: Sequence[str]) -> str:
         return "values"
     if "image" in offered and max(shape[:-3], default=1) <= 16 and sorted(shape[-3:])[1] >= 16:
         return "image"
+    if len(shape) == 4 and _long_axes(shape[1:]) == 3:
+        return "channels"  # feature maps, or attention heads
     return "line" if _long_axes(shape) == 1 else "heatmap"
 
 
