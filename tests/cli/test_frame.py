@@ -30,7 +30,7 @@ def cli(tmp_path, monkeypatch, capsys):
 def test_help_has_examples_and_needs_no_heavy_import():
     script = (
         "import sys; from onnxstep_app.cli import main\n"
-        f"for words in {[[], *([name] for name in COMMANDS)]}: assert not main([*words, '--help'])\n"
+        f"for name in {[[], *([name] for name in COMMANDS)]}: assert not main([*name, '--help'])\n"
         "assert not main(['--version'])\n"
         "assert not {'numpy', 'onnx', 'dash'} & set(sys.modules)"
     )

@@ -130,6 +130,13 @@ def test_raw_values_that_begin_like_another_format(feed):
         assert feed("uint8[N] x", {"a.bin": start}).values["x"].tobytes() == start
 
 
+@pytest.mark.parametrize(
+    "table", ["0,5\n-2,25\n3,5", "Größe\n0,5\n-2,25\n3,50", "id,x\n1,.5\n2,-2.25\n3,3.5"]
+)
+def test_one_column(feed, table):
+    assert feed("float[N, 1] x", {"a.csv": table}).values["x"].tolist() == [[0.5], [-2.25], [3.5]]
+
+
 def test_rows_of_a_table_become_pictures(feed):
     values = feed("float[N, 1, 2, 2] x", {"a.csv": "1,2,3,4\n5,6,7,8"}).values
     np.testing.assert_array_equal(values["x"], np.arange(1, 9).reshape(2, 1, 2, 2))

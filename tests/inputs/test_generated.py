@@ -87,6 +87,11 @@ def test_the_mask_covers_the_cache_whatever_its_size_is_called(length):
     assert shapes(feed)["attention_mask"] == (1, 5)
 
 
+def test_a_cache_does_not_empty_the_batch():
+    feed = resolve_inputs(passing("float[2, N, 8] conv_cache, float[N, 4] x"))
+    assert shapes(feed) == {"conv_cache": (2, 1, 8), "x": (1, 4)}
+
+
 def test_unnamed_sizes_agree_with_the_given_inputs():
     model = passing("int64[?, ?] input_ids, int64[?, ?] attention_mask, int64[?] lengths")
     feed = resolve_inputs(model, {"input_ids": np.ones((3, 7), np.int64)}, fill=True)

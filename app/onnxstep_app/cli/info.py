@@ -56,13 +56,14 @@ def _print_card(card: Card) -> None:
         (each.name, counted(each.nodes, "node"), counted(each.calls, "call"))
         for each in card.functions
     ]
-    for title, rows, align in [
+    sections: list[tuple[str, Sequence[Sequence[object]], str]] = [
         ("Inputs", [(port.name, port.type) for port in card.inputs], ""),
         ("Outputs", [(port.name, port.type) for port in card.outputs], ""),
         ("Operators", list(card.operators.items()), "<>"),
         ("Functions", functions, "<>>"),
         ("Metadata", metadata, ""),
-    ]:
+    ]
+    for title, rows, align in sections:
         if rows:
             terminal.heading(title)
             print_table([], rows, align)

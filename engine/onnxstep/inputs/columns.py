@@ -2,9 +2,9 @@
 
 from functools import partial
 
-from onnxstep.inputs.conversion import table_notes
+from onnxstep.inputs.conversion import is_float_column, table_notes
 from onnxstep.inputs.matching import plain_name
-from onnxstep.inputs.shapes import fixed_size
+from onnxstep.inputs.shapes import is_column
 from onnxstep.model.graph import Graph
 from onnxstep.tensors import dtypes
 from onnxstep.tensors.files import Entry
@@ -18,12 +18,13 @@ from onnxstep.tensors.values import DType, Tensor
 def split_columns(graph: Graph, entry: Entry) -> list[Entry]:
     """Return an entry for each column if they are the model's inputs, or else the entry itself."""
     inputs = {plain_name(name): name for name in graph.required_inputs}
-    narrow = [name for name in graph.required_inputs if _takes_a_column(graph, name)]
+    narrow = [name for name in graph.required_inputs if is_column(graph.type_of(name).shape)]
     is_plain_text = entry.path.suffix.lower() not in (".csv", ".tsv") and len(inputs) == 1
     if entry.form != "table" or is_plain_text or (len(inputs) == 1 and not narrow):
         return [entry]
+    one_column = len(inputs) == 1 and is_float_column(graph.type_of(narrow[0]))
     with reading(entry.path):
-        table = parse_table(read_text(entry.path))
+        table = parse_table(read_text(entry.path), one_column=one_column)
         if (
             not table.header
             and table.rows[1:]
@@ -42,11 +43,6 @@ def split_columns(graph: Graph, entry: Entry) -> list[Entry]:
         Entry(entry.path, name, "numbers", partial(_column, table, place, types[place]), note)
         for place, name in enumerate(names)
     ]
-
-
-def _takes_a_column(graph: Graph, name: str) -> bool:
-    shape = graph.type_of(name).shape
-    return shape is not None and all(fixed_size(size) == 1 for size in shape[1:])
 
 
 def _column(table: Table, place: int, dtype: DType | None) -> Tensor:

@@ -10,7 +10,7 @@ from onnxstep.errors import InputError
 from onnxstep.inputs.fitting import fit_value
 from onnxstep.inputs.media import Media
 from onnxstep.inputs.pictures import picture_tensor
-from onnxstep.inputs.shapes import fits, known_sizes, shapes_for_count, size_key
+from onnxstep.inputs.shapes import fits, is_column, known_sizes, shapes_for_count, size_key
 from onnxstep.inputs.sound import sound_tensor
 from onnxstep.model.graph import ValueType
 from onnxstep.tensors import dtypes, proto
@@ -107,10 +107,15 @@ def _from_table(entry: Entry, target: Target) -> Value:
         text = read_text(entry.path)
         if target.tensor.dtype == dtypes.STRING:
             return fit_numbers(_strings(text, entry, target), target)
-        table = parse_table(text)
+        table = parse_table(text, one_column=is_float_column(target.declared))
         numbers = table.numbers()
     target.notes.extend(table_notes(table, entry))
     return fit_numbers(numbers, target, has_rows=table.width > 1 and table.header is not None)
+
+
+def is_float_column(declared: ValueType) -> bool:
+    is_float = declared.dtype is not None and dtypes.is_float(declared.dtype)
+    return is_float and is_column(declared.shape)
 
 
 def table_notes(table: Table, entry: Entry) -> list[str]:

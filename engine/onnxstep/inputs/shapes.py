@@ -23,6 +23,10 @@ def fits(shape: Shape, declared: Declared) -> bool:
     )
 
 
+def is_column(declared: Declared | None) -> bool:
+    return declared is not None and all(size == 1 for size in declared[1:])
+
+
 def fit_shape(shape: Shape, declared: Declared, subject: str) -> Shape:
     """Return the shape to give a tensor. Only axes of size 1 are added or dropped."""
     extra = len(declared) - len(shape)
@@ -56,7 +60,7 @@ def shapes_for_count(count: int, known: Sequence[int | None]) -> list[Shape]:
         return []
     shapes = [
         tuple(size or (count // each if axis == free else 1) for axis, size in enumerate(known))
-        for free in unknown[:1] + unknown[-1:] or [None]
+        for free in unknown[:1] + unknown[-1:] or [0]
     ]
     return [shape for shape in dict.fromkeys(shapes) if math.prod(shape) == count]
 

@@ -22,6 +22,7 @@ _USUAL = {
     "(num|n|audio)_samples": SAMPLES,
     "frames": FRAMES,
 }
+_SPAN_THE_PAST = (Role.CACHE, Role.MASK, Role.BIAS_MASK)
 _PRODUCT = re.compile(r"(?:(\d{1,6})\*)?([^*]+?)(?:\*(\d{1,6}))?")
 
 
@@ -40,7 +41,8 @@ class Sizing:
         self._purposes, self._given = purposes, given
         self._declared = {name: declared_shape(each) for name, each in purposes.items()}
         self._open = [axis for name in purposes for axis in self._open_axes(name)]
-        self._token_keys = {axis.key for axis in self._open if axis.purpose.role in TOKEN_ROLES}
+        # A cache's axis that other data shares, such as a batch, can't be the empty one.
+        self._data_keys = {a.key for a in self._open if a.purpose.role not in _SPAN_THE_PAST}
         self.sizes = dict(dims)
         self._take_known_sizes()
         self.batch = next(self._known_batches(), 1)
@@ -134,7 +136,7 @@ class Sizing:
         name = axis.purpose.name
         if axis.purpose.role != Role.CACHE or has_word(name, "encoder|cross") or "+" in axis.key:
             return False
-        if self._is_batch(axis) or axis.key in self._token_keys:
+        if self._is_batch(axis) or axis.key in self._data_keys:
             return False
         others = [each for each in self._open_axes(name) if each.place and each != axis]
         is_called_so = _is_named(axis) and has_word(axis.key, "past")
@@ -168,7 +170,7 @@ class Sizing:
 
     def _usual_size(self, axis: _Axis) -> int:
         role, declared = axis.purpose.role, self._declared[axis.purpose.name]
-        if self._is_batch(axis):
+        if any(each.key == axis.key and self._is_batch(each) for each in self._open):
             return self.batch
         if role == Role.PICTURE:
             return self._picture_size(axis)

@@ -52,7 +52,7 @@ def collect(model: Model, given: object, fill: bool) -> Sources:
 def _named_and_loose(graph: Graph, given: object) -> tuple[Mapping[str, Value], list[Path]]:
     if given is None or isinstance(given, Mapping):
         return given or {}, []
-    items = given if isinstance(given, list | tuple) else [given]
+    items: Sequence[Value] = given if isinstance(given, list | tuple) else [given]
     if not all(isinstance(item, str | os.PathLike) for item in items):
         return _in_order(graph, items), []
     named: dict[str, Value] = {}

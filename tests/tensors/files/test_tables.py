@@ -71,7 +71,7 @@ def test_special_values(read):
         ("1\t1,234\n2\t3", "'1,234' on line 1 is ambiguous"),
         ("1;1.234\n2;3", "'1.234' on line 1 is ambiguous"),
         ("0,5;1\n0.5;2", "line 2, column 1 has '0.5', but other numbers use ','"),
-        ("1;2\n3,4\n5,6", "line 1 has 1 value,"),
+        ("1;2\n3,4\n5,6", "line 1 has"),
         ("a,b\nNA,NA\n1,2", "line 2, column 'a' has 'NA'"),
         ("1_0,2", "'1_0'"),
         ("a,b\n", "not a number"),

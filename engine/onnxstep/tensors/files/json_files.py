@@ -21,10 +21,10 @@ from onnxstep.tensors.values import Value, shape_text
 def json_entries(path: Path, text: str) -> list[Entry]:
     document, skipped = _first_run(parse_document(text))
     note = f"'{path}' holds {skipped + 1} runs. The first one is used." if skipped else None
-    named: dict[Any, Any] = _by_name(document) or {None: document}
+    named = _by_name(document)
     return [
         Entry(path, name, "array" if _is_packed(item) else "numbers", partial(_value, item), note)
-        for name, item in named.items()
+        for name, item in (named.items() if named else [(None, document)])
     ]
 
 

@@ -18,7 +18,7 @@ from onnxstep.tensors.files.failures import FormatError, check_room
 from onnxstep.tensors.files.formats import RAW_SUFFIXES
 from onnxstep.tensors.values import Value
 
-_MESSAGES = {
+_MESSAGES: dict[str, Any] = {
     "tensor": TensorProto,
     "sequence": SequenceProto,
     "map": MapProto,

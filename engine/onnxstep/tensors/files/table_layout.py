@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from onnxstep.tensors.files.cells import is_gap, is_number
+from onnxstep.tensors.files.cells import is_gap, is_number, parse_number
 from onnxstep.tensors.files.failures import FormatError
 from onnxstep.tensors.files.tables import Row, Table
 
@@ -18,12 +18,15 @@ _COMMENT = re.compile(r"^#(?![A-Z/]+[!?0A])[^\n]*", re.MULTILINE)  # but not #N/
 _INDEX_LABELS = ("", "Unnamed: 0")
 
 
-def parse_table(text: str) -> Table:
+def parse_table(text: str, *, one_column: bool = False) -> Table:
+    """`one_column` says that one is expected, so that a line such as 1,5 is a single number."""
     declared = _DECLARED_DELIMITER.match(text)
     text = _DECLARED_DELIMITER.sub("", text)
     if _has_numbers(bare := _COMMENT.sub("", text)):
         text = bare
     delimiter = declared[1] if declared else _find_delimiter(text)
+    if one_column and delimiter == "," and not declared and _is_one_column(text):
+        delimiter = ";"
     rows = _split(text, delimiter)
     if not rows:
         raise FormatError("it holds no values")
@@ -42,6 +45,13 @@ def parse_table(text: str) -> Table:
 
 def _has_numbers(text: str) -> bool:
     return re.search(r"(?m)(^|[,;\t| ])[-+\"]?\d", text) is not None
+
+
+def _is_one_column(text: str) -> bool:
+    lines = [line.strip() for line in text.strip().split("\n")]
+    with_commas = [line for line in lines if "," in line]
+    are_numbers = all(parse_number(line, ",") is not None for line in with_commas)
+    return len(lines) > 1 and bool(with_commas) and are_numbers and "." not in text
 
 
 def _find_delimiter(text: str) -> str:
