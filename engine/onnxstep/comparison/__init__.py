@@ -1,0 +1,1 @@
+"""Compares our run with another side's, and names the nodes to blame."""

@@ -1,0 +1,168 @@
+"""What a comparison found, as plain data."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal, Protocol, Self
+
+from onnxstep.comparison.source import Difference
+from onnxstep.model.graph import Model
+from onnxstep.tensors.metrics import Metrics
+from onnxstep.tensors.values import Value
+
+Status = Literal["match", "created", "inherited", "unchecked"]
+
+
+@dataclass(frozen=True)
+class TensorResult:
+    name: str
+    status: Status
+    node: str | None = None  # which writes it; None for an input
+    total_db: float | None = None  # our run against theirs
+    local_db: float | None = None  # both given their values of the region's inputs
+    max_abs: float | None = None  # of the total error
+    reason: str = ""  # why it is unchecked
+
+
+@dataclass(frozen=True)
+class RegionResult:
+    """The nodes that lead up to tensors which both sides have. No node is in two of these."""
+
+    nodes: tuple[str, ...]
+    tensors: tuple[str, ...]
+    status: Status
+    total_db: float | None = None
+    local_db: float | None = None
+    impact_db: float | None = None  # measured only for culprits
+
+
+@dataclass(frozen=True)
+class Culprit:
+    """Nodes whose results differ although both sides gave them the same inputs."""
+
+    nodes: tuple[str, ...]  # empty if an input of the model is what differs
+    tensors: tuple[str, ...]
+    ops: tuple[str, ...] = ()
+    impact_db: float | None = None  # the outputs' SQNR with only this error let in
+    local_db: float | None = None
+    total_db: float | None = None
+    reason: str = ""  # what differs, in a sentence or two
+    metrics: Metrics | None = None  # of the local error, in the worst of `tensors`
+    nearer: Literal["ours", "theirs"] | None = None  # to a float64 run
+    failure: Literal["refused", "crashed", "hung"] | None = None  # then it gave no value
+    level: str | None = None  # onnxruntime's first optimisation level that goes wrong
+    optimizers: tuple[str, ...] = ()  # the fewest whose removal cures it
+
+
+class Evidence(Protocol):
+    """Both sides, kept for looking at afterwards."""
+
+    def ours(self, name: str) -> Value: ...
+    def theirs(self, name: str) -> Value: ...
+    def local(self, name: str) -> Value: ...
+    def metrics(self, name: str, local: bool) -> Metrics: ...
+    def reproduce(self, culprit: Culprit | None, folder: Path) -> str: ...
+    def close(self) -> None: ...
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison:
+    """Holds both sides' tensors, some in temporary files, until it is closed or forgotten."""
+
+    model: Model
+    against: str  # the other side, in words
+    summary: str  # one sentence
+    culprits: list[Culprit]  # worst first
+    regions: list[RegionResult]  # in execution order
+    tensors: list[TensorResult]  # every result of the main graph, in execution order
+    output_db: float | None  # the SQNR of the worst output
+    notes: list[str]
+    differences: list[Difference]
+    _evidence: Evidence = field(kw_only=True)
+
+    @property
+    def verdict(self) -> Literal["match", "mismatch"]:
+        return "mismatch" if self.culprits else "match"
+
+    @cached_property
+    def by_name(self) -> Mapping[str, TensorResult]:
+        return {each.name: each for each in self.tensors}
+
+    @property
+    def counts(self) -> dict[Status, int]:
+        """The number of tensors of each status."""
+        counts: dict[Status, int] = {"match": 0, "created": 0, "inherited": 0, "unchecked": 0}
+        for each in self.tensors:
+            counts[each.status] += 1
+        return counts
+
+    @property
+    def nodes_to_exclude(self) -> list[str]:
+        """The culprits' nodes, worst first, by the names that onnxruntime's quantiser knows."""
+        nodes = self.model.graph.by_name
+        names = (nodes[name].stored_name for each in self.culprits for name in each.nodes)
+        return [name for name in dict.fromkeys(names) if name]
+
+    def ours(self, name: str) -> Value:
+        return self._evidence.ours(name)
+
+    def theirs(self, name: str) -> Value:
+        """Return the other side's value of a tensor, or raise Error if it has none."""
+        return self._evidence.theirs(name)
+
+    def local(self, name: str) -> Value:
+        """Return what we compute for a tensor from their values of those before it."""
+        return self._evidence.local(name)
+
+    def metrics(self, name: str, *, local: bool = False) -> Metrics:
+        """Return every figure of a tensor's total error, or of its local one."""
+        return self._evidence.metrics(name, local)
+
+    def save_reproducer(
+        self, folder: str | os.PathLike[str], culprit: Culprit | None = None
+    ) -> str:
+        """Write a reproducer for a culprit, by default the worst. Returns what running it showed."""
+        return self._evidence.reproduce(culprit or next(iter(self.culprits), None), Path(folder))
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return what `onnxstep compare --json` prints."""
+        lists: dict[str, list[Any]] = {
+            "culprits": self.culprits,
+            "differences": self.differences,
+            "regions": self.regions,
+            "tensors": self.tensors,
+        }
+        return {
+            "verdict": self.verdict,
+            "summary": self.summary,
+            "against": self.against,
+            "output_db": self.output_db,
+            "counts": self.counts,
+            "notes": list(self.notes),
+            "nodes_to_exclude": self.nodes_to_exclude,
+            **{key: [asdict(x, dict_factory=_plain) for x in each] for key, each in lists.items()},
+        }
+
+    def close(self) -> None:
+        self._evidence.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<Comparison: {self.summary}>"
+
+
+def _plain(fields: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Keep to strict JSON, which has no tuples and no infinity."""
+    return {
+        key: list(x) if isinstance(x, tuple) else None if x == float("inf") else x
+        for key, x in fields
+    }
