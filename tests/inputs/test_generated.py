@@ -87,6 +87,16 @@ def test_the_mask_covers_the_cache_whatever_its_size_is_called(length):
     assert shapes(feed)["attention_mask"] == (1, 5)
 
 
+@pytest.mark.parametrize(("key", "width"), [('"", ""', 64), ("kv, kv", 32)])
+def test_a_cache_takes_its_head_size_from_the_queries(key, width):
+    text = f"""g (float[B, S, 4] x, float[B, H, past, D] past_key) => (float[] y) {{
+        q = MatMul(x, w)
+        y = com.microsoft.GroupQueryAttention<num_heads=4, kv_num_heads=2>(q, {key}, past_key)
+    }}"""
+    model = onnxstep.load(parse(text, w=normal(4, width), kv=normal(1, 16, 16)))
+    assert shapes(resolve_inputs(model))["past_key"] == (1, 2, 0, 8)
+
+
 def test_a_cache_does_not_empty_the_batch():
     feed = resolve_inputs(passing("float[2, N, 8] conv_cache, float[N, 4] x"))
     assert shapes(feed) == {"conv_cache": (2, 1, 8), "x": (1, 4)}

@@ -5,6 +5,7 @@ from onnxstep.inputs.shapes import Declared
 from onnxstep.inputs.uses import ARITHMETIC, Use
 
 _PRODUCTS = {"MatMul": 1, "MatMulInteger": 1, "FusedMatMul": 1, "QLinearMatMul": 3}
+_CACHE_PLACES = {"GroupQueryAttention": (3, 4), "MultiHeadAttention": (6, 7), "Attention": (4, 5)}
 _PER_CHANNEL = ("BatchNormalization", "InstanceNormalization", "ConvTranspose")
 _PER_FEATURE = ("LayerNormalization", "RMSNormalization", "SimplifiedLayerNormalization")
 
@@ -48,6 +49,8 @@ def _demands(use: Use) -> dict[int, int | None]:
     if op in ARITHMETIC:
         other = use.shape_of(1 - use.place) if use.place < 2 else ()
         return {axis - len(other): size for axis, size in enumerate(other) if size != 1}
+    if use.place in _CACHE_PLACES.get(op, ()) and not (op == "Attention" and use.node.domain):
+        return _cache_demands(use)
     if use.place:
         return {-2: use.size_of(0, -1)} if op == "MatMul" else {}
     if op in CONVOLUTIONS:
@@ -61,3 +64,13 @@ def _demands(use: Use) -> dict[int, int | None]:
     if op in _PER_CHANNEL:
         return {1: use.size_of(1, 0)}
     return {-1: use.size_of(1, -1)} if op in (*RECURRENT, *_PER_FEATURE) else {}
+
+
+def _cache_demands(use: Use) -> dict[int, int | None]:
+    """A cache is batch × heads × past × head size, and the queries' width tells the last."""
+    heads = use.number("num_heads") or use.number("q_num_heads")
+    cache_heads = use.number("kv_num_heads", heads)
+    if min(heads, cache_heads) < 1:
+        return {}
+    is_packed = not any(use.node.inputs[1:2])  # queries, keys and values in one tensor
+    return {-3: cache_heads, -1: use.width_of(0) // (heads + 2 * cache_heads * is_packed)}

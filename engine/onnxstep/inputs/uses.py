@@ -35,6 +35,20 @@ class Use(NamedTuple):
     def shape_of(self, place: int) -> tuple[int | None, ...]:
         return _static_shape(self.scopes, "".join(self.node.inputs[place : place + 1]))
 
+    def width_of(self, place: int) -> int:
+        """Return another input's last size, from the product that makes it if need be, or 0."""
+        name = self.node.inputs[place]
+        for _ in range(4):  # a bias and a rotation may come between
+            if (shape := _static_shape(self.scopes, name)) and shape[-1]:
+                return shape[-1]
+            maker = _producer(self.scopes, name)
+            if maker is None or len(maker.inputs) < 2:
+                break
+            if maker.op == "MatMulNBits":
+                return max(self._replace(node=maker).number("N"), 0)
+            name = maker.inputs[maker.op == "MatMul"]
+        return 0
+
     def number(self, attribute: str, default: int = 0) -> int:
         value = self.node.attributes.get(attribute)
         return value if isinstance(value, int) else default
@@ -99,11 +113,15 @@ def _transposed(axes: tuple[int, ...] | None, order: object) -> tuple[int, ...] 
     return tuple(before[axis] for axis in order) if len(before) == len(order) else None
 
 
+def _producer(scopes: tuple[Graph, ...], name: str) -> Node | None:
+    return next((graph.producers[name] for graph in scopes if name in graph.producers), None)
+
+
 def _static_shape(scopes: tuple[Graph, ...], name: str) -> tuple[int | None, ...]:
     for _ in range(4):  # a weight may be dequantised or cast on its way
         if weight := next((g.weights[name] for g in scopes if name in g.weights), None):
             return weight.shape
-        producer = next((g.producers[name] for g in scopes if name in g.producers), None)
+        producer = _producer(scopes, name)
         if producer is None or producer.op not in _KEEP_ALL | _REQUANTISE or not producer.inputs:
             break
         name = producer.inputs[0]
