@@ -75,8 +75,11 @@ def stft(
     if step < 1 or not 1 <= length <= z.shape[1]:
         raise KernelError(f"frames of {length} in steps of {step} don't fit {z.shape[1]} samples")
     frames = np.lib.stride_tricks.sliding_window_view(z, length, 1)[:, ::step]
-    memory.check_fits(frames.shape, z.dtype)
-    return _transform(frames if window is None else frames * window, length, 2, 0, onesided)
+    # In float32 a faint bin can cancel to exactly 0, and a model's phase, imag / real, is then NaN.
+    wide = np.promote_types(z.dtype, FLOAT64)
+    memory.check_fits(frames.shape, wide)
+    weighted = np.multiply(frames, 1 if window is None else window, dtype=wide)
+    return convert(_transform(weighted, length, 2, 0, onesided), x.dtype)
 
 
 def _cosine_window(size: Tensor, terms: Sequence[float], periodic: int, datatype: int) -> Tensor:
