@@ -54,7 +54,7 @@ def _zero_points(given: Tensor | None, bits: int, rows: int, blocks: int) -> Ten
     return unpacked(packed, bits)[:, :blocks]
 
 
-def _weight_rows(
+def weight_rows(
     b: Tensor,
     scales: Tensor,
     zero_points: Tensor | None,
@@ -106,7 +106,7 @@ def matmul_n_bits(
     check_shape(a, "A", (*a.shape[:-1], K))
     if not b.size:  # stands for an optional projection that is left out
         return add_bias(memory.full((*a.shape[:-1], N), 0, a.dtype), bias)
-    weights = prepared(_weight_rows, b, scales, zero_points, g_idx, (N, K), bits, block_size)
+    weights = prepared(weight_rows, b, scales, zero_points, g_idx, (N, K), bits, block_size)
     return add_bias(np.asarray(matmul(a, weights.T)), bias)
 
 
