@@ -41,10 +41,12 @@ export async function download(name, args) {
 /** Files go to the path field that they were given to, or else are opened. */
 async function take(files, target) {
   try {
-    const field = target.closest(".path-field")?.querySelector("input[name]");
+    const home = target.closest(".path-field") ?? target.closest("dialog")?.querySelector("[data-takes-drops]");
+    const field = home?.querySelector(".path-field > input[name]");
     const paths = await upload(files);
     if (!field) return void send("open_files", { paths });
-    field.value = paths.find((path) => /\.onnx$/i.test(path)) ?? paths[0];
+    const folder = "takesFolder" in field.dataset && paths.length > 1 && paths[0].replace(/[\\/][^\\/]*$/, "");
+    field.value = paths.find((path) => /\.onnx$/i.test(path)) ?? (folder || paths[0]);
     field.dispatchEvent(new Event("input", { bubbles: true }));
     field.dispatchEvent(new Event("change", { bubbles: true }));
     field.focus();

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +22,14 @@ from onnxstep.model.graph import ValueType
 from onnxstep.tensors.files.reader import read_tensors
 from onnxstep.tensors.slices import as_index, parse_slice, select
 from onnxstep.tensors.values import Shape, Tensor, Value, describe, shape_text
+
+
+@dataclass(frozen=True)
+class Described:
+    """A value, and what the list of edits calls it."""
+
+    value: Value
+    text: str
 
 
 def make_edit(cursor: Cursor, text: str, given: object, index: str | None, reshape: bool) -> Edit:
@@ -74,6 +83,8 @@ def _current_value(run: Run, call: Call, name: str) -> Value:
 
 
 def _evaluate(given: object, old: Value, name: str, lookup: Callable[[str], Value]) -> Value:
+    if isinstance(given, Described):
+        return given.value
     if isinstance(given, os.PathLike):
         tensors = read_tensors(given)
         if name not in tensors and len(tensors) != 1:
@@ -108,6 +119,8 @@ def _spread(value: Tensor, shape: Shape, name: str) -> Tensor:
 
 
 def _spelling(given: object, value: Value) -> str:
+    if isinstance(given, Described):
+        return given.text
     if isinstance(given, os.PathLike):
         return Path(given).name
     return str(given).strip() if isinstance(given, str | int | float) else describe(value)
