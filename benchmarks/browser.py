@@ -4,6 +4,7 @@ python -m benchmarks.browser [opening] [scale] [stepping] [tensor] [--runs N]
 """
 
 import argparse
+import shutil
 import statistics
 import sys
 import tempfile
@@ -43,16 +44,19 @@ class Result(NamedTuple):
             "" if self.most is None else f"{self.most:g}: {'missed' if self.is_missed else 'met'}"
         )
         ours, theirs = (f"{value:.3g} {self.unit}" for value in (self.ours, self.theirs))
-        return f"| {self.measure} | {ours} | {self.peer} | {theirs} | {self.ours / self.theirs:.2f} | {verdict} |"
+        cells = [self.measure, ours, self.peer, theirs, f"{self.ours / self.theirs:.2f}", verdict]
+        return f"| {' | '.join(cells)} |"
 
 
-def opening(browser: Browser, _: Path, runs: int) -> Iterator[Result]:
+def opening(browser: Browser, folder: Path, runs: int) -> Iterator[Result]:
     for name, title in [("piper", "Piper"), ("minilm", "MiniLM")]:
+        # A copy, since Netron doesn't serve the links that a download cache is made of.
+        path = shutil.copy(zoo.path(name), folder / f"{name}.onnx")
         ours, theirs = [], []
-        for _run in range(runs):
-            with opened(browser, ONNXSTEP, zoo.path(name)) as tab:
+        for _ in range(runs):
+            with opened(browser, ONNXSTEP, path) as tab:
                 ours.append(tab)
-            with opened(browser, NETRON, zoo.path(name)) as tab:
+            with opened(browser, NETRON, path) as tab:
                 theirs.append(tab)
         command, page = min(t.from_command for t in ours), min(t.from_url for t in ours)
         netron = min(tab.from_url for tab in theirs)
@@ -110,7 +114,7 @@ def tensor(browser: Browser, folder: Path, _: int) -> Iterator[Result]:
             page.wait_for_timeout(1000)
             for _answer in range(2):
                 page.wait_for_event("response", lambda answer: "_dash-update" in answer.url)
-            sent = sum(len(answer.body()) for answer in answers[:])
+            sent = sum(int(answer.headers.get("content-length", 0)) for answer in answers)
             answers.clear()
             return sent / 1e6
 

@@ -1,6 +1,8 @@
 """Starts a viewer as a user would, and times its page."""
 
+import json
 import re
+import socket
 import subprocess
 import sys
 import time
@@ -12,7 +14,7 @@ from playwright.sync_api import Browser, Page, Playwright
 
 from tests.browser.driving import find_browser
 
-_PATIENCE_MS = 300_000
+_PATIENCE_MS = 120_000
 _REST_MS = 60  # between two keys, about as fast as a finger taps
 
 
@@ -27,9 +29,17 @@ class Tab(NamedTuple):
     from_url: float
 
 
-ONNXSTEP = Viewer(("-m", "onnxstep_app", "--no-browser", "--port", "0"), "#graph[data-ready=true]")
+ONNXSTEP = Viewer(("-m", "onnxstep_app", "--no-browser"), "#graph[data-ready=true]")
 NETRON = Viewer(("-c", "import netron; netron.main()", "--host", "127.0.0.1"), "body.default .node")
 BARE_DASH = Viewer(("-m", "benchmarks.browser_bare_dash"), "#status")
+
+_PAINTED = """async (selector, patience) => {
+  while (!document.querySelector(selector)) {
+    if (performance.now() > patience) return false;
+    await new Promise(requestAnimationFrame);
+  }
+  return new Promise((done) => setTimeout(() => done(true)));
+}"""
 
 _FRAMES = """async ([selector, motion]) => {
   const target = document.querySelector(selector);
@@ -40,7 +50,8 @@ _FRAMES = """async ([selector, motion]) => {
   for (let frame = 0; frame < 120; frame++) {
     // The zoom goes out until the whole graph is in view, and back.
     const wheel = { pan: { deltaY: 90 }, zoom: { deltaY: frame < 60 ? 16 : -16, ctrlKey: true } };
-    if (wheel[motion]) target.dispatchEvent(new WheelEvent("wheel", { ...event, ...wheel[motion] }));
+    const turn = wheel[motion];
+    if (turn) target.dispatchEvent(new WheelEvent("wheel", { ...event, ...turn }));
     const now = await new Promise(requestAnimationFrame);
     times.push(now - last);
     last = now;
@@ -48,7 +59,7 @@ _FRAMES = """async ([selector, motion]) => {
   return times;
 }"""
 
-# Ends once the status has changed, the canvas (if any) has opened what it must, and a frame is out.
+# Ends once the status has changed, any canvas has opened what it must, and a frame is out.
 _WATCH_KEY = """() => {
   const status = () => document.getElementById("status").textContent;
   const before = status();
@@ -81,7 +92,7 @@ def opened(browser: Browser, viewer: Viewer, *arguments: object) -> Iterator[Tab
     # Without this, Netron waits for a click on its cookie notice.
     context.add_cookies([{"name": "consent", "value": "1", "url": "http://127.0.0.1"}])
     page = context.new_page()
-    command = [sys.executable, *viewer.arguments, *map(str, arguments)]
+    command = [sys.executable, *viewer.arguments, "--port", str(_free_port()), *map(str, arguments)]
     started = time.perf_counter()
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
@@ -90,10 +101,7 @@ def opened(browser: Browser, viewer: Viewer, *arguments: object) -> Iterator[Tab
             url = _printed_url(process)
             served = time.perf_counter()
             page.goto(url, wait_until="commit")
-            page.wait_for_function(
-                "(selector) => document.querySelector(selector)", arg=viewer.painted
-            )
-            page.evaluate("new Promise((done) => requestAnimationFrame(() => setTimeout(done)))")
+            _wait_until_painted(page, viewer.painted)
             painted = time.perf_counter()
             yield Tab(page, painted - started, painted - served)
         finally:
@@ -117,6 +125,21 @@ def key_to_paint(page: Page, presses: int) -> list[float]:
         page.keyboard.press("n")
         times.append(page.evaluate("window.keyToPaint"))
     return times
+
+
+def _wait_until_painted(page: Page, selector: str) -> None:
+    """Playwright's waits poll too slowly for timing, or need `eval`, which Netron lacks."""
+    expression = f"({_PAINTED})({json.dumps(selector)}, {_PATIENCE_MS})"
+    answer = page.context.new_cdp_session(page).send(
+        "Runtime.evaluate", {"expression": expression, "awaitPromise": True}
+    )
+    if answer["result"].get("value") is not True:
+        raise SystemExit(f"The page never painted. It says:\n{page.inner_text('body')}")
+
+
+def _free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return int(listener.getsockname()[1])
 
 
 def _printed_url(process: "subprocess.Popen[str]") -> str:

@@ -26,7 +26,8 @@ def blocks(count=14, scoped=True):
 
 def branches():
     text = """g (float[N, 4] x) => (float[N, 6] y) {
-        [project] p = MatMul(x, w)  [left] a = Relu(p)  [right] b = Log(p)  [join] y = Add(a, b) }"""
+        [project] p = MatMul(x, w)  [left] a = Relu(p)  [right] b = Log(p)
+        [join] y = Add(a, b) }"""
     return parse(text, w=np.ones((4, 6), np.float32))
 
 
@@ -42,7 +43,8 @@ def nested():
     """A function's call, and then a Loop that holds an If."""
     text = """g (float[4] x) => (float[4] y) {
         [call] h = local.Twice(x)
-        [loop] y = Loop(count, , h) <body = b (int64 i, bool c, float[4] s) => (bool d, float[4] t) {
+        [loop] y = Loop(count, , h) <
+          body = b (int64 i, bool c, float[4] s) => (bool d, float[4] t) {
             [keep] d = Identity(c)
             [branch] t = If(c) <
                 then_branch = yes () => (float[4] u) { [grow] u = Add(s, x) },
