@@ -1,5 +1,6 @@
 """The commands `info` and `run`."""
 
+import signal
 import weakref
 from functools import partial
 from pathlib import Path
@@ -124,6 +125,21 @@ def test_a_failed_run_keeps_the_old_output(cli):
     assert "10 iterations" in err
     assert Path("out.npz").read_text() == "old"
     assert sorted(path.name for path in Path().iterdir()) == ["m.onnx", "out.npz", "x.npy"]
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupted_run_leaves_nothing_behind(cli, number):
+    @onnxstep.op("Interrupted", domain="local")
+    def interrupted(x):
+        signal.raise_signal(number)
+
+    text = "g (float[1] x) => (float[1] y) { t = Neg(x)  y = local.Interrupted(t) }"
+    onnx.save(parse(text), "m.onnx")
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # ignored in the background
+    status, _, err = cli("run", "m.onnx", "--all", "-o", "out.npz")
+    signal.signal(signal.SIGINT, previous)
+    assert (status, err.splitlines()[-1]) == (2, "error: Interrupted.")
+    assert sorted(path.name for path in Path().iterdir()) == ["m.onnx", "x.npy"]
 
 
 @pytest.mark.parametrize("target", ["m.onnx", "./x.npy"])

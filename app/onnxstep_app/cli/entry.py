@@ -2,9 +2,12 @@
 
 import errno
 import os
+import signal
 import sys
+import threading
 import traceback
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from onnxstep_app.cli import status, terminal
 from onnxstep_app.cli.parser import parse
@@ -14,7 +17,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run `onnxstep` with these arguments, and return its exit status."""
     try:
         command, arguments = parse(sys.argv[1:] if argv is None else argv)
-        with terminal.reserving_output(getattr(arguments, "json", False)):
+        with _tidy_termination(), terminal.reserving_output(getattr(arguments, "json", False)):
             return int(command.execute(arguments))
     except SystemExit as stop:  # from argparse, which has printed the help or the mistake
         return status.NOT_DONE if stop.code else status.FINE
@@ -25,6 +28,19 @@ def main(argv: Sequence[str] | None = None) -> int:
             traceback.print_exc()
         terminal.error(_explain(error))
     return status.NOT_DONE
+
+
+@contextmanager
+def _tidy_termination() -> Iterator[None]:
+    """Treat `kill` and `timeout` as Ctrl-C, so that they leave no temporary files behind."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)
 
 
 def _explain(error: Exception) -> str:

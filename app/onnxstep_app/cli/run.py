@@ -99,7 +99,7 @@ def _check_output(model: Model, arguments: argparse.Namespace) -> None:
 
     if (path := arguments.output) is None:
         return
-    if not path or os.path.isdir(path) or path.endswith(("/", os.sep)):  # noqa: PTH112
+    if not path or Path(path).is_dir() or path.endswith(("/", os.sep)):
         raise Error(f"'{path}' is not a file's name. Give -o one, such as outputs.npz.")
     suffix = Path(path).suffix.lower()
     if suffix in _SINGLE_TENSOR_SUFFIXES and (arguments.all or len(model.graph.outputs) != 1):

@@ -34,7 +34,9 @@ def read_tensors(path: str | os.PathLike[str]) -> TensorFile:
     A value that its file doesn't name takes the file's name, without the extension.
     """
     root = as_path(path)
-    if not os.path.isdir(root):  # noqa: PTH112 (Path.is_dir raises for a name that is too long)
+    with reading(root):
+        is_folder = root.is_dir()
+    if not is_folder:
         return TensorFile(root, [(entry.name, entry) for entry in file_entries(root)])
     named: dict[str, Entry] = {}
     for file in _files_under(root):
@@ -52,7 +54,8 @@ def as_path(path: str | os.PathLike[str]) -> Path:
     text = os.fspath(path)
     if not text or "\0" in text:
         raise InputError(f"{text!r} is not a path.")
-    return Path(os.path.expanduser(text))  # noqa: PTH111 (Path's raises for an unknown user)
+    # A shell doesn't expand the ~ in NAME=~/PATH.
+    return Path(text).expanduser() if text.startswith(("~/", f"~{os.sep}")) else Path(text)
 
 
 def file_entries(path: Path) -> list[Entry]:
