@@ -7,19 +7,36 @@ from onnxstep.errors import Error
 
 if TYPE_CHECKING:
     from onnxstep.api import run
+    from onnxstep.comparison.api import compare
+    from onnxstep.comparison.results import Comparison
+    from onnxstep.comparison.source import Source
     from onnxstep.debug.session import Session
     from onnxstep.debug.stop import Stop
     from onnxstep.model.graph import Model
     from onnxstep.model.loader import load
     from onnxstep.ops.registry import op
 
-__all__ = ["Error", "Model", "Session", "Stop", "load", "op", "run"]
+__all__ = [
+    "Comparison",
+    "Error",
+    "Model",
+    "Session",
+    "Source",
+    "Stop",
+    "compare",
+    "load",
+    "op",
+    "run",
+]
 
 # Imported on first use, so that `onnxstep --help` needn't wait for NumPy and onnx.
 _HOMES = {
+    "Comparison": "comparison.results",
     "Model": "model.graph",
     "Session": "debug.session",
+    "Source": "comparison.source",
     "Stop": "debug.stop",
+    "compare": "comparison.api",
     "load": "model.loader",
     "op": "ops.registry",
     "run": "api",

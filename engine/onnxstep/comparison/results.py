@@ -125,7 +125,7 @@ class Comparison:
     def save_reproducer(
         self, folder: str | os.PathLike[str], culprit: Culprit | None = None
     ) -> str:
-        """Write a reproducer for a culprit, by default the worst. Returns what running it showed."""
+        """Write a reproducer of a culprit, by default the worst, and say what running it showed."""
         return self._evidence.reproduce(culprit or next(iter(self.culprits), None), Path(folder))
 
     def to_dict(self) -> dict[str, Any]:

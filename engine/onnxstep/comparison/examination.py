@@ -1,0 +1,131 @@
+"""Compares our side with one opened source, and keeps both for looking at afterwards."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from onnxstep.comparison.blame import find_culprits, measure_pair
+from onnxstep.comparison.notes import notes_on, summarise
+from onnxstep.comparison.pairing import Pairing
+from onnxstep.comparison.regions import in_order, upstream
+from onnxstep.comparison.results import Comparison, Culprit, RegionResult, Status
+from onnxstep.comparison.survey import Survey, survey
+from onnxstep.errors import Error, suggestion
+from onnxstep.model.graph import Node
+from onnxstep.progress import Progress
+from onnxstep.tensors.metrics import Metrics
+from onnxstep.tensors.values import Value
+
+_WORST_FIRST: tuple[Status, ...] = ("created", "inherited", "unchecked", "match")
+
+
+@dataclass
+class Examination:
+    pairing: Pairing
+    survey: Survey
+    culprits: list[Culprit]
+    # A closer look, at another run of the other side, for the tensors that this one lacks.
+    fallback: "Examination | None" = None
+    notes: list[str] = field(default_factory=list)
+
+    def ours(self, name: str) -> Value:
+        graph = self.pairing.graph
+        if not graph.defines(name):
+            raise Error(f"There is no tensor '{name}'.{suggestion(name, graph.producers)}")
+        return self._holder(name).pairing.ours.value(name)
+
+    def theirs(self, name: str) -> Value:
+        return self._holder(name).pairing.theirs(name)
+
+    def local(self, name: str) -> Value:
+        self.ours(name)
+        holder = self._holder(name)
+        kept = holder.survey.local
+        return kept[name] if name in kept else holder.pairing.local(name)[name]
+
+    def metrics(self, name: str, local: bool) -> Metrics:
+        holder, theirs = self._holder(name), self.theirs(name)
+        ours = self.local(name) if local else self.ours(name)
+        return measure_pair(holder.pairing, holder.survey, name, ours, theirs)
+
+    def reproduce(self, culprit: Culprit | None, folder: Path) -> str:
+        raise Error("There is no culprit to reproduce.")
+
+    def close(self) -> None:
+        self.survey.local.close()
+        self.pairing.source.close()
+        if self.fallback:
+            self.fallback.close()
+
+    def _holder(self, name: str) -> "Examination":
+        return self if name in self.pairing.known else self.fallback or self
+
+
+def examine(pairing: Pairing, budget: int, progress: Progress) -> Examination:
+    found = survey(pairing, budget, progress)
+    return Examination(pairing, found, find_culprits(pairing, found, progress))
+
+
+def report(examination: Examination) -> Comparison:
+    pairing, found, culprits = examination.pairing, examination.survey, examination.culprits
+    source, rows = pairing.source, found.tensors
+    if not culprits and all(each.status == "unchecked" for each in rows.values()):
+        raise Error(_why_nothing(examination))
+    outputs = [rows[name].total_db for name in pairing.graph.outputs if name in rows]
+    return Comparison(
+        model=pairing.ours.model,
+        against=source.label,
+        summary=summarise(pairing, found, culprits),
+        culprits=culprits,
+        regions=_regions(examination),
+        tensors=list(rows.values()),
+        output_db=min((db for db in outputs if db is not None), default=None),
+        notes=[*notes_on(pairing, found, culprits), *examination.notes, *source.notes],
+        differences=list(source.differences),
+        _evidence=examination,
+    )
+
+
+def _why_nothing(examination: Examination) -> str:
+    pairing = examination.pairing
+    start = f"Nothing could be compared with {pairing.source.label}"
+    if shared := [each for each in examination.survey.tensors if each in pairing.known]:
+        reason = examination.survey.tensors[shared[0]].reason
+        return f"{start}. It has '{shared[0]}', but {reason}."
+    results = list(pairing.graph.producers)
+    stray = next((name for name in pairing.source.names() if name not in pairing.known), None)
+    hint = "" if stray is None else f" It has '{stray}'.{suggestion(str(stray), results)}"
+    notes = "".join(f" {note}" for note in pairing.source.notes)
+    return f"{start}: it has none of the tensors that the model computes.{hint}{notes}"
+
+
+def _regions(examination: Examination) -> list[RegionResult]:
+    graph, rows = examination.pairing.graph, examination.survey.tensors
+    impacts = {name: each.impact_db for each in examination.culprits for name in each.tensors}
+    taken: set[Node] = set()
+
+    def untaken(node: Node) -> list[str]:
+        return [name for name in node.reads if graph.producers.get(name) not in taken]
+
+    regions = []
+    for node in graph.steps:
+        seen = [rows[n] for n in node.outputs if n and rows[n].status != "unchecked"]
+        if not seen and not examination.pairing.known.intersection(node.outputs):
+            continue
+        names = [each.name for each in seen] or [name for name in node.outputs if name]
+        nodes = in_order(graph, upstream(graph, names, untaken))
+        taken.update(nodes)
+        regions.append(
+            RegionResult(
+                tuple(each.name for each in nodes),
+                tuple(names),
+                min((rows[name].status for name in names), key=_WORST_FIRST.index),
+                _lowest([rows[name].total_db for name in names]),
+                _lowest([rows[name].local_db for name in names]),
+                _lowest([impacts.get(name) for name in names]),
+            )
+        )
+    return regions
+
+
+def _lowest(figures: list[float | None]) -> float | None:
+    return min((each for each in figures if each is not None), default=None)
