@@ -24,7 +24,7 @@ CASES = {
     "10000": "Loop, 10,000 iterations",
     "100000": "Loop, 100,000 iterations",
 }
-KOKORO_TOKENS = 43  # for about 1.4 GB of activations
+KOKORO_TOKENS = 40  # for about 1.4 GB of activations
 
 LOOP = """
 <ir_version: 10, opset_import: ["": 18]>

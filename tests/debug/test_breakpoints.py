@@ -82,6 +82,7 @@ def test_stepping_over_a_loop_stops_at_a_breakpoint_inside():
         ({"node": "two"}, "Constant"),
         ({"when": "max >"}, "unfinished"),
         ({"when": "__import__('os')"}, "__import__"),
+        ({"when": 5}, "A condition is"),
         ({}, "needs a node"),
     ],
 )

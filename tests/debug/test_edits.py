@@ -40,7 +40,7 @@ def test_inputs_and_weights_can_be_edited_and_the_model_is_untouched():
 
 def test_a_slice_is_patched_and_the_rest_follows_the_run():
     session = Session(mlp(), {"x": X})
-    session.edit("product", 7, "[0, 1:]")
+    session.edit("product", 7, np.s_[0, 1:])
     session.edit("x", "-x")
     finish(session)
     product = -X @ W

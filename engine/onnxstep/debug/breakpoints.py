@@ -186,6 +186,8 @@ def _check(model: Model, breakpoint: Breakpoint) -> None:
         raise Error(
             "A breakpoint needs a node, an operator, a pattern, an iteration or a condition."
         )
+    if not callable(breakpoint.when) and not isinstance(breakpoint.when, str | Check | None):
+        raise Error('A condition is a text such as "has_nan", or a function of a tensor.')
     if breakpoint.iteration is not None and breakpoint.iteration < 0:
         raise Error("Iterations are numbered from 0.")
     if breakpoint.op is not None:

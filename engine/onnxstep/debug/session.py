@@ -22,6 +22,7 @@ from onnxstep.execution.run import Run, memory_budget
 from onnxstep.execution.scenario import MAX_ITERATIONS, Edit, Scenario
 from onnxstep.inputs.resolve import InputSource, resolve_inputs
 from onnxstep.model.loader import ModelSource, load
+from onnxstep.tensors.slices import spelt
 from onnxstep.tensors.values import Value
 
 PROGRESS_SECONDS = 0.05
@@ -196,13 +197,18 @@ class Session:
         self._triggers = [each for each in self._triggers if each.breakpoint is not breakpoint]
 
     @property
-    def edits(self) -> tuple[Edit, ...]:
-        return self._cursor.main.run.scenario.edits
+    def scenario(self) -> Scenario:
+        return self._cursor.main.run.scenario
 
-    def edit(self, name: str, value: object, index: str | None = None) -> Stop:
+    @property
+    def edits(self) -> tuple[Edit, ...]:
+        return self.scenario.edits
+
+    def edit(self, name: str, value: object, index: object = None) -> Stop:
         """Replace a tensor, or the slice of it at `index`, and go to just after its producer.
 
         `value` is an array, a number, a `pathlib.Path`, or an expression of the old value `x`.
+        `index` is a NumPy index such as `np.s_[0, :4]`, or the same as text.
         """
         cursor = self._cursor.seeing(name)
         if cursor.outer:
@@ -211,7 +217,7 @@ class Session:
         # The cure for a shape mismatch is another shape.
         failed = self.stop.node if self.stop.reason == "error" else None
         reshape = failed is not None and any(name.endswith(each) for each in failed.reads)
-        edit = make_edit(cursor, name, value, index, reshape)
+        edit = make_edit(cursor, name, value, None if index is None else spelt(index), reshape)
         return self._change_edits((*self.edits, edit), edit)
 
     def undo(self, edit: Edit | None = None) -> Stop:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import sys
 from bisect import bisect_right, insort
 from collections.abc import Callable, Iterable, Sequence
+from operator import attrgetter
 
 import numpy as np
 
@@ -11,7 +13,7 @@ from onnxstep.execution.frames import Frame
 from onnxstep.ops.invoke import Outputs
 from onnxstep.tensors.constants import is_constant
 from onnxstep.tensors.memory import owner
-from onnxstep.tensors.values import Value, tensors_in
+from onnxstep.tensors.values import Tensor, Value, tensors_in
 
 # What Python needs to hold a value and its buffer, which is most of the cost in a long loop.
 REFERENCE_BYTES, BUFFER_BYTES = 200, 300
@@ -19,6 +21,8 @@ REFERENCE_BYTES, BUFFER_BYTES = 200, 300
 TRIM_TO = 0.9  # of the budget, so that trimming is rare
 RESULTS_SHARE = 0.3  # of the budget, for the results nearest the focus when both can't stay
 AHEAD_WEIGHT = 16  # what lies ahead of the focus is cheap to reach again
+
+_NBYTES: Callable[[Tensor], int] = attrgetter("nbytes")
 
 
 class Store:
@@ -131,7 +135,7 @@ def _buffer_bytes(buffer: Value) -> int:
     if type(buffer) is np.ndarray:
         return 0 if is_constant(buffer) else buffer.nbytes + BUFFER_BYTES
     # A sequence is charged for all its tensors, shared or not: too much, but never too little.
-    return sum(tensor.nbytes + 8 for tensor in tensors_in(buffer))
+    return sum(map(_NBYTES, tensors_in(buffer)), sys.getsizeof(buffer))
 
 
 def _bytes(values: Iterable[Value]) -> int:

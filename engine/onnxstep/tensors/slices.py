@@ -89,3 +89,13 @@ def part_text(part: int | range, size: int) -> str:
 
 def index_text(parts: Sequence[int | str]) -> str:
     return f"[{', '.join(map(str, parts))}]"
+
+
+def spelt(index: object) -> str:
+    """Return the text of an index that a program made, such as `(0, slice(4))`."""
+    if isinstance(index, tuple):
+        return ", ".join(map(spelt, index))
+    if isinstance(index, slice):
+        fields = (index.start, index.stop, index.step)
+        return ":".join("" if each is None else str(each) for each in fields).removesuffix(":")
+    return "..." if index is ... else str(index)

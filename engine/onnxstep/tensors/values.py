@@ -18,10 +18,14 @@ Value: TypeAlias = Any
 def tensors_in(value: Value) -> Iterator[Tensor]:
     """Yield every tensor inside a value."""
     if isinstance(value, np.ndarray):
-        yield value
-    elif isinstance(value, list | tuple | dict):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from tensors_in(item)
+        return iter((value,))
+    if not isinstance(value, list | tuple | dict):
+        return iter(())
+    items = value.values() if isinstance(value, dict) else value
+    # A loop that grows a sequence comes here in every iteration, so skip the recursion.
+    if set(map(type, items)) == {np.ndarray}:
+        return iter(items)
+    return (tensor for item in items for tensor in tensors_in(item))
 
 
 def dtype_name(dtype: DType) -> str:
