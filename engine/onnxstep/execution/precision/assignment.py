@@ -65,6 +65,16 @@ class Assignment:
             for each in inside:
                 yield from each.leaves()
 
+    def walk(self) -> Iterator[Assignment]:
+        """Yield this assignment, and every one inside it."""
+        yield self
+        for node in self.graph.steps:
+            for each in self.inside(node):
+                yield from each.walk()
+
+    def is_overridden(self, node: Node) -> bool:
+        return self._rank(node) != NONE
+
     def is_call(self, node: Node) -> bool:
         """Values pass in and out of a function unchanged, as if it were inlined."""
         return self.model.function_of(node) is not None

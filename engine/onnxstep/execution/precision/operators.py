@@ -34,6 +34,15 @@ _TYPE_ATTRIBUTES = {
     **dict.fromkeys(["RandomUniform", "RandomUniformLike"], "dtype"),
     **dict.fromkeys(["BlackmanWindow", "HammingWindow", "HannWindow"], "output_datatype"),
     "MelWeightMatrix": "output_datatype",
+    "DequantizeLinear": "output_dtype",
+}
+
+# Outputs that hold statistics, which are float32 whatever the node's type.
+_STATISTICS = {
+    "LayerNormalization": (1, 2),
+    "SimplifiedLayerNormalization": (1,),
+    "SkipLayerNormalization": (1, 2),
+    "SkipSimplifiedLayerNormalization": (1, 2),
 }
 
 _QUANTISERS = ("QLinear", "DynamicQuantize", "QuantizeLinear", "DequantizeLinear")
@@ -76,6 +85,8 @@ def allowed_floats(node: Node, position: int, output: bool = False) -> frozenset
 
 @cache
 def _allowed(domain: str, op: str, opset: int, position: int, output: bool) -> frozenset[DType]:
+    if output and position in _STATISTICS.get(op, ()):
+        return frozenset({FLOAT32})
     schema = find_schema(domain, op, opset)
     variable = schema and type_variable(schema.outputs if output else schema.inputs, position)
     if schema is None or not variable:

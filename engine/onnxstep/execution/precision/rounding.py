@@ -1,5 +1,8 @@
 """Moving values between float types."""
 
+from functools import cache
+
+import ml_dtypes
 import numpy as np
 
 from onnxstep.execution.precision.policy import TYPES
@@ -10,6 +13,21 @@ from onnxstep.tensors.values import DType, Tensor, Value
 
 # float8 and narrower types hold quantised codes, and are left alone.
 FLOATS = frozenset(TYPES.values())
+
+
+@cache
+def overflow_point(dtype: DType) -> float:
+    """Return the least magnitude that rounds to infinity: 65,520 for float16."""
+    info = ml_dtypes.finfo(dtype)
+    return float(info.max) + float(info.eps) * 2.0 ** (info.maxexp - 2)
+
+
+def overflowing(x: Tensor, dtype: DType) -> Tensor:
+    """Return where finite values would round to infinity."""
+    if limits(x.dtype)[1] <= limits(dtype)[1]:
+        return np.zeros(x.shape, bool)
+    sizes = np.abs(widen(x))
+    return np.asarray((sizes >= overflow_point(dtype)) & (sizes < np.inf))
 
 
 def rounded(x: Tensor, dtype: DType) -> Tensor:

@@ -1,0 +1,104 @@
+"""Builds a graph's nodes, giving each value in whatever float type is asked for."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from dataclasses import dataclass, replace
+
+from onnx import TensorProto
+
+from onnxstep.execution.precision.operators import retargeted
+from onnxstep.execution.precision.policy import TYPES
+from onnxstep.execution.precision.rounding import clamped
+from onnxstep.model.graph import Node, Weight
+from onnxstep.tensors.values import DType
+
+_SUFFIXES = {dtype: name for name, dtype in TYPES.items()}
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """A value of the new model. It is converted only when a node reads it in another type."""
+
+    name: str
+    dtype: DType | None = None  # None for anything but a float tensor
+    weight: Weight | None = None  # a constant, which is stored in each type that it is read in
+    is_cast: bool = False  # `name` holds no floats, but is read as them
+
+
+class Names:
+    """Hands out names that are unique."""
+
+    def __init__(self, taken: tuple[str, ...] = ()) -> None:
+        self._taken = set(taken)
+
+    def fresh(self, wanted: str) -> str:
+        name, count = wanted, 1
+        while name in self._taken:
+            name, count = f"{wanted}_{count + 1}", count + 1
+        self._taken.add(name)
+        return name
+
+
+class Emitter:
+    """One for each new graph. Constants all go to the main graph, so that branches share them."""
+
+    def __init__(self, names: Names, opset: int, outer: Emitter | None = None) -> None:
+        self.nodes: list[Node] = []
+        self.names, self._opset = names, opset
+        self.initializers: dict[str, Weight] = outer.initializers if outer else {}
+        self._stored: dict[tuple[Weight, DType], str] = outer._stored if outer else {}
+        self._node_names = Names()
+        self._casts: ChainMap[tuple[str, DType], str]
+        self._casts = outer._casts.new_child() if outer else ChainMap()
+
+    def inner(self) -> Emitter:
+        return Emitter(self.names, self._opset, self)
+
+    def add(self, node: Node) -> None:
+        self.nodes.append(replace(node, name=self._node_names.fresh(node.name)))
+
+    def read(self, source: Source, dtype: DType | None = None) -> str:
+        """Return the name of a value in a float type, or as it is."""
+        if source.dtype is None or dtype is None:
+            dtype = source.dtype
+        if source.weight is not None:
+            return self.constant(
+                source, source.weight, source.weight.dtype if dtype is None else dtype
+            )
+        if dtype is None or (dtype == source.dtype and not source.is_cast):
+            return source.name
+        if (source.name, dtype) not in self._casts:
+            self._cast(source.name, dtype, self.names.fresh(f"{source.name}_{_SUFFIXES[dtype]}"))
+        return self._casts[source.name, dtype]
+
+    def deliver(self, source: Source, dtype: DType | None, name: str) -> None:
+        """Make a value available under an output's name."""
+        if dtype is not None and self._needs_cast(source, dtype):
+            self._cast(source.name, dtype, name)
+        elif (known := self.read(source, dtype)) != name:
+            self.add(Node(f"{name}/Identity", "Identity", "", self._opset, (known,), (name,)))
+
+    def constant(self, source: Source, weight: Weight, dtype: DType) -> str:
+        if (weight, dtype) not in self._stored:
+            name = self._stored[weight, dtype] = self.names.fresh(source.name)
+            self.initializers[name] = _converted(weight, dtype)
+        return self._stored[weight, dtype]
+
+    def _needs_cast(self, source: Source, dtype: DType) -> bool:
+        if source.dtype is None or source.weight is not None or (source.name, dtype) in self._casts:
+            return False
+        return source.is_cast or dtype != source.dtype
+
+    def _cast(self, name: str, dtype: DType, result: str) -> None:
+        target = TensorProto.FLOAT if self._opset >= 6 else "FLOAT"
+        node = Node(f"{result}/Cast", "Cast", "", self._opset, (name,), (result,), {"to": target})
+        self.add(retargeted(node, dtype))
+        self._casts[name, dtype] = result
+
+
+def _converted(weight: Weight, dtype: DType) -> Weight:
+    """The values are converted as they are written, so that no second model is held in memory."""
+    if dtype == weight.dtype:
+        return weight
+    return replace(weight, dtype=dtype, load=lambda: clamped(weight.load(), dtype))

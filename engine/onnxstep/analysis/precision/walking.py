@@ -1,0 +1,99 @@
+"""Watching a run node by node, at any depth."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from onnxstep.errors import KernelError
+from onnxstep.execution.address import Address
+from onnxstep.execution.failures import node_error
+from onnxstep.execution.machine import Machine
+from onnxstep.execution.precision.assignment import Assignment
+from onnxstep.execution.precision.simulation import bind_rounding
+from onnxstep.model.bodies import bodies
+from onnxstep.model.graph import Node
+from onnxstep.ops.binder import Bound, takes_rng
+from onnxstep.ops.invoke import Invoke, Outputs
+from onnxstep.tensors.values import Value
+
+# Given a node's execution and one of its inputs or outputs, returns the value to go on with.
+Alter = Callable[[Address, str, Value], Value]
+
+
+class Executed(NamedTuple):
+    address: Address
+    inputs: Sequence[Value]
+    outputs: Outputs  # none for a node with graphs, whose own nodes come next
+
+    @property
+    def node(self) -> Node:
+        return self.address.node
+
+    @property
+    def prefix(self) -> str:
+        return self.address.call.prefix(iterations=False)
+
+    @property
+    def site(self) -> str:
+        """The node's address without iterations."""
+        return self.prefix + self.node.name
+
+
+def walk(machine: Machine, alter: Alter | None = None) -> Iterator[Executed]:
+    """Run to the end, yielding each node as it runs."""
+    machine.plan.model.check_unchanged()
+    while not machine.finished:
+        frame = machine.frame
+        if frame.position == len(frame.steps):
+            machine.advance()
+            continue
+        address = Address(frame.call, frame.steps[frame.position].node)
+        node = address.node
+        try:
+            inputs = [frame.values[name] for name in node.inputs]
+        except KernelError as error:
+            raise node_error(address, error, frame.values) from error
+        inputs = _altered(machine, address, node.inputs, inputs, alter)
+        if bodies(machine.plan.model, node):
+            machine.advance()
+            yield Executed(address, inputs, ())
+        else:
+            outputs = _altered(machine, address, node.outputs, machine.finish_step(), alter)
+            yield Executed(address, inputs, tuple(outputs))
+
+
+def _altered(
+    machine: Machine,
+    address: Address,
+    names: Sequence[str],
+    values: Sequence[Value],
+    alter: Alter | None,
+) -> list[Value]:
+    if alter is None:
+        return list(values)
+    changed = {
+        name: alter(address, name, x) for name, x in dict(zip(names, values, strict=True)).items()
+    }
+    live = machine.frame.values
+    live.update({name: value for name, value in changed.items() if name in live})
+    return [changed[name] for name in names]
+
+
+class Rerun:
+    """Runs single nodes again, in the types of another policy."""
+
+    def __init__(self, types: Assignment) -> None:
+        self.types = types
+        self._bound: dict[Node, Bound] = {}
+
+    def __call__(self, address: Address, inputs: Sequence[Value]) -> Outputs | None:
+        """Return a node's outputs, or None if it has no kernel or would draw other numbers."""
+        node = address.node
+        if takes_rng(node):
+            return None
+        if node not in self._bound:
+            self._bound[node] = bind_rounding(self.types.of_call(address.call), node)
+        with np.errstate(all="ignore"):
+            result = self._bound[node](inputs, None)
+        return None if isinstance(result, Invoke) else result
