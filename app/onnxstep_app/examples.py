@@ -11,6 +11,7 @@ class Example(NamedTuple):
     name: str
     title: str
     try_this: str
+    twin: str | None = None  # a second model, which opening this one compares it with
 
     @property
     def model(self) -> Path:
@@ -20,6 +21,10 @@ class Example(NamedTuple):
     def inputs(self) -> Path:
         return self.model.with_suffix(".npz")
 
+    @property
+    def against(self) -> Path | None:
+        return self.model.with_stem(self.twin) if self.twin else None
+
 
 EXAMPLES = [
     Example(
@@ -27,6 +32,12 @@ EXAMPLES = [
     ),
     Example(
         "draining", "A loop that turns NaN", "Break on the first NaN, step back, edit, continue."
+    ),
+    Example(
+        "transformer",
+        "A wrongly converted transformer block",
+        "See which node is to blame, and export a reproducer.",
+        twin="transformer_converted",
     ),
 ]
 

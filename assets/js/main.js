@@ -10,5 +10,6 @@ import "./shell/table.js";
 import "./shell/theme.js";
 import "./graph/index.js";
 import "./inspector/index.js";
+import "./compare/index.js";
 
 window.startDash();

@@ -14,10 +14,12 @@ from onnxstep_app.cli import options, status, terminal
 
 if TYPE_CHECKING:
     from onnxstep.debug.session import Session
+    from onnxstep_app.web.compare.requests import Request
 
 EXAMPLES = """\
   onnxstep                             open a built-in example
   onnxstep model.onnx -i inputs.npz    step through a model on your inputs
+  onnxstep a.onnx --against b.onnx     see where two models part
   onnxstep work.onnxstep               reopen a saved session"""
 
 
@@ -28,6 +30,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--with-model", metavar="FILE", help="for a saved session whose model has moved or changed"
     )
     options.add_precision(parser)
+    parser.add_argument(
+        "--against", metavar="OTHER", help="start comparing, as in 'onnxstep compare'"
+    )
     add = parser.add_argument_group("server").add_argument
     add("--port", type=options.whole_number(0), metavar="N", help="default: 8765, or any free one")
     add("--host", default="127.0.0.1", metavar="H", help="default: this machine only")
@@ -38,7 +43,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> int:
     session = _open_session(arguments)
+    request = _first_comparison(arguments)
 
+    from onnxstep_app.web.compare.requests import start
     from onnxstep_app.web.guard import is_loopback
     from onnxstep_app.web.server import Server
     from onnxstep_app.web.workspace import Workspace
@@ -50,7 +57,10 @@ def execute(arguments: argparse.Namespace) -> int:
         )
     chosen = {"port": arguments.port, "max_upload": arguments.max_upload}
     settings = {name: value for name, value in chosen.items() if value is not None}
-    with Server(Workspace(session), arguments.host, **settings) as server:
+    workspace = Workspace(session)
+    with Server(workspace, arguments.host, **settings) as server:
+        if request:
+            start(workspace, request)
         if arguments.port and server.port != arguments.port:
             terminal.note(f"Port {arguments.port} is busy, so port {server.port} is used.")
         _serve_until_stopped(server.url, arguments.no_browser)
@@ -68,6 +78,7 @@ def _open_session(arguments: argparse.Namespace) -> "Session":
     if arguments.model is None:
         example = find_example(arguments.example or "digits")
         arguments.model, arguments.inputs = example.model, arguments.inputs or [example.inputs]
+        arguments.against = arguments.against or example.against
     elif arguments.example:
         raise Error("Give either a model or --example.")
     elif is_saved_session(arguments.model):
@@ -84,6 +95,12 @@ def _open_session(arguments: argparse.Namespace) -> "Session":
     return browsable_session(
         model, feed, seed=arguments.seed, precision=arguments.precision, **limits
     )
+
+
+def _first_comparison(arguments: argparse.Namespace) -> "Request | None":
+    from onnxstep_app.web.compare.choosing import request_for
+
+    return request_for(str(arguments.against)) if arguments.against else None
 
 
 def _serve_until_stopped(url: str, no_browser: bool) -> None:

@@ -88,6 +88,12 @@ class Workspace:
         task = self.tasks[name] = Task(work)
         return task
 
+    def drop_task(self, name: str) -> None:
+        """The dictionary is replaced, since another thread may be going through it."""
+        if task := self.tasks.get(name):
+            task.cancel()
+        self.tasks = {key: each for key, each in self.tasks.items() if key != name}
+
     def cached(self, name: str, key: object, make: Callable[[], T]) -> T:
         """Return `make()`, worked out again only when `key` or the session changes."""
         entry = self._cache.get(name)

@@ -11,6 +11,7 @@ from onnxstep.model.graph import Model
 from onnxstep.model.loader import load
 from onnxstep_app.examples import find_example
 from onnxstep_app.web import parts
+from onnxstep_app.web.compare.requests import FILE, Request, start
 from onnxstep_app.web.elements import Element, button, does, el, field, form
 from onnxstep_app.web.page import Page
 from onnxstep_app.web.paths import path_field, typed_path
@@ -44,6 +45,8 @@ def open_typed(page: Page, model: str, inputs: str = "") -> str:
 def open_example(page: Page, name: str) -> str:
     example = find_example(name)
     _open_model(page, load(example.model), example.inputs)
+    if example.against:
+        start(page.workspace, Request(FILE, example.against))
     return example.try_this
 
 

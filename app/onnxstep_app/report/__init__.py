@@ -1,0 +1,1 @@
+"""A comparison as one HTML file, and the wording that it shares with the page."""

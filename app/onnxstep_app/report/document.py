@@ -1,0 +1,177 @@
+"""Puts the report together. It has no script, and asks for nothing outside itself."""
+
+import json
+import os
+from collections.abc import Iterable, Sequence
+from importlib.metadata import version
+
+from onnxstep.atomic import replacing
+from onnxstep.comparison.results import Comparison, Culprit
+from onnxstep.errors import Error
+from onnxstep.tensors.values import describe
+from onnxstep_app.report import words
+from onnxstep_app.report.chart import chart
+from onnxstep_app.report.course import MARKED_CULPRITS, course_of
+from onnxstep_app.report.markup import html_of
+from onnxstep_app.report.pictures import heatmaps
+from onnxstep_app.report.words import decibels
+from onnxstep_app.resources import ASSETS
+from onnxstep_app.web.elements import Child, Element, el
+from onnxstep_app.web.inspector.text import rounded
+
+MOST_ROWS = 1000
+OPEN_ROWS = 10
+
+_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
+
+
+def save_report(comparison: Comparison, path: str | os.PathLike[str]) -> None:
+    content = report(comparison)
+    with replacing(path) as temporary:
+        temporary.write_bytes(content)
+
+
+def report(comparison: Comparison) -> bytes:
+    title = f"{comparison.model.name} against {comparison.against}"
+    head = [
+        el("meta", charset="utf-8"),
+        el("meta", http_equiv="Content-Security-Policy", content=_POLICY),
+        el("meta", name="viewport", content="width=device-width, initial-scale=1"),
+        el("title", title),
+    ]
+    style = (ASSETS / "report.css").read_text(encoding="utf-8")
+    text = (
+        f'<!doctype html>\n<html lang="en"><head>{"".join(map(html_of, head))}'
+        f"<style>{style}</style></head>{html_of(_body(comparison, title))}</html>\n"
+    )
+    return text.encode(errors="replace")  # a file's name need not be valid Unicode
+
+
+def _body(comparison: Comparison, title: str) -> Element:
+    worst = comparison.culprits[:MARKED_CULPRITS]
+    return el(
+        "body",
+        el("header", el("p.muted", f"onnxstep {version('onnxstep')}"), el("h1", title)),
+        el("p.verdict", comparison.summary, classes=comparison.verdict),
+        bool(comparison.notes) and el("ul.notes", [el("li", note) for note in comparison.notes]),
+        bool(worst) and [el("h2", "Culprits"), _culprits(comparison.culprits)],
+        el("h2", "Error along the run"),
+        chart(course_of(comparison)),
+        [_details(comparison, rank, culprit) for rank, culprit in enumerate(worst, 1)],
+        el("h2", "What was compared"),
+        el("p", words.coverage(comparison)),
+        _inputs(comparison),
+        _unchecked(comparison),
+        _differences(comparison),
+        _tensors(comparison),
+        _exclusions(comparison),
+    )
+
+
+def _culprits(culprits: Sequence[Culprit]) -> Child:
+    titles = ["Rank", "Created at", "Operators", "Impact", "Local", "Total"]
+    rows = [_culprit_row(rank, culprit) for rank, culprit in enumerate(culprits, 1)]
+    legend = (
+        f"{words.SCALE}. Impact is the error of the model's outputs with only this error let in. "
+        "Local is the error made from the same inputs, and total includes what was inherited."
+    )
+    rest = rows[OPEN_ROWS:]
+    return [
+        _table(titles, rows[:OPEN_ROWS], "culprits"),
+        el("p.muted", legend),
+        _folded("Lesser culprits", len(rest), _table(titles, rest, "culprits")),
+    ]
+
+
+def _culprit_row(rank: int, culprit: Culprit) -> list[Child]:
+    name = words.culprit_name(culprit)
+    return [
+        rank,
+        el("a", name, href=f"#culprit-{rank}") if rank <= MARKED_CULPRITS else name,
+        ", ".join(dict.fromkeys(culprit.ops)),
+        *map(decibels, (culprit.impact_db, culprit.local_db, culprit.total_db)),
+    ]
+
+
+def _details(comparison: Comparison, rank: int, culprit: Culprit) -> Element:
+    facts = [*(words.metric_rows(culprit.metrics) if culprit.metrics else ())]
+    facts += words.culprit_facts(culprit)
+    return el(
+        "section.card",
+        el("h3", el("span.rank", rank), words.culprit_name(culprit)),
+        el("p", culprit.reason),
+        len(culprit.nodes) > 1 and el("p.muted", f"Nodes: {', '.join(culprit.nodes[:MOST_ROWS])}"),
+        el("dl", [el("div", el("dt", name), el("dd", text)) for name, text in facts]),
+        _pictures(comparison, culprit),
+        id=f"culprit-{rank}",
+    )
+
+
+def _pictures(comparison: Comparison, culprit: Culprit) -> Child:
+    checked = (comparison.by_name.get(name) for name in culprit.tensors)
+    local = {each.name: each.local_db for each in checked if each and each.local_db is not None}
+    if not local:
+        return None
+    name = min(local, key=local.__getitem__)
+    try:
+        ours, theirs = comparison.local(name), comparison.theirs(name)
+        worst = comparison.metrics(name, local=True).worst_index
+    except Error:
+        return None  # the reason above says why there is no value
+    about = f"{name}, {describe(ours)}, as each side computes it from the same inputs."
+    return heatmaps(ours, theirs, worst), el("p.muted", about)
+
+
+def _inputs(comparison: Comparison) -> Child:
+    names = comparison.model.graph.required_inputs
+    rows = [[name, describe(comparison.ours(name))] for name in names]
+    return _folded("Inputs", len(rows), _table(["Name", "Type"], rows))
+
+
+def _unchecked(comparison: Comparison) -> Child:
+    rows = [[reason, f"{count:,}"] for reason, count in words.unchecked_reasons(comparison)]
+    count = comparison.counts["unchecked"]
+    return _folded("Unchecked tensors", count, _table(["Reason", "Tensors"], rows))
+
+
+def _differences(comparison: Comparison) -> Child:
+    rows = [[each.kind, each.message] for each in comparison.differences]
+    return _folded("Structural differences", len(rows), _table(["Kind", "What"], rows, "changes"))
+
+
+def _tensors(comparison: Comparison) -> Child:
+    checked = [each for each in comparison.tensors if each.status != "unchecked"]
+    title = "Compared tensors, in the order of the run"
+    if len(checked) > MOST_ROWS:
+        checked.sort(key=lambda each: (each.status != "created", each.total_db or 0))
+        title = "Compared tensors, worst first"
+    rows: list[list[Child]] = [
+        [
+            each.name,
+            el("span", words.STATUSES[each.status], classes=each.status),
+            rounded(each.max_abs, 3),
+            decibels(each.local_db),
+            decibels(each.total_db),
+        ]
+        for each in checked
+    ]
+    titles = ["Tensor", "Status", "Max absolute", "Local", "Total"]
+    return _folded(title, len(rows), _table(titles, rows, "tensors"))
+
+
+def _exclusions(comparison: Comparison) -> Child:
+    names = comparison.nodes_to_exclude
+    listing = el("pre", json.dumps(names[:MOST_ROWS], indent=2, ensure_ascii=False))
+    return _folded("nodes_to_exclude for onnxruntime's quantiser, worst first", len(names), listing)
+
+
+def _folded(title: str, count: int, content: Child) -> Child:
+    return count > 0 and el("details", el("summary", title, el("span", f"{count:,}")), content)
+
+
+def _table(titles: Iterable[str], rows: Sequence[Sequence[Child]], classes: str = "") -> Child:
+    head = el("thead", el("tr", [el("th", title) for title in titles]))
+    body = el("tbody", [el("tr", [el("td", cell) for cell in row]) for row in rows[:MOST_ROWS]])
+    more = len(rows) - MOST_ROWS
+    left_out = more > 0 and el("p.muted", f"And {more:,} more, which --json lists.")
+    return el("table", head, body, classes=classes), left_out

@@ -1,0 +1,77 @@
+"""Small heatmaps of both sides and their difference, as PNG inside the report."""
+
+import base64
+import struct
+import zlib
+
+import numpy as np
+
+from onnxstep.tensors.difference import difference
+from onnxstep.tensors.shrinking import shrink
+from onnxstep.tensors.statistics import holds_numbers
+from onnxstep.tensors.values import Shape, Tensor, Value
+from onnxstep_app.web.elements import Child, Element, el
+from onnxstep_app.web.inspector.text import rounded
+
+ROWS, COLUMNS = 64, 144
+SHADES = 31  # of each sign
+FULL_QUANTILE = 0.99  # so that one outlier can't wash the others out
+
+# Zero is transparent, so that one picture suits a light page and a dark one.
+_BLUE, _RED, _NOT_FINITE = (58, 116, 226), (224, 72, 56), (230, 0, 216)
+_PALETTE = np.array([_BLUE] * SHADES + [_RED] * (SHADES + 1) + [_NOT_FINITE], np.uint8)
+_OPACITY = np.append(np.abs(np.linspace(-255, 255, 2 * SHADES + 1)), 255).astype(np.uint8)
+
+
+def heatmaps(ours: Value, theirs: Value, worst: Shape | None) -> Child:
+    """Show the matrix that holds the worst element, if the two can be laid side by side."""
+    if not (isinstance(ours, np.ndarray) and isinstance(theirs, np.ndarray)):
+        return None
+    is_drawable = holds_numbers(ours.dtype) and holds_numbers(theirs.dtype) and ours.size > 1
+    if ours.shape != theirs.shape or not is_drawable:
+        return None
+    index = _plane(ours.shape, worst or (0,) * ours.ndim)
+    a, b = np.atleast_2d(ours[index], theirs[index])
+    small = [shrink(x, ROWS, COLUMNS, 0).values.astype(float) for x in (a, b, difference(a, b))]
+    shared = _reach(np.concatenate(small[:2]))
+    where = f"[{', '.join(':' if isinstance(each, slice) else str(each) for each in index)}]"
+    return el(
+        ".pictures",
+        _figure(f"Ours {where}", small[0], shared),
+        _figure("Theirs", small[1], shared),
+        _figure("Difference", small[2], _reach(small[2])),
+    )
+
+
+def _plane(shape: Shape, through: Shape) -> tuple[int | slice, ...]:
+    shown = [axis for axis, size in enumerate(shape) if size > 1][-2:]
+    return tuple(slice(None) if axis in shown else at for axis, at in enumerate(through))
+
+
+def _reach(values: Tensor) -> float:
+    sizes = np.abs(values[np.isfinite(values) & (values != 0)])
+    return float(np.quantile(sizes, FULL_QUANTILE, method="higher")) if sizes.size else 1.0
+
+
+def _figure(title: str, values: Tensor, reach: float) -> Element:
+    finite = np.isfinite(values)
+    levels = np.clip(np.where(finite, values, 0), -reach, reach) / reach
+    shades = np.where(finite, np.rint(levels * SHADES) + SHADES, len(_PALETTE) - 1)
+    source = f"data:image/png;base64,{base64.b64encode(_png(shades.astype(np.uint8))).decode()}"
+    scale = el("span", f"full colour at ±{rounded(reach, 3)}" if values.any() else "all zero")
+    return el("figure", el("figcaption", el("b", title), scale), el("img", src=source, alt=title))
+
+
+def _png(shades: Tensor) -> bytes:
+    height, width = shades.shape
+    chunks = {
+        b"IHDR": struct.pack(">IIBBBBB", width, height, 8, 3, 0, 0, 0),  # 8 bits, by palette
+        b"PLTE": _PALETTE.tobytes(),
+        b"tRNS": _OPACITY.tobytes(),
+        b"IDAT": zlib.compress(np.pad(shades, ((0, 0), (1, 0))).tobytes()),  # 0: row not filtered
+        b"IEND": b"",
+    }
+    return b"\x89PNG\r\n\x1a\n" + b"".join(
+        struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+        for kind, data in chunks.items()
+    )

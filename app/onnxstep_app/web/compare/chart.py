@@ -1,0 +1,77 @@
+"""The Plotly chart of the error along the run. A click on a point goes to its node."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from onnxstep_app.report.course import Course, Point
+from onnxstep_app.report.words import decibels
+from onnxstep_app.web.elements import Element, el
+from onnxstep_app.web.figures import label, plot
+from onnxstep_app.wording import shortened
+
+LONGEST_NAME = 44
+
+
+def error_chart(course: Course, selected_step: int | None) -> Element:
+    marked = course.culprits[::-1]  # so that the worst is drawn on top
+    is_sparse = len(course.total) < 60
+    traces = [
+        _trace(course, course.total, "total")
+        | {
+            "mode": "lines+markers" if is_sparse else "lines",
+            "line": {"color": "var(--accent)", "width": 1.4},
+            "marker": {"size": 4},
+        },
+        _trace(course, course.local, "local")
+        | {"mode": "markers", "marker": {"color": "var(--current)", "size": 5}},
+        _trace(course, [point for _, point in marked], "total")
+        | {
+            "mode": "markers+text",
+            "text": [str(rank) for rank, _ in marked],
+            "textfont": {"color": "var(--surface)", "size": 10, "weight": 700},
+            "marker": {
+                "color": ["var(--bad)" if rank == 1 else "var(--warn)" for rank, _ in marked],
+                "size": 15,
+                "line": {"color": "var(--surface)", "width": 1},
+            },
+        },
+    ]
+    places, texts = zip(*course.ticks, strict=True)
+    room = (places[-1] - places[0]) * 0.06
+    chart = plot(
+        traces,
+        xaxis={"range": [0, course.steps * 1.02 + 0.5], "showgrid": False, "zeroline": False},
+        yaxis={
+            "range": [places[-1] + room, places[0] - room],
+            "tickvals": places,
+            "ticktext": [f"{text} " for text in texts],
+            "zeroline": False,
+            "fixedrange": True,
+        },
+        shapes=[] if selected_step is None else [_cursor(selected_step)],
+        hovermode="closest",
+        uirevision=id(course),  # a zoom outlasts a step, but not the comparison
+        margin={"l": 8, "r": 8, "t": 4, "b": 4},
+    )
+    key = [el("i.total"), "total", el("i.local"), "local"]
+    return el("figure.chart", el("figcaption", el("span.clipped", "SQNR by step"), key), chart)
+
+
+def _trace(course: Course, points: Sequence[Point], error: str) -> dict[str, Any]:
+    return {
+        "x": [point.step for point in points],
+        "y": [round(course.height(point.db), 2) for point in points],
+        "customdata": [point.node for point in points],
+        "hovertext": [
+            f"{label(shortened(point.node, LONGEST_NAME))}<br>{error}: {decibels(point.db, 'dB')}"
+            for point in points
+        ],
+        "hoverinfo": "text",
+        "cliponaxis": False,
+    }
+
+
+def _cursor(step: int) -> dict[str, Any]:
+    line = {"color": "var(--border-strong)", "width": 1.5}
+    span = {"x0": step, "x1": step, "y0": 0, "y1": 1, "yref": "paper"}
+    return {"type": "line", "line": line, "layer": "below", **span}

@@ -1,0 +1,209 @@
+"""The Against menu, and the dialog for whatever needs more than a click."""
+
+import math
+from dataclasses import replace
+from importlib.util import find_spec
+from pathlib import Path
+
+from onnxstep.errors import Error, suggestion
+from onnxstep.tensors.files.reader import as_path
+from onnxstep_app.web import parts
+from onnxstep_app.web.compare import requests
+from onnxstep_app.web.compare.compared import TASK
+from onnxstep_app.web.compare.requests import FILE, INPUTS, UNEDITED, Request, last_request
+from onnxstep_app.web.compare.stepping import mismatch_breakpoint
+from onnxstep_app.web.elements import (
+    Child,
+    Element,
+    button,
+    choice,
+    does,
+    el,
+    field,
+    form,
+    heading,
+    menu,
+    menu_item,
+    shows,
+)
+from onnxstep_app.web.page import Page
+from onnxstep_app.web.paths import path_field, typed_path
+
+LEVELS = ("none", "basic", "extended", "all")
+PRECISIONS = ("fp16", "bf16", "mixed", "fp64")
+RUNTIMES = {
+    "onnxruntime": "Optimised, as deployed",
+    "tract": "",
+    "reference": "The evaluator in the onnx package",
+}
+CHOICES = {
+    FILE: "A second model or saved activations",
+    "onnxruntime": "onnxruntime, as deployed",
+    **{f"onnxruntime:{level}": f"onnxruntime, optimisation level {level}" for level in LEVELS},
+    "tract": "tract",
+    "reference": "onnx.reference",
+    **{name: f"This model in {name}" for name in PRECISIONS},
+    INPUTS: "This model on other inputs",
+    UNEDITED: "This run without its edits",
+}
+
+_MISSING = {name for name in ("onnxruntime", "tract") if find_spec(name) is None}
+
+
+@parts.tool(20)
+def against_menu(page: Page) -> Element:
+    task = page.workspace.tasks.get(TASK)
+    request = last_request(page) if task and not task.error else None
+    current = request and request.against
+
+    def item(against: str, text: str, hint: str = "", is_offered: bool = True) -> Element:
+        checked = {"role": "menuitemradio", "aria_checked": against == current}
+        action = does("compare_with", against=against)
+        return menu_item(text, hint or None, disabled=not is_offered, **checked, **action)
+
+    def runtime(name: str) -> Element:
+        install = f"Not installed: pip install 'onnxstep[{name}]'"
+        hint = install if name in _MISSING else RUNTIMES[name]
+        return item(name, name, hint, name not in _MISSING)
+
+    levels = [item(f"onnxruntime:{each}", each) for each in LEVELS]
+    return menu(
+        [
+            el("span.muted", "Against"),
+            el("span.clipped", request.label if request else "nothing"),
+            bool(task and task.running) and el("span.spinner"),
+        ],
+        menu_item(f"{CHOICES[FILE]}…", "Quantised, converted, or from a device", **_opens(FILE)),
+        heading("Runtimes"),
+        runtime("onnxruntime"),
+        "onnxruntime" not in _MISSING and el(".choices", el("span.muted", "At level"), levels),
+        runtime("tract"),
+        runtime("reference"),
+        heading("This model"),
+        el(".choices", el("span", "In precision"), [item(each, each) for each in PRECISIONS]),
+        menu_item("On other inputs…", **_opens(INPUTS)),
+        item(UNEDITED, "Without its edits", is_offered=bool(page.session.edits)),
+        heading("Settings"),
+        menu_item("Mask, tolerances and provider…", **_opens(current or "onnxruntime")),
+        request and menu_item("Stop comparing", **does("stop_comparing")),
+        classes="against",
+        id="against-menu",
+        title=request and request.label,
+    )
+
+
+def _opens(against: str) -> dict[str, str]:
+    return shows(dialog="against", against=against)
+
+
+@parts.dialog("against", "Compare")
+def against_dialog(page: Page) -> Element:
+    last = last_request(page) or Request(FILE)
+    against = name if (name := page.view.get("against")) in CHOICES else last.against
+    kinds = choice(CHOICES.items(), name="against", value=against, data_bind="against")
+    masks = [("", "None"), *((name, name) for name in page.model.graph.required_inputs)]
+
+    def tolerance(name: str, value: float | None) -> Element:
+        shown = "" if value is None else f"{value:g}"
+        return el("input", name=name, value=shown, placeholder="By type and scale")
+
+    return form(
+        does("compare_as_set"),
+        field("Against", kinds),
+        el(".chosen", _fields_for(against, last), key=against.partition(":")[0]),
+        el(
+            ".fields",
+            field("Padding mask", choice(masks, name="mask", value=last.mask or "")),
+            field("Relative tolerance", tolerance("rtol", last.rtol)),
+            field("Absolute tolerance", tolerance("atol", last.atol)),
+        ),
+        el(".buttons", button("Compare", type="submit", classes="primary")),
+    )
+
+
+def _fields_for(against: str, last: Request) -> Child:
+    def path(label: str, placeholder: str, hint: str) -> Element:
+        value = str(last.path or "") if last.against == against else ""
+        typed = {"value": value, "placeholder": placeholder, "data_takes_folder": ""}
+        box = path_field("path", label, data_focus="", **typed)
+        return el("div", field(label, box, hint), data_takes_drops="")
+
+    if against == INPUTS:
+        return path("Other inputs", ".npz, .json, .safetensors or a folder", "Or drop them here.")
+    if against == FILE:
+        kinds = "A model, .npz, .safetensors, Polygraphy's JSON, or a folder of tensors."
+        mapping = path_field("mapping", "Mapping file", value=str(last.mapping or ""))
+        return [
+            path("File or folder", "Type a path, or drop files here", kinds),
+            field("Mapping file", mapping, "Optional: pairs our tensors' names with theirs."),
+        ]
+    provider = el("input", name="provider", value=last.provider or "", placeholder="CPU")
+    hint = "Such as CUDA, TensorRT or CoreML, if your onnxruntime has it."
+    return against.startswith("onnxruntime") and field("Execution provider", provider, hint)
+
+
+@parts.command("compare_with")
+def compare_with(page: Page, against: str) -> None:
+    """The menu changes the other side, and keeps the settings."""
+    last = last_request(page) or Request(against)
+    requests.start(page.workspace, replace(last, against=_known(against), path=None, mapping=None))
+
+
+@parts.command("compare_as_set")
+def compare_as_set(page: Page, against: str, **fields: str) -> None:
+    given = {name: text.strip() for name, text in fields.items()}
+    request = Request(
+        _known(against),
+        path=_existing(given.get("path", "")) if against in (FILE, INPUTS) else None,
+        mapping=_existing(given["mapping"]) if given.get("mapping") else None,
+        provider=given.get("provider") or None,
+        mask=fields["mask"] or None,
+        rtol=_tolerance(given["rtol"]),
+        atol=_tolerance(given["atol"]),
+    )
+    requests.start(page.workspace, request)
+
+
+@parts.command("compare_again")
+def compare_again(page: Page) -> None:
+    if request := last_request(page):
+        requests.start(page.workspace, replace(request))
+
+
+@parts.action("stop_comparing")
+def stop_comparing(page: Page) -> None:
+    requests.stop(page.workspace)
+    if breakpoint := mismatch_breakpoint(page):
+        page.session.remove_breakpoint(breakpoint)
+
+
+def request_for(other: str) -> Request:
+    """Read the command line's --against."""
+    names = [name for name in CHOICES if name not in (FILE, INPUTS, UNEDITED)]
+    if other in names:
+        return Request(other)
+    if not (path := as_path(other)).exists():
+        hint = suggestion(other, names) or f" The names are {', '.join(names)}."
+        raise Error(f"'{other}' is neither a file nor a runtime or a precision.{hint}")
+    return Request(FILE, path)
+
+
+def _known(against: str) -> str:
+    if against not in CHOICES:
+        raise Error(f"Can't compare against '{against}'.")
+    return against
+
+
+def _existing(text: str) -> Path:
+    if not (path := typed_path(text)).exists():
+        raise Error(f"{path} does not exist.")
+    return path
+
+
+def _tolerance(text: str) -> float | None:
+    try:
+        if not text or 0 <= float(text) < math.inf:
+            return float(text) if text else None
+    except ValueError:
+        pass
+    raise Error(f"A tolerance is a number of 0 or more, such as 1e-3, and '{text}' is not.")

@@ -1,0 +1,73 @@
+"""A finished comparison, with what the page looks up in it."""
+
+import threading
+from functools import cached_property
+
+from onnxstep.comparison.results import Comparison, Culprit, RegionResult
+from onnxstep.errors import Error
+from onnxstep.execution.scenario import Scenario
+from onnxstep.model.graph import Node
+from onnxstep_app.report.course import last_node
+from onnxstep_app.web.page import Page
+
+TASK = "compare"
+
+
+class Compared:
+    def __init__(self, comparison: Comparison, scenario: Scenario) -> None:
+        self.comparison, self.scenario = comparison, scenario
+        self.graph = comparison.model.graph
+        # Reading a tensor may replay a run, which only one thread can do at a time.
+        self.lock = threading.Lock()
+
+    @cached_property
+    def region_of(self) -> dict[str, RegionResult]:
+        return {node: region for region in self.comparison.regions for node in region.nodes}
+
+    @cached_property
+    def rank_of(self) -> dict[str, int]:
+        """The rank of each culprit's nodes, from 1."""
+        ranked = reversed(list(enumerate(self.comparison.culprits, 1)))
+        return {node: rank for rank, culprit in ranked for node in culprit.nodes}
+
+    @cached_property
+    def mismatches(self) -> frozenset[Node]:
+        """The nodes after which a new difference shows, or that first pass on an input's."""
+        culprits, nodes = self.comparison.culprits, self.graph.by_name
+        names = [last_node(self.graph, culprit) for culprit in culprits]
+        if any(not culprit.nodes for culprit in culprits):
+            differing = (t for t in self.comparison.tensors if t.status in ("created", "inherited"))
+            names.append(next((each.node for each in differing if each.node), None))
+        return frozenset(nodes[n] for n in names if n and nodes[n] in self.graph.positions)
+
+    def culprit(self, rank: int) -> Culprit:
+        if not 0 < rank <= len(self.comparison.culprits):
+            raise Error("This comparison has no such culprit.")
+        return self.comparison.culprits[rank - 1]
+
+    def place_of(self, culprit: Culprit) -> dict[str, str | None]:
+        """Return the selection that shows a culprit."""
+        node = last_node(self.graph, culprit)
+        return {"node": node, "tensor": None if node else culprit.tensors[0]}
+
+    def drift(self, page: Page) -> str:
+        """Say what has changed in the run since it was compared, if anything has."""
+        now, then = page.cursor.main.run.scenario, self.scenario
+        changes = {
+            "edits": now.edits != then.edits,
+            "precision": now.precision != then.precision,
+            "seed": now.seed != then.seed,
+        }
+        return " and ".join(name for name, has_changed in changes.items() if has_changed)
+
+
+def compared(page: Page) -> Compared | None:
+    task = page.workspace.tasks.get(TASK)
+    result: Compared | None = task and task.result
+    return result
+
+
+def required(page: Page) -> Compared:
+    if (found := compared(page)) is None:
+        raise Error("There is no comparison. Choose something under Against first.")
+    return found

@@ -1,0 +1,93 @@
+"""The lists of the Compare tab, of which one shows at a time."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from onnxstep.comparison.results import Culprit, TensorResult
+from onnxstep.comparison.source import Difference
+from onnxstep_app.report import words
+from onnxstep_app.report.course import last_node
+from onnxstep_app.web.compare.compared import Compared
+from onnxstep_app.web.elements import Element, el, icon, selects
+from onnxstep_app.web.tables import Cell, Column, Row, row, table
+
+MOST_DIFFERENCES = 300
+
+_IMPACT = Column("Impact", "58px", "number", f"{words.IMPACT}. {words.SCALE}")
+_LOCAL = Column("Local", "54px", "number", f"{words.LOCAL}. {words.SCALE}")
+_TOTAL = Column("Total", "54px", "number", f"{words.TOTAL}. {words.SCALE}")
+
+
+class Listing(NamedTuple):
+    title: str
+    count: int
+    build: Callable[[str | None], Element]  # given the selected node
+
+
+def listings(found: Compared) -> dict[str, Listing]:
+    """Return those that have something in them, the most telling first."""
+    comparison = found.comparison
+    unchecked = comparison.counts["unchecked"]
+    every = {
+        "culprits": Listing("Culprits", len(comparison.culprits), lambda n: _culprits(found, n)),
+        "notes": Listing("Notes", len(comparison.notes), lambda _: _notes(found)),
+        "changes": Listing("Changes", len(comparison.differences), lambda _: _changes(found)),
+        "checked": Listing(
+            "Compared", len(comparison.tensors) - unchecked, lambda n: _checked(found, n)
+        ),
+        "unchecked": Listing("Unchecked", unchecked, lambda n: _unchecked(found, n)),
+    }
+    return {name: listing for name, listing in every.items() if listing.count}
+
+
+def _cell(db: float | None) -> Cell:
+    return words.decibels(db), db
+
+
+def _culprits(found: Compared, selected: str | None) -> Element:
+    def one(rank: int, culprit: Culprit) -> Row:
+        figures = map(_cell, (culprit.impact_db, culprit.local_db, culprit.total_db))
+        node = last_node(found.graph, culprit)
+        return row((str(rank), rank), words.culprit_name(culprit), *figures, node=node)
+
+    rows = [one(*each) for each in enumerate(found.comparison.culprits, 1)]
+    rank = found.rank_of.get(selected or "")
+    width = f"{16 + 8 * len(str(len(rows)))}px"
+    columns = [Column("#", width, "number"), Column("Created at", "minmax(0, 1fr)", "name")]
+    current = rows[rank - 1]["node"] if rank else None
+    return table([*columns, _IMPACT, _LOCAL, _TOTAL], rows, current=current)
+
+
+def _notes(found: Compared) -> Element:
+    notes = found.comparison.notes
+    return el(".findings", [el(".finding", icon("note"), el("span", note)) for note in notes])
+
+
+def _changes(found: Compared) -> Element:
+    def one(difference: Difference) -> Element:
+        content = el("span.count", difference.kind), el("span", difference.message)
+        if not difference.nodes:
+            return el(".finding", content)
+        return el("button.finding", content, **selects(difference.nodes[-1]))
+
+    differences = found.comparison.differences
+    more = len(differences) - MOST_DIFFERENCES
+    rest = more > 0 and el("p.muted", f"And {more:,} more, which the JSON export lists.")
+    return el(".findings", map(one, differences[:MOST_DIFFERENCES]), rest)
+
+
+def _checked(found: Compared, selected: str | None) -> Element:
+    def one(each: TensorResult) -> Row:
+        cells = each.name, words.STATUSES[each.status], _cell(each.local_db), _cell(each.total_db)
+        return row(*cells, node=each.node, classes="bad" * (each.status == "created"))
+
+    rows = [one(each) for each in found.comparison.tensors if each.status != "unchecked"]
+    columns = [Column("Tensor", "minmax(0, 1fr)", "name"), Column("Status", "88px")]
+    return table([*columns, _LOCAL, _TOTAL], rows, current=selected)
+
+
+def _unchecked(found: Compared, selected: str | None) -> Element:
+    tensors = (each for each in found.comparison.tensors if each.status == "unchecked")
+    rows = [row(each.name, each.reason, node=each.node) for each in tensors]
+    columns = [Column("Tensor", "minmax(0, 2fr)", "name"), Column("Reason", "minmax(0, 3fr)")]
+    return table(columns, rows, current=selected)

@@ -1,0 +1,105 @@
+"""What the user asked to compare with, and starting that beside the stepping."""
+
+import secrets
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from weakref import WeakKeyDictionary
+
+from onnxstep.comparison.api import compare
+from onnxstep.comparison.dispatch import Other
+from onnxstep.comparison.reruns import RunSource
+from onnxstep.debug.cursor import Cursor
+from onnxstep.debug.session import Session, cursor_of, place
+from onnxstep.errors import Error
+from onnxstep.execution.run import Run
+from onnxstep.inputs.resolve import resolve_inputs
+from onnxstep.progress import Progress
+from onnxstep_app.web.compare.compared import TASK, Compared
+from onnxstep_app.web.page import Page
+from onnxstep_app.web.workspace import Workspace
+
+# Besides these, a request is against a runtime or a precision, named as for `--against`.
+FILE, INPUTS, UNEDITED = "file", "inputs", "unedited"
+
+
+@dataclass(frozen=True)
+class Request:
+    against: str
+    path: Path | None = None  # of the file, or of the other inputs
+    mapping: Path | None = None
+    provider: str | None = None
+    mask: str | None = None
+    rtol: float | None = None
+    atol: float | None = None
+    id: str = field(init=False, default_factory=lambda: secrets.token_hex(4))
+
+    @property
+    def label(self) -> str:
+        if self.against == UNEDITED:
+            return "this run without its edits"
+        return (self.path.name or str(self.path)) if self.path else self.against
+
+
+# Each is kept with its model's place, so that it outlasts a reload and new inputs.
+_latest: WeakKeyDictionary[Workspace, tuple[object, Request]] = WeakKeyDictionary()
+
+
+def last_request(page: Page) -> Request | None:
+    about, request = _latest.get(page.workspace, (None, None))
+    return request if about == _identity(page.workspace) else None
+
+
+def start(workspace: Workspace, request: Request) -> None:
+    """Compare the run as it is now, with its edits and precision."""
+    still = _copy(workspace.session)
+    run = cursor_of(still).run
+    if request.against == UNEDITED and not run.scenario.edits:
+        raise Error("This run has no edits.")
+
+    def work(progress: Progress) -> Compared:
+        comparison = compare(
+            still,
+            _other(request, still),
+            rtol=request.rtol,
+            atol=request.atol,
+            mask=request.mask,
+            mapping=request.mapping,
+            memory=run.store.budget,
+            progress=progress,
+        )
+        return Compared(comparison, run.scenario)
+
+    stop(workspace)
+    _latest[workspace] = _identity(workspace), request
+    workspace.start_task(TASK, work)
+
+
+def stop(workspace: Workspace) -> None:
+    if (task := workspace.tasks.get(TASK)) is None:
+        return
+    workspace.drop_task(TASK)
+    # One that is still being exported lets go of its files when it is forgotten.
+    if task.result and task.result.lock.acquire(blocking=False):
+        task.result.comparison.close()
+
+
+def _identity(workspace: Workspace) -> object:
+    return workspace.session.model.path or workspace.model_id
+
+
+def _copy(session: Session) -> Session:
+    """Return a session that the user's next edit won't reach."""
+    run = cursor_of(session).main.run
+    copy = Session(session.model, session.inputs)
+    place(copy, Cursor(Run(run.model, run.scenario, run.store.budget)), copy.stop)
+    return copy
+
+
+def _other(request: Request, session: Session) -> Other:
+    model, scenario = session.model, cursor_of(session).run.scenario
+    if request.against == UNEDITED:
+        return RunSource(model, replace(scenario, edits=()), request.label)
+    if request.against == INPUTS:
+        values = resolve_inputs(model, request.path, seed=scenario.seed).values
+        return RunSource(model, replace(scenario, inputs=values), f"the run on {request.label}")
+    return request.path or request.against

@@ -1,0 +1,68 @@
+"""Moving the run by a comparison: to a mismatch, to a culprit, or on from their value."""
+
+from onnxstep.debug.breakpoints import Breakpoint, Check
+from onnxstep.debug.edits import Described
+from onnxstep.errors import Error
+from onnxstep.execution.address import Address
+from onnxstep.execution.run import Run
+from onnxstep.tensors.values import describe
+from onnxstep_app.web import parts
+from onnxstep_app.web.compare.compared import Compared, compared, required
+from onnxstep_app.web.page import Page
+
+NAME = "First mismatch"
+
+
+def mismatch_breakpoint(page: Page) -> Breakpoint | None:
+    checks = (each for each in page.session.breakpoints if isinstance(each.when, Check))
+    return next((each for each in checks if str(each) == NAME), None)
+
+
+def mismatches_ahead(page: Page, found: Compared) -> int:
+    cursor = page.cursor.main
+    inner = [call for call in cursor.call.outwards() if call.parent]
+    passed = inner[-1].position if inner else cursor.run.steps_passed(cursor.position)
+    return sum(found.graph.positions[node] >= passed for node in found.mismatches)
+
+
+@parts.command("continue_to_mismatch")
+def continue_to_mismatch(page: Page) -> None:
+    def is_mismatch(run: Run, tick: int) -> bool:
+        latest = compared(page)  # so that the breakpoint follows a later comparison
+        return latest is not None and run.history.steps[tick].node in latest.mismatches
+
+    found, session = required(page), page.session
+    if not found.mismatches:
+        raise Error("No node differs.")
+    breakpoint = mismatch_breakpoint(page) or session.add_breakpoint(when=Check(NAME, is_mismatch))
+    breakpoint.enabled = True
+    if not mismatches_ahead(page, found):
+        session.restart()
+    session.resume()
+
+
+@parts.command("reach")
+def reach(page: Page, node: str) -> None:
+    """Run through a node of the main graph, past any breakpoints, unless it has run already."""
+    graph, session, cursor = page.model.graph, page.session, page.cursor.main
+    target = graph.by_name.get(node)
+    if target is None or target not in graph.positions:
+        return
+    history, order = cursor.run.history, Address(cursor.run.root, target).order
+    if (tick := history.find(order)) is not None and tick < cursor.position:
+        return
+    step = graph.positions[target] + 1  # or further on, if a loop comes first
+    while history.find(order) is None and session.seek(step).reason == "step":
+        step *= 2
+    if (tick := history.find(order)) is not None:
+        session.seek(history.steps_done[tick + 1])
+
+
+@parts.command("use_their_value")
+def use_their_value(page: Page, name: str) -> None:
+    found = required(page)
+    with found.lock:
+        ours, theirs = found.comparison.ours(name), found.comparison.theirs(name)
+    if getattr(ours, "shape", None) != getattr(theirs, "shape", None):
+        raise Error(f"Theirs is {describe(theirs)}, which can't stand in for {describe(ours)}.")
+    page.session.edit(name, Described(theirs, "theirs"))

@@ -1,0 +1,24 @@
+// Leads the page through a comparison: to its tab, then to the worst culprit, then wherever the
+// user clicks in it.
+import { onFeed, send } from "../shell/sync.js";
+import { onView, select, setView, view } from "../shell/view.js";
+
+// The view remembers what was shown, so that reloading the page moves nothing.
+onFeed("comparison", (state) => {
+  if (!state) return view.colour === "impact" && setView({ colour: null });
+  const { id, done, colour, culprit } = state;
+  if (view.comparing !== id) setView({ comparing: id, tab: "compare", listing: null });
+  if (!done || view.compared === id) return;
+  setView({ compared: id, colour: colour ?? (view.colour === "impact" ? null : view.colour) });
+  if (!culprit || view.node || view.tensor) return;
+  select(culprit.node, culprit.tensor);
+  if (culprit.node) send("reach", { node: culprit.node });
+});
+
+// Both sides can be shown only of a node that has run, so a click in the tab runs that far.
+let isInTab = false;
+addEventListener("pointerdown", ({ target }) => (isInTab = Boolean(target.closest?.(".compare"))), true);
+addEventListener("keydown", () => (isInTab = false), true);
+onView((changed) => {
+  if (isInTab && changed.includes("node") && view.node) send("reach", { node: view.node });
+});
