@@ -7,10 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
+from onnxstep.tensors.channels import channel_statistics
 from onnxstep.tensors.difference import difference
 from onnxstep.tensors.distributions import highest, histogram, softmax_of
 from onnxstep.tensors.shrinking import outline, shrink
-from onnxstep.tensors.statistics import chunks
+from onnxstep.tensors.statistics import chunks, statistics
 from tests.builders import f32, normal
 
 PLANES = arrays.arrays(np.float32, arrays.array_shapes(min_dims=2, max_dims=2, max_side=12))
@@ -19,7 +20,7 @@ LINES = arrays.arrays(np.float32, st.integers(1, 60))
 
 @given(PLANES, st.integers(1, 5), st.integers(1, 5))
 def test_each_block_is_stood_for_by_its_most_extreme_element(plane, rows, columns):
-    values, (height, width), offsets = shrink(plane, rows, columns, 0)
+    (values,), (height, width), (offsets,) = shrink(plane[None], rows, columns, 0)
     assert values.shape[0] <= rows and values.shape[1] <= columns
     assert values.shape == (-(-len(plane) // height), -(-plane.shape[1] // width))
     for (row, column), value in np.ndenumerate(values):
@@ -31,8 +32,14 @@ def test_each_block_is_stood_for_by_its_most_extreme_element(plane, rows, column
 def test_shrinking_a_large_plane_keeps_a_nan_an_inf_and_a_low_outlier():
     plane = (normal(1500, 1001) + 100).astype(ml_dtypes.bfloat16).T
     plane[1000, 1499], plane[3, 700], plane[500, 2] = np.nan, -np.inf, 0
-    values = shrink(plane, 40, 30, centre=100).values
+    values = shrink(plane[None], 40, 30, centre=100).values[0]
     assert (np.isnan(values[-1, -1]), np.isinf(values).sum(), (values == 0).sum()) == (True, 1, 1)
+
+
+def test_a_stack_shrinks_as_its_planes_do():
+    stack = normal(700, 21, 21)
+    expected = abs(stack).reshape(700, 7, 3, 7, 3).max(axis=(2, 4))
+    np.testing.assert_array_equal(abs(shrink(stack, 7, 7, 0).values), expected)
 
 
 @given(LINES, st.integers(1, 6))
@@ -44,6 +51,32 @@ def test_an_outline_keeps_the_extremes_and_what_is_not_finite(line, buckets):
     assert set(np.sort(line[np.isfinite(line)])[[0, -1]] if np.isfinite(line).any() else ()) <= set(
         kept
     )
+
+
+def assert_channels_agree(x, group):
+    found = channel_statistics(x, group)
+    for start, figures in zip(range(0, len(x), group), found, strict=True):
+        alone = statistics(x[start : start + group])
+        for name in ("size", "min", "max", "nans", "positive_infs", "negative_infs"):
+            assert getattr(figures, name) == getattr(alone, name)
+        largest = max(abs(alone.min or 0), abs(alone.max or 0))
+        assert figures.mean == pytest.approx(alone.mean, abs=largest * 1e-12)
+        assert figures.std == pytest.approx(alone.std, rel=1e-9)
+
+
+@given(
+    arrays.arrays(st.sampled_from([bool, np.int64, np.uint64, np.float16, float]), (5, 2, 3)),
+    st.integers(1, 3),
+)
+def test_channels_together_have_the_statistics_of_each_alone(x, group):
+    assert_channels_agree(x, group)
+
+
+@pytest.mark.parametrize("axis", [0, 1, 2])
+def test_channels_of_a_large_tensor_along_any_axis(axis):
+    x = normal(90, 100, 110) + 1000
+    x[80, 90, 100] = np.nan
+    assert_channels_agree(np.moveaxis(x, axis, 0), 7)
 
 
 def test_a_histogram_counts_as_numpy_does():

@@ -64,7 +64,7 @@ def test_each_cell_of_a_shrunk_heatmap_is_the_element_that_it_names(axes, text):
     (picture,) = shown(x, view="heatmap", **options).pictures
     parts = picture["frame"]["parts"]
     index = [part.get("at") for part in parts]
-    offsets = np.divmod(unpack(picture["offsets"]), picture["block"][1])
+    offsets = np.divmod(unpack(picture["offsets"]).astype(int), picture["block"][1])
     cells = np.indices(picture["size"][1:]).reshape(2, -1)
     for axis, cell, block, offset in zip(axes[:2], cells, picture["block"], offsets, strict=True):
         index[axis] = parts[axis]["start"] + (cell * block + offset) * parts[axis]["step"]
@@ -139,3 +139,11 @@ def test_real_values_are_found_from_the_nodes_around(nodes, name):
     session.resume()
     real = real_values(session.model.graph, name, session.tensor(name), session.tensor)
     np.testing.assert_array_equal(real.values, x)
+
+
+def test_packed_four_bit_weights_are_unpacked():
+    node = "y = com.microsoft.MatMulNBits <K = 16, N = 1, block_size = 16> (x, b, scales)"
+    packed = np.full((1, 1, 8), 0xA7, np.uint8)  # the codes 7 and 10, about a zero point of 8
+    session = Session(parse(f"g (float[1, 16] x) => (y) {{ {node} }}", b=packed, scales=f32([0.5])))
+    real = real_values(session.model.graph, "b", session.tensor("b"), session.tensor)
+    assert real.values.tolist() == [[-0.5, 1] * 8]

@@ -61,7 +61,8 @@ export function lineChart(picture, scene) {
   if (Number.isFinite(y[point])) {
     series.push({ kind: "rings", x: [positions[point]], y: [y[point]], colours: [theme().focus] });
   }
-  return { ...alongAxis(picture, scene), y: { range: padded(range), grid: true, fixed: true }, series };
+  const valueAxis = { range: padded(range), grid: true, fixed: true };
+  return { ...alongAxis(picture, scene), y: valueAxis, series };
 }
 
 export function histogramChart({ kind, edges, counts, spans, is_zoomable }, scene) {

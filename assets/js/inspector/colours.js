@@ -3,6 +3,7 @@
 import { h } from "./dom.js";
 import { finiteRange, shortText } from "./numbers.js";
 
+const NAMED = "nan inf outlier focus this other real difference grid ticks".split(" ");
 const STOPS = ["low-outlier", "low", "zero", "high", "high-outlier"];
 // The bulk of the values takes this share of the scale, so that one outlier can't wash it out.
 const BULK = 0.7;
@@ -20,8 +21,7 @@ export function theme() {
   if (cached) return cached;
   const style = getComputedStyle(document.body);
   const read = (name) => style.getPropertyValue(`--tensor-${name}`).trim();
-  const names = ["nan", "inf", "this", "other", "real", "difference", "grid", "ticks", "focus"];
-  cached = Object.fromEntries(names.map((name) => [name, read(name)]));
+  cached = Object.fromEntries(NAMED.map((name) => [name, read(name)]));
   cached.font = style.fontFamily;
   const places = [0, 0.5 - BULK / 2, 0.5, 0.5 + BULK / 2, 1];
   cached.stops = STOPS.map((name, i) => [places[i], read(name)]);

@@ -46,7 +46,7 @@ export function zoomedSlice(frame, extents) {
     const place = (at) => Math.min(count - 1, Math.max(0, Math.round((at - start) / step)));
     const [first, last] = extent.map(place).sort((a, b) => a - b);
     const stop = start + last * step + Math.sign(step);
-    changes[axis] = `${start + first * step}:${stop < 0 ? "" : stop}${step === 1 ? "" : `:${step}`}`;
+    changes[axis] = [start + first * step, stop < 0 ? "" : stop, step].join(":");
   }
   return sliceWith(frame, changes);
 }

@@ -54,8 +54,8 @@ export function ticks({ start, step, count }, labels, pixels) {
   return { at: labels.map((_, place) => start + place * step), labels };
 }
 
-function rings({ frame, planes }, isFine, focus) {
-  const marks = isFine ? planes.rare() : [];
+function rings({ frame, planes, scale }, isFine, focus) {
+  const marks = isFine ? planes.rare(scale) : [];
   const places = marks.map(({ cell }) => planes.placesOf(cell).slice(1));
   const colours = marks.map(({ colour }) => colour);
   const focused = focus && placesOf(frame, focus, 2);

@@ -58,11 +58,10 @@ export class Pictures {
     };
     pictures.forEach((picture, i) => {
       const { head, foot, painter } = this.#slots[i];
-      // A tensor of another shape doesn't share the slice, so it must not change it.
       const isLinked = String(picture.frame.shape) === String(options.shape);
       fill(head, caption(picture, scene));
-      fill(foot, picture.problem ? h("p", { class: "note" }, picture.problem) : key(picture, scene));
-      painter?.show(picture, isLinked ? scene : { ...scene, focus: null, choose() {} });
+      fill(foot, picture.problem ? note(picture.problem) : key(picture, scene));
+      painter?.show(picture, isLinked ? scene : unlinked(scene));
     });
   }
 
@@ -81,6 +80,11 @@ export class Pictures {
     const figure = ({ head, painter, foot }) => h("figure", {}, head, painter?.element, foot);
     fill(this.element, this.#slots.map(figure));
   }
+}
+
+// A tensor of another shape doesn't share the slice, so it may only scroll.
+function unlinked(scene) {
+  return { ...scene, focus: null, choose: ({ corner }) => corner && scene.choose({ corner }) };
 }
 
 function prepared(picture, captions) {
@@ -109,13 +113,15 @@ function caption(picture, { view }) {
   return [h("b", { title: label }, label), h(link ? "button" : "span", link ?? {}, text)];
 }
 
+const note = (text) => h("p", { class: "note" }, text);
+
 function key(picture, scene) {
   const { view, options } = scene;
   const hasLegend = view === "heatmap" || (view === "channels" && !options.own_scales);
   const isLast = picture === scene.pictures.at(-1);
   const notes = [NOTES[view]?.(picture, scene, isLast), isLast && picture.planes?.shrinkNote];
   const text = notes.flat().filter(Boolean).join(" ");
-  return [hasLegend && picture.legend?.(), Boolean(text) && h("p", { class: "note" }, text)];
+  return [hasLegend && picture.legend?.(), Boolean(text) && note(text)];
 }
 
 const NOTES = {
@@ -135,10 +141,12 @@ const NOTES = {
     isLast &&
     positions.length < runOf(frame, -1).count &&
     "Thinned, keeping every peak. Drag across it to zoom in.",
-  by_channel: ({ group }, _, isLast) =>
-    isLast && `Range, mean ± std and mean of ${group > 1 ? `every ${group} channels` : "each channel"}.`,
+  by_channel({ group }, _, isLast) {
+    const of = group > 1 ? `every ${group} channels` : "each channel";
+    return isLast && `Range, mean ± std and mean of ${of}.`;
+  },
   scatter({ indices, total }, { captions: [ours, theirs] }) {
-    const sample = `${indices.length} of ${total.toLocaleString("en")}, the worst among them.`;
-    return `Across: ${ours.label}. Up: ${theirs.label}. ${indices.length < total ? sample : ""}`;
+    const sample = indices.length < total && "A sample, with the worst among it.";
+    return [`Across: ${ours.label}. Up: ${theirs.label}.`, sample];
   },
 };

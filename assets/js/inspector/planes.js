@@ -5,6 +5,8 @@ import { indexOf } from "./frames.js";
 import { drawable, exactText, indexText, unpack } from "./numbers.js";
 
 const MOST_RINGS = 60;
+const MOST_OUTLIER_RINGS = 6;
+const OUTLIER_FACTOR = 10; // times the reach of the bulk of the values
 
 export class Planes {
   constructor(picture) {
@@ -45,24 +47,31 @@ export class Planes {
   // The tooltip's lines: the element's index and value, and its tokens if it has any.
   readings(cell) {
     const names = this.placesOf(cell).slice(1).flatMap((place, i) => this.labels[i]?.[place] ?? []);
-    return [`${indexText(this.indexOf(cell))} = ${exactText(this.exact, cell)}`, names.join(" → ")];
+    const reading = `${indexText(this.indexOf(cell))} = ${exactText(this.exact, cell)}`;
+    return [reading, names.join(" → ")];
   }
 
   get shrinkNote() {
     return this.offsets && `A cell shows the most extreme of ${this.block.join("×")} values.`;
   }
 
-  // The cells that are NaN or Inf, if they are few enough to be missed without a ring.
-  rare() {
-    const nans = [];
-    const infs = [];
+  // The cells that would be missed without a ring: NaN, Inf and far outliers, where they are few.
+  rare(scale) {
+    const [nans, infs, outliers] = [[], [], []];
+    const far = scale ? scale.bend * OUTLIER_FACTOR : Infinity;
+    const origin = scale?.origin ?? 0;
     this.values.forEach((value, cell) => {
-      const found = Number.isNaN(value) ? nans : infs;
-      if (!Number.isFinite(value) && found.length <= MOST_RINGS) found.push(cell);
+      if (Math.abs(value - origin) <= far && Number.isFinite(value)) return;
+      const found = Number.isFinite(value) ? outliers : Number.isNaN(value) ? nans : infs;
+      if (found.length <= MOST_RINGS) found.push(cell);
     });
-    const ringed = (cells, colour) =>
-      cells.length > MOST_RINGS ? [] : cells.map((cell) => ({ cell, colour }));
-    return [...ringed(nans, theme().nan), ...ringed(infs, theme().inf)];
+    const ringed = (cells, most, colour) =>
+      cells.length > most ? [] : cells.map((cell) => ({ cell, colour }));
+    return [
+      ...ringed(outliers, MOST_OUTLIER_RINGS, theme().outlier),
+      ...ringed(infs, MOST_RINGS, theme().inf),
+      ...ringed(nans, MOST_RINGS, theme().nan),
+    ];
   }
 }
 

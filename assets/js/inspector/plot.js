@@ -1,8 +1,8 @@
 // Shows a chart: at once as a preview, and through Plotly when stepping rests.
 //
-// A chart is { x, y, series, height, onZoom?, onReset? }. An axis is { range, log?, ticks?,
-// whole?, grid?, fixed?, hidden? }. A series has a `kind`, its data, and optionally `hover`, which gives the tooltip's
-// lines for the number of a point.
+// A chart is { x, y, series, height, hovermode?, onZoom?, onReset? }. An axis is { range, log?,
+// ticks?, whole?, grid?, fixed?, hidden? }. A series has a `kind`, its data, and optionally
+// `hover`, which gives the tooltip's lines for the number of a point.
 
 import { loadPlotly } from "../shell/plot.js";
 import { atRest } from "../shell/sync.js";

@@ -26,11 +26,12 @@ export class ValueTable {
     Object.assign(this, { scene, last, reach });
     fill(table, columns && headings(picture), h("tbody", {}, rows(picture, scene)));
     table.style.setProperty("--cell-width", `${cell[1]}px`);
-    Object.assign(extent.style, { width: `calc(100% + ${reach[1]}px)`, height: `${height + reach[0]}px` });
+    extent.style.width = `calc(100% + ${reach[1]}px)`;
+    extent.style.height = `${height + reach[0]}px`;
     element.style.overflow = `${reach[1] ? "scroll" : "hidden"} ${reach[0] ? "scroll" : "hidden"}`;
     element.style.height = `${height + element.offsetHeight - element.clientHeight}px`;
     Object.assign(port.style, { height: `${height}px`, width: `${element.clientWidth}px` });
-    if (scene.is_scrolled) return;
+    if (scene.is_scrolled && element.matches(":hover, :focus, :active")) return;
     const [top, left] = corner.map((place, i) => (place / (last[i] || 1)) * reach[i]);
     element.scrollTo(left, top);
     this.asked = String(this.#corner());

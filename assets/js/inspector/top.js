@@ -11,12 +11,13 @@ export class TopList {
   show({ kind, indices, positions, labels, values, texts, softmax }) {
     const lengths = barLengths(drawable(unpack(values)), kind === "difference");
     const longest = finiteRange(lengths)[1] || 1;
+    const bar = (share) => h("i", { class: kind, style: `width: ${100 * share}%` });
     const row = (position, i) =>
       h(
         "tr",
         { title: indexText(indices[i]) },
         h("th", { scope: "row" }, labels ? labels[i] : String(position)),
-        h("td", { class: "bar" }, h("i", { class: kind, style: `width: ${(100 * lengths[i]) / longest}%` })),
+        h("td", { class: "bar" }, bar(lengths[i] / longest)),
         h("td", {}, texts[i]),
         softmax && h("td", {}, `${(100 * softmax[i]).toFixed(1)}%`),
       );

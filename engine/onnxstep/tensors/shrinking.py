@@ -4,7 +4,9 @@ Averaging would hide just what a debugger looks for. So each block is instead st
 its own elements: a NaN, else an Inf, else the one furthest from the tensor's centre.
 """
 
+import math
 from collections.abc import Callable
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -21,12 +23,12 @@ class Shrunk(NamedTuple):
     offsets: Tensor  # of each value in its block, row-major
 
 
-def shrink(plane: Tensor, rows: int, columns: int, centre: float) -> Shrunk:
-    """Reduce a matrix that isn't empty to at most so many rows and columns."""
-    block = (_parts(plane.shape[0], rows), _parts(plane.shape[1], columns))
-    offsets = _pick(plane, block, _distance_from(centre))
-    row, column = np.arange(offsets.shape[0])[:, None], np.arange(offsets.shape[1])
-    chosen = plane[row * block[0] + offsets // block[1], column * block[1] + offsets % block[1]]
+def shrink(stack: Tensor, rows: int, columns: int, centre: float) -> Shrunk:
+    """Reduce each matrix of a stack that isn't empty to at most so many rows and columns."""
+    height, width = block = (_parts(stack.shape[1], rows), _parts(stack.shape[2], columns))
+    offsets = _pick(stack, block, _distance_from(centre))
+    plane, row, column = np.ix_(*map(np.arange, offsets.shape))
+    chosen = stack[plane, row * height + offsets // width, column * width + offsets % width]
     return Shrunk(real_numbers(chosen), block, offsets)
 
 
@@ -41,7 +43,7 @@ def outline(line: Tensor, buckets: int) -> Tensor:
         _distance_from(0),
     ]
     starts = np.arange(0, len(line), width)
-    return np.unique([starts + _pick(line[None], (1, width), score)[0] for score in scores])
+    return np.unique([starts + _pick(line[None, None], (1, width), score) for score in scores])
 
 
 def _parts(size: int, most: int) -> int:
@@ -53,28 +55,29 @@ def _distance_from(centre: float) -> Callable[[Tensor], Tensor]:
     return lambda x: np.abs(x * 0.5 - centre * 0.5)
 
 
-def _pick(plane: Tensor, block: Block, score: Callable[[Tensor], Tensor]) -> Tensor:
-    """Return the offset of the best score in each block, working on a few blocks at a time."""
-    height, width = block
-    offsets = np.empty((_parts(plane.shape[0], height), _parts(plane.shape[1], width)), np.int64)
-    across = min(offsets.shape[1], max(1, 4 * CHUNK // (height * width)))
-    down = max(1, 4 * CHUNK // (height * width * across))
-    for row in range(0, offsets.shape[0], down):
-        band = plane[row * height : (row + down) * height]
-        for column in range(0, offsets.shape[1], across):
-            tile = real_numbers(band[:, column * width : (column + across) * width])
-            with np.errstate(all="ignore"):
-                offsets[row : row + down, column : column + across] = _best(score(tile), block)
+def _pick(stack: Tensor, block: Block, score: Callable[[Tensor], Tensor]) -> Tensor:
+    """Return the offset of the best score in each block, working on a tile of blocks at a time."""
+    sizes = (1, *block)
+    offsets = np.empty(list(map(_parts, stack.shape, sizes)), np.int64)
+    tile, room = [1, 1, 1], 4 * CHUNK // math.prod(block)
+    for axis in (2, 1, 0):
+        tile[axis] = max(1, min(offsets.shape[axis], room))
+        room //= tile[axis]
+    for corner in product(*map(range, (0, 0, 0), offsets.shape, tile)):
+        cells = tuple(slice(at, at + count) for at, count in zip(corner, tile, strict=True))
+        part = [slice(c.start * size, c.stop * size) for c, size in zip(cells, sizes, strict=True)]
+        with np.errstate(all="ignore"):
+            offsets[cells] = _best(score(real_numbers(stack[tuple(part)])), block)
     return offsets
 
 
 def _best(scores: Tensor, block: Block) -> Tensor:
     height, width = block
-    rows, columns = _parts(scores.shape[0], height), _parts(scores.shape[1], width)
-    if scores.shape != (rows * height, columns * width):
-        padded = np.full((rows * height, columns * width), -np.inf, scores.dtype)
-        padded[: scores.shape[0], : scores.shape[1]] = scores
+    count, rows, columns = map(_parts, scores.shape, (1, *block))
+    if scores.shape[1:] != (rows * height, columns * width):
+        padded = np.full((count, rows * height, columns * width), -np.inf, scores.dtype)
+        padded[:, : scores.shape[1], : scores.shape[2]] = scores
         scores = padded
-    blocks = scores.reshape(rows, height, columns, width).swapaxes(1, 2)
-    best: Tensor = blocks.reshape(rows, columns, -1).argmax(axis=2)  # a NaN beats all
+    blocks = scores.reshape(count, rows, height, columns, width).swapaxes(2, 3)
+    best: Tensor = blocks.reshape(count, rows, columns, -1).argmax(axis=3)  # a NaN beats all
     return best

@@ -1,5 +1,8 @@
 """The part of the inspector that describes a node."""
 
+import re
+
+from onnxstep.analysis.profile.costs import flops
 from onnxstep.execution.address import Address
 from onnxstep.execution.failures import NodeError
 from onnxstep.model.graph import Node
@@ -9,7 +12,7 @@ from onnxstep_app.web.inspector import operators
 from onnxstep_app.web.inspector.inspected import actual_type
 from onnxstep_app.web.inspector.text import clipped, short_type
 from onnxstep_app.web.page import Page, Selection
-from onnxstep_app.wording import seconds_text
+from onnxstep_app.wording import amount_text, seconds_text
 
 MOST_PORTS = 200
 MOST_FRAMES = 4
@@ -22,20 +25,30 @@ def node_address(page: Page, selection: Selection, node: Node) -> str:
     return page.view.get("node") or selection.prefix + node.name
 
 
-def chips(selection: Selection, node: Node) -> list[Element]:
+def chips(page: Page, selection: Selection, node: Node, address: str) -> list[Element]:
     opset = f"{node.domain} {node.opset}" if node.domain else f"opset {node.opset}"
     tick = selection.tick
-    if tick is None:
+    if _has_failed(page, address):
+        state = "failed"
+    elif tick is None:
         state = "constant" if node.is_constant else "not run yet"
     else:
         state = seconds_text(selection.cursor.run.history.record(tick).seconds)
-    return [el("span.chip", opset), el("span.chip", state, data_chip="time")]
+    shown = [el("span.chip", opset), el("span.chip", state, data_chip="time")]
+    read, made = ([actual_type(selection, n) for n in ns] for ns in (node.inputs, node.outputs))
+    if tick is not None and (count := flops(node, read, made)):
+        hint = f"{count:,} operations, where a multiply-add is two"
+        shown.append(el("span.chip", amount_text(count, "FLOP"), data_chip="flops", title=hint))
+    return shown
+
+
+def _has_failed(page: Page, address: str) -> bool:
+    return isinstance(page.session.stop.error, NodeError) and page.session.stop.address == address
 
 
 def failure(page: Page, selection: Selection, node: Node, address: str) -> Child:
     """Say why the node failed, or why it will, and offer the way past it."""
-    stop = page.session.stop
-    has_failed = isinstance(stop.error, NodeError) and stop.address == address
+    has_failed = _has_failed(page, address)
     if not has_failed and not (node.fault and selection.tick is None):
         return None
     offers = [
@@ -46,7 +59,7 @@ def failure(page: Page, selection: Selection, node: Node, address: str) -> Child
         for name in node.outputs
         if name
     ]
-    message = str(stop.error) if has_failed else f"This node can't run: {node.fault}."
+    message = str(page.session.stop.error) if has_failed else f"This node can't run: {node.fault}."
     return el(".failure", el("p", message), offers, role="alert")
 
 
@@ -115,6 +128,12 @@ def source(node: Node) -> Child:
 def documentation(page: Page, node: Node) -> Child:
     if (doc := operators.documentation(page.model, node)) is None:
         return None
-    terms = [[el("dt", name), el("dd", text)] for name, text in doc.terms]
+    terms = [[el("dt", name), el("dd", _with_code(text))] for name, text in doc.terms]
     summary = el("summary", f"Documentation of {doc.title}")
-    return el("details.documentation", summary, el("p", doc.text), el("dl", terms))
+    return el("details.documentation", summary, el("p", _with_code(doc.text)), el("dl", terms))
+
+
+def _with_code(text: str) -> list[Child]:
+    """ONNX's documentation is Markdown, of which only code spans matter much."""
+    pieces = re.split(r"`([^`\n]+)`", text)
+    return [el("code", piece) if place % 2 else piece for place, piece in enumerate(pieces)]

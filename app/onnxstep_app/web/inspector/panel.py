@@ -43,7 +43,7 @@ def _tensor(page: Page, selection: Selection) -> tuple[Child, Child]:
 def _node(page: Page, selection: Selection, node: Node, name: str) -> list[Child]:
     address = node_section.node_address(page, selection, node)
     return [
-        _title(page, node.op, node_section.chips(selection, node), address),
+        _title(page, node.op, node_section.chips(page, selection, node, address), address),
         iteration_sliders(page, selection, address),
         node_section.failure(page, selection, node, address),
         node_section.ports(page, selection, node, address, name),

@@ -9,6 +9,7 @@ import numpy as np
 
 from onnxstep.errors import Error
 from onnxstep.tensors import distributions, dtypes
+from onnxstep.tensors.channels import channel_statistics
 from onnxstep.tensors.shrinking import outline, shrink
 from onnxstep.tensors.statistics import Number, Statistics, chunks, real_numbers, statistics
 from onnxstep.tensors.values import Tensor
@@ -49,7 +50,7 @@ def channels(side: Side, frame: Frame, options: Options, sides: Sequence[Side]) 
     ideal = math.sqrt(options.width * options.height * aspect / count)
     across = max(1, min(count, math.ceil(options.width / ideal), options.width // SMALLEST_TILE))
     width = min(options.width / across, options.height * aspect)
-    planes = _planes(side, stack, width / aspect, width, sides)
+    planes = _planes(side, stack, width / aspect / CELL_PIXELS, width / CELL_PIXELS, sides)
     return {**planes, **_plane_labels(frame), "across": across, "tile": [width / aspect, width]}
 
 
@@ -69,11 +70,9 @@ def _planes(side: Side, stack: Tensor, rows: float, columns: float, sides: Seque
     most = max(1, MOST_BYTES // (value_bytes + 4 * len(sides)) // len(stack))
     rows = max(1, min(most, int(rows * min(1, math.sqrt(most / (rows * columns))))))
     columns = int(min(columns, most // rows))
-    shrunk = [shrink(plane, rows, columns, side.statistics.mean or 0.0) for plane in stack]
-    values = np.stack([each.values for each in shrunk])
-    offsets = pack(np.stack([each.offsets for each in shrunk]).astype(np.uint32))
-    block = shrunk[0].block
-    return {"size": values.shape, "block": block, "values": pack(values), "offsets": offsets}
+    values, block, offsets = shrink(stack, rows, columns, side.statistics.mean or 0.0)
+    places = pack(offsets.astype(np.uint8 if math.prod(block) <= 256 else np.uint32))
+    return {"size": values.shape, "block": block, "values": pack(values), "offsets": places}
 
 
 def _plane_labels(frame: Frame) -> Json:
@@ -141,8 +140,7 @@ def _figures(side: Side, frame: Frame) -> Statistics:
 def by_channel(side: Side, frame: Frame, options: Options, sides: Sequence[Side]) -> Json:
     x, run = frame.take(side.tensor, 1), frame.run(-1)
     group = -(-len(run) // MOST_GROUPS)
-    starts = range(0, len(run), group)
-    figures = [statistics(x[start : start + group]) for start in starts]
+    figures = channel_statistics(x, group)
     columns = {
         name: [getattr(each, name) for each in figures]
         for name in ("min", "max", "mean", "std", "nans", "infs")

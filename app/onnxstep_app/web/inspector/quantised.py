@@ -7,9 +7,10 @@ import numpy as np
 
 from onnxstep.errors import Error
 from onnxstep.model.graph import Graph, Node
+from onnxstep.ops.microsoft.block_quantized import weight_rows
 from onnxstep.ops.quantize import dequantize_linear
 from onnxstep.tensors import dtypes
-from onnxstep.tensors.values import Tensor, Value
+from onnxstep.tensors.values import Tensor, Value, shape_text
 from onnxstep_app.web.inspector.remembered import Remembered
 from onnxstep_app.web.inspector.text import element
 
@@ -49,12 +50,28 @@ _reals: Remembered[Tensor] = Remembered(2)
 def real_values(graph: Graph, name: str, x: Value, read: Callable[[str], Value]) -> Real | None:
     if not isinstance(x, np.ndarray) or not _may_be_quantised(x):
         return None
-    for mapping in _mappings(graph, name):
+    readers = graph.consumers.get(name, ())
+    packed = [node for node in readers if node.op == "MatMulNBits" and node.inputs[1:2] == (name,)]
+    for source in [*packed, *_mappings(graph, name)]:
         try:
-            return _apply(mapping, x, read)
-        except (Error, ValueError, TypeError):
+            return _unpack(source, x, read) if isinstance(source, Node) else _apply(source, x, read)
+        except (Error, ArithmeticError, LookupError, TypeError, ValueError):
             continue  # its scale has no value yet, or doesn't fit: the node itself will say so
     return None
+
+
+def _unpack(node: Node, x: Tensor, read: Callable[[str], Value]) -> Real:
+    scales, zero_points, blocks = (
+        read(name) if name else None for name in (*node.inputs, "", "")[2:5]
+    )
+    shape = (node.attributes["N"], node.attributes["K"])
+    bits, size = node.attributes.get("bits", 4), node.attributes["block_size"]
+    values = _reals.get(
+        [each for each in (x, scales, zero_points, blocks) if each is not None],
+        lambda: weight_rows(x, np.asarray(scales), zero_points, blocks, shape, bits, size),
+    )
+    formula = f"({bits}-bit code − zero point) × scale, one for each block of {size}"
+    return Real(values, f"{formula}, as {shape_text(shape)}")
 
 
 def _may_be_quantised(x: Tensor) -> bool:

@@ -87,7 +87,7 @@ def _fitted(options: Options, shape: Shape) -> tuple[Options, str]:
 
 def _picture(view: View, side: Side, frame: Frame, options: Options, sides: Sequence[Side]) -> Json:
     if side.tensor.shape != frame.shape:
-        options = options.afresh(side.tensor.shape)
+        options = replace(options.afresh(side.tensor.shape), corner=options.corner)
         frame = frame_of(side.tensor.shape, options, view.choose_axes, view.pools)
     picture = {"kind": side.kind, "frame": frame.describe()}
     if frame.is_empty:
