@@ -51,10 +51,12 @@ def test_a_slice_is_patched_and_the_rest_follows_the_run():
     np.testing.assert_allclose(finish(session), expected(-X), rtol=1e-5)
 
 
-def test_an_edit_from_a_file(tmp_path):
+@pytest.mark.parametrize("name", ["p.npy", "p.bin"])
+def test_an_edit_from_a_file(tmp_path, name):
     np.save(tmp_path / "p.npy", np.ones((2, 3)))
+    np.ones(6, np.float32).tofile(tmp_path / "p.bin")
     session = Session(mlp(), {"x": X})
-    session.edit("product", tmp_path / "p.npy")
+    session.edit("product", tmp_path / name)
     assert session.tensor("product").dtype == np.float32
     np.testing.assert_allclose(finish(session), expected(product=np.ones((2, 3))), rtol=1e-6)
 

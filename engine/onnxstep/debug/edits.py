@@ -91,7 +91,10 @@ def _evaluate(given: object, old: Value, name: str, lookup: Callable[[str], Valu
             raise InputError(
                 f"{Path(given).name} holds {len(tensors)} tensors, and none is '{name}'."
             )
-        return tensors[name if name in tensors else next(iter(tensors))]
+        entry = tensors.entries[name if name in tensors else next(iter(tensors))]
+        return (
+            entry.read_like(old.dtype, old.shape) if isinstance(old, np.ndarray) else entry.read()
+        )
     if isinstance(given, str):
         return Expression(given).evaluate(Subject(value=old, name=name, lookup=lookup))
     return given

@@ -9,7 +9,7 @@ from onnxstep.tensors import memory
 from onnxstep.tensors.slices import as_index, parse_slice, select
 from onnxstep.tensors.values import Value
 
-MAX_ITERATIONS = 1_000_000
+MAX_ITERATIONS = 250_000  # an endless loop gets here within seconds
 
 
 @dataclass(frozen=True, eq=False)
