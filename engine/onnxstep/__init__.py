@@ -8,6 +8,7 @@ from onnxstep.errors import Error
 if TYPE_CHECKING:
     from onnxstep.api import run
     from onnxstep.comparison.api import compare
+    from onnxstep.comparison.dumps.recording import record_torch
     from onnxstep.comparison.results import Comparison
     from onnxstep.comparison.source import Source
     from onnxstep.debug.session import Session
@@ -26,6 +27,7 @@ __all__ = [
     "compare",
     "load",
     "op",
+    "record_torch",
     "run",
 ]
 
@@ -39,6 +41,7 @@ _HOMES = {
     "compare": "comparison.api",
     "load": "model.loader",
     "op": "ops.registry",
+    "record_torch": "comparison.dumps.recording",
     "run": "api",
 }
 _MODULES = ("backend",)

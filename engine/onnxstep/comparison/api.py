@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 
-from onnxstep.comparison.dispatch import NameMap, Other, source_for
+from onnxstep.comparison.alignment.mapping import NameMap
+from onnxstep.comparison.dispatch import Other, source_for, with_saved_inputs
 from onnxstep.comparison.examination import examine, report
 from onnxstep.comparison.masks import Mask
 from onnxstep.comparison.pairing import Pairing
@@ -57,6 +58,7 @@ def compare(
         opened, scenario = model.model, model.scenario
     else:
         opened = load(model)
+        against, inputs = with_saved_inputs(opened, against, inputs, mapping)
         feed = resolve_inputs(opened, inputs, dims=dims, seed=seed, fill=fill)
         scenario = Scenario(feed.values, seed, (), as_policy(precision), max_iterations)
     ours = Side(opened, scenario, int(budget * OUR_SHARE))

@@ -66,16 +66,3 @@ class Source:
 
     def close(self) -> None:
         """Let go of whatever it holds."""
-
-
-class MappingSource(Source):
-    label = "the given tensors"
-
-    def __init__(self, tensors: Mapping[str, Value]) -> None:
-        self._tensors = tensors
-
-    def names(self) -> Collection[str]:
-        return list(self._tensors)
-
-    def tensor(self, name: str) -> Value:
-        return self._tensors[name]

@@ -1,0 +1,1 @@
+"""Finds which of the other side's tensors are which of ours."""

@@ -1,0 +1,90 @@
+"""What has been paired so far, and the search for a tensor's equal among the rest."""
+
+from collections import Counter
+from collections.abc import Iterable
+from itertools import islice
+
+from onnxstep.comparison.alignment import likeness
+from onnxstep.comparison.alignment.catalogue import Candidate, Catalogue, Match, best_fit, measure
+from onnxstep.tensors.values import Tensor, Value
+
+EQUALS_TRIED = 6  # of those whose sketches agree
+SKETCH_SLACK = 10  # a sample's error can be this much larger than the whole's
+NEIGHBOURS = 64
+
+
+class Lookup:
+    def __init__(self, catalogue: Catalogue) -> None:
+        self.catalogue = catalogue
+        self.pairs: dict[str, Match] = {}
+        self.layouts: Counter[str] = Counter()  # how often each kind has been needed
+        self._taken: dict[Candidate, Match] = {}
+        self._passed: set[str] = set()
+        self._promised: dict[Candidate, list[str]] = {}
+        for name in {*catalogue.fixed, *catalogue.placed, *catalogue.named}:
+            for candidate in self.hints(name):
+                self._promised.setdefault(candidate, []).append(name)
+
+    def hints(self, name: str) -> list[Candidate]:
+        """Return the candidates that something other than values points to, likeliest first."""
+        catalogue = self.catalogue
+        if name in catalogue.fixed:
+            return [catalogue.fixed[name]]
+        placed = [catalogue.placed[name]] if name in catalogue.placed else []
+        named = catalogue.named.get(name, [])
+        return list(dict.fromkeys(placed + named if name in catalogue.twins else named + placed))
+
+    def settle(self, name: str, value: Value, match: Match | None) -> None:
+        self._passed.add(name)
+        if match is None:
+            return
+        self.pairs[name] = match
+        is_hinted = match.candidate in self.hints(name)
+        if is_hinted:
+            self.layouts[match.layout.kind] += 1
+        if is_hinted or (likeness.is_numeric(value) and likeness.is_distinctive(value)):
+            self._taken[match.candidate] = match
+
+    def is_taken(self, candidate: Candidate) -> bool:
+        return candidate in self._taken
+
+    def promised_to(self, candidate: Candidate) -> list[str]:
+        """Return our tensors, still to come, whose hints point to a candidate."""
+        return [name for name in self._promised.get(candidate, ()) if name not in self._passed]
+
+    def hinted_equal(self, name: str, value: Value) -> Match | None:
+        fits = (best_fit(value, candidate) for candidate in self.hints(name))
+        return next((match for match in fits if match.is_equal), None)
+
+    def other_equal(self, value: Tensor, sources: Iterable[Candidate] = ()) -> Match | None:
+        """Return any candidate that equals a value. Of several, one that follows `sources`."""
+        found = [
+            match
+            for match in self.catalogue.near(value, 0.2 if likeness.is_distinctive(value) else 0)
+            if self._may_equal(value, match)
+        ]
+        if len(found) > 1:
+            following = islice(self.catalogue.after(sources), NEIGHBOURS)
+            steps = {candidate: step for step, candidate in enumerate(following)}
+            found.sort(key=lambda m: (*self._preference(m), steps.get(m.candidate, NEIGHBOURS)))
+        measured = (measure(value, m.candidate, m.layout) for m in found[:EQUALS_TRIED])
+        return next((match for match in measured if match.is_equal), None)
+
+    def _may_equal(self, value: Tensor, match: Match) -> bool:
+        candidate = match.candidate
+        assert candidate.dtype is not None
+        if match.distance > SKETCH_SLACK * likeness.rounding(value.dtype, candidate.dtype):
+            return False
+        earlier = self._taken.get(candidate)
+        if match.layout.kind != "plain":
+            # It may be what one of our own Reshapes or Transposes makes, further on.
+            is_free = earlier is None and not self.promised_to(candidate)
+            return is_free and likeness.is_distinctive(value)
+        # A second model may compute once what we compute twice. A dump may only have left it out.
+        is_model = self.catalogue.followers is not None
+        return is_model or earlier is None or earlier.layout.kind != "plain"
+
+    def _preference(self, match: Match) -> tuple[bool, bool, int]:
+        noise = likeness.FLOAT32_ROUNDING / 10
+        roughness = int(match.distance / noise).bit_length()
+        return match.layout.kind != "plain", self.is_taken(match.candidate), roughness

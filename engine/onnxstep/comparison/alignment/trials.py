@@ -1,0 +1,94 @@
+"""Looks ahead: runs the nodes after a tensor on a trial value, to see if they then agree."""
+
+import heapq
+from collections import ChainMap
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+
+from onnxstep.execution.failures import NodeError
+from onnxstep.model.graph import Graph, Node
+from onnxstep.ops.invoke import Outputs
+from onnxstep.tensors.values import Value
+
+SIZE_OPS = ("Shape", "Size")  # they pass on no values, so they prove nothing
+
+
+@dataclass(frozen=True)
+class Ground:
+    """What a trial starts from: the walk's live values, and a way to run one node."""
+
+    graph: Graph
+    values: Mapping[str, Value]
+    done: set[Node]
+    run: Callable[[Node, Mapping[str, Value]], Outputs]
+
+
+class Trial:
+    """Iterating yields each tensor that depends on the trial value, in order."""
+
+    def __init__(self, ground: Ground, start: Mapping[str, Value], name: str, reach: int) -> None:
+        self._ground, self._graph, self._name, self._reach = ground, ground.graph, name, reach
+        self._made: dict[str, Value] = dict(start)
+        self._values = ChainMap(self._made, dict(ground.values))
+        self._ran: set[Node] = set()
+        self._queue: list[int] = []
+        self._queued: set[int] = set()
+        self._closed: set[str] = set()
+        self.is_contained = True  # every way forward has been followed to a closed tensor
+
+    def close(self, name: str) -> None:
+        """Go no further along the tensor that has just been yielded."""
+        self._closed.add(name)
+
+    def __iter__(self) -> Iterator[tuple[str, Value]]:
+        self._follow(self._name)
+        while self._queue and self._reach > 0:
+            node = self._graph.steps[heapq.heappop(self._queue)]
+            made = self._run_with_needs(node)
+            if node.op in SIZE_OPS and not node.domain:
+                continue
+            self._reach -= 1
+            self.is_contained &= made is not None
+            for name, value in (made or {}).items():
+                yield name, value
+                if name not in self._closed:
+                    self._follow(name)
+        self.is_contained &= not self._queue
+
+    def _follow(self, name: str) -> None:
+        self.is_contained &= name not in self._graph.outputs
+        for reader in self._graph.consumers.get(name, ()):
+            position = self._graph.positions[reader]
+            if position not in self._queued:
+                self._queued.add(position)
+                heapq.heappush(self._queue, position)
+
+    def _run_with_needs(self, node: Node) -> dict[str, Value] | None:
+        """Run a node, after any others that it reads and that the walk has yet to reach."""
+        needed, pending = set[Node](), [node]
+        while pending:
+            for name in pending.pop().reads:
+                maker = self._graph.producers.get(name)
+                if maker and name not in self._values and not self._has_run(maker, needed):
+                    needed.add(maker)
+                    pending.append(maker)
+        for maker in sorted(needed, key=self._graph.positions.__getitem__):
+            self._run(maker)
+        return self._run(node)
+
+    def _has_run(self, node: Node, planned: set[Node]) -> bool:
+        return node in self._ground.done or node in self._ran or node in planned
+
+    def _run(self, node: Node) -> dict[str, Value] | None:
+        made = None
+        with suppress(NodeError):
+            outputs = self._ground.run(node, self._values)
+            made = {name: x for name, x in zip(node.outputs, outputs, strict=True) if name}
+            self._made |= made
+        self._ran.add(node)
+        for name in node.reads:
+            readers = self._graph.consumers[name]
+            if all(reader in self._ran or reader in self._ground.done for reader in readers):
+                self._made.pop(name, None)
+        return made

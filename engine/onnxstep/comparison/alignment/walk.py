@@ -1,0 +1,252 @@
+"""Pairs tensors by walking our graph, with each node run on their values of its inputs.
+
+A node that both sides compute alike then gives a tensor that they have too, even after a fault.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import islice
+
+from onnxstep.comparison.alignment import likeness
+from onnxstep.comparison.alignment.catalogue import Candidate, Catalogue, Match, best_fit
+from onnxstep.comparison.alignment.lookup import NEIGHBOURS, Lookup
+from onnxstep.comparison.alignment.trials import Ground
+from onnxstep.comparison.alignment.weighing import CLOSE, RELATED, Option, Weighing, stand_in
+from onnxstep.execution.failures import NodeError
+from onnxstep.execution.machine import evaluate
+from onnxstep.execution.plan import plan_for
+from onnxstep.execution.scenario import Scenario
+from onnxstep.model.graph import Model, Node
+from onnxstep.ops.binder import takes_rng
+from onnxstep.ops.invoke import Outputs
+from onnxstep.progress import Progress
+from onnxstep.tensors.values import Tensor, Value
+
+# How many nodes a trial runs. Once differences are the rule, as in a quantised model, looking far
+# ahead for an equal tensor is in vain.
+REACH, LOSSY_REACH, LOSSY_HINTED_REACH = 64, 16, 4
+LOSSY_AFTER = 4  # pairs that differ
+MAX_NEAR, MAX_FOLLOWING, MAX_SOURCES = 3, 8, 8
+
+# Where these differ only in layout, the layout is what may be wrong.
+_SHAPING_OPS = ("Transpose", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Reduce", "ArgM")
+
+
+@dataclass(frozen=True)
+class Caution:
+    """What an earlier walk has shown that the next must not rely on."""
+
+    names: bool = False
+    short_trials: bool = False
+
+
+class Walk:
+    def __init__(
+        self, model: Model, scenario: Scenario, catalogue: Catalogue, caution: Caution
+    ) -> None:
+        self.lookup = Lookup(catalogue)
+        self.differing: list[str] = []  # paired although not equal, and not because they are fixed
+        self.on_trust: list[str] = []  # those of them that only a name speaks for
+        self._model, self._scenario, self._catalogue = model, scenario, catalogue
+        self._caution = caution
+        self._values: dict[str, Value] = dict(scenario.inputs)
+        self._ground = Ground(model.graph, self._values, set(), self._run)
+        self._sources = {name: [theirs] for name, theirs in catalogue.inputs.items()}
+        self._inside: set[str] = set()  # of a region that is known to end well
+        self._names_right = self._names_wrong = 0
+
+    @property
+    def trusts_names(self) -> bool:
+        return not self._caution.names and self._names_wrong * 4 <= self._names_right
+
+    @property
+    def _is_lossy(self) -> bool:
+        return len(self.differing) >= LOSSY_AFTER
+
+    def finish(self, progress: Progress) -> None:
+        steps = plan_for(self._model, self._scenario.precision).steps(self._model.graph)
+        for step in steps:
+            progress("Aligning tensors", step.position, len(steps))
+            self._visit(step.node)
+            for name in step.dead:
+                self._values.pop(name, None)
+
+    def _run(self, node: Node, values: Mapping[str, Value]) -> Outputs:
+        return evaluate(self._model, node, values, self._scenario)
+
+    def _visit(self, node: Node) -> None:
+        try:
+            made = dict(zip(node.outputs, self._run(node, self._values), strict=True))
+        except NodeError:
+            made = {}
+        self._ground.done.add(node)
+        sources = self._sources_of(node)
+        for name in filter(None, node.outputs):
+            ours = made.get(name)
+            match = self._counterpart(node, made, name, sources)
+            self.lookup.settle(name, ours, match)
+            self._sources[name] = [match.candidate] if match else sources
+            if match:
+                made[name] = stand_in(match, ours)
+        self._values.update((name, value) for name, value in made.items() if name)
+
+    def _sources_of(self, node: Node) -> list[Candidate]:
+        """Return their latest tensors among those that a node's inputs come from."""
+        found = {each: None for name in node.reads for each in self._sources.get(name, ())}
+        positions = self._catalogue.positions
+        return sorted(found, key=lambda each: -positions.get(each, -1))[:MAX_SOURCES]
+
+    def _counterpart(
+        self, node: Node, made: dict[str, Value], name: str, sources: list[Candidate]
+    ) -> Match | None:
+        ours = made.get(name)
+        if name in self._catalogue.excluded:
+            return None
+        if fixed := self._catalogue.fixed.get(name):
+            return self._fit_fixed(name, ours, fixed)
+        if not likeness.is_numeric(ours):
+            hints = (each for each in self.lookup.hints(name) if each.could_be(ours))
+            return next((Match(each) for each in hints if self._backs(name, each)), None)
+        equal = self.lookup.hinted_equal(name, ours)
+        doubts_layout = equal is not None and self._doubts_layout(node, name, equal)
+        if equal is None or doubts_layout:
+            match = self._search(node, made, name, sources, equal)
+        else:
+            match = equal
+        self._score_names(name, made[name], match)
+        if match and not match.is_equal and not takes_rng(node):
+            self.differing.append(name)
+        return match
+
+    def _fit_fixed(self, name: str, ours: Value, candidate: Candidate) -> Match:
+        match = best_fit(ours, candidate)
+        # An output of a second model that has another shape is a difference to report.
+        is_strict = self._catalogue.followers is not None and name in self._catalogue.twins
+        return Match(candidate) if is_strict and match.layout.kind != "plain" else match
+
+    def _doubts_layout(self, node: Node, name: str, match: Match) -> bool:
+        kind = match.layout.kind
+        if kind == "plain" or match.candidate.is_flat:
+            return False
+        is_shaping = node.op.startswith(_SHAPING_OPS) or name in self._catalogue.twins
+        return is_shaping and not self.lookup.layouts[kind]
+
+    def _search(
+        self,
+        node: Node,
+        made: dict[str, Value],
+        name: str,
+        sources: list[Candidate],
+        rearranged: Match | None,
+    ) -> Match | None:
+        """Find the counterpart of a tensor that no hint equals as it stands."""
+        ours = made[name]
+        equal = rearranged or self.lookup.other_equal(ours, sources)
+        options = self._hinted_options(name, ours, as_stored=rearranged is not None)
+        if any(likeness.differ_only_in_masking(ours, o.match.read()) for o in _numeric(options)):
+            return None
+        backed = [option for option in options if option.is_twin or option.is_vouched]
+        if takes_rng(node) and (drawn := [o for o in backed if o.match.distance < float("inf")]):
+            return equal or drawn[0].match
+        if equal is not None:
+            options = backed
+        elif not any(option.is_twin for option in options):
+            options += self._other_options(name, ours, sources, options)
+        if not options:
+            return equal
+        reach = self._reach(backed)
+        weighing = Weighing(
+            self.lookup, self._ground, made, name, options, reach, rearranged is not None
+        )
+        chosen = self._choose(name, weighing, has_equal=equal is not None)
+        return chosen.match if chosen else equal
+
+    def _choose(self, name: str, weighing: Weighing, has_equal: bool) -> Option | None:
+        options = weighing.options
+        if weighing.outlook.rejoins:
+            self._inside.update(weighing.outlook.seen)
+            return weighing.harmless()
+        backed = next((o for o in options if o.is_twin or (o.is_vouched and not has_equal)), None)
+        if backed and (backed.is_twin or (self._is_lossy and backed.match.distance < CLOSE)):
+            return backed
+        if confirmed := weighing.confirmed():
+            return confirmed
+        if backed:
+            if backed.match.distance >= CLOSE:
+                self.on_trust.append(name)
+            return backed
+        close = [o for o in options if o.is_likely and o.match.distance < CLOSE and not has_equal]
+        return min(close, key=lambda option: option.match.distance, default=None)
+
+    def _reach(self, backed: list[Option]) -> int:
+        if self._caution.short_trials:
+            return len(self._model.graph.steps)
+        if not self._is_lossy:
+            return REACH
+        is_close = any(option.match.distance < CLOSE for option in backed)
+        return LOSSY_HINTED_REACH if is_close else LOSSY_REACH
+
+    def _is_twin(self, name: str, candidate: Candidate) -> bool:
+        return name in self._catalogue.twins and self._catalogue.placed[name] is candidate
+
+    def _backs(self, name: str, candidate: Candidate) -> bool:
+        is_named = candidate in self._catalogue.named.get(name, ())
+        is_vouched = is_named and self.trusts_names and not self.lookup.is_taken(candidate)
+        return is_vouched or self._is_twin(name, candidate)
+
+    def _hinted_options(self, name: str, ours: Tensor, as_stored: bool) -> list[Option]:
+        options = []
+        for candidate in self.lookup.hints(name):
+            is_twin = self._is_twin(name, candidate)
+            if is_twin or candidate.could_be(ours):
+                match = Match(candidate) if as_stored else self._fit(ours, candidate, is_twin)
+                is_free = not self.lookup.is_taken(candidate)
+                options.append(Option(match, is_twin, self._backs(name, candidate), is_free))
+        return options
+
+    def _fit(self, ours: Tensor, candidate: Candidate, is_twin: bool) -> Match:
+        """Rearrange a tensor that differs only if that brings it close, or others needed it."""
+        match = best_fit(ours, candidate)
+        kind = match.layout.kind
+        if kind == "plain" or candidate.is_flat or self.lookup.layouts[kind]:
+            return match
+        return match if match.distance < CLOSE and not is_twin else Match(candidate)
+
+    def _other_options(
+        self, name: str, ours: Tensor, sources: list[Candidate], hinted: list[Option]
+    ) -> list[Option]:
+        """Return the free tensors that resemble ours, or that lie where its counterpart would."""
+        catalogue, known = self._catalogue, {option.match.candidate for option in hinted}
+        near = [m.candidate for m in catalogue.near(ours, RELATED) if self._is_free(m.candidate)]
+        following = list(islice(catalogue.after(sources), NEIGHBOURS))
+        tried = near[:MAX_NEAR]
+        if name not in self._inside and not self._is_lossy:
+            free = [c for c in following if c.size == ours.size and self._is_free(c)]
+            tried += [each for each in free if each.is_same_kind(ours)][:MAX_FOLLOWING]
+        tried += [each for each in near[MAX_NEAR:] if each in following][:MAX_NEAR]
+        could_guess = ours.size >= likeness.SKETCH_SIZE // 8 and likeness.is_distinctive(ours)
+        is_dump = catalogue.followers is None
+        return [
+            Option(best_fit(ours, each), is_likely=could_guess and (is_dump or each in following))
+            for each in dict.fromkeys(tried)
+            if each not in known
+        ]
+
+    def _is_free(self, candidate: Candidate) -> bool:
+        wanting = self.lookup.promised_to(candidate)
+        fixed = self._catalogue.fixed
+        is_wanted = any(name in fixed or self._backs(name, candidate) for name in wanting)
+        return not is_wanted and not self.lookup.is_taken(candidate)
+
+    def _score_names(self, name: str, ours: Tensor, match: Match | None) -> None:
+        """Exporters reuse names such as `val_12`, so names earn trust by being right."""
+        named = self._catalogue.named.get(name)
+        if not named or match is None or name in self.on_trust:
+            return
+        if likeness.is_distinctive(ours):
+            self._names_right += match.candidate in named
+            self._names_wrong += match.candidate not in named
+
+
+def _numeric(options: list[Option]) -> list[Option]:
+    return [option for option in options if option.match.candidate.dtype is not None]

@@ -1,0 +1,1 @@
+"""Saved activations as the other side of a comparison."""

@@ -1,0 +1,1 @@
+"""A second model as the other side of a comparison."""

@@ -1,0 +1,127 @@
+"""A second model, run by our executor and aligned with the first."""
+
+from dataclasses import replace
+
+from onnxstep.comparison.alignment.catalogue import Candidate, Catalogue
+from onnxstep.comparison.alignment.mapping import Pairs, checked_mapping
+from onnxstep.comparison.alignment.outputs import pair_outputs
+from onnxstep.comparison.alignment.source import AlignedSource
+from onnxstep.comparison.models.differences import differences
+from onnxstep.comparison.models.inputs import fit_input, pair_inputs
+from onnxstep.comparison.models.real_values import RealValues, real_values, unquantised_name
+from onnxstep.comparison.models.second_run import SecondRun
+from onnxstep.comparison.models.structure import Outline, propose, twins_among
+from onnxstep.comparison.source import Context
+from onnxstep.errors import Error
+from onnxstep.execution.machine import check_outputs_exist
+from onnxstep.execution.scenario import Scenario
+from onnxstep.inputs.matching import listed
+from onnxstep.model.graph import Graph, Model
+
+
+class SecondModel(AlignedSource):
+    def __init__(self, model: Model, mapping: Pairs) -> None:
+        super().__init__(f"'{model.path.name}'" if model.path else "the second model", mapping)
+        self._model = model
+        self._run: SecondRun | None = None
+
+    def open(self, context: Context) -> None:
+        ours, theirs = context.model.graph, self._model.graph
+        if context.model.name == self._model.name:
+            self.label = "the second model"
+        check_outputs_exist(theirs)
+        known = [*theirs.producers, *theirs.inputs]
+        mapping = checked_mapping(self.mapping, ours, known, self.label)
+        inputs = pair_inputs(ours, theirs, context.inputs, mapping, self.label)
+        real = real_values(theirs, ours)
+        self._run = run = SecondRun(self._model, real, context.budget)
+        run.finish(self._scenario(context, inputs), context.progress)
+        outputs = self._pair_outputs(context, run, mapping)
+        ends = [*((a, b) for b, a in inputs.items()), *outputs.items()]
+        catalogue = _catalogue(ours, run, real, ends, outputs)
+        mapped = {a: run.candidate(b) if b else None for a, b in mapping.items()}
+        self.align(context, catalogue, mapped, {})
+        self._check_outcome(run)
+        self.differences = differences(ours, theirs, self.pairs, real, catalogue.twins)
+
+    def close(self) -> None:
+        if self._run is not None:
+            self._run.close()
+
+    def _scenario(self, context: Context, inputs: dict[str, str]) -> Scenario:
+        if renamed := [f"'{a}' as '{b}'" for b, a in inputs.items() if a != b]:
+            self.notes.append(f"The second model was fed {', '.join(renamed)}.")
+        graph = self._model.graph
+        values = {
+            name: fit_input(
+                context.inputs[ours],
+                graph.type_of(name),
+                f"Input '{name}' of {self.label}",
+                self.notes,
+            )
+            for name, ours in inputs.items()
+        }
+        return replace(context.ours.scenario, inputs=values, edits=(), precision=None)
+
+    def _pair_outputs(self, context: Context, run: SecondRun, mapping: Pairs) -> dict[str, str]:
+        ours, theirs = context.model.graph, self._model.graph
+        pairs = {name: name for name in ours.outputs if name in theirs.outputs}
+        left = [name for name in ours.outputs if name not in pairs and name not in mapping]
+        right = [n for n in theirs.outputs if n not in pairs and n not in mapping.values()]
+        # A model that was cut short has one of our inner tensors as its output, and one that goes
+        # on further has our output inside it.
+        left = [name for name in left if name not in theirs.producers]
+        made = [run.candidates[n] for n in right if n in run.candidates and not ours.defines(n)]
+        found = pair_outputs(context.ours, left, made)
+        pairs |= {name: candidate.name for name, candidate in found.items()}
+        if renamed := [f"'{a}' with '{b}'" for a, b in pairs.items() if a != b]:
+            self.notes.append(
+                f"Outputs were paired although their names differ: {', '.join(renamed)}."
+            )
+        if alone := [name for name in left if name not in pairs and run.failure is None]:
+            self.notes.append(f"No output of {self.label} corresponds to {listed(alone)}.")
+        return pairs
+
+    def _check_outcome(self, run: SecondRun) -> None:
+        """A model that fails part of the way is worth a report only if that shows a difference."""
+        if run.failure is not None:
+            message = f"The second model can't be run to its end. {run.failure}"
+            if all(match.is_equal for match in self.pairs.values()):
+                raise Error(message) from run.failure
+            self.notes.append(message)
+        if not self.pairs:
+            raise Error(
+                f"No tensor of {self.label} corresponds to one of the first model. "
+                "If they do compute the same thing, pair some tensors in a mapping file."
+            )
+
+
+def _catalogue(
+    ours: Graph,
+    run: SecondRun,
+    real: RealValues,
+    ends: list[tuple[str, str]],
+    outputs: dict[str, str],
+) -> Catalogue:
+    theirs = run.model.graph
+    mine, other = Outline(ours, {}), Outline(theirs, real.hidden)
+    proposed = propose(mine, other, ends)
+
+    def candidates(names: dict[str, str]) -> dict[str, Candidate]:
+        return {a: found for a, b in names.items() if (found := run.candidate(b))}
+
+    placed = candidates({a: b for a, b in proposed.items() if a in ours.producers})
+    named: dict[str, list[Candidate]] = {}
+    for name in theirs.producers:
+        meant = name if name in ours.producers else unquantised_name(name)
+        if meant in ours.producers and (found := run.candidate(name)):
+            named.setdefault(meant, []).append(found)
+    return Catalogue(
+        list(run.candidates.values()),
+        fixed=candidates({a: b for a, b in outputs.items() if a in ours.producers}),
+        named=named,
+        placed=placed,
+        twins=twins_among(mine, other, proposed) & placed.keys(),
+        inputs=candidates({a: b for a, b in ends if a in ours.inputs}),
+        followers=run.followers(),
+    )
