@@ -64,7 +64,7 @@ def _run_all() -> int:
     known = discover()
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks",
-        epilog="\n".join(f"{name:<12}{summary}" for name, summary in known.items()),
+        epilog="\n".join(f"{name}: {summary}" for name, summary in known.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("names", nargs="*", metavar="NAME", help="what to run (default: all)")

@@ -38,6 +38,8 @@ CLASSICS = [
     "zfnet512",
 ]
 
+LONG_SEQUENCE = 512
+
 SENTENCES = [
     "The debugger stops at the first node whose output is not finite.",
     "Two runtimes disagree.",
@@ -88,9 +90,10 @@ def inputs(name: str) -> Feed:
             return {**feed, "token_type_ids": np.zeros_like(feed["input_ids"])}
         case "t5":
             return _tokens("google-t5/t5-small")
-        case "smollm2":
-            return {"input_ids": rng.integers(100, 20_000, (1, 32))}
-        case "resnet50":
+        case "smollm2" | "t5_long" as text:
+            length = LONG_SEQUENCE if text == "t5_long" else 32
+            return {"input_ids": rng.integers(100, 20_000, (1, length))}
+        case "resnet50" | "vit" | "mobilenet":
             return {"pixel_values": rng.standard_normal((1, 3, 224, 224), np.float32)}
         case "piper":
             return {
@@ -151,11 +154,34 @@ def _export_resnet50(target: Path) -> None:
     _export(module, inputs("resnet50"), "logits", target, dynamo=False)
 
 
-def _export_t5(target: Path) -> None:
+def _export_vit(target: Path) -> None:
+    from transformers import Dinov2Model
+
+    module = Dinov2Model.from_pretrained("facebook/dinov2-small")
+    _export(module, inputs("vit"), "last_hidden_state", target, dynamo=False)
+
+
+def _export_mobilenet(target: Path) -> None:
+    """MobileNetV2 with seeded weights, which take as long as trained ones."""
+    import torch
+    from transformers import MobileNetV2Config, MobileNetV2ForImageClassification
+
+    torch.manual_seed(0)
+    # TensorFlow's way of padding would be exported as hundreds of shape nodes.
+    module = MobileNetV2ForImageClassification(MobileNetV2Config(num_labels=1000, tf_padding=False))
+    for layer in module.modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            layer.momentum = 1.0
+    with torch.no_grad():  # one batch sets the statistics, or activations would fade to denormals
+        module.train()(torch.randn(4, 3, 224, 224))
+    _export(module, inputs("mobilenet"), "logits", target, dynamo=False)
+
+
+def _export_t5(target: Path, name: str = "t5") -> None:
     from transformers import T5EncoderModel
 
     module = T5EncoderModel.from_pretrained("google-t5/t5-small")
-    _export(module, inputs("t5"), "last_hidden_state", target, dynamo=False)
+    _export(module, inputs(name), "last_hidden_state", target, dynamo=False)
 
 
 def _export_smollm2(target: Path) -> None:
@@ -169,7 +195,10 @@ def _export_smollm2(target: Path) -> None:
 
 EXPORTS: dict[str, Callable[[Path], None]] = {
     "resnet50": _export_resnet50,
+    "vit": _export_vit,
+    "mobilenet": _export_mobilenet,
     "t5": _export_t5,
+    "t5_long": partial(_export_t5, name="t5_long"),
     "smollm2": _export_smollm2,
     "gpt2": gpt2.export,
     "smollm2_builder": llm_builder.export,

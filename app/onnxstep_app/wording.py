@@ -16,3 +16,16 @@ def counted(count: int, noun: str) -> str:
 def shortened(name: str, length: int) -> str:
     """Cut a name's start, since its end is what tells it apart."""
     return name if len(name) <= length else f"…{name[1 - length :]}"
+
+
+def amount_text(count: float, unit: str = "") -> str:
+    """Return a large count such as "23 M", or with a unit "151 MFLOP"."""
+    prefixes, power = ["", "k", "M", "G", "T", "P"], 0
+    while count >= 999.5 and power < len(prefixes) - 1:
+        count /= 1000
+        power += 1
+    return f"{count:.{1 if power and count < 9.95 else 0}f} {prefixes[power]}{unit}".rstrip()
+
+
+def rate_text(rate: float) -> str:
+    return "<0.1" if 0 < rate < 0.05 else f"{rate:.1f}"

@@ -13,6 +13,8 @@ from onnxstep_app.cli import status, terminal
 COMMANDS = {
     "info": "Describe a model and list its findings.",
     "run": "Run a model, and show or save its outputs.",
+    "profile": "Time each node, and count its operations and memory.",
+    "precision": "Find what float16 or bfloat16 breaks, and write a mixed model.",
 }
 
 _DESCRIPTION = "An interactive debugger for ONNX models. With no command, it opens in the browser."

@@ -1,0 +1,1 @@
+"""Studies of a whole model, which run it many times."""
