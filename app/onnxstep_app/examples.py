@@ -39,6 +39,11 @@ EXAMPLES = [
         "See which node is to blame, and export a reproducer.",
         twin="transformer_converted",
     ),
+    Example(
+        "overflow",
+        "A block that float16 ruins",
+        "Open the Precision tab, find the first Inf, and rescue the model.",
+    ),
 ]
 
 

@@ -4,10 +4,8 @@ import argparse
 import contextlib
 import os
 import signal
-import sys
-import threading
 import time
-import webbrowser
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from onnxstep_app.cli import options, status, terminal
@@ -33,15 +31,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--against", metavar="OTHER", help="start comparing, as in 'onnxstep compare'"
     )
-    add = parser.add_argument_group("server").add_argument
+    server = parser.add_argument_group("server")
+    add, either = server.add_argument, server.add_mutually_exclusive_group().add_argument
     add("--port", type=options.whole_number(0), metavar="N", help="default: 8765, or any free one")
     add("--host", default="127.0.0.1", metavar="H", help="default: this machine only")
-    add("--no-browser", action="store_true", help="only print the address")
+    either("--no-browser", action="store_true", help="only print the address")
+    either("--window", action="store_true", help="open in a window of its own")
     add("--max-upload", type=options.size, metavar="SIZE", help="of a dropped file (default: 20GB)")
     options.add_running(parser)
 
 
 def execute(arguments: argparse.Namespace) -> int:
+    from onnxstep_app.desktop.window import check_window
+
+    if arguments.window:
+        check_window()
     session = _open_session(arguments)
     request = _first_comparison(arguments)
 
@@ -63,7 +67,8 @@ def execute(arguments: argparse.Namespace) -> int:
             start(workspace, request)
         if arguments.port and server.port != arguments.port:
             terminal.note(f"Port {arguments.port} is busy, so port {server.port} is used.")
-        _serve_until_stopped(server.url, arguments.no_browser)
+        _remember(arguments)
+        _serve_until_stopped(server.url, arguments)
     return status.FINE
 
 
@@ -93,7 +98,7 @@ def _open_session(arguments: argparse.Namespace) -> "Session":
         terminal.warn(str(error))
     limits = loading.limits_of(arguments)
     return browsable_session(
-        model, feed, seed=arguments.seed, precision=arguments.precision, **limits
+        model, feed, seed=arguments.seed, precision=loading.precision_of(arguments), **limits
     )
 
 
@@ -103,20 +108,31 @@ def _first_comparison(arguments: argparse.Namespace) -> "Request | None":
     return request_for(str(arguments.against)) if arguments.against else None
 
 
-def _serve_until_stopped(url: str, no_browser: bool) -> None:
+def _remember(arguments: argparse.Namespace) -> None:
+    from onnxstep_app import recent
+    from onnxstep_app.examples import example_at
+
+    if example_at(Path(arguments.model)) is None:
+        paths = [Path(each) for each in arguments.inputs]
+        is_one_file = len(paths) == 1 and os.path.lexists(paths[0])
+        recent.remember(arguments.model, paths[0] if is_one_file else None)
+
+
+def _serve_until_stopped(url: str, arguments: argparse.Namespace) -> None:
+    from onnxstep_app.desktop.browsers import open_tab
+    from onnxstep_app.desktop.window import run_window
+
     # SIGINT too, since a shell starts a background job with it ignored.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt):
         terminal.say(url)
+        if arguments.window:
+            terminal.note("Close the window, or press Ctrl-C, to stop.")
+            run_window(url, terminal.warn)
+            return
         terminal.note("Press Ctrl-C to stop.")
-        if not no_browser and _has_screen():
-            threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
+        if not arguments.no_browser:
+            open_tab(url)
         while True:
             time.sleep(1)
-
-
-def _has_screen() -> bool:
-    """Without one, `webbrowser` would start a text browser in the terminal."""
-    names = ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")
-    return sys.platform in ("win32", "darwin") or any(os.environ.get(name) for name in names)

@@ -32,7 +32,7 @@ def save_report(comparison: Comparison, path: str | os.PathLike[str]) -> None:
 
 
 def report(comparison: Comparison) -> bytes:
-    title = f"{comparison.model.name} against {comparison.against}"
+    title = f"{comparison.model.name} against {words.other_name(comparison)}"
     head = [
         el("meta", charset="utf-8"),
         el("meta", http_equiv="Content-Security-Policy", content=_POLICY),

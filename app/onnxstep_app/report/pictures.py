@@ -32,7 +32,8 @@ def heatmaps(ours: Value, theirs: Value, worst: Shape | None) -> Child:
         return None
     index = _plane(ours.shape, worst or (0,) * ours.ndim)
     a, b = np.atleast_2d(ours[index], theirs[index])
-    small = [shrink(x, ROWS, COLUMNS, 0).values.astype(float) for x in (a, b, difference(a, b))]
+    planes = (a, b, difference(a, b))
+    small = [shrink(x[None], ROWS, COLUMNS, 0).values[0].astype(float) for x in planes]
     shared = _reach(np.concatenate(small[:2]))
     where = f"[{', '.join(':' if isinstance(each, slice) else str(each) for each in index)}]"
     return el(

@@ -29,6 +29,12 @@ def decibels(db: float | None, unit: str = "") -> str:
     return f"{round(db, 1) + 0.0:.1f} {unit}".strip().replace("-", "−")
 
 
+def other_name(comparison: Comparison) -> str:
+    """A file's name is quoted for a sentence, but not for a title."""
+    against = comparison.against
+    return against[1:-1] if against[:1] == against[-1:] == "'" else against
+
+
 def metric_rows(metrics: Metrics) -> list[tuple[str, str]]:
     cosine, index = metrics.cosine, metrics.worst_index
     return [
@@ -64,9 +70,7 @@ def culprit_name(culprit: Culprit) -> str:
 
 
 def culprit_facts(culprit: Culprit) -> list[tuple[str, str]]:
-    nearer = {"ours": "ours", "theirs": "theirs", None: ""}[culprit.nearer]
     facts = [
-        ("Nearer to float64", nearer),
         ("First bad level", culprit.level or ""),
         ("Cured by disabling", ", ".join(culprit.optimizers)),
     ]

@@ -2,22 +2,42 @@
 
 import secrets
 import tempfile
+import time
 from collections.abc import Callable
 from concurrent.futures import Future
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
+from onnxstep.debug.cursor import Cursor
+from onnxstep.debug.hosting import Host
 from onnxstep.debug.persistence import carry_over
-from onnxstep.debug.session import Session, cursor_of
+from onnxstep.debug.session import Session, cursor_of, place, set_host
 from onnxstep.errors import Error, InputError
+from onnxstep.execution.run import Run, memory_budget
+from onnxstep.execution.scenario import Scenario
 from onnxstep.inputs.feed import Feed
 from onnxstep.inputs.resolve import InputSource
 from onnxstep.model.graph import Model
 from onnxstep.progress import Progress
+from onnxstep_app.web.sharing import PageHost
 from onnxstep_app.web.tasks import Task
 from onnxstep_app.web.worker import Worker
 
 T = TypeVar("T")
+
+
+@dataclass
+class Download:
+    stage: str
+    done: int = 0
+    total: int | None = None
+    cancelled: bool = False
+
+    def report(self, stage: str, done: int, total: int | None) -> None:
+        if self.cancelled:
+            raise Error("The download was cancelled.")
+        self.stage, self.done, self.total = stage, done, total
 
 
 class Workspace:
@@ -29,6 +49,7 @@ class Workspace:
         self.outcomes: dict[str, Future[Any]] = {}  # of actions, until their tab collects them
         self.start_view: dict[str, Any] = {}  # what a new tab shows first
         self.saved_path: Path | None = None
+        self.download: Download | None = None  # that a command is waiting for
         self._uploads = tempfile.TemporaryDirectory(prefix="onnxstep-", ignore_cleanup_errors=True)
         self._cache: dict[str, tuple[object, Any]] = {}
         self._measured = 0
@@ -43,7 +64,8 @@ class Workspace:
         if session.model is not old.model or session.inputs is not old.inputs:
             self._drop_tasks()
         self.session, self._cache = session, {}
-        session.on_progress = self._on_progress
+        set_host(old, Host())
+        set_host(session, PageHost(self))
 
     def restart_with(self, model: Model | None = None, **changes: Any) -> list[str]:
         """Start over with other `Session` arguments, keeping breakpoints and watches.
@@ -80,6 +102,14 @@ class Workspace:
     def pause(self) -> None:
         self.worker.drop_waiting()
         self.session.pause()
+        if download := self.download:
+            download.cancelled = True
+
+    def come_to_rest(self) -> None:
+        """Pause, and wait for the node that is running, so that others can have the session."""
+        while self.worker.busy and not self.worker.is_held_here:
+            self.pause()
+            time.sleep(0.01)
 
     def start_task(self, name: str, work: Callable[[Progress], T]) -> Task[T]:
         """Start long work in place of any earlier task of that name."""
@@ -116,6 +146,7 @@ class Workspace:
     def close(self) -> None:
         self.pause()
         self._drop_tasks()
+        set_host(self.session, Host())
         self.worker.close()
         self._uploads.cleanup()
 
@@ -124,7 +155,7 @@ class Workspace:
             task.cancel()
         self.tasks = {}
 
-    def _on_progress(self) -> None:
+    def between_nodes(self) -> None:
         self._measure()
         self.worker.let_readers_in()
 
@@ -135,6 +166,15 @@ class Workspace:
             if tick in cursor.run.store.results:
                 cursor.run.peak(tick)
         self._measured = cursor.position
+
+
+def session_on(
+    model: Model, scenario: Scenario, inputs: Feed | None = None, memory: int | None = None
+) -> Session:
+    """Return a session at the start of a scenario, with its edits and precision."""
+    session = Session(model, inputs or dict(scenario.inputs))
+    place(session, Cursor(Run(model, scenario, memory_budget(memory))), session.stop)
+    return session
 
 
 def browsable_session(model: Model, inputs: InputSource = None, **settings: Any) -> Session:

@@ -3,13 +3,16 @@
 import { onFeed, send } from "../shell/sync.js";
 import { onView, select, setView, view } from "../shell/view.js";
 
+const OUR_COLOURS = ["impact", "local_error", "total_error"];
+
 // The view remembers what was shown, so that reloading the page moves nothing.
 onFeed("comparison", (state) => {
-  if (!state) return view.colour === "impact" && setView({ colour: null });
+  const usersColour = OUR_COLOURS.includes(view.colour) ? null : view.colour;
+  if (!state) return setView({ colour: usersColour });
   const { id, done, colour, culprit } = state;
   if (view.comparing !== id) setView({ comparing: id, tab: "compare", listing: null });
   if (!done || view.compared === id) return;
-  setView({ compared: id, colour: colour ?? (view.colour === "impact" ? null : view.colour) });
+  setView({ compared: id, colour: colour ?? usersColour });
   if (!culprit || view.node || view.tensor) return;
   select(culprit.node, culprit.tensor);
   if (culprit.node) send("reach", { node: culprit.node });

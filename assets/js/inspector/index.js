@@ -10,6 +10,7 @@ import { Pictures } from "./pictures.js";
 
 const VALUE = "\ue000"; // see inspector/options.py
 const HEIGHT_SHARE = 0.42; // of the window, for the pictures of one view
+const SUMMARY = 78; // pixels that the pictures give up to what other parts add above them
 const ENLARGED_CONTROLS = 290; // pixels of the window that aren't left for pictures
 
 /** The server reduces a tensor to the pixels that there are. */
@@ -17,7 +18,8 @@ function reportRoom() {
   const element = document.querySelector(".tensor-pictures");
   if (!element?.clientWidth) return;
   const isEnlarged = element.closest(".enlarged");
-  const height = isEnlarged ? innerHeight - ENLARGED_CONTROLS : innerHeight * HEIGHT_SHARE;
+  const summary = document.querySelector(".summaries") ? SUMMARY : 0;
+  const height = isEnlarged ? innerHeight - ENLARGED_CONTROLS : innerHeight * HEIGHT_SHARE - summary;
   setView({ picture_room: [element.clientWidth, Math.max(200, Math.round(height))] });
 }
 
@@ -28,16 +30,19 @@ addEventListener("resize", reportRoom);
 defineWidget("tensor-pictures", (element) => {
   const pictures = new Pictures(element);
   let latest;
-  let drawnWidth;
+  let width = 0; // kept, since measuring at every step would force a layout
 
   function draw() {
-    drawnWidth = element.clientWidth;
-    if (!latest || !drawnWidth) return;
-    reportRoom();
-    pictures.show(latest, drawnWidth);
+    if (latest && width) pictures.show(latest, width);
   }
 
-  const resizes = new ResizeObserver(() => element.clientWidth !== drawnWidth && draw());
+  const resizes = new ResizeObserver(() => {
+    if (element.clientWidth === width) return;
+    width = element.clientWidth;
+    reportRoom();
+    // Drawing changes the height, which an observer must not do within its own frame.
+    requestAnimationFrame(draw);
+  });
   resizes.observe(element);
   const stopTheme = onTheme(draw);
   return {
@@ -46,6 +51,7 @@ defineWidget("tensor-pictures", (element) => {
       draw();
     },
     destroy() {
+      latest = null;
       resizes.disconnect();
       stopTheme();
       pictures.remove();

@@ -3,38 +3,29 @@
 from collections.abc import Sequence
 from typing import Any
 
-from onnxstep_app.report.course import Course, Point
+from onnxstep_app.report.course import Course, Point, thinned
 from onnxstep_app.report.words import decibels
 from onnxstep_app.web.elements import Element, el
 from onnxstep_app.web.figures import label, plot
 from onnxstep_app.wording import shortened
 
 LONGEST_NAME = 44
+OUTLINE_POINTS = 64
 
 
 def error_chart(course: Course, selected_step: int | None) -> Element:
-    marked = course.culprits[::-1]  # so that the worst is drawn on top
-    is_sparse = len(course.total) < 60
+    is_sparse = len(course.total) <= OUTLINE_POINTS
+    line = {"color": "var(--accent)", "width": 1.5}
     traces = [
-        _trace(course, course.total, "total")
-        | {
-            "mode": "lines+markers" if is_sparse else "lines",
-            "line": {"color": "var(--accent)", "width": 1.4},
-            "marker": {"size": 4},
-        },
+        # A long run's line is mostly zigzag, so it is faint, under the outline of its worst points.
+        _trace(course, [] if is_sparse else course.total, "total")
+        | {"mode": "lines", "line": {**line, "width": 1}, "opacity": 0.22},
+        _trace(course, thinned(course.total, OUTLINE_POINTS), "total")
+        | {"mode": "lines+markers" if is_sparse else "lines", "line": line, "marker": {"size": 4}},
         _trace(course, course.local, "local")
-        | {"mode": "markers", "marker": {"color": "var(--current)", "size": 5}},
-        _trace(course, [point for _, point in marked], "total")
-        | {
-            "mode": "markers+text",
-            "text": [str(rank) for rank, _ in marked],
-            "textfont": {"color": "var(--surface)", "size": 10, "weight": 700},
-            "marker": {
-                "color": ["var(--bad)" if rank == 1 else "var(--warn)" for rank, _ in marked],
-                "size": 15,
-                "line": {"color": "var(--surface)", "width": 1},
-            },
-        },
+        | {"mode": "markers", "marker": {"color": "var(--current)", "size": 4.5}},
+        # One trace each, the worst last, so that its mark covers the others' numbers.
+        *(_culprit(course, rank, point) for rank, point in reversed(course.culprits)),
     ]
     places, texts = zip(*course.ticks, strict=True)
     room = (places[-1] - places[0]) * 0.06
@@ -54,7 +45,8 @@ def error_chart(course: Course, selected_step: int | None) -> Element:
         margin={"l": 8, "r": 8, "t": 4, "b": 4},
     )
     key = [el("i.total"), "total", el("i.local"), "local"]
-    return el("figure.chart", el("figcaption", el("span.clipped", "SQNR by step"), key), chart)
+    title = el("span.clipped", "SQNR in dB, by step", title="Less is worse, and is drawn higher")
+    return el("figure.chart", el("figcaption", title, key), chart)
 
 
 def _trace(course: Course, points: Sequence[Point], error: str) -> dict[str, Any]:
@@ -68,6 +60,16 @@ def _trace(course: Course, points: Sequence[Point], error: str) -> dict[str, Any
         ],
         "hoverinfo": "text",
         "cliponaxis": False,
+    }
+
+
+def _culprit(course: Course, rank: int, point: Point) -> dict[str, Any]:
+    colour = "var(--bad)" if rank == 1 else "var(--warn)"
+    return _trace(course, [point], "total") | {
+        "mode": "markers+text",
+        "text": [str(rank)],
+        "textfont": {"color": "var(--surface)", "size": 10, "weight": 700},
+        "marker": {"color": colour, "size": 15, "line": {"color": "var(--surface)", "width": 1}},
     }
 
 

@@ -6,6 +6,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from onnxstep.errors import Error, suggestion
+from onnxstep.model.hub import is_hub_address
 from onnxstep.tensors.files.reader import as_path
 from onnxstep_app.web import parts
 from onnxstep_app.web.compare import requests
@@ -100,6 +101,7 @@ def _opens(against: str) -> dict[str, str]:
 def against_dialog(page: Page) -> Element:
     last = last_request(page) or Request(FILE)
     against = name if (name := page.view.get("against")) in CHOICES else last.against
+    against = against if against in CHOICES else FILE
     kinds = choice(CHOICES.items(), name="against", value=against, data_bind="against")
     masks = [("", "None"), *((name, name) for name in page.model.graph.required_inputs)]
 
@@ -182,7 +184,7 @@ def request_for(other: str) -> Request:
     names = [name for name in CHOICES if name not in (FILE, INPUTS, UNEDITED)]
     if other in names:
         return Request(other)
-    if not (path := as_path(other)).exists():
+    if not (path := as_path(other)).exists() and not is_hub_address(path):
         hint = suggestion(other, names) or f" The names are {', '.join(names)}."
         raise Error(f"'{other}' is neither a file nor a runtime or a precision.{hint}")
     return Request(FILE, path)
@@ -195,7 +197,7 @@ def _known(against: str) -> str:
 
 
 def _existing(text: str) -> Path:
-    if not (path := typed_path(text)).exists():
+    if not (path := typed_path(text)).exists() and not is_hub_address(path):
         raise Error(f"{path} does not exist.")
     return path
 

@@ -14,7 +14,8 @@ TASK = "compare"
 
 
 class Compared:
-    def __init__(self, comparison: Comparison, scenario: Scenario) -> None:
+    def __init__(self, comparison: Comparison, scenario: Scenario, is_ours: bool = True) -> None:
+        self.is_ours = is_ours  # the page doesn't close a comparison that it was only shown
         self.comparison, self.scenario = comparison, scenario
         self.graph = comparison.model.graph
         # Reading a tensor may replay a run, which only one thread can do at a time.

@@ -32,39 +32,49 @@ def their_value(page: Page, selection: Selection, name: str) -> hooks.Other | No
 
     theirs = _read(page, found, "their value", name, read)
     own_label = "This run, changed since" if found.drift(page) else "This run"
-    return None if theirs is None else hooks.Other(found.comparison.against, theirs, own_label)
+    label = words.other_name(found.comparison)
+    return None if theirs is None else hooks.Other(label, theirs, own_label)
 
 
-@hooks.section
+@hooks.summary
 def errors(page: Page, selection: Selection, name: str) -> Element | None:
     if (found := compared(page)) is None:
         return None
     if selection.graph is not found.graph:
-        note = "A graph inside a node is compared as a whole, at that node."
-        return el("section.errors", heading("Error"), el("p.note", note))
-    result = found.comparison.by_name.get(name)
-    node = result.node if result else selection.node and selection.node.name
-    rank = found.rank_of.get(node or "") or _rank_of_input(found, name)
+        return el(".errors", el("p.note", "An inner graph is compared as a whole, at its node."))
+    result, rank = found.comparison.by_name.get(name), _rank(found, selection, name)
     if result is None and not rank:
         return None
-    culprit = found.culprit(rank) if rank else None
-    is_checked = result is not None and result.status != "unchecked"
+    checked = result if result and result.status != "unchecked" else None
     drift = found.drift(page)
     return el(
-        "section.errors",
-        heading("Error", _status(result, rank)),
-        bool(drift) and el("p.note.drift", f"These are from before the change of {drift}."),
-        _three_errors(result if is_checked else None, culprit),
+        ".errors",
+        _three_errors(checked, found.culprit(rank) if rank else None),
         el(
-            ".buttons",
-            is_checked and button("Use their value here", **does("use_their_value", name=name)),
-            bool(rank) and button("Export reproducer", **exports_reproducer(rank)),
+            ".facts",
+            _status(result, rank),
+            checked
+            and el("button.link", "Use their value here", **does("use_their_value", name=name)),
+            bool(rank) and el("button.link", "Export reproducer", **exports_reproducer(rank)),
         ),
-        result and not is_checked and el("p.note", f"Unchecked: {result.reason}"),
-        culprit and _blame(culprit),
-        _region(found, node or ""),
-        is_checked and _all_metrics(page, found, name),
+        result and not checked and el("p.note", f"Unchecked, because {result.reason}."),
+        bool(drift) and el("p.note.drift", f"These errors are from before the change of {drift}."),
     )
+
+
+@hooks.section
+def details(page: Page, selection: Selection, name: str) -> Element | None:
+    found = compared(page)
+    if found is None or selection.graph is not found.graph:
+        return None
+    result, rank = found.comparison.by_name.get(name), _rank(found, selection, name)
+    is_checked = result is not None and result.status != "unchecked"
+    content = [
+        bool(rank) and _blame(found.culprit(rank)),
+        _region(found, _writer(found, selection, name)),
+        is_checked and _all_metrics(page, found, name),
+    ]
+    return el("section.error-details", heading("Error"), content) if any(content) else None
 
 
 def exports_reproducer(rank: int) -> dict[str, str]:
@@ -78,7 +88,16 @@ def _result(found: Compared, selection: Selection, name: str) -> TensorResult | 
     return found.comparison.by_name.get(name) if is_main else None
 
 
-def _rank_of_input(found: Compared, name: str) -> int:
+def _writer(found: Compared, selection: Selection, name: str) -> str:
+    """Return the node that the figures are about. For a weight, that is the one that reads it."""
+    node = found.graph.producers.get(name) or selection.node
+    return node.name if node else ""
+
+
+def _rank(found: Compared, selection: Selection, name: str) -> int:
+    """Return 0 for what is no culprit."""
+    if rank := found.rank_of.get(_writer(found, selection, name)):
+        return rank
     ranked = enumerate(found.comparison.culprits, 1)
     return next((rank for rank, each in ranked if not each.nodes and name in each.tensors), 0)
 
@@ -109,23 +128,23 @@ def _status(result: TensorResult | None, rank: int) -> Child:
 def _three_errors(result: TensorResult | None, culprit: Culprit | None) -> Child:
     if (source := result or culprit) is None:
         return None
-    impact = culprit and culprit.impact_db
     return el(
-        "dl.figures-list",
-        _figure(words.TOTAL, decibels(source.total_db, "dB")),
-        _figure(words.LOCAL, decibels(source.local_db, "dB")),
-        culprit and _figure(words.IMPACT, decibels(impact, "dB"), "error-text"),
-        title=words.SCALE,
+        ".cards",
+        _card("total SQNR", words.TOTAL, source.total_db),
+        _card("local SQNR", words.LOCAL, source.local_db),
+        _card("impact on outputs", words.IMPACT, culprit.impact_db if culprit else None),
+        classes="alarming" * bool(culprit and culprit.impact_db is not None),
     )
 
 
-def _figure(name: str, text: str, classes: str = "") -> Child:
-    return el("dt", name), el("dd", text, classes=classes)
+def _card(name: str, meaning: str, db: float | None) -> Element:
+    hint = f"{meaning}. {words.SCALE}." if db is not None else f"{meaning}: not measured."
+    return el(".card", el("small", name), el("span", decibels(db, "dB")), title=hint)
 
 
 def _blame(culprit: Culprit) -> Child:
-    facts = [_figure(*fact) for fact in words.culprit_facts(culprit)]
-    return el("p.reason", culprit.reason), bool(facts) and el("dl.figures-list", facts)
+    facts = [(el("dt", name), el("dd", text)) for name, text in words.culprit_facts(culprit)]
+    return el("p.reason", culprit.reason), bool(facts) and el("dl", facts)
 
 
 def _region(found: Compared, node: str) -> Child:

@@ -8,20 +8,22 @@ from onnxstep.comparison.source import Difference
 from onnxstep_app.report import words
 from onnxstep_app.report.course import last_node
 from onnxstep_app.web.compare.compared import Compared
-from onnxstep_app.web.elements import Element, el, icon, selects
+from onnxstep_app.web.elements import Element, el, icon, selects, shows
 from onnxstep_app.web.tables import Cell, Column, Row, row, table
 
 MOST_DIFFERENCES = 300
+FEW_CULPRITS = 3  # so few leave room for a reason
 
-_IMPACT = Column("Impact", "58px", "number", f"{words.IMPACT}. {words.SCALE}")
-_LOCAL = Column("Local", "54px", "number", f"{words.LOCAL}. {words.SCALE}")
-_TOTAL = Column("Total", "54px", "number", f"{words.TOTAL}. {words.SCALE}")
+_IMPACT = Column("Impact", "54px", "number", f"{words.IMPACT}. {words.SCALE}")
+_LOCAL = Column("Local", "50px", "number", f"{words.LOCAL}. {words.SCALE}")
+_TOTAL = Column("Total", "50px", "number", f"{words.TOTAL}. {words.SCALE}")
 
 
 class Listing(NamedTuple):
     title: str
     count: int
     build: Callable[[str | None], Element]  # given the selected node
+    is_wide: bool = False  # it takes the chart's place too
 
 
 def listings(found: Compared) -> dict[str, Listing]:
@@ -31,11 +33,13 @@ def listings(found: Compared) -> dict[str, Listing]:
     every = {
         "culprits": Listing("Culprits", len(comparison.culprits), lambda n: _culprits(found, n)),
         "notes": Listing("Notes", len(comparison.notes), lambda _: _notes(found)),
-        "changes": Listing("Changes", len(comparison.differences), lambda _: _changes(found)),
+        "changes": Listing(
+            "Changes", len(comparison.differences), lambda _: _changes(found), is_wide=True
+        ),
         "checked": Listing(
             "Compared", len(comparison.tensors) - unchecked, lambda n: _checked(found, n)
         ),
-        "unchecked": Listing("Unchecked", unchecked, lambda n: _unchecked(found, n)),
+        "unchecked": Listing("Unchecked", unchecked, lambda n: _unchecked(found, n), is_wide=True),
     }
     return {name: listing for name, listing in every.items() if listing.count}
 
@@ -52,15 +56,23 @@ def _culprits(found: Compared, selected: str | None) -> Element:
 
     rows = [one(*each) for each in enumerate(found.comparison.culprits, 1)]
     rank = found.rank_of.get(selected or "")
-    width = f"{16 + 8 * len(str(len(rows)))}px"
+    width = f"{14 + 7 * len(str(len(rows)))}px"
     columns = [Column("#", width, "number"), Column("Created at", "minmax(0, 1fr)", "name")]
     current = rows[rank - 1]["node"] if rank else None
-    return table([*columns, _IMPACT, _LOCAL, _TOTAL], rows, current=current)
+    ranking = table([*columns, _IMPACT, _LOCAL, _TOTAL], rows, current=current)
+    if len(rows) > FEW_CULPRITS:
+        return ranking
+    reason = el("p.muted", found.culprit(rank or 1).reason)
+    return el(".few", ranking, reason, style={"--rows": len(rows)})
 
 
 def _notes(found: Compared) -> Element:
-    notes = found.comparison.notes
-    return el(".findings", [el(".finding", icon("note"), el("span", note)) for note in notes])
+    def one(note: str) -> Element:
+        """A note may advise an option of the command line, which is a field in the page."""
+        settings = el("button.link", "Open the settings", **shows(dialog="against", against=None))
+        return el(".finding", icon("note"), el("span", note, " ", " --" in note and settings))
+
+    return el(".findings", map(one, found.comparison.notes))
 
 
 def _changes(found: Compared) -> Element:

@@ -8,18 +8,20 @@ from weakref import WeakKeyDictionary
 from onnxstep.comparison.api import compare
 from onnxstep.comparison.dispatch import Other
 from onnxstep.comparison.reruns import RunSource
-from onnxstep.debug.cursor import Cursor
-from onnxstep.debug.session import Session, cursor_of, place
+from onnxstep.comparison.results import Comparison
+from onnxstep.debug.session import Session, cursor_of
 from onnxstep.errors import Error
-from onnxstep.execution.run import Run
 from onnxstep.inputs.resolve import resolve_inputs
+from onnxstep.model.hub import is_hub_address
+from onnxstep.model.loader import load_from_hub
 from onnxstep.progress import Progress
 from onnxstep_app.web.compare.compared import TASK, Compared
 from onnxstep_app.web.page import Page
-from onnxstep_app.web.workspace import Workspace
+from onnxstep_app.web.workspace import Workspace, session_on
 
 # Besides these, a request is against a runtime or a precision, named as for `--against`.
 FILE, INPUTS, UNEDITED = "file", "inputs", "unedited"
+GIVEN = "given"  # by `show`. Only the user's code can make it again.
 
 
 @dataclass(frozen=True)
@@ -31,13 +33,14 @@ class Request:
     mask: str | None = None
     rtol: float | None = None
     atol: float | None = None
+    name: str = ""  # of the other side of a given comparison
     id: str = field(init=False, default_factory=lambda: secrets.token_hex(4))
 
     @property
     def label(self) -> str:
         if self.against == UNEDITED:
             return "this run without its edits"
-        return (self.path.name or str(self.path)) if self.path else self.against
+        return (self.path.name or str(self.path)) if self.path else self.name or self.against
 
 
 # Each is kept with its model's place, so that it outlasts a reload and new inputs.
@@ -53,13 +56,15 @@ def start(workspace: Workspace, request: Request) -> None:
     """Compare the run as it is now, with its edits and precision."""
     still = _copy(workspace.session)
     run = cursor_of(still).run
+    if request.against == GIVEN:
+        raise Error("That comparison was made in Python. Make it again there, or choose Against.")
     if request.against == UNEDITED and not run.scenario.edits:
         raise Error("This run has no edits.")
 
     def work(progress: Progress) -> Compared:
         comparison = compare(
             still,
-            _other(request, still),
+            _other(request, still, progress),
             rtol=request.rtol,
             atol=request.atol,
             mask=request.mask,
@@ -74,12 +79,19 @@ def start(workspace: Workspace, request: Request) -> None:
     workspace.start_task(TASK, work)
 
 
+def present(workspace: Workspace, comparison: Comparison) -> None:
+    """Show a comparison that the user's own code has made."""
+    found = Compared(comparison, workspace.session.scenario, is_ours=False)
+    _latest[workspace] = _identity(workspace), Request(GIVEN, name=comparison.against)
+    workspace.start_task(TASK, lambda _: found)
+
+
 def stop(workspace: Workspace) -> None:
     if (task := workspace.tasks.get(TASK)) is None:
         return
     workspace.drop_task(TASK)
     # One that is still being exported lets go of its files when it is forgotten.
-    if task.result and task.result.lock.acquire(blocking=False):
+    if task.result and task.result.is_ours and task.result.lock.acquire(blocking=False):
         task.result.comparison.close()
 
 
@@ -90,16 +102,16 @@ def _identity(workspace: Workspace) -> object:
 def _copy(session: Session) -> Session:
     """Return a session that the user's next edit won't reach."""
     run = cursor_of(session).main.run
-    copy = Session(session.model, session.inputs)
-    place(copy, Cursor(Run(run.model, run.scenario, run.store.budget)), copy.stop)
-    return copy
+    return session_on(run.model, run.scenario, session.inputs, run.store.budget)
 
 
-def _other(request: Request, session: Session) -> Other:
+def _other(request: Request, session: Session, progress: Progress) -> Other:
     model, scenario = session.model, cursor_of(session).run.scenario
     if request.against == UNEDITED:
         return RunSource(model, replace(scenario, edits=()), request.label)
     if request.against == INPUTS:
         values = resolve_inputs(model, request.path, seed=scenario.seed).values
         return RunSource(model, replace(scenario, inputs=values), f"the run on {request.label}")
+    if is_hub_address(request.path):
+        return load_from_hub(request.path, progress)
     return request.path or request.against

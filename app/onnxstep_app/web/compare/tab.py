@@ -40,11 +40,12 @@ def state(page: Page) -> dict[str, Any] | None:
     if request is None or TASK not in page.workspace.tasks:
         return None
     culprits = found.comparison.culprits if found else []
+    weighed = sum(each.impact_db is not None for each in culprits)
     is_unmoved = not page.cursor.position
     return {
         "id": request.id,
         "done": found is not None,
-        "colour": "impact" if any(each.impact_db is not None for each in culprits) else None,
+        "colour": "impact" if weighed > 1 else "total_error" if culprits else None,
         "culprit": found.place_of(culprits[0]) if found and culprits and is_unmoved else None,
     }
 
@@ -101,7 +102,7 @@ def _result(page: Page, found: Compared) -> Element:
     return el(
         ".compare",
         _verdict(found),
-        _drift(page, found),
+        _drift(page, found) or (chosen != "notes" and _first_note(found)),
         el(
             ".compare-bar",
             el(".switches", switches, title=words.coverage(found.comparison)),
@@ -112,6 +113,7 @@ def _result(page: Page, found: Compared) -> Element:
             ".split",
             el(".listing", listed, key=chosen),
             cached("error chart", (found, step), lambda: error_chart(course, step or None)),
+            classes="wide" * offered[chosen].is_wide,
         ),
         key="result",
     )
@@ -132,6 +134,17 @@ def _verdict(found: Compared) -> Element:
         el("p", content, title=comparison.summary),
         id="verdict",
         data_verdict=comparison.verdict,
+    )
+
+
+def _first_note(found: Compared) -> Child:
+    notes = found.comparison.notes
+    return bool(notes) and el(
+        "button.first-note",
+        icon("note"),
+        el("span.clipped", notes[0]),
+        title=notes[0],
+        **shows(listing="notes"),
     )
 
 

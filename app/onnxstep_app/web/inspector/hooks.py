@@ -1,6 +1,6 @@
 """How another part of the page adds to the inspector.
 
-Both kinds of hook are called after every step, so they must be quick.
+All hooks are called after every step, so they must be quick.
 """
 
 from collections.abc import Callable
@@ -25,12 +25,19 @@ OtherSide = Callable[[Page, Selection, str], Other | None]
 Section = Callable[[Page, Selection, str], Element | None]
 
 OTHER_SIDES: list[OtherSide] = []
+SUMMARIES: list[Section] = []
 SECTIONS: list[Section] = []
 
 
 def other_side(function: OtherSide) -> OtherSide:
     """Supply the other side of the side-by-side view. A tensor that the user pinned comes first."""
     OTHER_SIDES.append(function)
+    return function
+
+
+def summary(function: Section) -> Section:
+    """Add a line or two above the pictures, which shrink to make room."""
+    SUMMARIES.append(function)
     return function
 
 

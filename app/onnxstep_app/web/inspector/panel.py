@@ -19,9 +19,10 @@ def inspector(page: Page) -> Element:
     name, node = chosen_name(selection), selection.node
     figures, values = _tensor(page, selection) if name else (None, None)
     about = _node(page, selection, node, name) if node else _lone_tensor(page, selection, name)
+    summaries = [made for summary in hooks.SUMMARIES if (made := summary(page, selection, name))]
     return el(
         ".inspector",
-        el(".about", about, figures),
+        el(".about", about, figures, bool(summaries) and el(".summaries", summaries)),
         el(".tensor", values),
         el(
             ".background",

@@ -14,7 +14,7 @@ from onnxstep_app.web.inspector.options import Options
 from onnxstep_app.web.inspector.sides import Side, with_difference
 from onnxstep_app.web.inspector.views import VIEWS, View, natural, suitable
 
-SMALLEST_PICTURE = 90  # pixels high
+SMALLEST_PICTURE = 76  # pixels high
 CAPTION_PIXELS = 24
 
 

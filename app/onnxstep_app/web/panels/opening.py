@@ -8,14 +8,16 @@ from onnxstep.debug.session import Session
 from onnxstep.errors import Error, InputError, ModelError
 from onnxstep.inputs.resolve import InputSource, resolve_inputs
 from onnxstep.model.graph import Model
-from onnxstep.model.loader import load
+from onnxstep.model.hub import is_hub_address
+from onnxstep.model.loader import load, load_from_hub
+from onnxstep_app import recent
 from onnxstep_app.examples import find_example
 from onnxstep_app.web import parts
 from onnxstep_app.web.compare.requests import FILE, Request, start
 from onnxstep_app.web.elements import Element, button, does, el, field, form
 from onnxstep_app.web.page import Page
 from onnxstep_app.web.paths import path_field, typed_path
-from onnxstep_app.web.workspace import browsable_session
+from onnxstep_app.web.workspace import Download, Workspace, browsable_session
 
 # When a dropped file is neither a model nor inputs, these say which it was meant to be.
 _MODEL_SUFFIXES = {".onnx", ".onnxtxt", ".textproto", ".ort", ".tflite", ".pt", ".pth"}
@@ -23,7 +25,8 @@ _MODEL_SUFFIXES = {".onnx", ".onnxtxt", ".textproto", ".ort", ".tflite", ".pt", 
 
 @parts.dialog("open", "Open a model")
 def open_dialog(page: Page) -> Element:
-    model = path_field("model", "Model", placeholder="model.onnx or work.onnxstep", data_focus="")
+    examples = "model.onnx, work.onnxstep or hf://OWNER/REPO/PATH"
+    model = path_field("model", "Model", placeholder=examples, data_focus="")
     inputs = path_field("inputs", "Inputs", placeholder="Leave empty to generate them")
     return form(
         does("open"),
@@ -35,10 +38,28 @@ def open_dialog(page: Page) -> Element:
 
 @parts.command("open")
 def open_typed(page: Page, model: str, inputs: str = "") -> str:
-    path = typed_path(model)
+    path, given = typed_path(model), typed_path(inputs) if inputs.strip() else None
     if saved.is_saved_session(path):
-        return _open_session(page, path)
-    return _open_model(page, load(path), typed_path(inputs) if inputs.strip() else None)
+        notes = _open_session(page, path)
+    else:
+        notes = _open_model(page, _load(page.workspace, path), given)
+    if not page.workspace.is_upload(path):
+        recent.remember(path, None if given and page.workspace.is_upload(given) else given)
+    return notes
+
+
+@parts.command("open_recent")
+def open_recent(page: Page, model: str, inputs: str) -> str:
+    """The inputs may have gone, or no longer fit, and the model should open all the same."""
+    try:
+        return open_typed(page, model, inputs)
+    except InputError as error:
+        return f"{error} {open_typed(page, model)}"
+
+
+@parts.action("forget_recent")
+def forget_recent(page: Page) -> None:
+    recent.forget_all()
 
 
 @parts.command("open_example")
@@ -109,10 +130,21 @@ def save(page: Page, path: str) -> str:
         raise Error(f"{target} exists and is not a saved session. Choose another name.")
     page.session.save(target)
     page.workspace.saved_path = target
+    recent.remember(target)
     is_lost = model is None or page.workspace.is_upload(model)
     left_out = [f"'{each}'" for each in page.session.breakpoints if not can_be_saved(each)]
     done = f"Saved, without the breakpoint {' or '.join(left_out)}" if left_out else "Saved"
     return f"{done}. Reopen it with: onnxstep {target}{' --with-model MODEL' if is_lost else ''}"
+
+
+def _load(workspace: Workspace, path: Path) -> Model:
+    if not is_hub_address(path):
+        return load(path)
+    workspace.download = download = Download("Asking the Hugging Face Hub")
+    try:
+        return load_from_hub(path, download.report)
+    finally:
+        workspace.download = None
 
 
 def _open_model(page: Page, model: Model, inputs: InputSource) -> str:
