@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from playwright.sync_api import Browser, Page, Playwright
 
-from tests.browser.driving import find_browser
+from onnxstep_app.desktop.browsers import find_browser
 
 _PATIENCE_MS = 120_000
 _REST_MS = 60  # between two keys, about as fast as a finger taps

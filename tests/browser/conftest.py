@@ -7,10 +7,11 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from onnxstep import Session
+from onnxstep_app.desktop.browsers import find_browser
 from onnxstep_app.examples import find_example
 from onnxstep_app.web.server import Server
 from onnxstep_app.web.workspace import Workspace
-from tests.browser.driving import find_browser, launch, wait_until_ready
+from tests.browser.driving import launch, wait_until_ready
 
 expect.set_options(timeout=15_000)
 

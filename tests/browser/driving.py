@@ -1,22 +1,8 @@
-"""Finding a browser, and the few moves that most tests make."""
-
-import os
-import shutil
+"""Starting a browser, and the few moves that most tests make."""
 
 from playwright.sync_api import expect
 
-BROWSERS = (
-    *("chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "chrome"),
-    "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
-    "/Applications/Chromium.app/Contents/MacOS/Chromium",
-    r"C:\Program Files\Google\Chrome\Application\chrome.exe",
-    r"C:\Program Files (x86)\Microsoft\Edge\Application\msedge.exe",
-)
-
-
-def find_browser():
-    names = filter(None, [os.environ.get("ONNXSTEP_BROWSER"), *BROWSERS])
-    return next(filter(None, map(shutil.which, names)), None)
+from onnxstep_app.desktop.browsers import find_browser
 
 
 def launch(playwright):

@@ -9,7 +9,10 @@ PRECISIONS = ("fp16", "bf16", "mixed", "fp64")
 def add_model(parser: argparse.ArgumentParser, *, optional: bool = False) -> None:
     """Add MODEL and --plugin."""
     parser.add_argument(
-        "model", metavar="MODEL", nargs="?" if optional else None, help="an ONNX model"
+        "model",
+        metavar="MODEL",
+        nargs="?" if optional else None,
+        help="an ONNX model: a file, or hf://OWNER/REPO/PATH",
     )
     parser.add_argument(
         "--plugin",
@@ -27,9 +30,20 @@ def add_json(parser: argparse.ArgumentParser) -> None:
 def add_precision(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--precision",
-        choices=PRECISIONS,
         metavar="P",
         help=f"run in {', '.join(PRECISIONS)} (default: the model's own types)",
+    )
+    add_override(parser)
+
+
+def add_override(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--override",
+        dest="overrides",
+        action="append",
+        default=[],
+        metavar="RULE",
+        help="another type for op:Pow=fp32, scope:layer.0=fp32 or node:NAME=fp32 (repeatable)",
     )
 
 

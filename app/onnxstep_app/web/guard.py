@@ -40,13 +40,20 @@ class Guard:
             return Response(refusal, 403, mimetype="text/plain")(environ, start_response)
         extra = list(_HEADERS)
         if "token" in request.args:
-            cookie = dump_cookie(self._cookie, self.token, httponly=True, samesite="Strict")
-            extra.append(("Set-Cookie", cookie))
+            extra.append(("Set-Cookie", self._cookie_for(request)))
 
         def start(status: str, headers: list[tuple[str, str]], *rest: Any) -> Any:
             return start_response(status, [*headers, *extra], *rest)
 
         return self._app(environ, start)
+
+    def _cookie_for(self, request: Request) -> str:
+        """In a notebook on another site, browsers keep only a cookie that is tied to that site."""
+        if _is_cross_site(request) and request.headers.get("Sec-Fetch-Dest") == "iframe":
+            return dump_cookie(
+                self._cookie, self.token, httponly=True, samesite="None", partitioned=True
+            )
+        return dump_cookie(self._cookie, self.token, httponly=True, samesite="Strict")
 
     def _refusal(self, request: Request) -> str | None:
         host, origin = request.headers.get("Host", ""), request.headers.get("Origin")
@@ -56,7 +63,8 @@ class Guard:
             f"{s}://{host.lower()}" for s in ("http", "https")
         ):
             return "This server does not answer other sites.\n"
-        offered = (request.args.get("token", ""), request.cookies.get(self._cookie, ""))
+        cookie = "" if _is_cross_site(request) else request.cookies.get(self._cookie, "")
+        offered = (request.args.get("token", ""), cookie)
         if not any(secrets.compare_digest(each.encode(), self.token.encode()) for each in offered):
             return "Open the address that onnxstep printed, with its token.\n"
         return None
@@ -69,6 +77,10 @@ class Guard:
             return False
         is_address = _address(name) is not None
         return is_loopback(name) or name in self._names or (self._is_public and is_address)
+
+
+def _is_cross_site(request: Request) -> bool:
+    return request.headers.get("Sec-Fetch-Site") == "cross-site"
 
 
 def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:

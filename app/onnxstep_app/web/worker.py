@@ -17,11 +17,17 @@ class Worker:
         self._lock = threading.Lock()
         # A reader holds this while it waits, which makes the worker queue behind it.
         self._turnstile = threading.Lock()
+        self._here = threading.local()
         threading.Thread(target=self._run, name="onnxstep-worker", daemon=True).start()
 
     @property
     def busy(self) -> bool:
         return any(not future.done() for future in list(self._unfinished))
+
+    @property
+    def is_held_here(self) -> bool:
+        """Whether this thread is the worker, or a reader that has been let in."""
+        return getattr(self._here, "holds", False)
 
     def submit(self, job: Callable[[], Any]) -> Future[Any]:
         future: Future[Any] = Future()
@@ -43,11 +49,15 @@ class Worker:
         """Hold the session still. Yields False if a slow node kept it for the whole timeout."""
         got = False
         if self._turnstile.acquire(timeout=timeout):
-            got = self._lock.acquire(timeout=timeout)
-            self._turnstile.release()
+            try:
+                got = self._lock.acquire(timeout=timeout)
+            finally:  # a notebook's wait can be interrupted
+                self._turnstile.release()
         try:
+            self._here.holds = got
             yield got
         finally:
+            self._here.holds = False
             if got:
                 self._lock.release()
 
@@ -61,6 +71,7 @@ class Worker:
             self._lock.acquire()
 
     def _run(self) -> None:
+        self._here.holds = True
         while (item := self._jobs.get()) is not None:
             future, job = item
             if not future.set_running_or_notify_cancel():
@@ -68,7 +79,7 @@ class Worker:
             self._acquire()
             try:
                 future.set_result(job())
-            except Exception as error:
+            except BaseException as error:  # a user's condition may even call exit()
                 future.set_exception(error)
             finally:
                 self._lock.release()

@@ -7,14 +7,17 @@ from onnxstep.comparison.blame import find_culprits, measure_pair
 from onnxstep.comparison.notes import notes_on, summarise
 from onnxstep.comparison.pairing import Pairing
 from onnxstep.comparison.regions import in_order, upstream
+from onnxstep.comparison.reproducers.cases import reproduce
 from onnxstep.comparison.results import Comparison, Culprit, RegionResult, Status
+from onnxstep.comparison.runtimes.runtime import Runtime
+from onnxstep.comparison.source import Context
 from onnxstep.comparison.survey import Survey, survey
 from onnxstep.errors import Error, suggestion
 from onnxstep.model.graph import Node
-from onnxstep.progress import Progress
 from onnxstep.tensors.metrics import Metrics
 from onnxstep.tensors.values import Value
 
+CULPRITS_SHARE = 0.1  # of the source's budget again, for the local results that differ
 _WORST_FIRST: tuple[Status, ...] = ("created", "inherited", "unchecked", "match")
 
 
@@ -23,8 +26,10 @@ class Examination:
     pairing: Pairing
     survey: Survey
     culprits: list[Culprit]
-    # A closer look, at another run of the other side, for the tensors that this one lacks.
+    runtime: Runtime | None = None  # if that is what the other side is
+    # Of the runtime's unoptimised run, for the tensors that fusions hide from this one.
     fallback: "Examination | None" = None
+    overruled: set[str] = field(default_factory=set)  # the tensors that `fallback` found wrong
     notes: list[str] = field(default_factory=list)
 
     def ours(self, name: str) -> Value:
@@ -48,21 +53,25 @@ class Examination:
         return measure_pair(holder.pairing, holder.survey, name, ours, theirs)
 
     def reproduce(self, culprit: Culprit | None, folder: Path) -> str:
-        raise Error("There is no culprit to reproduce.")
+        if culprit is None:
+            raise Error("The two sides match, so there is nothing to reproduce.")
+        holder = self.fallback if self.fallback and culprit in self.fallback.culprits else self
+        return reproduce(holder.pairing, culprit, self.survey.grades, self.runtime, folder)
 
     def close(self) -> None:
         self.survey.local.close()
         self.pairing.source.close()
-        if self.fallback:
-            self.fallback.close()
+        for part in filter(None, (self.fallback, self.runtime)):
+            part.close()
 
     def _holder(self, name: str) -> "Examination":
-        return self if name in self.pairing.known else self.fallback or self
+        is_ours = name in self.pairing.known and name not in self.overruled
+        return self if is_ours else self.fallback or self
 
 
-def examine(pairing: Pairing, budget: int, progress: Progress) -> Examination:
-    found = survey(pairing, budget, progress)
-    return Examination(pairing, found, find_culprits(pairing, found, progress))
+def examine(pairing: Pairing, context: Context) -> Examination:
+    found = survey(pairing, int(context.budget * CULPRITS_SHARE), context.progress)
+    return Examination(pairing, found, find_culprits(pairing, found, context.progress))
 
 
 def report(examination: Examination) -> Comparison:
@@ -82,6 +91,7 @@ def report(examination: Examination) -> Comparison:
         notes=[*notes_on(pairing, found, culprits), *examination.notes, *source.notes],
         differences=list(source.differences),
         _evidence=examination,
+        _scenario=pairing.ours.scenario,
     )
 
 

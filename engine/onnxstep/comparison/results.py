@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import threading
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
@@ -10,6 +11,8 @@ from pathlib import Path
 from typing import Any, Literal, Protocol, Self
 
 from onnxstep.comparison.source import Difference
+from onnxstep.display import Summary, printable
+from onnxstep.execution.scenario import Scenario
 from onnxstep.model.graph import Model
 from onnxstep.tensors.metrics import Metrics
 from onnxstep.tensors.values import Value
@@ -83,6 +86,9 @@ class Comparison:
     notes: list[str]
     differences: list[Difference]
     _evidence: Evidence = field(kw_only=True)
+    _scenario: Scenario = field(kw_only=True)
+    # Reading a tensor may replay a run, and a page and a notebook may both be asking.
+    _lock: threading.Lock = field(init=False, default_factory=threading.Lock)
 
     @property
     def verdict(self) -> Literal["match", "mismatch"]:
@@ -108,25 +114,32 @@ class Comparison:
         return [name for name in dict.fromkeys(names) if name]
 
     def ours(self, name: str) -> Value:
-        return self._evidence.ours(name)
+        with self._lock:
+            return self._evidence.ours(name)
 
     def theirs(self, name: str) -> Value:
         """Return the other side's value of a tensor, or raise Error if it has none."""
-        return self._evidence.theirs(name)
+        with self._lock:
+            return self._evidence.theirs(name)
 
     def local(self, name: str) -> Value:
         """Return what we compute for a tensor from their values of those before it."""
-        return self._evidence.local(name)
+        with self._lock:
+            return self._evidence.local(name)
 
     def metrics(self, name: str, *, local: bool = False) -> Metrics:
         """Return every figure of a tensor's total error, or of its local one."""
-        return self._evidence.metrics(name, local)
+        with self._lock:
+            return self._evidence.metrics(name, local)
 
     def save_reproducer(
         self, folder: str | os.PathLike[str], culprit: Culprit | None = None
     ) -> str:
         """Write a reproducer of a culprit, by default the worst, and say what running it showed."""
-        return self._evidence.reproduce(culprit or next(iter(self.culprits), None), Path(folder))
+        with self._lock:
+            return self._evidence.reproduce(
+                culprit or next(iter(self.culprits), None), Path(folder)
+            )
 
     def to_dict(self) -> dict[str, Any]:
         """Return what `onnxstep compare --json` prints."""
@@ -148,7 +161,8 @@ class Comparison:
         }
 
     def close(self) -> None:
-        self._evidence.close()
+        with self._lock:
+            self._evidence.close()
 
     def __enter__(self) -> Self:
         return self
@@ -157,7 +171,35 @@ class Comparison:
         self.close()
 
     def __repr__(self) -> str:
-        return f"<Comparison: {self.summary}>"
+        return f"<Comparison: {printable(self.summary)}>"
+
+    def __str__(self) -> str:
+        return self._summary().text()
+
+    def _repr_html_(self) -> str:
+        return self._summary().html()
+
+    def _summary(self) -> Summary:
+        counts = ", ".join(f"{count:,} {status}" for status, count in self.counts.items())
+        lines = [self.summary, f"Tensors: {counts}.", *self.notes]
+        columns = ("Culprit", "Operator", "Impact dB", "Local dB", "Total dB")
+        rows = [_culprit_row(each) for each in self.culprits]
+        return Summary(
+            f"{self.model.name} against {self.against}: {self.verdict}", lines, columns, rows
+        )
+
+
+def scenario_of(comparison: Comparison) -> Scenario:
+    """Return what our side ran on. It is for the page, and is not public."""
+    return comparison._scenario
+
+
+def _culprit_row(culprit: Culprit) -> list[str]:
+    names = culprit.nodes or culprit.tensors
+    name = names[-1] + (f" +{len(names) - 1:,}" if len(names) > 1 else "")
+    figures = (culprit.impact_db, culprit.local_db, culprit.total_db)
+    op = culprit.ops[-1] if culprit.ops else ""
+    return [name, op, *("" if db is None else f"{db:.1f}" for db in figures)]
 
 
 def _plain(fields: list[tuple[str, Any]]) -> dict[str, Any]:

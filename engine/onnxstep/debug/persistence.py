@@ -18,6 +18,7 @@ from onnxstep.execution.scenario import Edit
 from onnxstep.inputs.feed import Feed, frozen_copy
 from onnxstep.model.digest import digest
 from onnxstep.model.graph import Model
+from onnxstep.model.hub import is_hub_address
 from onnxstep.model.loader import ModelSource, load
 
 _BREAKPOINT_PARTS = [each.name for each in fields(Breakpoint) if each.init]
@@ -105,6 +106,8 @@ def _add_breakpoint(session: Session, parts: dict[str, Any]) -> str | None:
 def _paths(model: Model, session_path: Path) -> dict[str, str | None]:
     """Keep both, so that the session survives being moved alone or with its model."""
     paths: dict[str, str | None] = {"path": None, "relative_path": None}
+    if model.hub:
+        paths["hub"] = str(model.hub)
     if model.path:
         paths["path"] = str(model.path.absolute())
         with suppress(ValueError):  # on another drive
@@ -113,7 +116,9 @@ def _paths(model: Model, session_path: Path) -> dict[str, str | None]:
     return paths
 
 
-def _find_model(entry: dict[str, Any], session_path: Path) -> Path:
+def _find_model(entry: dict[str, Any], session_path: Path) -> Path | str:
+    if is_hub_address(address := entry.get("hub")):
+        return str(address)
     if entry["path"] is None:
         raise ModelError(
             f"{session_path} was saved for a model without a file. Name the model too."

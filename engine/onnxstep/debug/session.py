@@ -11,9 +11,11 @@ from onnxstep.debug.breakpoints import Breakpoint, Condition, Trigger
 from onnxstep.debug.cursor import Cursor, Motion
 from onnxstep.debug.edits import make_edit
 from onnxstep.debug.expressions import Expression, Subject
+from onnxstep.debug.hosting import Host, moves, reads
 from onnxstep.debug.origins import find_origin
 from onnxstep.debug.stop import Stop
 from onnxstep.debug.targets import is_behind, scope_end
+from onnxstep.display import printable
 from onnxstep.errors import Error
 from onnxstep.execution.failures import NodeError
 from onnxstep.execution.machine import check_outputs_exist
@@ -31,7 +33,7 @@ PROGRESS_SECONDS = 0.05
 class Session:
     """Steps through a model in both directions. Every command returns a Stop.
 
-    Only `pause` may be called from another thread.
+    Only `pause` may be called from another thread, unless a page is showing the session.
     """
 
     def __init__(
@@ -54,23 +56,28 @@ class Session:
         scenario = Scenario(self.inputs.values, seed, (), as_policy(precision), max_iterations)
         self._cursor = Cursor(Run(self.model, scenario, memory_budget(memory)))
         self._triggers: list[Trigger] = []
+        self._host = Host()
         self._pause_asked = False
         self._progress_due = 0.0
         self.stop = self._cursor.stop("start")
 
     def __repr__(self) -> str:
-        return f"<Session on {self.model.name!r} at step {self.stop.step}: {self.stop.message}>"
+        message = printable(self.stop.message)
+        return f"<Session on {self.model.name!r} at step {self.stop.step}: {message}>"
 
+    @moves
     def step(self) -> Stop:
         """Run one node, with any graphs that it calls."""
         return self._step_to_depth(self._cursor.call.depth)
 
+    @moves
     def step_into(self) -> Stop:
         """Run the first node inside the next one, or the next one itself if it has no inside."""
         self.model.check_unchanged()
         self._cursor = self._cursor.side_view() or self._cursor
         return self._step_to_depth(1 << 30)
 
+    @moves
     def step_out(self, scope: str | None = None) -> Stop:
         """Finish the node that we are inside, or a scope of the model such as "layer.3"."""
         if scope is not None:
@@ -80,11 +87,13 @@ class Session:
         depth = self._cursor.call.depth
         return self._step_to_depth(depth - 1) if depth else self.resume()
 
+    @moves
     def resume(self) -> Stop:
         """Run until a breakpoint, an error or the end."""
         self._leave_side_views()
         return self._forward(self._motion())
 
+    @moves
     def run_to(self, node: str) -> Stop:
         """Go to just before a node's next execution, or back to its last if there is no next."""
         self._leave_side_views()
@@ -100,6 +109,7 @@ class Session:
         is_there = stop.breakpoint is target.breakpoint
         return self._settle(replace(stop, breakpoint=None) if is_there else stop)
 
+    @moves
     def step_back(self) -> Stop:
         cursor = self._cursor
         cursor.step_back()
@@ -107,6 +117,7 @@ class Session:
             self._cursor = cursor.outer
         return self._settle(self._cursor.stop_after())
 
+    @moves
     def reverse(self) -> Stop:
         """Go back to the previous breakpoint, or to the start."""
         self._leave_side_views()
@@ -116,6 +127,7 @@ class Session:
         """Go back to the start. Breakpoints and edits stay."""
         return self.seek(0)
 
+    @moves
     def seek(self, step: int) -> Stop:
         """Go to where so many nodes have completed, whatever breakpoints lie between."""
         self._leave_side_views()
@@ -131,16 +143,19 @@ class Session:
         self._pause_asked = True
 
     @property
+    @reads
     def stack(self) -> list[str]:
         """The calls that we are inside, outermost first, such as ["loop[3]/body"]."""
         calls = reversed(list(self._cursor.call.outwards()))
         return [call.prefix().removesuffix("/") for call in calls if call.parent]
 
+    @reads
     def tensor(self, name: str) -> Value:
         """Return a value made so far, by name or by an address such as `loop[3]/body/sum`."""
         return self._cursor.read(name)
 
     @property
+    @reads
     def outputs(self) -> dict[str, Value]:
         cursor = self._cursor.main
         if not cursor.run.is_end(cursor.position):
@@ -148,6 +163,7 @@ class Session:
         check_outputs_exist(self.model.graph)
         return {name: cursor.read(name) for name in self.model.graph.outputs}
 
+    @reads
     def evaluate(self, expression: str) -> Value:
         """Work out a watch. `x` is the first output of the node that ran last."""
         cursor, about = self._cursor, Subject(lookup=self.tensor)
@@ -162,6 +178,7 @@ class Session:
         """Keep an expression in `watches`, which the page shows and `save` stores."""
         self.watches.append(Expression(expression).text)
 
+    @moves
     def find_origin(self, name: str) -> Stop:
         """Go to the node that first made the NaN in a tensor, or its Inf if it has no NaN."""
         self.tensor(name)
@@ -204,6 +221,7 @@ class Session:
     def edits(self) -> tuple[Edit, ...]:
         return self.scenario.edits
 
+    @moves
     def edit(self, name: str, value: object, index: object = None) -> Stop:
         """Replace a tensor, or the slice of it at `index`, and go to just after its producer.
 
@@ -220,6 +238,7 @@ class Session:
         edit = make_edit(cursor, name, value, None if index is None else spelt(index), reshape)
         return self._change_edits((*self.edits, edit), edit)
 
+    @moves
     def undo(self, edit: Edit | None = None) -> Stop:
         """Take back an edit, by default the last, and go to just after its tensor's producer."""
         if not self.edits or (edit is not None and edit not in self.edits):
@@ -227,6 +246,7 @@ class Session:
         edit = edit or self.edits[-1]
         return self._change_edits(tuple(each for each in self.edits if each is not edit), edit)
 
+    @reads
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the inputs, breakpoints, watches, edits and position to one file."""
         from onnxstep.debug.persistence import save
@@ -282,6 +302,7 @@ class Session:
     def _is_paused(self) -> bool:
         if monotonic() > self._progress_due:
             self.on_progress()
+            self._host.between_nodes()
             self._progress_due = monotonic() + PROGRESS_SECONDS
         return self._pause_asked
 
@@ -307,6 +328,10 @@ class Session:
 def cursor_of(session: Session) -> Cursor:
     """For the page and the analyses, which read the run itself. It is not public."""
     return session._cursor
+
+
+def set_host(session: Session, host: Host) -> None:
+    session._host = host
 
 
 def place(session: Session, cursor: Cursor, stop: Stop) -> None:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from onnxstep.debug.breakpoints import Breakpoint
+from onnxstep.display import Summary, printable
 from onnxstep.errors import Error
 from onnxstep.model.graph import Node
 
@@ -38,4 +39,16 @@ class Stop:
         return f"{sentence}: {self.note}" if self.note else sentence
 
     def __repr__(self) -> str:
-        return f"<Stop at step {self.step}: {self.message}>"
+        return f"<Stop at step {self.step}: {printable(self.message)}>"
+
+    def __str__(self) -> str:
+        return self._summary().text()
+
+    def _repr_html_(self) -> str:
+        return self._summary().html()
+
+    def _summary(self) -> Summary:
+        lines = [f"Breakpoint: {self.breakpoint}"] if self.breakpoint else []
+        if node := self.node:
+            lines.append(f"{', '.join(node.outputs)} = {node.op}({', '.join(node.inputs)})")
+        return Summary(f"Step {self.step:,}: {self.message}", lines)

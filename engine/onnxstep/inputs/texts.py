@@ -12,6 +12,7 @@ from onnxstep.inputs.media import Media
 from onnxstep.inputs.roles import Purpose, Role, has_word
 from onnxstep.inputs.shapes import known_sizes
 from onnxstep.model.graph import Model
+from onnxstep.model.hub import HubFile, is_hub_address
 from onnxstep.tensors import dtypes
 from onnxstep.tensors.files.cells import is_number
 from onnxstep.tensors.files.failures import FormatError, reading
@@ -75,10 +76,15 @@ def _as_strings(texts: Sequence[str], purposes: Mapping[str, Purpose]) -> Tokeni
 
 
 def _find_tokenizer(model: Model, media: Media) -> Path:
+    if is_hub_address(media.tokenizer):
+        file = HubFile.parse(media.tokenizer)
+        return (file if file.path else file.beside("tokenizer.json")).download()
     if media.tokenizer is not None:
         path = as_path(media.tokenizer)
         with reading(path):
             return path / "tokenizer.json" if path.is_dir() else path
+    if model.hub and (found := model.hub.find_nearest("tokenizer.json")):
+        return found
     # A repository on the Hugging Face Hub keeps it one folder above onnx/model.onnx.
     for folder in model.path.absolute().parents[:2] if model.path else ():
         if (folder / "tokenizer.json").is_file():

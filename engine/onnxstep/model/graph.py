@@ -9,6 +9,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
+from onnxstep.display import Summary
+from onnxstep.model.hub import HubFile
 from onnxstep.model.storage import Storage
 from onnxstep.tensors.values import DType, Shape, Tensor, dtype_name, shape_text
 
@@ -230,11 +232,23 @@ class Model:
     producer_version: str = ""  # which `producer` ends with
     domain: str = ""
     version: int = 0
+    hub: HubFile | None = None  # where `path` was downloaded from, at its commit
     # What other layers have worked out from this model, kept for as long as it lives.
     derived: dict[object, Any] = field(default_factory=dict, init=False)
 
     def __repr__(self) -> str:
         return f"<Model {self.name!r}: {len(self.graph.nodes)} nodes>"
+
+    def __str__(self) -> str:
+        return self._summary().text()
+
+    def _repr_html_(self) -> str:
+        return self._summary().html()
+
+    def _summary(self) -> Summary:
+        from onnxstep.model.card import model_summary
+
+        return model_summary(self)
 
     @property
     def name(self) -> str:

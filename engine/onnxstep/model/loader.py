@@ -2,6 +2,7 @@
 
 import os
 from collections import ChainMap
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
@@ -12,6 +13,7 @@ from onnxstep.errors import ModelError
 from onnxstep.model.calls import CallLimits, FunctionKey, call_limits, first_calls, function_key
 from onnxstep.model.fields import read_metadata, read_opsets, text
 from onnxstep.model.graph import Finding, Function, Graph, Model
+from onnxstep.model.hub import HubFile, NotOnHubError, is_hub_address
 from onnxstep.model.parsing import encode, parse
 from onnxstep.model.reader import Reader
 from onnxstep.model.storage import File, Source, Storage
@@ -19,6 +21,7 @@ from onnxstep.model.tensor_reader import TensorReader
 from onnxstep.model.unreadable import check_path, too_deep
 from onnxstep.model.versions import FIRST_IR_WITH_OPSETS, version_findings
 from onnxstep.model.wire import NestingError
+from onnxstep.progress import Progress
 
 ModelSource: TypeAlias = str | os.PathLike[str] | bytes | ModelProto | Model
 
@@ -26,7 +29,7 @@ MAX_FINDINGS = 200
 
 
 def load(source: ModelSource) -> Model:
-    """Open a model from a path, its bytes or a ModelProto. Weights are read when first used."""
+    """Open a path, an hf:// address, bytes or a ModelProto. Weights are read when first used."""
     if isinstance(source, Model):
         return source
     if isinstance(source, ModelProto):
@@ -38,11 +41,28 @@ def load(source: ModelSource) -> Model:
             f"A model is a path, bytes or an onnx.ModelProto, not {type(source).__name__}."
         )
     given = os.fsdecode(source)
+    if is_hub_address(given):
+        return load_from_hub(given)
     path = Path(given)
     if given.startswith(("~/", "~\\")):
         path = path.expanduser()
     check_path(path, given)
     return _open(File(path), str(path), path)
+
+
+def load_from_hub(address: str | os.PathLike[str], progress: Progress | None = None) -> Model:
+    """Download a model and then its external data, both from the same commit."""
+    file = HubFile.parse(address)
+    try:
+        path = file.download(progress)
+    except NotOnHubError as error:
+        raise ModelError(f"{error}{file.advice()}") from None
+    model, pinned = _open(File(path), str(file), path), file.pinned(path)
+    absent = [each.path for each in model.storage.files if not each.exists] if model.storage else []
+    for data in absent:
+        with suppress(NotOnHubError):  # the graph still opens, with a finding
+            pinned.beside(os.path.relpath(data, path.parent)).download(progress)
+    return replace(_open(File(path), str(file), path) if absent else model, hub=pinned)
 
 
 def _open(origin: Source, name: str, path: Path | None) -> Model:

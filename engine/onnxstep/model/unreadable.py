@@ -101,6 +101,10 @@ def not_a_model(name: str, head: bytes, size: int, damage: WireError | None) -> 
 
 
 def _why_absent(path: Path, given: str, error: OSError | ValueError) -> str:
+    if page := re.match(
+        r"https://huggingface\.co/([^/]+/[^/]+)/(?:blob|resolve)/main/([^?]+)", given
+    ):
+        return f"{given} is a web address. Open it as hf://{page[1]}/{page[2]}"
     if re.match(r"https?://", given):
         return f"{given} is a web address. Download the model, then open the file."
     if not isinstance(error, FileNotFoundError):

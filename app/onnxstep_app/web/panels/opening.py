@@ -94,7 +94,7 @@ def open_dropped(page: Page, paths: list[str]) -> str:
 @parts.command("reload")
 def reload(page: Page) -> str:
     feed, notes = page.session.inputs, ["Reloaded."]
-    model = load(page.model.path or page.model)
+    model = load(str(page.model.hub) if page.model.hub else page.model.path or page.model)
     try:
         feed = resolve_inputs(model, feed)
     except InputError as error:

@@ -7,6 +7,7 @@ from onnxstep_app.examples import example_at
 from onnxstep_app.web import parts
 from onnxstep_app.web.elements import Element, button, does, el, icon, shows
 from onnxstep_app.web.page import Page
+from onnxstep_app.web.workspace import Download
 from onnxstep_app.wording import counted
 
 
@@ -53,8 +54,21 @@ def _remark(page: Page) -> str:
     return example.try_this if example else " ".join(feed.notes)
 
 
+def _downloading(download: Download) -> Element:
+    done, total = download.done, download.total
+    return el(
+        ".banner",
+        el("span.clipped", download.stage),
+        bool(total) and f"{size_text(done)} of {size_text(total or 0)}",
+        el("progress", value=done / total if total else None, aria_label="Download"),
+        button("Cancel", classes="small", **does("pause")),
+    )
+
+
 @parts.panel("banner", when="always")
 def banner(page: Page) -> Element | None:
+    if download := page.workspace.download:
+        return _downloading(download)
     try:
         page.model.check_unchanged()
     except ModelChangedError:

@@ -1,6 +1,9 @@
 """The bar at the top: the model's menu, the stepping buttons, and the tools of other parts."""
 
+from pathlib import PurePath
+
 from onnxstep_app.examples import EXAMPLES
+from onnxstep_app.recent import Recent, last_change, recent_files
 from onnxstep_app.web import parts
 from onnxstep_app.web.elements import (
     Element,
@@ -15,6 +18,7 @@ from onnxstep_app.web.elements import (
     shows,
 )
 from onnxstep_app.web.page import Page
+from onnxstep_app.wording import shortened
 
 
 @parts.panel("toolbar", when="always")
@@ -43,10 +47,27 @@ def _model_menu(page: Page) -> Element:
             "Open…", "A model or a saved session. Or drop files here.", **shows(dialog="open")
         ),
         menu_item("Save session…", **shows(dialog="save")),
+        _recent(page),
         heading("Examples"),
         examples,
         id="model-menu",
-        title=str(page.model.path or ""),
+        title=str(page.model.hub or page.model.path or ""),
+    )
+
+
+def _recent(page: Page) -> Element | None:
+    # The toolbar is built at every step, and a file may be on a slow disk.
+    files = page.workspace.cached("recent", last_change(), recent_files)
+    clear = menu_item(el("span.muted", "Clear this list"), **does("forget_recent"))
+    return el(".recent", heading("Recent"), map(_recent_item, files), clear) if files else None
+
+
+def _recent_item(file: Recent) -> Element:
+    name = PurePath(file.model).name
+    return menu_item(
+        [el("span", name), el("small.clipped", shortened(file.model.removesuffix(name), 40))],
+        title=" with ".join(filter(None, file)),
+        **does("open_recent", **file._asdict()),
     )
 
 

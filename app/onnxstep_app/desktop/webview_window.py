@@ -1,0 +1,20 @@
+"""The program that shows pywebview's window. `window.py` starts it."""
+
+import os
+
+from onnxstep_app.desktop.window import HEIGHT, WIDTH
+
+
+def main() -> None:
+    import webview
+
+    webview.settings["ALLOW_DOWNLOADS"] = True
+    webview.create_window(
+        "onnxstep", os.environ["ONNXSTEP_URL"], width=WIDTH, height=HEIGHT, text_select=True
+    )
+    # In private mode, some toolkits give the page no localStorage.
+    webview.start(private_mode=False)
+
+
+if __name__ == "__main__":
+    main()
