@@ -2,7 +2,8 @@
 
 import argparse
 
-from onnxstep.execution.precision import as_policy
+from onnxstep.execution.precision import Policy, as_policy
+from onnxstep.execution.precision.policy import parse_override
 from onnxstep.execution.scenario import MAX_ITERATIONS, Scenario
 from onnxstep.inputs.feed import Feed
 from onnxstep.inputs.media import Media
@@ -52,9 +53,20 @@ def scenario_of(feed: Feed, arguments: argparse.Namespace) -> Scenario:
     return Scenario(
         feed.values,
         seed=arguments.seed,
-        precision=as_policy(getattr(arguments, "precision", None)),
+        precision=precision_of(arguments),
         max_iterations=arguments.max_iterations or MAX_ITERATIONS,
     )
+
+
+def precision_of(arguments: argparse.Namespace) -> Policy | None:
+    """Return what --precision and --override ask for. Overrides alone are exceptions to fp32."""
+    if not hasattr(arguments, "precision") or not arguments.overrides:
+        return as_policy(getattr(arguments, "precision", None))
+    return policy_of(arguments.precision or "fp32", arguments.overrides)
+
+
+def policy_of(precision: str, overrides: list[str]) -> Policy:
+    return Policy.parse(precision).overridden(map(parse_override, overrides))
 
 
 def media_of(arguments: argparse.Namespace) -> Media:

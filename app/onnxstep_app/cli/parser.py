@@ -14,7 +14,9 @@ COMMANDS = {
     "info": "Describe a model and list its findings.",
     "run": "Run a model, and show or save its outputs.",
     "profile": "Time each node, and count its operations and memory.",
+    "compare": "Compare with a runtime, a model or a dump, and name the node to blame.",
     "precision": "Find what float16 or bfloat16 breaks, and write a mixed model.",
+    "extract": "Save some nodes as a model of their own, with real inputs and outputs.",
 }
 
 _DESCRIPTION = "An interactive debugger for ONNX models. With no command, it opens in the browser."

@@ -27,6 +27,7 @@ EXAMPLES = """\
   onnxstep run model.onnx --all -o every.npz       save every intermediate too"""
 
 _SINGLE_TENSOR_SUFFIXES = (".npy", ".csv")
+_MOST_CONSTANTS = 3
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -49,6 +50,7 @@ def execute(arguments: argparse.Namespace) -> int:
     _check_output(model, arguments)
     feed = loading.open_inputs(model, arguments)
     machine = Machine(model, loading.scenario_of(feed, arguments))
+    _note_constants(machine)
     start, intermediates, outputs = time.perf_counter(), [], []
     with _saving(model, arguments.output) as save:
         for name, value in _intermediates(machine):
@@ -77,6 +79,17 @@ def execute(arguments: argparse.Namespace) -> int:
         print_summaries("Intermediates", intermediates)
         print_summaries("Outputs", outputs)
     return status.FINE
+
+
+def _note_constants(machine: Machine) -> None:
+    """List the constants that don't fit the simulated precision."""
+    from onnxstep.execution.precision.constants import changed_constants
+
+    changed = changed_constants(machine.plan.types) if machine.plan.types else []
+    for each in changed[:_MOST_CONSTANTS]:
+        terminal.note(f"A constant is {each.change}. {each}.")
+    if len(changed) > _MOST_CONSTANTS:
+        terminal.note(f"So are {len(changed) - _MOST_CONSTANTS:,} more. See 'onnxstep precision'.")
 
 
 def _intermediates(machine: Machine) -> Iterator[tuple[str, Value]]:

@@ -27,7 +27,7 @@ class Plan:
 
     def __init__(self, model: Model, policy: Policy | None) -> None:
         self.model = model
-        self._types = Assignment(model, policy) if policy else None
+        self.types = Assignment(model, policy) if policy else None
         self._steps: dict[Graph, tuple[Step, ...]] = {}
 
     def steps(self, graph: Graph) -> tuple[Step, ...]:
@@ -37,10 +37,10 @@ class Plan:
 
     def bind(self, call: Call, step: Step) -> Bound:
         step.random = takes_rng(step.node)
-        if self._types is None:
+        if self.types is None:
             step.run = bind(self.model, step.node)
         else:
-            step.run = bind_rounding(self._types.of_call(call), step.node)
+            step.run = bind_rounding(self.types.of_call(call), step.node)
         return step.run
 
 

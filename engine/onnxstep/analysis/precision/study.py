@@ -65,6 +65,7 @@ class Rescue(NamedTuple):
     reached: bool
     runs: int  # the forward runs that the search took
     complete: bool  # False if it ran out of trials, so that a smaller set may exist
+    nodes: int  # all those that could be kept, at any depth
 
 
 class Study:
@@ -129,7 +130,8 @@ class Study:
                 policy = self._keeping.trial_policy(sorted(found.kept))
         sqnr_db = trial.score(policy, whole=True)
         reached, unable = sqnr_db >= self.min_sqnr, self._keeping.unable
-        return Rescue(policy, self._kept(policy), unable, sqnr_db, reached, trial.runs, complete)
+        keep, nodes = self._kept(policy), sum(1 for _ in self._types.leaves())
+        return Rescue(policy, keep, unable, sqnr_db, reached, trial.runs, complete, nodes)
 
     def _overflows(self, runs: Sequence[NarrowRun], progress: Progress) -> list[Overflow]:
         births = [(birth, i) for i, run in enumerate(runs) for birth in run.births.values()]

@@ -27,7 +27,7 @@ class ChangedConstant(NamedTuple):
 
 def changed_constants(types: Assignment) -> list[ChangedConstant]:
     found = (_change(*each) for inner in types.walk() for each in _converted(inner))
-    return [each for each in found if each is not None]
+    return sorted(filter(None, found), key=lambda each: each.change)
 
 
 def _converted(types: Assignment) -> Iterator[tuple[str, Weight, DType]]:

@@ -53,6 +53,11 @@ class Policy:
         """Return the text that `as_policy` reads, and that saved sessions hold."""
         return ",".join([self.name, *map(str, self.overrides)])
 
+    @staticmethod
+    def parse(text: str) -> Policy:
+        name, *overrides = text.split(",")
+        return Policy(name.strip(), tuple(map(parse_override, overrides)))
+
     def overridden(self, overrides: Iterable[Override]) -> Policy:
         """Return this policy with more overrides, which replace any of the same targets."""
         added = {each[:2]: each for each in overrides}
@@ -67,11 +72,10 @@ class Policy:
 def as_policy(precision: str | Policy | None) -> Policy | None:
     if precision is None or isinstance(precision, Policy):
         return precision
-    name, *overrides = str(precision).split(",")
-    return Policy(name.strip(), tuple(map(_parse_override, overrides)))
+    return Policy.parse(str(precision))
 
 
-def _parse_override(text: str) -> Override:
+def parse_override(text: str) -> Override:
     match = _OVERRIDE.fullmatch(text.strip())
     if match is None:
         raise _not_an_override(text)

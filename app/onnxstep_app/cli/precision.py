@@ -1,0 +1,79 @@
+"""`onnxstep precision`: finds what float16 or bfloat16 breaks, and fixes it."""
+
+from __future__ import annotations
+
+import argparse
+from typing import TYPE_CHECKING
+
+from onnxstep_app.cli import options, status, terminal
+from onnxstep_app.cli.progress import Progress
+
+if TYPE_CHECKING:
+    from onnxstep.execution.scenario import Scenario
+    from onnxstep.model.graph import Model
+
+EXAMPLES = """\
+  onnxstep precision model.onnx --to fp16 -i inputs.npz
+  onnxstep precision model.onnx --to fp16 -i inputs.npz -o mixed.onnx
+  onnxstep precision model.onnx --to bf16 --samples inputs/ --min-sqnr 30
+  onnxstep precision model.onnx --to fp16 --override op:Softmax=fp32"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_model(parser)
+    add = parser.add_argument
+    add("--to", choices=("fp16", "bf16"), default="fp16", help="the type to try (default: fp16)")
+    add("--min-sqnr", type=float, metavar="DB", help="what the outputs must reach (default: 40)")
+    add("--mask", metavar="INPUT", help="leave out the positions where this input is zero")
+    add("--samples", metavar="DIR", help="a folder of input sets, all of which must reach it")
+    add(
+        "--max-trials", type=options.whole_number(1), metavar="N", help="default: 300 sets of nodes"
+    )
+    add("-o", "--output", metavar="FILE", help="write the mixed model, and check it")
+    options.add_override(parser)
+    options.add_json(parser)
+    options.add_running(parser)
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    from onnxstep.analysis.precision.study import MAX_TRIALS, MIN_SQNR_DB, Study
+    from onnxstep.analysis.precision.writing import check_target, write_mixed
+    from onnxstep_app.cli import loading, precision_report
+
+    model = loading.open_model(arguments)
+    policy = loading.policy_of(arguments.to, arguments.overrides)
+    if arguments.output is not None:
+        given = [each for text in arguments.inputs for each in (text, text.partition("=")[2])]
+        check_target(model, arguments.output, [*given, *arguments.plugin])
+    target = MIN_SQNR_DB if arguments.min_sqnr is None else arguments.min_sqnr
+    settings = {"min_sqnr": target, "mask": arguments.mask, "memory": arguments.memory}
+    scenarios, written = _scenarios(model, arguments), None
+    with Progress("") as bar:
+
+        def progress(stage: str, done: int, total: int | None) -> None:
+            bar.update(done, total, stage)
+
+        study = Study(model, scenarios, policy, **settings, progress=progress)
+        explanation = study.explain(progress)
+        rescue = study.rescue(progress, arguments.max_trials or MAX_TRIALS)
+        if arguments.output is not None:
+            written = write_mixed(study, rescue, arguments.output, progress)
+    if arguments.json:
+        terminal.print_json(precision_report.as_json(model, explanation, rescue, written))
+    else:
+        precision_report.show(model, explanation, rescue, written)
+    return status.CHECK_FAILED if explanation.is_degraded else status.FINE
+
+
+def _scenarios(model: Model, arguments: argparse.Namespace) -> list[Scenario]:
+    """Return one for each sample, or else for the one set of inputs."""
+    from onnxstep.analysis.precision.samples import sample_paths
+    from onnxstep_app.cli import loading
+
+    each_arguments = [arguments]
+    if arguments.samples is not None:
+        each_arguments = [
+            argparse.Namespace(**{**vars(arguments), "inputs": [*arguments.inputs, path]})
+            for path in sample_paths(arguments.samples)
+        ]
+    return [loading.scenario_of(loading.open_inputs(model, each), each) for each in each_arguments]

@@ -1,0 +1,121 @@
+"""Prints a precision study. This imports the engine, so import it inside `execute`."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+from onnxstep.analysis.precision.block_list import block_list
+from onnxstep.analysis.precision.ranges import Range
+from onnxstep.analysis.precision.study import Explanation, Rescue
+from onnxstep.analysis.precision.writing import Written
+from onnxstep.model.graph import Model
+from onnxstep_app import precision_wording as wording
+from onnxstep_app.cli import terminal
+from onnxstep_app.cli.tables import print_table
+from onnxstep_app.wording import counted
+
+MOST_LISTED = 5
+
+
+def as_json(
+    model: Model, found: Explanation, rescue: Rescue, written: Written | None
+) -> dict[str, Any]:
+    return {
+        "verdict": "degraded" if found.is_degraded else "ok",
+        "sqnr_db": found.sqnr_db,
+        "min_sqnr_db": found.min_sqnr_db,
+        "failure": found.failure,
+        "overflows": [asdict(each) for each in found.overflows],
+        "nonfinite_in_fp32": list(found.in_float32_too),
+        "near_misses": [_range_json(each) for each in found.near_misses],
+        "constants": [each._asdict() for each in found.constants],
+        "culprits": [each._asdict() for each in found.culprits],
+        "keep_fp32": rescue.keep,
+        "node_block_list": block_list(model, rescue.keep).names,
+        "mixed_sqnr_db": written.sqnr_db if written else rescue.sqnr_db,
+        "reached": (written.sqnr_db if written else rescue.sqnr_db) >= found.min_sqnr_db,
+        "forward_runs": rescue.runs,
+        "written": written and written._asdict(),
+        "tensors": [_range_json(each) for each in found.ranges],
+    }
+
+
+def _range_json(each: Range) -> dict[str, Any]:
+    return {
+        "name": each.tensor,
+        "node": each.node,
+        "largest": each.largest,
+        "headroom": each.headroom,
+        "overflow": each.share(each.overflowing),
+        "subnormal": each.share(each.subnormal),
+        "flushed": each.share(each.flushed),
+    }
+
+
+def show(model: Model, found: Explanation, rescue: Rescue, written: Written | None) -> None:
+    headline, detail = wording.verdict(found)
+    terminal.say(f"{headline} {detail}", style="red" if found.is_degraded else "green")
+    _show_overflows(found)
+    _show_list("Not to blame: float32 makes a NaN or Inf here too", list(found.in_float32_too))
+    misses = [
+        f"{each.node or each.tensor} reaches {wording.magnitude(each.largest)}, "
+        f"{1 / each.headroom:.0%} of the limit"
+        for each in found.near_misses
+    ]
+    _show_list("Near misses", misses)
+    for change, title in (("clamped", "Clamped constants"), ("zeroed", "Constants that vanish")):
+        _show_list(title, [str(each) for each in found.constants if each.change == change])
+    if found.is_degraded:
+        _show_culprits(found)
+    if found.is_degraded or written:
+        _show_fix(model, rescue, found.min_sqnr_db, written)
+
+
+def _show_overflows(found: Explanation) -> None:
+    for harmless, title in ((False, "Harmful overflows"), (True, "Harmless overflows")):
+        listed = [each for each in found.overflows if each.harmless == harmless]
+        if listed:
+            terminal.heading(f"{title}, in the order that they happen")
+        for each in listed[:MOST_LISTED]:
+            terminal.say(f"  {each.first_at}")
+            terminal.say(f"    {wording.birth(each)}", f"    {wording.fate(each)}", style="dim")
+        _show_rest(listed)
+
+
+def _show_culprits(found: Explanation) -> None:
+    if found.culprits:
+        terminal.heading("Nodes by impact: the outputs' SQNR with that node alone narrowed")
+        rows = [
+            (each.node, each.op, wording.decibels(each.impact_db))
+            for each in found.culprits[:MOST_LISTED]
+        ]
+        print_table((), rows, "<<>")
+
+
+def _show_fix(model: Model, rescue: Rescue, target: float, written: Written | None) -> None:
+    terminal.heading("Fix")
+    terminal.say(f"  {wording.rescue(rescue, target)} ({counted(rescue.runs, 'forward run')})")
+    for note in wording.caveats(rescue):
+        terminal.say(f"  {note}")
+    if written:
+        terminal.say(f"  {wording.written(written)}")
+        return
+    blocked = block_list(model, rescue.keep)
+    terminal.say("  Add -o mixed.onnx to write that model.")
+    if blocked.unnamed or rescue.policy.name != "fp16":
+        terminal.say(*[f"    {address}" for address in rescue.keep])
+    else:
+        terminal.say("  Or convert it with onnxruntime:", "")
+        terminal.say(*wording.converter_code(blocked.names))
+
+
+def _show_list(title: str, lines: Sequence[str]) -> None:
+    if lines:
+        terminal.heading(title)
+        terminal.say(*[f"  {line}" for line in lines[:MOST_LISTED]])
+        _show_rest(lines)
+
+
+def _show_rest(listed: Sequence[object]) -> None:
+    if len(listed) > MOST_LISTED:
+        terminal.say(f"  and {len(listed) - MOST_LISTED:,} more, which --json lists", style="dim")

@@ -1,0 +1,1 @@
+"""The Precision menu and tab, and precision on the graph and in the inspector."""

@@ -1,0 +1,100 @@
+"""The Plotly chart of each tensor's range along the run, against the type's own."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import ml_dtypes
+
+from onnxstep.analysis.precision.ranges import Range
+from onnxstep.analysis.precision.study import Explanation
+from onnxstep.execution.precision.policy import TYPES
+from onnxstep_app.precision_wording import TYPE_NAMES, magnitude
+from onnxstep_app.web.elements import Element, el
+from onnxstep_app.web.figures import label, plot
+from onnxstep_app.wording import shortened
+
+MOST_POINTS = 2000
+MARGIN = 2.5  # powers of ten shown beyond the type's range; what lies further is drawn at the edge
+LONGEST_NAME = 44
+
+Point = tuple[int, Range]
+
+
+def range_chart(found: Explanation) -> Element:
+    info = ml_dtypes.finfo(TYPES[found.policy.name])
+    limit, normal, least = (
+        math.log10(each) for each in (info.max, info.smallest_normal, info.smallest_subnormal)
+    )
+    low, high = least - MARGIN, limit + MARGIN
+    points = _thinned([(i, each) for i, each in enumerate(found.ranges, 1) if each.largest])
+
+    def trace(chosen: Sequence[Point], figure: str, **style: Any) -> dict[str, Any]:
+        heights = [math.log10(getattr(each, figure) or 1e-300) for _, each in chosen]
+        return {
+            "x": [place for place, _ in chosen],
+            "y": [round(min(max(height, low), high), 2) for height in heights],
+            "customdata": [each.node or "" for _, each in chosen],
+            "hovertext": [_hover(each) for _, each in chosen],
+            "hoverinfo": "text",
+            "mode": "lines",
+            **style,
+        }
+
+    def dots(chosen: Sequence[Point], colour: str) -> dict[str, Any]:
+        marker = {"color": f"var(--{colour})", "size": 6}
+        return trace(chosen, "largest", mode="markers", marker=marker, cliponaxis=False)
+
+    band = {"fill": "tonexty", "fillcolor": "rgba(96, 136, 240, 0.22)"}
+    traces = [
+        trace(points, "smallest", line={"width": 0}, hoverinfo="skip", hovertext=None),
+        trace(points, "largest", line={"color": "var(--accent)", "width": 1.2}, **band),
+        dots([point for point in points if point[1].is_near_miss], "current"),
+        dots([point for point in points if point[1].overflowing], "bad"),
+    ]
+    ticks = {limit: magnitude(float(info.max)), 0: "1", normal: magnitude(10**normal)}
+    chart = plot(
+        traces,
+        xaxis={"showgrid": False, "zeroline": False, "showticklabels": False},
+        yaxis={
+            "range": [low - 0.3, high + 0.3],
+            "tickvals": list(ticks),
+            "ticktext": [f"{text} " for text in ticks.values()],
+            "zeroline": False,
+            "fixedrange": True,
+        },
+        shapes=[
+            _zone(limit, high + 0.3, "bad-soft"),
+            _zone(least, normal, "warn-soft"),
+            _zone(low - 0.3, least, "inset"),
+        ],
+        annotations=[_zone_name(high, "overflow", "top"), _zone_name(low, "zero", "bottom")],
+        hovermode="closest",
+        margin={"l": 8, "r": 8, "t": 4, "b": 4},
+    )
+    caption = f"Magnitudes along the run, in {TYPE_NAMES[found.policy.name]}'s range"
+    return el("figure.chart", el("figcaption.clipped", caption), chart)
+
+
+def _thinned(points: list[Point]) -> list[Point]:
+    """Of each stretch of a long run, keep the tensor that comes nearest the limit."""
+    stride = math.ceil(len(points) / MOST_POINTS) or 1
+    stretches = (points[start : start + stride] for start in range(0, len(points), stride))
+    return [max(stretch, key=lambda point: point[1].largest) for stretch in stretches]
+
+
+def _hover(each: Range) -> str:
+    name = label(shortened(each.node or each.tensor, LONGEST_NAME))
+    span = f"{magnitude(each.smallest)} to {magnitude(each.largest)}"
+    return f"{name}<br>{span}, mean {magnitude(each.mean)}"
+
+
+def _zone(low: float, high: float, colour: str) -> dict[str, Any]:
+    box = {"xref": "paper", "x0": 0, "x1": 1, "y0": low, "y1": high}
+    look = {"fillcolor": f"var(--{colour})", "line": {"width": 0}, "layer": "below"}
+    return {"type": "rect", **box, **look}
+
+
+def _zone_name(height: float, text: str, anchor: str) -> dict[str, Any]:
+    place = {"xref": "paper", "x": 0, "xanchor": "left", "y": height, "yanchor": anchor}
+    return {"text": text, "showarrow": False, "font": {"size": 10}, "borderpad": 0, **place}

@@ -1,0 +1,144 @@
+"""Starts and stops a study's three tasks: explaining, searching and writing."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+from onnxstep.analysis.precision.samples import sample_paths
+from onnxstep.analysis.precision.study import MIN_SQNR_DB, Explanation, Rescue, Study
+from onnxstep.analysis.precision.writing import Written, check_target, write_mixed
+from onnxstep.errors import Error
+from onnxstep.execution.precision import Policy
+from onnxstep.inputs.resolve import resolve_inputs
+from onnxstep.progress import Progress
+from onnxstep_app.web import parts
+from onnxstep_app.web.page import Page
+from onnxstep_app.web.paths import typed_path
+from onnxstep_app.web.precision.switching import policy_of, switch
+from onnxstep_app.web.tasks import Task
+
+STUDY, SEARCH, WRITE = "precision study", "precision search", "precision file"
+
+
+@dataclass(frozen=True, eq=False)
+class Studied:
+    study: Study
+    found: Explanation
+    settings: dict[str, Any]  # as the form sent them
+
+
+def task_of(page: Page, name: str) -> Task[Any] | None:
+    return page.workspace.tasks.get(name)
+
+
+def studied(page: Page) -> Studied | None:
+    task = task_of(page, STUDY)
+    return task.result if task else None
+
+
+def rescued(page: Page) -> Rescue | None:
+    task = task_of(page, SEARCH)
+    return task.result if task else None
+
+
+def written(page: Page) -> Written | None:
+    task = task_of(page, WRITE)
+    return task.result if task else None
+
+
+@parts.action("study_precision")
+def start_study(
+    page: Page,
+    to: str,
+    min_sqnr: str = "",
+    mask: str = "",
+    samples: str = "",
+    with_overrides: bool = False,
+) -> None:
+    model, run, own = page.model, page.cursor.main.run, policy_of(page)
+    policy = Policy(to, own.overrides if own and with_overrides else ())
+    target = _decibels(min_sqnr)
+    paths = sample_paths(typed_path(samples)) if samples.strip() else []
+    scenario, budget = replace(run.scenario, edits=()), run.store.budget // 2
+    settings = {"to": to, "min_sqnr": f"{target:g}", "mask": mask, "samples": samples}
+
+    def work(progress: Progress) -> Studied:
+        others = [replace(scenario, inputs=resolve_inputs(model, path).values) for path in paths]
+        study = Study(
+            model,
+            [scenario, *others],
+            policy,
+            min_sqnr=target,
+            mask=mask or None,
+            memory=budget,
+            progress=progress,
+        )
+        return Studied(study, study.explain(progress), settings)
+
+    page.workspace.drop_task(SEARCH)
+    page.workspace.drop_task(WRITE)
+    page.workspace.start_task(STUDY, work)
+
+
+@parts.action("search_precision")
+def start_search(page: Page) -> None:
+    page.workspace.start_task(SEARCH, _required(page).study.rescue)
+
+
+@parts.action("write_mixed")
+def start_writing(page: Page, path: str, replace_file: bool = False) -> None:
+    study, rescue, target = _required(page).study, _required_rescue(page), typed_path(path)
+    check_target(page.model, target)
+    if target.exists() and not replace_file:
+        raise Error(f"{target} exists. Choose another name, or tick the box to replace it.")
+    page.workspace.start_task(WRITE, lambda progress: write_mixed(study, rescue, target, progress))
+
+
+@parts.action("cancel_precision")
+def cancel(page: Page, task: str) -> None:
+    if task in (STUDY, SEARCH, WRITE):
+        page.workspace.drop_task(task)
+
+
+@parts.command("go_to_overflow")
+def go_to_overflow(page: Page, address: str) -> str:
+    """Run in the studied precision to just after the node that makes an Inf."""
+    notes = switch(page, _required(page).found.policy)
+    session = page.session
+    paused = [each for each in session.breakpoints if each.enabled]
+    try:
+        for each in paused:
+            each.enabled = False
+        if session.run_to(address).reason == "breakpoint":
+            session.step()
+    finally:
+        for each in paused:
+            each.enabled = True
+    return notes
+
+
+@parts.command("apply_rescue")
+def apply_rescue(page: Page) -> str:
+    return switch(page, _required_rescue(page).policy)
+
+
+def _required(page: Page) -> Studied:
+    if (found := studied(page)) is None:
+        raise Error("That study is gone, since the model or its inputs changed. Start another.")
+    return found
+
+
+def _required_rescue(page: Page) -> Rescue:
+    if (found := rescued(page)) is None:
+        raise Error("Search for a fix first.")
+    return found
+
+
+def _decibels(text: str) -> float:
+    try:
+        value = float(text) if text.strip() else MIN_SQNR_DB
+    except ValueError:
+        value = math.nan
+    if not abs(value) <= 300:
+        raise Error(f"The target is a number of decibels up to 300, such as 40, not '{text}'.")
+    return value

@@ -1,0 +1,70 @@
+"""Writes the mixed model, and checks the file by running it."""
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from onnxstep.analysis.precision.rewriting import rewrite
+from onnxstep.analysis.precision.study import Rescue, Study, beating
+from onnxstep.errors import Error
+from onnxstep.execution.failures import NodeError
+from onnxstep.execution.precision.assignment import Assignment
+from onnxstep.model.graph import Model
+from onnxstep.model.loader import load
+from onnxstep.model.saving import save
+from onnxstep.progress import Progress, no_progress
+
+
+class Written(NamedTuple):
+    path: Path
+    size: int  # in bytes, with any file of weights
+    original_size: int | None
+    casts: int
+    sqnr_db: float  # of the file, as our executor runs it
+    onnxruntime_db: float | None
+    onnxruntime_note: str | None  # why there is no such figure
+
+
+def check_target(model: Model, path: str | os.PathLike[str], inputs: Iterable[str] = ()) -> None:
+    """Refuse, before any work, a path that can't be written or that the study reads."""
+    target = Path(path)
+    if not target.name or target.is_dir() or os.fspath(path).endswith(("/", os.sep)):
+        raise Error(f"'{path}' is not a file's name. Give one such as mixed.onnx.")
+    sources = [file.path for file in model.storage.files] if model.storage else []
+    for source in [*sources, *inputs]:
+        with suppress(OSError, ValueError):
+            if target.samefile(source):
+                raise Error(f"Saving to '{path}' would overwrite the model or one of its inputs.")
+
+
+def write_mixed(
+    study: Study, rescue: Rescue, path: str | os.PathLike[str], progress: Progress = no_progress
+) -> Written:
+    check_target(study.model, path)
+    progress("Writing the mixed model", 0, None)
+    fed = {name for sample in study.samples for name in sample.scenario.inputs}
+    save(rewrite(Assignment(study.model, rescue.policy), study.stored, fed), path)
+    mixed = load(path)
+    beat = beating(progress, "Running the written model", 0, None)
+    try:
+        sqnr_db = min(sample.sqnr(mixed, None, beat) for sample in study.samples)
+    except NodeError as error:
+        raise Error(f"'{path}' was written, but it does not run. {error}") from error
+    casts = sum(node.op == "Cast" for graph in mixed.graph.walk() for node in graph.steps)
+    theirs = _in_onnxruntime(study, mixed, progress)
+    return Written(Path(path), _size(mixed) or 0, _size(study.model), casts, sqnr_db, *theirs)
+
+
+def _in_onnxruntime(
+    study: Study, mixed: Model, progress: Progress
+) -> tuple[float | None, str | None]:
+    if study.policy.name != "fp16":
+        return None, "onnxruntime has few bfloat16 kernels for a CPU."
+    return None, "ORT"
+
+
+def _size(model: Model) -> int | None:
+    paths = [file.path for file in model.storage.files] if model.storage else []
+    return sum(path.stat().st_size for path in paths) or None
