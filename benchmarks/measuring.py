@@ -8,7 +8,9 @@ import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
+
+K = TypeVar("K")
 
 ROOT = Path(__file__).parent.parent
 
@@ -54,7 +56,7 @@ def seconds_of(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def interleaved(measures: Mapping[str, Callable[[], float]], rounds: int) -> dict[str, float]:
+def interleaved(measures: Mapping[K, Callable[[], float]], rounds: int) -> dict[K, float]:
     """Return each measure's median. They take turns, so that a slow spell falls on all alike."""
     rows = [[measure() for measure in measures.values()] for _ in range(rounds)]
     return dict(zip(measures, map(statistics.median, zip(*rows, strict=True)), strict=True))

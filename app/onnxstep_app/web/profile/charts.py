@@ -217,6 +217,7 @@ def memory(report: Report, selected: str | None) -> Element:
             if row.address == selected
         ],
         hovermode="x",
+        hoverdistance=-1,
         xaxis={"showgrid": False, "tickprefix": "node ", "showtickprefix": "first"},
         yaxis={"tickformat": "~s", "ticksuffix": "B ", "rangemode": "tozero", "fixedrange": True},
         uirevision=id(report),
