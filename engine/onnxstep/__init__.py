@@ -44,7 +44,7 @@ _HOMES = {
     "record_torch": "comparison.dumps.recording",
     "run": "api",
 }
-_MODULES = ("backend",)
+_MODULES = ("backend", "testing")
 
 
 def __getattr__(name: str) -> Any:

@@ -1,15 +1,18 @@
 """Comparing a model's run with another side's."""
 
+import math
 from collections.abc import Mapping
 
 from onnxstep.comparison.alignment.mapping import NameMap
-from onnxstep.comparison.dispatch import Other, source_for, with_saved_inputs
-from onnxstep.comparison.examination import examine, report
+from onnxstep.comparison.dispatch import Other, is_precision, source_for, with_saved_inputs
+from onnxstep.comparison.examination import Examination, examine, report
 from onnxstep.comparison.masks import Mask
 from onnxstep.comparison.pairing import Pairing
 from onnxstep.comparison.results import Comparison
+from onnxstep.comparison.runtimes.investigation import Investigation
+from onnxstep.comparison.runtimes.runtime import Runtime, is_runtime, settings_for
 from onnxstep.comparison.sides import Side
-from onnxstep.comparison.source import Context
+from onnxstep.comparison.source import Context, Source
 from onnxstep.comparison.tolerance import Tolerance
 from onnxstep.debug.session import Session
 from onnxstep.errors import Error
@@ -21,7 +24,7 @@ from onnxstep.model.loader import ModelSource, load
 from onnxstep.progress import Progress, no_progress
 
 # Of the memory budget. The rest is for the tensors being worked on.
-OUR_SHARE, THEIR_SHARE, CULPRITS_SHARE = 0.4, 0.35, 0.05
+OUR_SHARE, THEIR_SHARE = 0.4, 0.35
 
 
 def compare(
@@ -33,6 +36,8 @@ def compare(
     atol: float | None = None,
     mask: str | None = None,
     mapping: NameMap = None,
+    provider: str | None = None,
+    timeout: float | None = None,
     seed: int = 0,
     precision: str | Policy | None = None,
     memory: str | int | None = None,
@@ -50,7 +55,12 @@ def compare(
         rtol, atol: Hold every element to these, in place of the default tolerances.
         mask: An input that is zero where the padding is.
         mapping: Pairs our tensors' names with those of a second model or a dump.
+        provider: onnxruntime's execution provider.
+        timeout: The seconds after which one run of a runtime counts as a hang.
+        progress: Called with the stage, the parts done and their total. It may raise to cancel.
     """
+    _check_options(against, mapping, provider, timeout)
+    settings = settings_for(str(against), provider) if is_runtime(against) else None
     tolerance, budget = Tolerance(rtol, atol), memory_budget(memory)
     if isinstance(model, Session):
         if inputs is not None:
@@ -58,16 +68,33 @@ def compare(
         opened, scenario = model.model, model.scenario
     else:
         opened = load(model)
-        against, inputs = with_saved_inputs(opened, against, inputs, mapping)
+        if settings is None and not is_precision(against):
+            against, inputs = with_saved_inputs(opened, against, inputs, mapping)
         feed = resolve_inputs(opened, inputs, dims=dims, seed=seed, fill=fill)
         scenario = Scenario(feed.values, seed, (), as_policy(precision), max_iterations)
     ours = Side(opened, scenario, int(budget * OUR_SHARE))
-    padding, source = Mask(ours, mask), source_for(against, ours, mapping)
+    padding, context = Mask(ours, mask), Context(ours, int(budget * THEIR_SHARE), progress)
+    other = Runtime(settings, timeout) if settings else source_for(against, ours, mapping)
     try:
-        source.open(Context(ours, int(budget * THEIR_SHARE), progress))
-        pairing = Pairing(ours, source, padding, tolerance)
-        del ours  # the pairing may have gone on to a run with the other side's draws
-        return report(examine(pairing, int(budget * CULPRITS_SHARE), progress))
+        if isinstance(other, Runtime):
+            return report(Investigation(other, context, padding, tolerance).run())
+        return report(_examine(other, context, padding, tolerance))
     except BaseException:
-        source.close()
+        other.close()
         raise
+
+
+def _examine(source: Source, context: Context, mask: Mask, tolerance: Tolerance) -> Examination:
+    source.open(context)
+    return examine(Pairing(context.ours, source, mask, tolerance), context)
+
+
+def _check_options(
+    against: Other, mapping: NameMap, provider: str | None, timeout: float | None
+) -> None:
+    if provider and not is_runtime(against):
+        raise Error("A provider is a setting of onnxruntime, but the other side is not that.")
+    if mapping is not None and is_runtime(against):
+        raise Error("A mapping is for a second model or a dump. A runtime uses the model's names.")
+    if timeout is not None and not 0 < timeout < math.inf:
+        raise Error(f"The timeout must be a number of seconds above 0, not {timeout!r}.")

@@ -1,14 +1,18 @@
 """Turns whatever the user compares against into a source."""
 
+import os
+import re
 from collections.abc import Mapping
 from typing import TypeAlias
 
 from onnxstep.comparison.alignment.mapping import NameMap
 from onnxstep.comparison.files import dump_source, is_dump, model_or_dump
 from onnxstep.comparison.reruns import RunSource, in_precision
+from onnxstep.comparison.runtimes.runtime import RUNTIMES
 from onnxstep.comparison.sides import Side
 from onnxstep.comparison.source import Source
 from onnxstep.debug.session import Session
+from onnxstep.errors import Error, suggestion
 from onnxstep.execution.precision import as_policy
 from onnxstep.inputs.feed import Feed
 from onnxstep.inputs.resolve import InputSource
@@ -19,6 +23,7 @@ from onnxstep.tensors.values import Value
 Other: TypeAlias = ModelSource | Source | Session | Mapping[str, Value]
 
 PRECISIONS = ("fp16", "bf16", "mixed", "fp32", "fp64")
+_NICKNAMES = {"ort": "onnxruntime", "float16": "fp16", "bfloat16": "bf16", "float64": "fp64"}
 
 
 def source_for(other: Other, ours: Side, mapping: NameMap) -> Source:
@@ -26,9 +31,18 @@ def source_for(other: Other, ours: Side, mapping: NameMap) -> Source:
         return other
     if isinstance(other, Session):
         return RunSource(other.model, other.scenario, "the other session")
-    if isinstance(other, str) and other in PRECISIONS:
-        return in_precision(ours, as_policy(other))
+    if is_precision(other):
+        return in_precision(ours, as_policy(str(other)))
+    if isinstance(other, str) and re.fullmatch(r"[\w:]+", other) and not os.path.lexists(other):
+        known = [*RUNTIMES, *PRECISIONS]
+        hint = suggestion(_NICKNAMES.get(other.lower(), other.lower()), known)
+        hint = hint or f" Give a file, or one of {', '.join(known)}."
+        raise Error(f"'{other}' is not a runtime, a precision or a file.{hint}")
     return model_or_dump(other, mapping)
+
+
+def is_precision(other: Other) -> bool:
+    return isinstance(other, str) and other in PRECISIONS
 
 
 def with_saved_inputs(

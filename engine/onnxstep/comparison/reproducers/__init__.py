@@ -1,0 +1,1 @@
+"""Small models with real inputs and outputs, to take away."""

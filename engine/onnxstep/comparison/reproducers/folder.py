@@ -1,0 +1,168 @@
+"""Writes a case in ONNX's test layout, and runs what was written."""
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from onnx import OptionalProto, numpy_helper
+
+from onnxstep.comparison.cutting import Piece
+from onnxstep.comparison.runtimes.runtime import DEFAULT_SECONDS, Settings
+from onnxstep.comparison.runtimes.worker import LEVELS
+from onnxstep.comparison.tolerance import Grade, Tolerance
+from onnxstep.errors import Error
+from onnxstep.execution.machine import execute
+from onnxstep.execution.scenario import Scenario
+from onnxstep.model.loader import load
+from onnxstep.model.saving import save
+from onnxstep.tensors import metrics, proto
+from onnxstep.tensors.files.protobuf import read_protobuf
+from onnxstep.tensors.values import Value
+
+SCRIPT, DATA = "reproduce.py", "test_data_set_0"
+_OURS = re.compile(rf"model\.onnx(\.data2?)?|case\.json|{SCRIPT}|(input|(their_)?output)_\d+\.pb")
+
+
+@dataclass
+class Case:
+    piece: Piece
+    about: str
+    expected: Mapping[str, Value]  # empty if we can't run it
+    theirs: Mapping[str, Value] = field(default_factory=dict)
+    settings: Settings | None = None  # of the runtime that goes wrong
+    tolerance: Tolerance = field(default_factory=Tolerance)
+    grades: Mapping[str, Grade] = field(default_factory=dict)
+
+
+def check_folder(folder: Path) -> None:
+    """Refuse a folder in which anything but an earlier case could be overwritten."""
+    try:
+        is_free = not folder.exists() or not any(folder.iterdir())
+    except OSError as error:
+        raise Error(f"Can't use '{folder}' as a folder: {error.strerror}.") from error
+    if not is_free and not all((folder / name).is_file() for name in ("case.json", SCRIPT)):
+        raise Error(f"'{folder}' already holds other files. Name a new or an empty folder.")
+
+
+def write_case(case: Case, folder: Path) -> None:
+    """Write beside the folder and check that first, so that a failure loses nothing."""
+    check_folder(folder)
+    try:
+        (folder / DATA).mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder) as temporary:
+            draft = Path(temporary)
+            _write(case, draft)
+            _check(case, draft)
+            for old in [*folder.iterdir(), *(folder / DATA).iterdir()]:
+                if _OURS.fullmatch(old.name):
+                    old.unlink()
+            for new in [each for each in draft.rglob("*") if each.is_file()]:
+                new.replace(folder / new.relative_to(draft))
+    except OSError as error:
+        raise Error(f"Can't write to '{folder}': {error.strerror or error}.") from error
+    finally:
+        if (folder / DATA).is_dir() and not (folder / SCRIPT).exists():
+            shutil.rmtree(folder / DATA, ignore_errors=True)
+
+
+def run_script(folder: Path, seconds: float | None = None) -> tuple[bool, str]:
+    """Return whether the script saw a difference or a failure, and its last words."""
+    command = [sys.executable, "-P", str(folder.absolute() / SCRIPT)]
+    try:
+        done = subprocess.run(
+            command,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=(seconds or DEFAULT_SECONDS) + 10,  # for its imports
+        )
+    except subprocess.TimeoutExpired:
+        return True, "it hangs"
+    lines = [line for line in done.stdout.splitlines() if line.strip()]
+    if done.returncode in (0, 1) and lines and "Traceback" not in done.stderr:
+        return bool(done.returncode), "; ".join(lines)[:400]
+    if done.returncode in (0, 1):
+        last = done.stderr.strip().splitlines()[-1:]
+        return bool(done.returncode and not last), last[0] if last else "it ran"
+    return True, f"its process ended with status {done.returncode}"
+
+
+def _write(case: Case, folder: Path) -> None:
+    (folder / DATA).mkdir()
+    save(case.piece.model, folder / "model.onnx")
+    sets = {"input": case.piece.inputs, "output": case.expected, "their_output": case.theirs}
+    for prefix, values in sets.items():
+        for index, (name, value) in enumerate(values.items()):
+            data = _message(name, value).SerializeToString()
+            (folder / DATA / f"{prefix}_{index}.pb").write_bytes(data)
+    # Names go here, as data, and the script is the same for every case.
+    (folder / "case.json").write_text(json.dumps(_description(case), indent=2) + "\n")
+    shutil.copyfile(Path(__file__).with_name("script.py"), folder / SCRIPT)
+
+
+def _description(case: Case) -> dict[str, Any]:
+    settings = case.settings
+    return {
+        "about": case.about,
+        "runtime": settings and settings.runtime,
+        "level": LEVELS[(settings and settings.level) or "none"],
+        "provider": settings.provider if settings else Settings.provider,
+        "inputs": [{"name": name, "kind": _kind(x)} for name, x in case.piece.inputs.items()],
+        "outputs": [
+            {"name": name, "kind": _kind(value), **_bounds(case, name)}
+            for name, value in case.expected.items()
+        ],
+        "saved": [_kind(value) for value in case.theirs.values()],
+    }
+
+
+def _bounds(case: Case, name: str) -> dict[str, float | None]:
+    value, grade = case.expected[name], case.grades.get(name, Grade())
+    for a, _ in (metrics.tensor_pairs(value, value) or [])[:1]:
+        rtol, atol = case.tolerance.bounds(a, a, grade)
+        l2 = grade.rtol(a, a) if case.tolerance.is_default else None
+        return {"rtol": float(rtol), "atol": float(atol), "l2": l2}
+    return {"rtol": 0.0, "atol": 0.0, "l2": None}
+
+
+def _kind(value: Value) -> str:
+    if isinstance(value, list | dict):
+        return "sequence" if isinstance(value, list) else "map"
+    return "optional" if value is None else "tensor"
+
+
+def _message(name: str, value: Value) -> Any:
+    if isinstance(value, list):
+        return numpy_helper.from_list([_plain(item) for item in value], name)
+    if isinstance(value, dict):
+        return numpy_helper.from_dict(_plain(value), name)
+    return OptionalProto(name=name) if value is None else proto.from_array(value, name)
+
+
+def _plain(value: Value) -> Value:
+    return {k: np.asarray(x) for k, x in value.items()} if isinstance(value, dict) else value
+
+
+def _check(case: Case, folder: Path) -> None:
+    """Run the files themselves, since they are what someone else will get."""
+
+    def read(prefix: str, values: Mapping[str, Value]) -> dict[str, Value]:
+        paths = (folder / DATA / f"{prefix}_{index}.pb" for index in range(len(values)))
+        pairs = zip(values.items(), paths, strict=True)
+        return {name: read_protobuf(path, _kind(value)) for (name, value), path in pairs}
+
+    if case.expected:
+        inputs = read("input", case.piece.inputs)
+        got = execute(load(folder / "model.onnx"), Scenario(inputs))
+        for name, value in read("output", case.expected).items():
+            if not Tolerance().allows(value, got[name], None, Grade()):
+                raise Error(f"The model that was cut out gives another '{name}' once it is saved.")

@@ -1,0 +1,92 @@
+"""Runs model.onnx on the inputs in test_data_set_0, and checks it against output_*.pb.
+
+It needs numpy, onnx, and the runtime that case.json names. It exits with 1 if they differ.
+"""
+
+import importlib.util
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import numpy_helper
+
+HERE = Path(__file__).parent
+MODEL = str(HERE / "model.onnx")
+CASE = json.loads((HERE / "case.json").read_text())
+
+
+def read(prefix: str, index: int, kind: str) -> Any:
+    data = (HERE / "test_data_set_0" / f"{prefix}_{index}.pb").read_bytes()
+    if kind == "tensor":
+        return numpy_helper.to_array(onnx.TensorProto.FromString(data))
+    if kind == "sequence":
+        return numpy_helper.to_list(onnx.SequenceProto.FromString(data))
+    return numpy_helper.to_dict(onnx.MapProto.FromString(data)) if kind == "map" else None
+
+
+def run(runtime: str, inputs: dict[str, Any]) -> Any:
+    if runtime == "reference":
+        return importlib.import_module("onnx.reference").ReferenceEvaluator(MODEL).run(None, inputs)
+    peer = importlib.import_module(runtime)
+    if runtime == "tract":
+        runnable = peer.onnx().load(MODEL).into_model().into_runnable()
+        return [each.to_numpy() for each in runnable.run(list(inputs.values()))]
+    options = peer.SessionOptions()
+    options.graph_optimization_level = getattr(peer.GraphOptimizationLevel, CASE["level"])
+    wanted = CASE["provider"].lower()
+    providers = [each for each in peer.get_available_providers() if each.lower().startswith(wanted)]
+    return peer.InferenceSession(MODEL, options, providers).run(None, inputs)
+
+
+def difference(expected: Any, got: Any, bounds: dict[str, Any]) -> str:
+    if isinstance(expected, dict):
+        expected, got = list(expected.values()), [got.get(key) for key in expected]
+    if isinstance(expected, list):
+        found = (difference(a, b, bounds) for a, b in zip(expected, got, strict=False))
+        return "another length" if len(expected) != len(got) else next(filter(None, found), "")
+    a, b = np.asarray(expected), np.asarray(got)
+    if a.shape != b.shape:
+        return f"shape {b.shape}, not {a.shape}"
+    unequal = (a != b) & ((a == a) | (b == b))
+    if not unequal.any() or a.dtype.kind in "OU" or not bounds["rtol"] + bounds["atol"]:
+        return f"{unequal.sum()} of {a.size} elements differ" if unequal.any() else ""
+    size = np.nan_to_num(np.abs(a.astype(np.float64)), posinf=0)
+    error = np.where(unequal, np.abs(a.astype(np.float64) - b.astype(np.float64)), 0)
+    fits = (error <= bounds["atol"] + bounds["rtol"] * size).all()
+    if bounds["l2"] is not None:
+        fits &= np.linalg.norm(error) <= bounds["l2"] * np.linalg.norm(size)
+    return "" if fits else f"off by up to {error.max():.3g}"
+
+
+def differs(label: str, values: Any) -> bool:
+    found = False
+    for index, (output, got) in enumerate(zip(CASE["outputs"], values, strict=False)):
+        text = difference(read("output", index, output["kind"]), got, output)
+        print(f"{label}: {output['name']!a}: {text or 'as expected'}")
+        found |= bool(text)
+    return found
+
+
+def main() -> int:
+    inputs = {x["name"]: read("input", i, x["kind"]) for i, x in enumerate(CASE["inputs"])}
+    installed = "onnxruntime" if importlib.util.find_spec("onnxruntime") else "reference"
+    runtime = CASE["runtime"] or installed
+    try:
+        values = run(runtime, inputs)
+    except Exception as error:
+        print(f"{runtime} fails: {str(error)!a}")
+        found = True
+    else:
+        found = differs(runtime, values)
+    if CASE["saved"] and not CASE["runtime"]:  # the other side can't be run from here
+        kinds = enumerate(CASE["saved"])
+        return differs("the other side", [read("their_output", *each) for each in kinds])
+    return found
+
+
+if __name__ == "__main__":
+    with np.errstate(all="ignore"):
+        sys.exit(int(main()))

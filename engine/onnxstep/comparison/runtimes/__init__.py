@@ -1,0 +1,1 @@
+"""Other runtimes as the other side, each in a child process."""

@@ -1,0 +1,129 @@
+"""Starts, asks and ends the child process. It is started again after a crash or a hang."""
+
+import contextlib
+import json
+import os
+import queue
+import signal
+import subprocess
+import sys
+import threading
+import time
+import weakref
+from collections.abc import Callable
+from pathlib import Path
+from typing import IO, Any
+
+from onnxstep.errors import Error
+
+START_SECONDS = 120
+POLL_SECONDS = 0.1
+LOG_BYTES = 1 << 20
+_WORKER = f"{__package__}.worker"
+
+
+class Child:
+    """Runs a module of ours, so the user's script is never imported again and needs no guard."""
+
+    def __init__(self, runtime: str, log: Path) -> None:
+        self._runtime, self._log = runtime, log
+        self._process: subprocess.Popen[str] | None = None
+        self._answers: queue.SimpleQueue[str] = queue.SimpleQueue()
+        self._is_ready = False
+        self._log_start = 0
+
+    def start(self) -> subprocess.Popen[str]:
+        """Start it without waiting, so that its imports overlap with our own run."""
+        if self._process is None:
+            paths = os.pathsep.join(each for each in sys.path if isinstance(each, str) and each)
+            with self._log.open("ab") as log:
+                self._process = process = subprocess.Popen(
+                    [sys.executable, "-P", "-m", _WORKER, self._runtime],
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    stderr=log,
+                    text=True,
+                    env={**os.environ, "PYTHONPATH": paths, "RUST_BACKTRACE": "0"},
+                )
+            self._answers, self._is_ready = queue.SimpleQueue(), False
+            self._end = weakref.finalize(self, _end, process)
+            relay = (process.stdout, self._answers)
+            threading.Thread(target=_relay, args=relay, daemon=True).start()
+        return self._process
+
+    def ask(self, job: dict[str, Any], seconds: float, tick: Callable[[], None]) -> dict[str, Any]:
+        """Return the answer, or {"crashed": why} or {"hung": why}. `tick` may cancel by raising."""
+        try:
+            process = self.start()
+            if not self._is_ready:
+                self._check_start(self._wait(process, START_SECONDS, tick))
+            self._log_start = self._log.stat().st_size
+            assert process.stdin is not None
+            with contextlib.suppress(OSError):  # if it has died, waiting will say how
+                print(json.dumps(job), file=process.stdin, flush=True)
+            answer = self._wait(process, seconds, tick)
+        except BaseException:
+            self.stop()
+            raise
+        if "unavailable" in answer:
+            raise Error(f"{answer['unavailable']}.")
+        return answer
+
+    def log(self) -> str:
+        """Return what the runtime printed during the last job."""
+        with self._log.open("rb") as stream:
+            stream.seek(max(self._log_start, self._log.stat().st_size - LOG_BYTES))
+            return stream.read().replace(b"\0", b"").decode(errors="replace")  # UTF-16 on Windows
+
+    def stop(self) -> None:
+        if self._process is not None:
+            self._end()
+            self._process = None
+
+    def _check_start(self, answer: dict[str, Any]) -> None:
+        for kind, reason in answer.items():
+            start = "" if kind == "unavailable" else f"{self._runtime} can't be started: "
+            raise Error(f"{start}{reason.rstrip('.')}. Try reinstalling it.")
+        self._is_ready = True
+
+    def _wait(
+        self, process: subprocess.Popen[str], seconds: float, tick: Callable[[], None]
+    ) -> dict[str, Any]:
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline:
+            try:
+                line = self._answers.get(timeout=POLL_SECONDS)
+            except queue.Empty:
+                tick()
+                continue
+            if line.endswith("\n"):
+                return dict(json.loads(line))
+            status = process.wait()
+            self.stop()
+            last = [each.strip() for each in self.log().splitlines() if each.strip()][-3:]
+            return {"crashed": " ".join([f"its process {_ending(status)}.", *last])}
+        self.stop()
+        return {
+            "hung": f"it gave no answer in {seconds:.3g} s. If it is just slow, raise --timeout"
+        }
+
+
+def _relay(stream: IO[str], answers: queue.SimpleQueue[str]) -> None:
+    with stream:
+        for line in stream:
+            answers.put(line)
+    answers.put("")
+
+
+def _end(process: subprocess.Popen[str]) -> None:
+    process.kill()
+    process.wait()
+    if process.stdin is not None:
+        with contextlib.suppress(OSError):
+            process.stdin.close()
+
+
+def _ending(status: int) -> str:
+    with contextlib.suppress(ValueError):
+        return f"was ended by {signal.Signals(-status).name}"
+    return f"exited with status {status}"

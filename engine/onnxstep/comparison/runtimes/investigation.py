@@ -1,0 +1,237 @@
+"""A comparison with a runtime: first its kernels, one by one, and then what it does as deployed."""
+
+from dataclasses import replace
+from time import monotonic
+
+from onnxstep.comparison.blame import severity
+from onnxstep.comparison.examination import Examination, examine
+from onnxstep.comparison.masks import Mask
+from onnxstep.comparison.pairing import Pairing
+from onnxstep.comparison.regions import downstream
+from onnxstep.comparison.results import Culprit, TensorResult
+from onnxstep.comparison.runtimes.narrowing import Fault, Narrower
+from onnxstep.comparison.runtimes.observing import Observed, Optimised, Unoptimised
+from onnxstep.comparison.runtimes.runtime import DEFAULT_SECONDS, Outcome, Runtime
+from onnxstep.comparison.source import Context
+from onnxstep.comparison.tolerance import Tolerance
+from onnxstep.comparison.wording import counted, listed, subject
+from onnxstep.errors import Error
+from onnxstep.execution.failures import NodeError
+from onnxstep.model.graph import Node
+from onnxstep.ops.binder import is_known
+from onnxstep.tensors.dtypes import FLOAT16
+from onnxstep.tensors.values import tensors_in
+
+PATIENCE = 50  # times our own run, before a runtime is taken to hang
+FAILURES_CURED = 4
+FAULTS_NARROWED = 24
+FUSED = "the optimised run, which has gone wrong by then, doesn't show it"
+_SATURATING = ("MatMulInteger", "QLinearMatMul", "QLinearConv", "QGemm", "DynamicQuantizeMatMul")
+
+
+class Investigation:
+    def __init__(
+        self, runtime: Runtime, context: Context, mask: Mask, tolerance: Tolerance
+    ) -> None:
+        self._runtime, self._context, self._ours = runtime, context, context.ours
+        self._mask, self._tolerance = mask, tolerance
+        self._budget = context.budget // 2  # the child holds a stretch's tensors, and its own
+        self._sizes: dict[str, int] = {}
+        self._failures: list[Culprit] = []
+        self._notes: list[str] = []
+
+    def run(self) -> Examination:
+        runtime = self._runtime
+        runtime.progress = self._context.progress
+        runtime.child.start()
+        self._run_ours()
+        deployed = Optimised(runtime, self._ours, runtime.settings)
+        unoptimised = Unoptimised(runtime, self._ours)
+        unoptimised.observe(self._sizes, self._budget)
+        kernels = self._examine(unoptimised.source)
+        level = runtime.settings.level and "none"
+        kernels.culprits = [replace(each, level=level) for each in kernels.culprits]
+        deployed = self._get_past_failures(deployed, kernels)
+        result = kernels
+        if not deployed.plain.failure and (
+            deployed.survivors or not deployed.agrees(unoptimised.source.values, exactly=False)
+        ):
+            result = self._examine_deployed(deployed, kernels)
+        result.culprits = sorted([*self._failures, *result.culprits], key=severity)
+        result.notes += [*self._notes, *self._unseen(unoptimised.failures), *self._hints(result)]
+        result.runtime = runtime
+        runtime.child.stop()
+        return result
+
+    def _run_ours(self) -> None:
+        """Run our side first, for the tensors' sizes and for how long a run should take."""
+        ours, start = self._ours, monotonic()
+        for done, node in enumerate(ours.graph.steps):
+            self._context.progress("Running", done, len(ours.graph.steps))
+            if not is_known(ours.model, node):
+                break  # from here on we need the runtime's result
+            for name in filter(None, node.outputs):
+                self._sizes[name] = sum(each.nbytes for each in tensors_in(ours.value(name)))
+        runtime = self._runtime
+        runtime.seconds = runtime.seconds or max(DEFAULT_SECONDS, PATIENCE * (monotonic() - start))
+
+    def _examine(self, source: Observed) -> Examination:
+        pairing = Pairing(self._ours, source, self._mask, self._tolerance)
+        return examine(pairing, self._context)
+
+    def _get_past_failures(self, deployed: Optimised, kernels: Examination) -> Optimised:
+        """Blame each failure, and go on without the optimisers that cause it, if any do."""
+        runtime, pairing = self._runtime, kernels.pairing
+        while deployed.plain.failure and len(self._failures) < FAILURES_CURED:
+            runtime.stage = f"Finding where {runtime.settings.label} fails"
+            settings = deployed.settings
+            fault = Narrower(runtime, pairing, failing=True).narrow(pairing.graph.steps, settings)
+            culprit = self._failure(fault, deployed.plain)
+            if culprit.failure == "refused" and not pairing.known and not culprit.optimizers:
+                what = subject(culprit) if fault else "the model"
+                raise Error(f"{settings.label} refuses {what}: {deployed.plain.message}.")
+            self._failures.append(culprit)
+            if not culprit.optimizers:
+                break
+            without = replace(settings, disabled=(*settings.disabled, *culprit.optimizers))
+            deployed = Optimised(runtime, self._ours, without)
+        if deployed.settings.disabled:
+            self._notes.append(
+                f"The rest was compared without {listed(deployed.settings.disabled, '')}."
+            )
+        return deployed
+
+    def _failure(self, fault: Fault | None, outcome: Outcome) -> Culprit:
+        graph = self._ours.graph
+        culprit = Culprit(
+            nodes=tuple(node.name for node in graph.steps),
+            tensors=graph.outputs,
+            ops=tuple(node.op for node in graph.steps),
+            reason=f"{self._runtime.settings.label} {outcome.failure}: {outcome.message}.",
+            failure=outcome.failure,
+        )
+        if fault is None:
+            return culprit
+        return replace(_blaming(culprit, fault), tensors=fault.region.outputs)
+
+    def _examine_deployed(self, deployed: Optimised, kernels: Examination) -> Examination:
+        sizes = {name: self._sizes.get(name, 0) for name in deployed.survivors}
+        found = self._examine(deployed.observe(sizes, self._budget))
+        faults = self._faults(found, kernels, deployed)
+        # Look again with each fault's own ends exposed, so that its figures are its own.
+        ends = {name for each in faults for name in (*each.region.reads, *each.region.outputs)}
+        inside = {n for each in faults for node in each.region.nodes for n in node.outputs} - ends
+        wanted = [n for n in self._sizes if (n in sizes or n in ends) and n not in inside]
+        if faults and set(wanted) != set(sizes):
+            closer = self._examine(
+                deployed.observe({name: self._sizes[name] for name in wanted}, self._budget)
+            )
+            seen = {name for each in closer.culprits for name in each.tensors}
+            if all(seen.intersection(each.region.outputs) for each in faults):
+                found = closer
+        found.culprits = [*kernels.culprits, *self._attributed(found, kernels, faults)]
+        _merge(found, kernels)
+        return found
+
+    def _faults(self, found: Examination, kernels: Examination, deployed: Optimised) -> list[Fault]:
+        self._runtime.stage = "Finding the optimiser"
+        narrower = Narrower(self._runtime, found.pairing, False, self._nodes(*kernels.culprits))
+        faults: list[Fault] = []
+        for culprit in found.culprits[:FAULTS_NARROWED]:
+            nodes = found.pairing.region(*culprit.tensors).nodes
+            if not any(set(each.region.nodes) & set(self._nodes(culprit)) for each in faults):
+                fault = narrower.narrow(nodes, deployed.settings)
+                faults += [fault] if fault and fault not in faults else []
+        return faults
+
+    def _attributed(
+        self, found: Examination, kernels: Examination, faults: list[Fault]
+    ) -> list[Culprit]:
+        """Return the culprits that the kernels don't account for, one for each fault."""
+        wrong_kernels = set(self._nodes(*kernels.culprits))
+        culprits: dict[object, Culprit] = {}
+        for culprit in found.culprits:
+            nodes = set(found.pairing.region(*culprit.tensors).nodes)
+            if own := [each for each in faults if nodes.intersection(each.region.nodes)]:
+                for fault in own:
+                    culprits.setdefault(fault, _blaming(culprit, fault))
+            elif nodes.isdisjoint(wrong_kernels):
+                culprits[culprit.tensors] = culprit
+        return list(culprits.values())
+
+    def _nodes(self, *culprits: Culprit) -> list[Node]:
+        return [self._ours.graph.by_name[name] for each in culprits for name in each.nodes]
+
+    def _unseen(self, failures: dict[Node, Outcome]) -> list[str]:
+        blamed = self._nodes(*self._failures)
+        others = [node for node in failures if node not in blamed]
+        return [
+            f"{self._runtime.settings.unoptimised.label} gave no result for "
+            f"{counted(len(others), 'node')} when run alone, such as '{node.name}' ({node.op}): "
+            f"{failures[node].message}."
+            for node in others[:1]
+        ]
+
+    def _hints(self, result: Examination) -> list[str]:
+        """Point out onnxruntime's two well-known departures from the specification."""
+        if self._runtime.settings.runtime != "onnxruntime":
+            return []
+        hints, culprits = [], [each for each in result.culprits if not each.failure]
+        if any(op in _SATURATING for each in culprits for op in each.ops):
+            hints.append(
+                "On x86 without VNNI, onnxruntime's uint8 × int8 products saturate at 16 bits. "
+                "Set session.x64quantprecision=1 there, or quantise with reduce_range."
+            )
+        if any(self._is_float16(name) for each in culprits for name in each.tensors):
+            hints.append("On a CPU, onnxruntime doesn't round float16 results between nodes.")
+        return hints
+
+    def _is_float16(self, name: str) -> bool:
+        try:
+            return any(each.dtype == FLOAT16 for each in tensors_in(self._ours.value(name)))
+        except NodeError:
+            return False
+
+
+def _blaming(culprit: Culprit, fault: Fault) -> Culprit:
+    nodes, reason = fault.region.nodes, culprit.reason
+    if fault.level not in (None, "none"):
+        cure = f"Disabling {listed(fault.optimizers, '')} cures it."
+        cure = cure if fault.optimizers else "No optimiser that can be disabled cures it."
+        reason += f" It first goes wrong at the level '{fault.level}'. {cure}"
+    return replace(
+        culprit,
+        nodes=tuple(node.name for node in nodes),
+        ops=tuple(node.op for node in nodes),
+        reason=reason,
+        level=fault.level,
+        optimizers=fault.optimizers,
+    )
+
+
+def _merge(deployed: Examination, kernels: Examination) -> None:
+    """Fill in, from the unoptimised run, the tensors that the deployed one doesn't show."""
+    graph, rows = deployed.pairing.graph, deployed.survey.tensors
+    fused = [each for each in deployed.culprits if each not in kernels.culprits]
+    nodes = {graph.by_name[name] for each in fused for name in each.nodes}
+    astray = nodes | downstream(graph, [name for node in nodes for name in node.outputs])
+    blamed = {name for each in deployed.culprits for name in each.tensors}
+    for name, row in kernels.survey.tensors.items():
+        if row.status == "created":
+            rows[name] = row
+            deployed.overruled.add(name)
+        elif rows[name].status == "created" and name not in blamed:
+            rows[name] = replace(rows[name], status="inherited")
+        elif rows[name].status == "unchecked":
+            is_astray = graph.producers.get(name) in astray and row.status != "unchecked"
+            rows[name] = (
+                TensorResult(name, "unchecked", row.node, reason=FUSED) if is_astray else row
+            )
+    deployed.survey.grades = kernels.survey.grades | deployed.survey.grades
+    deployed.survey.excused = list(dict.fromkeys(kernels.survey.excused + deployed.survey.excused))
+    deployed.fallback = kernels
+    if hidden := len(kernels.pairing.known - deployed.pairing.known):
+        deployed.notes.append(
+            f"Optimisations were kept, which hides {counted(hidden, 'tensor')}. Those were "
+            "compared in a second run, node by node."
+        )

@@ -1,0 +1,189 @@
+"""Finds the fewest nodes that show a runtime's fault, and the optimisers behind it."""
+
+import re
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from onnxstep.comparison.cutting import cut
+from onnxstep.comparison.pairing import Pairing
+from onnxstep.comparison.regions import Region, in_order, region_of
+from onnxstep.comparison.rounding import Arbiter
+from onnxstep.comparison.runtimes.runtime import Outcome, Runtime, Settings
+from onnxstep.comparison.runtimes.worker import LEVELS
+from onnxstep.comparison.spill import loaded
+from onnxstep.execution.failures import NodeError
+from onnxstep.model.graph import Graph, Node
+from onnxstep.tensors.values import Value
+
+T = TypeVar("T")
+
+REACHES = (0, 2, 6)  # how many edges around a region its cause is looked for
+PRUNED_SINGLY = 48
+# onnxruntime's log names its transformers, but not the rules inside the rule-based ones.
+RULES = (
+    *("DivMulFusion", "FuseReluClip", "GemmSumFusion", "GemmTransposeFusion", "NotWhereFusion"),
+    *("ConvAddFusion", "ConvMulFusion", "ConvBNFusion", "Pad_Fusion", "LabelEncoderFusion"),
+    *("MatMul_BatchNormalization_Fusion", "ClipQuantRewrite", "ReluQuantRewrite"),
+    *("EliminateIdentity", "EliminateSlice", "EliminateDropout", "UnsqueezeElimination"),
+    *("ExpandElimination", "CastElimination", "CastChainElimination", "NoopElimination"),
+    "PreShapeNodeElimination",
+)
+# These mostly just prepare the ground, so one that they make way for is the better answer.
+ENABLERS = ("ConstantFolding", "ConstantSharing", "CommonSubexpressionElimination")
+_LOGGED = re.compile(r"GraphTransformer (\w+) modified: (\d)|Applying graph transformer (\w+)")
+
+
+@dataclass(frozen=True)
+class Fault:
+    region: Region
+    level: str | None = None
+    optimizers: tuple[str, ...] = ()
+
+
+class Narrower:
+    """Runs pieces of the model alone. `failing` looks for a failure, and else for wrong numbers."""
+
+    def __init__(
+        self, runtime: Runtime, pairing: Pairing, failing: bool, blamed: Collection[Node] = ()
+    ) -> None:
+        self._runtime, self._pairing, self._failing = runtime, pairing, failing
+        self._graph = pairing.graph
+        self._blamed = set(blamed)  # wrong without any optimiser
+
+    def narrow(self, nodes: Sequence[Node], settings: Settings) -> Fault | None:
+        """Return None if the fault doesn't show once the nodes are cut out of the model."""
+        windows = dict.fromkeys(_around(self._graph, nodes, reach) for reach in REACHES)
+        window = next((each for each in windows if self.is_bad(each, settings)), None)
+        if window is None:
+            return None
+        fewest = _fewest(window, lambda some: self.is_bad(some, settings))
+        return self.explain(fewest, settings)
+
+    def explain(self, nodes: Sequence[Node], settings: Settings) -> Fault:
+        region = region_of(self._graph, nodes)
+        if settings.level is None:
+            return Fault(region)
+        lower = list(LEVELS)[: list(LEVELS).index(settings.level)]
+        bad = (each for each in lower if self.is_bad(nodes, replace(settings, level=each)))
+        level = next(bad, settings.level)
+        return Fault(region, level, () if level == "none" else self._cure(region, settings))
+
+    def is_bad(self, nodes: Sequence[Node], settings: Settings) -> bool:
+        region = region_of(self._graph, nodes)
+        outcome = self._run(region, settings)
+        try:
+            if self._failing or outcome.failure:
+                return self._failing and bool(outcome.failure)
+            return bool(outcome.values) and self._is_wrong(region, outcome)
+        finally:
+            outcome.discard()
+
+    def _run(self, region: Region, settings: Settings, verbose: bool = False) -> Outcome:
+        try:
+            piece = cut(self._pairing.ours.model, region, self._pairing.given)
+        except NodeError:
+            return Outcome()
+        return self._runtime.run(piece, settings, verbose=verbose) if region.outputs else Outcome()
+
+    def _is_wrong(self, region: Region, outcome: Outcome) -> bool:
+        pairing = self._pairing
+        if not pairing.exempt.keys().isdisjoint(region.nodes):
+            return False
+        expected = self._expected(region)
+        grade = pairing.grade(*(pairing.ours.value(n) for n in _results(self._graph, region)))
+        arbiter = Arbiter(pairing, region, grade)
+        for name, ours in expected.items():
+            theirs = loaded(outcome.values[name])
+            is_near = pairing.tolerance.allows(ours, theirs, pairing.mask.over(ours), grade)
+            if not is_near and not arbiter.excuses(name, ours, theirs):
+                return True
+        return False
+
+    def _expected(self, region: Region) -> dict[str, Value]:
+        pairing = self._pairing
+        if self._blamed.isdisjoint(region.nodes):
+            try:
+                return pairing.ours.run_nodes(region.nodes, pairing.given, region.outputs)
+            except NodeError:
+                return {}
+        unoptimised = self._run(region, self._runtime.settings.unoptimised)
+        values = {name: loaded(value) for name, value in unoptimised.values.items()}
+        unoptimised.discard()
+        return values
+
+    def _cure(self, region: Region, settings: Settings) -> tuple[str, ...]:
+        def cures(names: Sequence[str]) -> bool:
+            without = replace(settings, disabled=(*settings.disabled, *names))
+            outcome = self._run(region, without)
+            try:
+                return not outcome.failure and (
+                    self._failing or not self._is_wrong(region, outcome)
+                )
+            finally:
+                outcome.discard()
+
+        active, idle = self._optimisers(region, settings)
+        if single := next((name for name in active if cures([name])), None):
+            return (single,)
+        # With one gone another may fuse the same nodes, so start from all and put them back.
+        every = list(dict.fromkeys([*active, *idle, *RULES]))
+        return tuple(_pruned(every, cures)) if cures(every) else ()
+
+    def _optimisers(self, region: Region, settings: Settings) -> tuple[list[str], list[str]]:
+        """Return those that changed the piece, likeliest first, and those that didn't."""
+        outcome = self._run(region, settings, verbose=True)
+        outcome.discard()
+        logged = _LOGGED.findall(self._runtime.child.log())
+        active = [name for name, changed, _ in logged if changed == "1"]
+        if outcome.failure:  # the one that gave up logged only its start
+            active += [started for *_, started in logged if started][-1:]
+        if outcome.failure or not logged or any("RuleBased" in name for name in active):
+            active += RULES
+        ranked = sorted(dict.fromkeys(active), key=lambda n: ("RuleBased" in n, n in ENABLERS))
+        if outcome.failure:  # it never reached the rest
+            self._run(region, replace(settings, disabled=tuple(ranked)), verbose=True).discard()
+            logged += _LOGGED.findall(self._runtime.child.log())
+        return ranked, [name for name, *_ in logged if name]
+
+
+def _results(graph: Graph, region: Region) -> list[str]:
+    touched = [*region.reads, *(name for node in region.nodes for name in node.outputs)]
+    return [name for name in touched if name and name not in graph.weights]
+
+
+def _around(graph: Graph, nodes: Sequence[Node], reach: int) -> tuple[Node, ...]:
+    found = set(nodes)
+    for _ in range(reach):
+        before = [graph.producers.get(name) for node in found for name in node.reads]
+        after = [graph.consumers.get(name, ()) for node in found for name in node.outputs]
+        found.update(filter(None, before), *after)
+    return in_order(graph, found)
+
+
+def _fewest(nodes: Sequence[T], is_bad: Callable[[Sequence[T]], bool]) -> Sequence[T]:
+    """Drop the longest tail, then the longest head, then whatever else isn't needed."""
+    nodes = nodes[: _least(len(nodes), lambda count: is_bad(nodes[:count]))]
+    nodes = nodes[-_least(len(nodes), lambda count: is_bad(nodes[-count:])) :]
+    return _pruned(nodes, is_bad)
+
+
+def _least(most: int, holds: Callable[[int], bool]) -> int:
+    """Return a least count for which something holds, given that it does for `most`."""
+    fails = 0
+    while most - fails > 1:
+        middle = (fails + most) // 2
+        fails, most = (fails, middle) if holds(middle) else (middle, most)
+    return most
+
+
+def _pruned(items: Sequence[T], holds: Callable[[Sequence[T]], bool]) -> list[T]:
+    """Remove ever smaller runs of items, last first, as long as something still holds."""
+    kept, size = list(items), len(items)
+    while size > 1 and len(kept) <= PRUNED_SINGLY * size:
+        size = (size + 1) // 2
+        for start in reversed(range(0, len(kept), size)):
+            rest = [*kept[:start], *kept[start + size :]]
+            if rest and holds(rest):
+                kept = rest
+    return kept

@@ -1,0 +1,196 @@
+"""Gets a runtime's intermediate tensors: all of them unoptimised, or those that fusions leave."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from onnxstep.comparison.cutting import Piece, cut, with_outputs
+from onnxstep.comparison.pairing import in_type_of
+from onnxstep.comparison.regions import Region
+from onnxstep.comparison.runtimes.runtime import Outcome, Runtime, Settings
+from onnxstep.comparison.sides import Side
+from onnxstep.comparison.source import Source
+from onnxstep.comparison.spill import Spill, loaded
+from onnxstep.comparison.tolerance import Grade, Tolerance
+from onnxstep.errors import ModelError
+from onnxstep.execution.failures import NodeError
+from onnxstep.model.graph import Graph, Node
+from onnxstep.model.loader import load
+from onnxstep.tensors import metrics
+from onnxstep.tensors.values import Value
+
+MAX_FAILURES = 16  # nodes that are singled out before whole stretches are given up
+ROUNDS = 3  # of leaving out the tensors whose exposure changed a fusion
+
+T = TypeVar("T")
+
+
+class Observed(Source):
+    """Tensors that a runtime has left in files."""
+
+    def __init__(self, label: str, values: Mapping[str, Value]) -> None:
+        self.label, self.values = label, dict(values)
+        self.notes: list[str] = []
+
+    def names(self) -> Collection[str]:
+        return self.values
+
+    def tensor(self, name: str) -> Value:
+        return loaded(self.values[name])
+
+
+def whole(ours: Side, exposed: Collection[str] = ()) -> Piece:
+    model = with_outputs(ours.model, [*ours.graph.outputs, *exposed], {})
+    return Piece(model, dict(ours.scenario.inputs))
+
+
+def batches(sizes: Mapping[T, int], budget: int) -> Iterator[list[T]]:
+    batch: list[T] = []
+    held = 0
+    for item, size in sizes.items():
+        if batch and held + size > budget:
+            yield batch
+            batch, held = [], 0
+        batch.append(item)
+        held += size
+    yield from [batch] if batch else []
+
+
+class Unoptimised:
+    """Runs the graph a stretch at a time, each on the runtime's own results from those before.
+
+    A stretch that fails is halved, so that one bad node costs only its own tensors.
+    """
+
+    def __init__(self, runtime: Runtime, ours: Side) -> None:
+        self._runtime, self._ours = runtime, ours
+        self.source = Observed(runtime.settings.label, {})
+        self.failures: dict[Node, Outcome] = {}
+        self._stand_ins = Spill()
+
+    def observe(self, sizes: Mapping[str, int], budget: int) -> None:
+        steps = self._ours.graph.steps
+        written = {node: sum(sizes.get(name, 0) for name in node.outputs) for node in steps}
+        for nodes in batches(written, budget):
+            self._observe(nodes)
+        self._stand_ins.close()
+
+    def _observe(self, nodes: Sequence[Node]) -> None:
+        region = Region(tuple(nodes), tuple(n for node in nodes for n in node.outputs if n))
+        if not region.outputs or not all(map(self._is_at_hand, region.reads)):
+            outcome = Outcome(failure="refused", message="one of its inputs couldn't be had")
+        else:
+            piece = cut(self._ours.model, region, self._fetch)
+            outcome = self._runtime.run(piece, self._runtime.settings.unoptimised)
+        self.source.values.update(outcome.values)
+        if not outcome.failure:
+            return
+        if len(nodes) > 1 and len(self.failures) < MAX_FAILURES:
+            self._observe(nodes[: len(nodes) // 2])
+            self._observe(nodes[len(nodes) // 2 :])
+            return
+        self.failures.setdefault(nodes[0], outcome)
+        for node in nodes:
+            self._stand_in_for(node)
+
+    def _stand_in_for(self, node: Node) -> None:
+        if not all(map(self._is_at_hand, node.reads)):
+            return
+        try:
+            made = self._ours.run_node(node, {name: self._fetch(name) for name in node.reads})
+        except NodeError:
+            return
+        for name, value in made.items():
+            self._stand_ins[name] = value
+
+    def _is_at_hand(self, name: str) -> bool:
+        is_made = name in self.source.values or name in self._stand_ins
+        return is_made or name not in self._ours.graph.producers
+
+    def _fetch(self, name: str) -> Value:
+        if name in self._stand_ins:
+            return self._stand_ins[name]
+        if name not in self.source.values:
+            return self._ours.value(name)
+        theirs = self.source.tensor(name)
+        if self._runtime.settings.runtime == "onnxruntime":
+            return theirs
+        try:  # the others don't always keep to the types that the operators prescribe
+            return in_type_of(self._ours.value(name), theirs)
+        except NodeError:
+            return theirs
+
+
+class Optimised:
+    """Exposing a tensor can undo the very fusion that is wrong.
+
+    So only those are exposed that the optimised graph has anyway, and a run is believed only if
+    it still gives the outputs of the run that nobody watched.
+    """
+
+    def __init__(self, runtime: Runtime, ours: Side, settings: Settings) -> None:
+        self._runtime, self._ours, self.settings = runtime, ours, settings
+        self.plain, self._places = self._run(())
+
+    @property
+    def survivors(self) -> list[str]:
+        return [name for name in self._ours.graph.producers if name in self._places]
+
+    def observe(self, sizes: Mapping[str, int], budget: int) -> Observed:
+        """Return the outputs, and as many of the tensors in `sizes` as can be had."""
+        source = Observed(self._runtime.settings.label, {})
+        inner = {name: size for name, size in sizes.items() if name not in self.plain.values}
+        for names in batches(inner, budget):
+            source.values.update(self._observe(names))
+        source.values.update(self.plain.values)
+        return source
+
+    def agrees(self, values: Mapping[str, Value], exactly: bool) -> bool:
+        """Say whether some tensors hold the outputs of the plain run."""
+        for name, stored in self.plain.values.items():
+            if name in self._ours.graph.producers:
+                a, b = loaded(stored), loaded(values.get(name))
+                if (
+                    metrics.gap(a, b).noise
+                    if exactly
+                    else not Tolerance().allows(a, b, None, Grade())
+                ):
+                    return False
+        return True
+
+    def _observe(self, names: list[str]) -> Mapping[str, Value]:
+        for rounds_left in reversed(range(ROUNDS)):
+            outcome, places = self._run(names)
+            if outcome.failure:
+                break
+            moved = {n for n in names if n in self._places and places.get(n) != self._places[n]}
+            if self.agrees(outcome.values, exactly=bool(moved and rounds_left)):
+                return outcome.values
+            outcome.discard()
+            names = [name for name in names if name not in moved]
+            if not moved or not names:
+                break
+        return {}
+
+    def _run(self, exposed: Collection[str]) -> tuple[Outcome, dict[str, object]]:
+        piece, runtime = whole(self._ours, exposed), self._runtime
+        if self.settings.level in (None, "none"):
+            return runtime.run(piece, self.settings), {}
+        path = runtime.scratch.path(".onnx")
+        outcome = runtime.run(piece, self.settings, optimised=path)
+        if outcome.failure == "refused":  # a provider's compiled graph can't be saved
+            return runtime.run(piece, self.settings), {}
+        try:
+            return outcome, _places(load(path).graph)
+        except ModelError:
+            return outcome, {}
+        finally:
+            Outcome(files=[path, Path(f"{path}.data")]).discard()
+
+
+def _places(graph: Graph) -> dict[str, object]:
+    """Describe each tensor by the operators around it."""
+    return {
+        name: (node.op, node.domain, sorted(each.op for each in graph.consumers.get(name, ())))
+        for name, node in graph.producers.items()
+    }
