@@ -6,7 +6,6 @@ python -m benchmarks.browser [opening] [scale] [stepping] [tensor] [--runs N]
 import argparse
 import shutil
 import statistics
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -25,6 +24,7 @@ from benchmarks.browser_driving import (
     launch,
     opened,
 )
+from benchmarks.reporting import at_most, print_table
 
 
 class Result(NamedTuple):
@@ -35,17 +35,11 @@ class Result(NamedTuple):
     unit: str
     most: float | None = None  # the target for ours / theirs
 
-    @property
-    def is_missed(self) -> bool:
-        return self.most is not None and self.ours > self.most * self.theirs
-
-    def __str__(self) -> str:
-        verdict = (
-            "" if self.most is None else f"{self.most:g}: {'missed' if self.is_missed else 'met'}"
-        )
+    def cells(self) -> list[str]:
         ours, theirs = (f"{value:.3g} {self.unit}" for value in (self.ours, self.theirs))
-        cells = [self.measure, ours, self.peer, theirs, f"{self.ours / self.theirs:.2f}", verdict]
-        return f"| {' | '.join(cells)} |"
+        ratio = self.ours / self.theirs
+        judged = f"{ratio:.2f}" if self.most is None else at_most(ratio, self.most)
+        return [self.measure, ours, self.peer, theirs, judged]
 
 
 def opening(browser: Browser, folder: Path, runs: int) -> Iterator[Result]:
@@ -146,23 +140,20 @@ PARTS: dict[str, Callable[[Browser, Path, int], Iterator[Result]]] = {
 }
 
 
-def main() -> int:
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"some of {', '.join(PARTS)} (default: all)")
     parser.add_argument("--runs", type=int, default=3, help="times to repeat each measure")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(PARTS):
         parser.error(f"there is no part called {unknown.pop()}")
-    print("| Measure | onnxstep | Against | | Ratio | Target |\n|---|---|---|---|---|---|")
-    is_missed = False
     with sync_playwright() as playwright, tempfile.TemporaryDirectory() as folder:
         browser = launch(playwright)
         for name in arguments.parts or PARTS:
-            for result in PARTS[name](browser, Path(folder), arguments.runs):
-                print(result, flush=True)
-                is_missed |= result.is_missed
-    return int(is_missed)
+            results = PARTS[name](browser, Path(folder), arguments.runs)
+            header = ["Measure", "onnxstep", "Peer", "Its figure", "Ratio"]
+            print_table(f"The page: {name}", header, [result.cells() for result in results])
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -12,7 +12,7 @@ addEventListener("keydown", () => dash_clientside.set_props("key", { data: ++cou
 </script>"""
 
 
-def main() -> None:
+def serve() -> None:
     app = dash.Dash(__name__, update_title=None)
     app.index_string = app.index_string.replace("</body>", f"{_KEY}</body>")
     app.layout = html.Div([dcc.Store(id="key"), html.Div("0", id="status")])
@@ -23,4 +23,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    serve()

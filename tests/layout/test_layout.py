@@ -58,10 +58,12 @@ def test_a_chain_runs_straight_through_groups_and_past_a_skip():
     assert [placed[box].y for box in range(3, 10)] == sorted(placed[box].y for box in range(3, 10))
 
 
-def test_an_attention_block_has_no_crossing():
+def test_an_attention_block_has_its_branches_side_by_side_and_no_crossing():
     query, key, value = [1, 2, 5, 8, 11], [1, 3, 6, 9, 11], [1, 4, 7, 10, 14]
     chains = [query, value, key, [11, 12, 13, 14, 15, 16], [1, 16]]
-    assert crossings(draw([edge for chain in chains for edge in pairwise(chain)])) == 0
+    drawing = draw([edge for chain in chains for edge in pairwise(chain)])
+    assert crossings(drawing) == 0
+    assert len({frames(drawing)[box].y for box in (2, 3, 4)}) == 1
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -4,7 +4,7 @@ Each group is laid out on its own, in the classic stages: `layers` (with `rankin
 `placing` and `routing`. `nesting` ties the groups together and caches them.
 """
 
-from onnxstep_app.layout.diagram import ROOT, Box, Diagram, Drawing, Frame, Net, Route
+from onnxstep_app.layout.diagram import LIGHT, ROOT, Box, Diagram, Drawing, Frame, Net, Route
 from onnxstep_app.layout.nesting import Layout
 
-__all__ = ["ROOT", "Box", "Diagram", "Drawing", "Frame", "Layout", "Net", "Route"]
+__all__ = ["LIGHT", "ROOT", "Box", "Diagram", "Drawing", "Frame", "Layout", "Net", "Route"]

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 ROOT = 0
+# The weight of a net that is mere bookkeeping. What makes only such nets goes beside its reader.
+LIGHT = 0.15
 
 Point = tuple[float, float]
 
@@ -22,7 +24,7 @@ class Net(NamedTuple):
 
     source: int
     targets: Sequence[int]
-    weight: float = 1.0  # heavier nets are kept straighter
+    weight: float = 1.0  # heavier nets are kept straighter; 1 is for the main path
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,14 @@ class Frame(NamedTuple):
     height: float
 
 
+class Room(NamedTuple):
+    """The space for a label on each side of a route, so far below its start."""
+
+    left: float
+    right: float
+    drop: float
+
+
 class Route(NamedTuple):
     """A stretch of one or more nets.
 
@@ -57,8 +67,7 @@ class Route(NamedTuple):
     nets: Sequence[int]
     points: Sequence[Point]
     arrow: bool  # whether it ends at a closed box
-    # On the first stretch out of a closed box: the width free for a label, left and right.
-    room: tuple[float, float] | None = None
+    room: Room | None = None  # on the first stretch out of a closed box
 
 
 @dataclass(frozen=True)

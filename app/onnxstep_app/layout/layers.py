@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from itertools import pairwise
 
-from onnxstep_app.layout.diagram import Net
+from onnxstep_app.layout.diagram import LIGHT, Net
 from onnxstep_app.layout.ranking import assign_ranks, back_edges
 
 # As a net's source or target, what lies beyond the group's border.
@@ -67,7 +67,9 @@ def build_rows(
     bundles = _bundle(nets, boxes, top, bottom)
     inner = list(boxes.values())
     inner += _break_cycles(inner, bundles)
-    for cell, rank in zip(inner, assign_ranks(_successors(inner, bundles)), strict=True):
+    branches = _branches(bundles)
+    eager = {index for index, cell in enumerate(inner) if cell in branches}
+    for cell, rank in zip(inner, assign_ranks(_successors(inner, bundles), eager), strict=True):
         cell.rank = rank + 1
     rows: Rows = [[] for _ in range(max((cell.rank for cell in inner), default=0) + 2)]
     for cell in bottom.values():
@@ -98,6 +100,23 @@ def _successors(cells: list[Cell], bundles: list[_Bundle]) -> list[list[int]]:
         if bundle.source in index:
             successors[index[bundle.source]] += [index[t] for t in bundle.targets if t in index]
     return [list(dict.fromkeys(targets)) for targets in successors]
+
+
+def _branches(bundles: list[_Bundle]) -> set[Cell]:
+    """Return what follows a fork of the main path. Parallel branches read best side by side."""
+    onward: dict[Cell, list[Cell]] = {}
+    waiting: list[Cell] = []
+    for bundle in bundles:
+        if bundle.weight > LIGHT:
+            onward.setdefault(bundle.source, []).extend(bundle.targets)
+        if bundle.weight >= 1 and len(bundle.targets) > 1:
+            waiting += bundle.targets
+    found: set[Cell] = set()
+    while waiting:
+        if (cell := waiting.pop()) in onward and cell not in found:
+            found.add(cell)
+            waiting += onward[cell]
+    return found
 
 
 def _break_cycles(cells: list[Cell], bundles: list[_Bundle]) -> list[Cell]:

@@ -1,6 +1,6 @@
 """Decides which row each vertex of a directed graph goes in."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 Adjacency = Sequence[Sequence[int]]
 
@@ -28,11 +28,11 @@ def back_edges(successors: Adjacency) -> set[tuple[int, int]]:
     return found
 
 
-def assign_ranks(successors: Adjacency) -> list[int]:
+def assign_ranks(successors: Adjacency, eager: Container[int]) -> list[int]:
     """Return a row for each vertex of an acyclic graph, from 0, so that every edge points down.
 
-    Vertices sink to just above their first reader, which keeps side chains beside their use. One
-    that ends more edges than it starts then rises again, because that shortens them.
+    Eager vertices go as high as they can. The others sink to just above their first reader, which
+    keeps side chains beside their use, unless they end more edges than they start.
     """
     predecessors: list[list[int]] = [[] for _ in successors]
     for vertex, targets in enumerate(successors):
@@ -47,7 +47,7 @@ def assign_ranks(successors: Adjacency) -> list[int]:
     for vertex in order:
         ranks[vertex] = highest(vertex)
     for vertex in reversed(order):
-        if successors[vertex]:
+        if successors[vertex] and vertex not in eager:
             ranks[vertex] = min([ranks[target] for target in successors[vertex]]) - 1
     last_read = [max([ranks[target] for target in targets], default=0) for targets in successors]
     for vertex in order:

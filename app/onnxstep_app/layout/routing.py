@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from onnxstep_app.layout.diagram import Point, Route
+from onnxstep_app.layout.diagram import Point, Room, Route
 from onnxstep_app.layout.layers import Cell, Kind, Link, Rows
 from onnxstep_app.layout.placing import Outlines
 
@@ -115,7 +115,7 @@ class Router:
                 reach = max(reach, abs(self._start(link, net) - self._end(link, net)))
         return round(min(_MOST_BEND, max(_LEAST_BEND, 3.2 * math.sqrt(reach))))
 
-    def _follow(self, first: Link, room: tuple[float, float] | None) -> Iterator[Route]:
+    def _follow(self, first: Link, room: Room | None) -> Iterator[Route]:
         """Draw a link and the lane that it leads into. Nets part where they meet an open group."""
         links = [first]
         while links[-1].lower.below and _continues_a_route(links[-1].lower.below[0], links[-1]):
@@ -125,8 +125,9 @@ class Router:
             strands.setdefault((self._start(first, net), self._end(links[-1], net)), []).append(net)
         for (start, end), nets in strands.items():
             points = self._trace(links, start, end)
-            yield Route(nets, points, self._is_closed(links[-1].lower), room)
-            room = None
+            yield Route(
+                nets, points, self._is_closed(links[-1].lower), None if len(strands) > 1 else room
+            )
 
     def _trace(self, links: list[Link], x: float, end: float) -> list[Point]:
         source, target = links[0].upper, links[-1].lower
@@ -136,7 +137,7 @@ class Router:
         elif source.kind is Kind.LANE:
             y = band.entry
         else:
-            y = self.top_of(source) + self._outlines[source].height
+            y = self._bottom_of(source)
         points = [(x, y)]
         for link in links:
             next_x = end if link is links[-1] else self._xs[link.lower]
@@ -153,28 +154,33 @@ class Router:
         ends = [(x - half, y), (x + half, y)]
         return Route((cell.below or cell.above)[0].nets, ends if cell.below else ends[::-1], False)
 
-    def _label_rooms(
-        self, cell: Cell, left: float, right: float
-    ) -> dict[Link, tuple[float, float]]:
+    def _label_rooms(self, cell: Cell, left: float, right: float) -> dict[Link, Room]:
         """Measure the space on each side of every stem under a box."""
         firsts = sorted((links[0] for links in _by_value(cell.below)), key=self._stem)
-        x, row = self._xs[cell], self._rows[cell.rank]
+        row, drop = self._rows[cell.rank], 0.0
         if cell.place:
             other = row[cell.place - 1]
             # Labels go to the right by preference, so a closed neighbour has claimed that gap.
-            left = (
-                x if self._is_closed(other) else self._xs[other] + self._outlines[other].width / 2
-            )
+            left = self._xs[cell] if self._is_closed(other) else self._side(other, 1)
         if cell.place + 1 < len(row):
             other = row[cell.place + 1]
-            right = self._xs[other] - (
-                0 if self._is_closed(other) else self._outlines[other].width / 2
-            )
+            right = self._side(other, -1)
+            if self._is_closed(other):  # a label may pass under it, as far as its stem
+                right, drop = (
+                    self._xs[other],
+                    max(0, self._bottom_of(other) - self._bottom_of(cell)),
+                )
         stems = [left, *map(self._stem, firsts), right]
         return {
-            link: (0 if i else max(0, stems[1] - left), stems[i + 2] - stems[i + 1])
+            link: Room(0 if i else max(0, stems[1] - left), stems[i + 2] - stems[i + 1], drop)
             for i, link in enumerate(firsts)
         }
+
+    def _side(self, cell: Cell, direction: int) -> float:
+        return self._xs[cell] + direction * self._outlines[cell].width / 2
+
+    def _bottom_of(self, cell: Cell) -> float:
+        return self.top_of(cell) + self._outlines[cell].height
 
     def _stem(self, link: Link) -> float:
         return self._start(link, link.nets[0])

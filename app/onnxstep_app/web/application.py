@@ -9,6 +9,7 @@ from dash import ClientsideFunction, Dash, Input, Output, no_update
 import onnxstep_app.web
 from onnxstep_app.resources import ASSETS
 from onnxstep_app.web.frame import SLOTS, frame
+from onnxstep_app.web.graph.atlas import prepare
 from onnxstep_app.web.routes import add_routes
 from onnxstep_app.web.sync import sync
 from onnxstep_app.web.workspace import Workspace
@@ -39,6 +40,7 @@ def create_app(workspace: Workspace) -> Dash:
         return [reply, *(panels.get(name, no_update) for name in SLOTS)]
 
     app.clientside_callback(ClientsideFunction("onnxstep", "receive"), Input("reply", "data"))
+    prepare(workspace)
     return app
 
 

@@ -43,7 +43,10 @@ export function viewMenu(pane) {
 }
 
 export function exportMenu(pane) {
-  const entry = (label, format, whole) => ({ label, run: () => exportPicture(pane, format, whole) });
+  const entry = (label, format, whole) => ({
+    label,
+    run: () => exportPicture(pane, format, whole),
+  });
   return [
     entry("This view as SVG", "svg", false),
     entry("This view as PNG", "png", false),
@@ -72,7 +75,11 @@ function groupEntries(pane, group) {
   const { structure, scene } = pane.sheet;
   const all = [group, ...structure.groupsIn(group)];
   return [
-    { label: scene.opened.has(group) ? "Close" : "Open", key: "Enter", run: () => pane.toggle(group) },
+    {
+      label: scene.opened.has(group) ? "Close" : "Open",
+      key: "Enter",
+      run: () => pane.toggle(group),
+    },
     { label: "Open all inside", run: () => pane.setOpen(all, true) },
   ];
 }

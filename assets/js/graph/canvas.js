@@ -63,5 +63,7 @@ function onDensityChange(listener) {
     listener();
     onDensityChange(listener);
   };
-  matchMedia(`(resolution: ${devicePixelRatio}dppx)`).addEventListener("change", again, { once: true });
+  matchMedia(`(resolution: ${devicePixelRatio}dppx)`).addEventListener("change", again, {
+    once: true,
+  });
 }

@@ -52,7 +52,8 @@ function menuButtons(pane) {
 
 function cameraButtons(pane) {
   const { camera } = pane;
-  const iconButton = (name, label, onclick) => button({ title: label, "aria-label": label, onclick }, icon(name));
+  const iconButton = (name, label, onclick) =>
+    button({ title: label, "aria-label": label, onclick }, icon(name));
   const toggleFollow = () => {
     pane.follows = !pane.follows;
     follow.setAttribute("aria-pressed", pane.follows);
@@ -66,7 +67,10 @@ function cameraButtons(pane) {
   return [
     iconButton("plus", "Zoom in", () => zoom(camera, 1)),
     iconButton("minus", "Zoom out", () => zoom(camera, -1)),
-    button({ title: "Show the whole graph (f)", onclick: () => camera.glide(camera.fitted()) }, "Fit"),
+    button(
+      { title: "Show the whole graph (f)", onclick: () => camera.glide(camera.fitted()) },
+      "Fit",
+    ),
     follow,
   ];
 }

@@ -33,7 +33,10 @@ function toSvg(looks, area, scale) {
 }
 
 function toPng(looks, area, scale) {
-  const limit = Math.min(MOST_SIDE / Math.max(area.w, area.h), Math.sqrt(MOST_PIXELS / area.w / area.h));
+  const limit = Math.min(
+    MOST_SIDE / Math.max(area.w, area.h),
+    Math.sqrt(MOST_PIXELS / area.w / area.h),
+  );
   const density = Math.min(2 * scale, limit);
   const canvas = document.createElement("canvas");
   canvas.width = Math.max(1, Math.floor(area.w * density));

@@ -39,7 +39,8 @@ export function followRun(pane) {
 
   /** Stops can come faster than groups open, so the queued task goes to whichever is latest. */
   function follow() {
-    if (isQueued || !run?.stop || run.model !== pane.sheet.model || String(run.stop) === followed) return;
+    if (isQueued || !run?.stop || run.model !== pane.sheet.model || String(run.stop) === followed)
+      return;
     // After a reload the view stays as it was left.
     const isWanted = pane.follows && (followed !== undefined || !(pane.wasRestored || view.node));
     if (!isWanted) return void (followed = String(run.stop));

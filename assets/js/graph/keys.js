@@ -26,7 +26,8 @@ export function listenToKeys(pane, canvas) {
   };
   document.addEventListener("keydown", (event) => {
     const { target, key } = event;
-    if (!pane.sheet || event.ctrlKey || event.metaKey || event.altKey || event.defaultPrevented) return;
+    if (!pane.sheet || event.ctrlKey || event.metaKey || event.altKey || event.defaultPrevented)
+      return;
     const action = (target === canvas || target === document.body) && onCanvas[key];
     if (!action) return;
     if (key !== "Escape") event.preventDefault();
@@ -40,7 +41,8 @@ export function zoom(camera, direction) {
 
 function toggleHighlight(pane, direction) {
   const { highlight, structure, subject } = pane.sheet;
-  const isSame = highlight?.direction === direction && highlight.name === structure.tensors[subject[0]];
+  const isSame =
+    highlight?.direction === direction && highlight.name === structure.tensors[subject[0]];
   pane.highlight(isSame ? null : direction);
 }
 
@@ -76,9 +78,11 @@ class Walker {
     const { structure, selected, facts, scene } = this.pane.sheet;
     const from = selected ?? facts.current;
     if (from !== null && structure.isGroup(from)) return this.#go(structure.firstStep[from]);
-    if (from === null) return this.#go(structure.kinds.includes("input") ? structure.kinds.indexOf("input") : 0);
+    if (from === null)
+      return this.#go(structure.kinds.includes("input") ? structure.kinds.indexOf("input") : 0);
     const found = new Set();
-    const next = (item) => (direction === "up" ? structure.producersOf(item) : structure.consumersOf(item));
+    const next = (item) =>
+      direction === "up" ? structure.producersOf(item) : structure.consumersOf(item);
     const passed = new Set(next(from));
     for (const item of passed) {
       if (scene.isFolded(item)) next(item).forEach((beyond) => passed.add(beyond));

@@ -9,7 +9,8 @@ export function legend(pane) {
     const { colours } = pane.sheet.facts;
     if (!colours) return showClasses(box, familyClasses(pane.sheet.structure));
     const { range } = pane.looks;
-    if (colours.classes && Object.keys(colours.values).length) return showClasses(box, colours.classes);
+    if (colours.classes && Object.keys(colours.values).length)
+      return showClasses(box, colours.classes);
     redraw(box, [range, colours.hint], () => (range ? scale(range) : [colours.hint]));
   });
   return box;
@@ -29,5 +30,8 @@ function showClasses(box, classes) {
 
 function scale({ low, high }) {
   const ends = [low, high].map((text) => element("span", {}, text));
-  return [element("div", { class: "graph-ramp" }), element("div", { class: "graph-ramp-ends" }, ...ends)];
+  return [
+    element("div", { class: "graph-ramp" }),
+    element("div", { class: "graph-ramp-ends" }, ...ends),
+  ];
 }

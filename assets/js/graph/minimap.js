@@ -27,7 +27,8 @@ export class Minimap {
   paint() {
     const { camera, looks } = this.pane;
     const { view, scene } = camera;
-    const hasAll = view.x <= 0 && view.y <= 0 && view.x + view.w >= scene.w && view.y + view.h >= scene.h;
+    const hasAll =
+      view.x <= 0 && view.y <= 0 && view.x + view.w >= scene.w && view.y + view.h >= scene.h;
     this.element.hidden = hasAll;
     if (hasAll) return;
     const { width, height, across, down } = this.#measures();
@@ -54,14 +55,26 @@ export class Minimap {
   #measures() {
     const { scene, height: available } = this.pane.camera;
     const across = (WIDTH - 2 * PADDING) / scene.w;
-    const height = Math.round(Math.max(48, Math.min(MOST_HEIGHT, available / 2, scene.h * across + 2 * PADDING)));
+    const height = Math.round(
+      Math.max(48, Math.min(MOST_HEIGHT, available / 2, scene.h * across + 2 * PADDING)),
+    );
     return { width: WIDTH, height, across, down: (height - 2 * PADDING) / scene.h };
   }
 
   #paintMap(looks, { width, height, across, down }) {
     const { scene, palette, facts, sheet } = looks;
-    const progress = facts.started ? Math.floor((facts.passed / scene.structure.steps) * height) : -1;
-    const state = [scene, palette, facts.colours, sheet.highlight, progress, height, devicePixelRatio];
+    const progress = facts.started
+      ? Math.floor((facts.passed / scene.structure.steps) * height)
+      : -1;
+    const state = [
+      scene,
+      palette,
+      facts.colours,
+      sheet.highlight,
+      progress,
+      height,
+      devicePixelRatio,
+    ];
     if (state.every((part, i) => part === this.#painted[i])) return;
     this.#painted = state;
     const ctx = this.#map.getContext("2d");
@@ -74,7 +87,8 @@ export class Minimap {
       ctx.fillStyle = groupFill(palette, box.depth);
       ctx.fillRect(box.x, box.y, box.w, box.h);
     }
-    paintSpecks({ ctx, looks, palette, scale: down, scaleAcross: across }, scene.boxes);
+    const boxes = scene.boxIndex.within(scene.bounds, 3 / down);
+    paintSpecks({ ctx, looks, palette, scale: down, scaleAcross: across }, boxes);
   }
 
   #moveTo({ offsetX, offsetY }) {

@@ -36,7 +36,8 @@ function entriesOf(structure, group) {
 
 function rebuild(pane, tree) {
   const { structure, scene } = pane.sheet;
-  const focused = tree.contains(document.activeElement) && Number(document.activeElement.dataset.item);
+  const focused =
+    tree.contains(document.activeElement) && Number(document.activeElement.dataset.item);
   const rows = new Map();
   const add = (item, depth) => {
     if (!scene.byItem.has(item)) return;
@@ -75,10 +76,18 @@ function row(pane, item, depth) {
   return element(
     "div",
     attributes,
-    element("span", { class: "outline-twisty", onclick: opens ? twist : null }, opens && icon("right")),
+    element(
+      "span",
+      { class: "outline-twisty", onclick: opens ? twist : null },
+      opens && icon("right"),
+    ),
     element("span", { class: "outline-name" }, name),
     element("span", { class: "outline-marks" }),
-    element("span", { class: "outline-count" }, isGroup ? String(structure.sizes[item]) : structure.ops[item]),
+    element(
+      "span",
+      { class: "outline-count" },
+      isGroup ? String(structure.sizes[item]) : structure.ops[item],
+    ),
   );
 }
 
@@ -95,13 +104,23 @@ function mark({ structure, facts, selected }, rows) {
     while (item !== null && item >= 0 && !rows.has(item)) item = structure.parents[item];
     return rows.get(item);
   };
-  const breakpoints = new Set(facts.breakpoints.filter(([, on]) => on).map(([step]) => rowOf(step)));
-  const flagged = new Set(facts.badges.filter(([, , tone]) => tone === "error").map(([step]) => rowOf(step)));
+  const breakpoints = new Set(
+    facts.breakpoints.filter(([, on]) => on).map(([step]) => rowOf(step)),
+  );
+  const flagged = new Set(
+    facts.badges.filter(([, , tone]) => tone === "error").map(([step]) => rowOf(step)),
+  );
   const [current, chosen] = [rowOf(facts.current), rowOf(selected)];
   for (const each of rows.values()) {
-    const applies = { current: each === current, breakpoint: breakpoints.has(each), flag: flagged.has(each) };
+    const applies = {
+      current: each === current,
+      breakpoint: breakpoints.has(each),
+      flag: flagged.has(each),
+    };
     const marks = Object.keys(applies).filter((name) => applies[name]);
-    redraw(each.children[2], marks, () => marks.map((name) => element("i", { class: `outline-${name}` })));
+    redraw(each.children[2], marks, () =>
+      marks.map((name) => element("i", { class: `outline-${name}` })),
+    );
     if ((each === chosen) === (each.ariaSelected === "true")) continue;
     each.ariaSelected = each === chosen;
     if (each === chosen) requestAnimationFrame(() => each.scrollIntoView({ block: "nearest" }));

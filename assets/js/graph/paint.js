@@ -3,15 +3,17 @@
 import { paintBox, paintGroup, paintGroupTitle, paintSpecks } from "./paint_boxes.js";
 import { paintMarks, paintRings } from "./paint_marks.js";
 import { paintLabels, paintRoutes } from "./paint_routes.js";
-import { overlaps } from "./scene.js";
+import { overlaps } from "./spatial.js";
 
 // The least scale at which each thing is worth drawing.
-const SHOWS_ROUTES = 0.03;
+const SHOWS_ROUTES = 0.06;
 const SHOWS_SHAPE = 0.2;
 const SHOWS_TITLES = 0.26;
 const SHOWS_DETAIL = 0.38;
 // Labels and marks stick out of their boxes by up to this much.
 const OVERHANG = 240;
+const LEAST_GROUP_PIXELS = 12;
+const GRAIN_PIXELS = 8;
 
 /** The context must already map scene coordinates. `view` is the part of the scene to paint. */
 export function paintScene(ctx, looks, view, scale) {
@@ -28,10 +30,11 @@ export function paintScene(ctx, looks, view, scale) {
     fonts: { title: font(12, 600), name: font(12), row: font(11), label: font(10.5) },
   };
   const near = { x: view.x - OVERHANG, y: view.y - 24, w: view.w + 2 * OVERHANG, h: view.h + 48 };
-  const inView = (list) => list.filter((each) => overlaps(each, near));
-  const groups = inView(scene.groups).filter((box) => box.h * scale >= 4);
-  const routes = scale >= SHOWS_ROUTES ? inView(scene.routes) : [];
-  const boxes = inView(scene.boxes);
+  const groups = scene.groups.filter(
+    (box) => box.h * scale >= LEAST_GROUP_PIXELS && overlaps(box, near),
+  );
+  const routes = scale >= SHOWS_ROUTES ? scene.routeIndex.within(near) : [];
+  const boxes = scene.boxIndex.within(near, GRAIN_PIXELS / scale);
 
   ctx.textBaseline = "alphabetic";
   for (const box of groups) paintGroup(brush, box);
@@ -42,5 +45,5 @@ export function paintScene(ctx, looks, view, scale) {
   else paintSpecks(brush, boxes);
   ctx.globalAlpha = 1;
   paintRings(brush);
-  paintMarks(brush, boxes);
+  paintMarks(brush, boxes, near);
 }

@@ -16,14 +16,28 @@ export function paintGroup({ ctx, palette, looks, view, scale }, box) {
   const y = Math.max(box.y, view.y - 40);
   const h = Math.min(box.y + box.h, view.y + view.h + 40) - y;
   const border = looks.hover?.box === box ? palette.edge : palette["group-border"];
-  roundBox(ctx, { ...box, y, h }, 10, groupFill(palette, box.depth), border, Math.max(1, 0.6 / scale));
+  roundBox(
+    ctx,
+    { ...box, y, h },
+    10,
+    groupFill(palette, box.depth),
+    border,
+    Math.max(1, 0.6 / scale),
+  );
 }
 
 export function paintGroupTitle({ ctx, palette, fonts, looks }, box) {
   const y = box.y + TITLE_HEIGHT / 2 + 1;
   const colour = looks.hover?.box === box ? palette.text : palette.muted;
   chevron(ctx, box.x + 14, y, true, colour);
-  write(ctx, fit(box.title, fonts.name, Math.min(216, box.w - 34)), box.x + 24, y, fonts.name, colour);
+  write(
+    ctx,
+    fit(box.title, fonts.name, Math.min(216, box.w - 34)),
+    box.x + 24,
+    y,
+    fonts.name,
+    colour,
+  );
 }
 
 export function paintBox(brush, box) {
@@ -36,7 +50,12 @@ export function paintBox(brush, box) {
   if (opacity === 1) return;
   const radius = box.kind === "node" || looks.structure.isGroup(box.item) ? RADIUS : box.h / 2;
   ctx.globalAlpha = 1 - opacity;
-  roundBox(ctx, grown(box, 0.8), radius, box.depth ? groupFill(palette, box.depth - 1) : palette.paper);
+  roundBox(
+    ctx,
+    grown(box, 0.8),
+    radius,
+    box.depth ? groupFill(palette, box.depth - 1) : palette.paper,
+  );
   ctx.globalAlpha = 1;
 }
 
@@ -91,7 +110,14 @@ function paintRow({ ctx, palette, fonts, looks }, box, row, place) {
   const [left, right] = [box.x + INSET, box.x + box.w - INSET];
   if (kind === "body") {
     chevron(ctx, left + 3, y, false, palette.selected);
-    return write(ctx, fit(label, fonts.row, right - left - 8), left + 12, y, fonts.row, palette.selected);
+    return write(
+      ctx,
+      fit(label, fonts.row, right - left - 8),
+      left + 12,
+      y,
+      fonts.row,
+      palette.selected,
+    );
   }
   const isLit = looks.lit.has(tensor) || (kind === "weight" && looks.hover?.row === row);
   const value = fit(text, fonts.row, right - left - Math.min(50, measure(label, fonts.row)) - 4);
@@ -116,7 +142,14 @@ function paintClosedGroup(brush, box) {
   if (!brush.detail) return;
   write(ctx, box.note, box.x + box.w - INSET, y, fonts.row, muted, "right");
   for (const [, summary] of box.rows) {
-    write(ctx, fit(summary, fonts.row, box.w - 2 * INSET), box.x + INSET, y + ROW_HEIGHT, fonts.row, muted);
+    write(
+      ctx,
+      fit(summary, fonts.row, box.w - 2 * INSET),
+      box.x + INSET,
+      y + ROW_HEIGHT,
+      fonts.row,
+      muted,
+    );
   }
 }
 

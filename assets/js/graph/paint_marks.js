@@ -4,6 +4,7 @@ import { RADIUS } from "./paint_boxes.js";
 import { swatch } from "./palette.js";
 import { HEAD_HEIGHT } from "./scene.js";
 import { grown, roundBox, triangle, write } from "./shapes.js";
+import { overlaps } from "./spatial.js";
 import { measure } from "./text.js";
 
 const TONES = { error: "error", warning: "warning", note: "selected" };
@@ -13,7 +14,8 @@ export function paintRings(brush) {
   const { current, selected, hover, facts } = looks;
   const size = markSize(brush);
   const ring = (box, gap, colour, width) => {
-    const radius = box.kind === "node" || box.rows.length || box.h > HEAD_HEIGHT ? RADIUS : box.h / 2;
+    const radius =
+      box.kind === "node" || box.rows.length || box.h > HEAD_HEIGHT ? RADIUS : box.h / 2;
     roundBox(ctx, grown(box, gap * size), radius + gap * size, null, colour, width * size);
   };
   if (hover?.box && !hover.gutter && !looks.structure.isGroup(hover.box.item)) {
@@ -31,7 +33,7 @@ export function paintRings(brush) {
   ctx.fill();
 }
 
-export function paintMarks(brush, boxes) {
+export function paintMarks(brush, boxes, area) {
   const { ctx, looks } = brush;
   if (brush.detail && looks.facts.colours) for (const box of boxes) paintReading(brush, box);
   if (looks.hover?.gutter) {
@@ -39,9 +41,8 @@ export function paintMarks(brush, boxes) {
     paintBreakpoint(brush, looks.hover.box, true);
     ctx.globalAlpha = 1;
   }
-  for (const box of boxes) {
-    const marks = looks.marks.get(box);
-    if (!marks) continue;
+  for (const [box, marks] of looks.marks) {
+    if (!overlaps(box, area)) continue;
     if (marks.breakpoint !== null) paintBreakpoint(brush, box, marks.breakpoint);
     if (marks.findings.length) paintFinding(brush, box, marks.findings);
     if (marks.badges.length) paintBadge(brush, box, marks.badges);
@@ -81,7 +82,8 @@ function paintFinding(brush, box, findings) {
   const worst = Object.keys(TONES).find((tone) => findings.some((each) => each.severity === tone));
   const { fill, ink } = swatch(palette[TONES[worst]]);
   roundBox(ctx, disc(box.x, box.y, 7.5 * size), 7.5 * size, fill, palette.paper, 1.5 * size);
-  if (brush.detail) write(ctx, worst === "note" ? "i" : "!", box.x, box.y, fonts.title, ink, "center");
+  if (brush.detail)
+    write(ctx, worst === "note" ? "i" : "!", box.x, box.y, fonts.title, ink, "center");
 }
 
 function paintBadge(brush, box, badges) {

@@ -38,13 +38,17 @@ export function paintLabels({ ctx, palette, looks, fonts }, routes) {
     const style = shape && looks.routeStyle(route);
     if (!shape || style === "faint") continue;
     const [x, y] = route.points;
-    const [left, right] = route.room.map((room) => room - 2 * LABEL_GAP);
+    const [left, right, drop] = route.room;
     const more = route.tensors.length > 1 ? `  +${route.tensors.length - 1}` : "";
-    const fitted = fitShape(shape, fonts.label, [right, left].map((room) => room - measure(more, fonts.label)));
+    const fitted = fitShape(
+      shape,
+      fonts.label,
+      [right, left].map((room) => room - 2 * LABEL_GAP - measure(more, fonts.label)),
+    );
     if (!fitted) continue;
     const [at, align] = fitted.side ? [x - LABEL_GAP, "right"] : [x + LABEL_GAP, "left"];
     const colour = style === "lit" ? palette.selected : palette.muted;
-    write(ctx, fitted.text + more, at, y + 12, fonts.label, colour, align);
+    write(ctx, fitted.text + more, at, y + drop + 12, fonts.label, colour, align);
   }
 }
 

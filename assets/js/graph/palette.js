@@ -1,9 +1,10 @@
 // The canvas's colours, read from graph.css so that it follows the page's theme.
 
 const COLOURS = [
-  "paper", "card", "border", "text", "muted", "edge", "group-even", "group-odd", "group-border",
-  "selected", "current", "error", "warning", "low", "middle", "high", "finite", "inf", "nan",
-]; // prettier-ignore
+  ...["paper", "card", "border", "text", "muted", "edge", "group-even", "group-odd"],
+  ...["group-border", "selected", "current", "error", "warning"],
+  ...["low", "middle", "high", "finite", "inf", "nan"],
+];
 
 export function readPalette(element, families) {
   // A probe resolves whatever the variables are written in to plain rgb().
@@ -36,5 +37,8 @@ export function ramp(palette, level) {
 }
 
 function channels(colour) {
-  return colour.match(/[\d.]+/g).slice(0, 3).map(Number);
+  return colour
+    .match(/[\d.]+/g)
+    .slice(0, 3)
+    .map(Number);
 }

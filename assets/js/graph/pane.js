@@ -157,7 +157,11 @@ export class Pane extends EventTarget {
   }
 
   async #loadSheet(graph, kept = null) {
-    const { model, structure, scene } = await query("graph_sheet", { graph, kept, folds: this.folds });
+    const { model, structure, scene } = await query("graph_sheet", {
+      graph,
+      kept,
+      folds: this.folds,
+    });
     const sheet = new Sheet(model, structure);
     this.#adopt(sheet, scene);
     this.#sheets.set(sheet.id, sheet);
@@ -171,7 +175,9 @@ export class Pane extends EventTarget {
       sheet.setInferred(types);
       this.changed();
     };
-    sheet.inferring ??= query("graph_types", { graph: sheet.id }).then(take, (error) => this.report(error));
+    sheet.inferring ??= query("graph_types", { graph: sheet.id }).then(take, (error) =>
+      this.report(error),
+    );
   }
 
   async #layOut(sheet) {
@@ -210,8 +216,12 @@ export class Pane extends EventTarget {
 /** Where the middle edge enters a box. That is what the eye holds on to as a group opens. */
 function entryX(scene, box) {
   if (!box.open) return box.x + box.w / 2;
-  const isEntry = ({ points: [x, y] }) => Math.abs(y - box.y) < 0.2 && x > box.x && x < box.x + box.w;
-  const entries = scene.routes.filter(isEntry).map((route) => route.points[0]);
+  const isEntry = ({ points: [x, y] }) =>
+    Math.abs(y - box.y) < 0.2 && x > box.x && x < box.x + box.w;
+  const entries = scene.routeIndex
+    .within({ ...box, h: 1 })
+    .filter(isEntry)
+    .map((route) => route.points[0]);
   const middle = box.x + box.w / 2;
   return entries.sort((a, b) => Math.abs(a - middle) - Math.abs(b - middle))[0] ?? middle;
 }

@@ -56,7 +56,9 @@ export function listenToPointer(pane, canvas) {
     // The second half of a double click must not undo the first, or land on what it uncovered.
     if (travelled >= DRAG_THRESHOLD || !pane.sheet || (event.detail > 1 && toggled)) return;
     const hit = hitAt(event);
-    toggled = Boolean(hit?.box && (pane.sheet.structure.isGroup(hit.box.item) || hit.row?.[0] === "body"));
+    toggled = Boolean(
+      hit?.box && (pane.sheet.structure.isGroup(hit.box.item) || hit.row?.[0] === "body"),
+    );
     click(pane, hit, event);
   });
 

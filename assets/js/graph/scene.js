@@ -1,11 +1,14 @@
 // The boxes and routes of one picture, and what lies under a point.
 
+import { SpatialIndex } from "./spatial.js";
+
 export const HEAD_HEIGHT = 26;
 export const GROUP_HEIGHT = 36;
 export const TITLE_HEIGHT = 26;
 export const ROW_HEIGHT = 17;
 export const ROWS_INSET = 3;
 export const TURN_HEIGHT = 13;
+const GUTTER = 22; // left of a step, where its breakpoint goes
 
 export class Scene {
   constructor(json, structure) {
@@ -23,7 +26,8 @@ export class Scene {
       (open ? this.groups : this.boxes).push(box);
       this.byItem.set(item, box);
     }
-    this.routes = json.routes.map(readRoute);
+    this.boxIndex = new SpatialIndex(this.boxes);
+    this.routeIndex = new SpatialIndex(json.routes.map(readRoute));
   }
 
   get bounds() {
@@ -61,22 +65,20 @@ export class Scene {
 
   /** Returns {box, row}, {route}, {box, title}, {box, gutter} or null. */
   hit(x, y, tolerance) {
-    const box = this.boxes.find((each) => holds(each, x, y));
+    const near = { x: x - GUTTER, y: y - GUTTER, w: 2 * GUTTER, h: 2 * GUTTER };
+    const boxes = this.boxIndex.within(near);
+    const box = boxes.find((each) => holds(each, x, y));
     if (box) {
       const row = Math.floor((y - box.y - HEAD_HEIGHT - ROWS_INSET) / ROW_HEIGHT);
       return { box, row: box.kind === "node" ? box.rows[row] : undefined };
     }
-    const route = this.routes.find((each) => passesNear(each, x, y, tolerance));
+    const route = this.routeIndex.within(near).find((each) => passesNear(each, x, y, tolerance));
     if (route) return { route };
-    const beside = this.boxes.find((each) => each.kind === "node" && inGutter(each, x, y));
+    const beside = boxes.find((each) => each.kind === "node" && inGutter(each, x, y));
     if (beside) return { box: beside, gutter: true };
     const group = this.groupsAt(x, y).pop();
     return group && y < group.y + TITLE_HEIGHT ? { box: group, title: true } : null;
   }
-}
-
-export function overlaps(a, b) {
-  return a.y <= b.y + b.h && b.y <= a.y + a.h && a.x <= b.x + b.w && b.x <= a.x + a.w;
 }
 
 function holds(box, x, y) {
@@ -84,7 +86,7 @@ function holds(box, x, y) {
 }
 
 function inGutter(box, x, y) {
-  return y >= box.y && y <= box.y + HEAD_HEIGHT && x >= box.x - 22 && x <= box.x;
+  return y >= box.y && y <= box.y + HEAD_HEIGHT && x >= box.x - GUTTER && x <= box.x;
 }
 
 function readRoute([tensors, points, arrow, room]) {

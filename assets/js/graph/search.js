@@ -9,7 +9,7 @@ export function search(pane, rest) {
   const input = element("input", {
     id: "graph-search",
     type: "text",
-    placeholder: "Search",
+    placeholder: "Search the graph",
     title: "Search by name, operator, tensor or shape",
     "aria-label": "Search by name, operator, tensor or shape",
     role: "combobox",
@@ -62,13 +62,21 @@ export function search(pane, rest) {
     if (model !== pane.sheet.model) [model, asked] = [pane.sheet.model, null];
     refresh(); // the results shown may be of a model that has gone
   });
-  const field = element("label", { class: "outline-search" }, icon("search"), input, element("kbd", {}, "/"));
+  const field = element(
+    "label",
+    { class: "outline-search" },
+    icon("search"),
+    input,
+    element("kbd", {}, "/"),
+  );
   return [field, results];
 }
 
 function summarise({ matches, total }) {
   if (!total) return "Nothing found";
-  return total > matches.length ? `First ${matches.length} of ${total.toLocaleString("en")}` : counted(total, "result");
+  return total > matches.length
+    ? `First ${matches.length} of ${total.toLocaleString("en")}`
+    : counted(total, "result");
 }
 
 function row(match, onclick) {

@@ -25,7 +25,8 @@ export function shareSelection(pane) {
     const { highlight } = view;
     if (highlight) pane.enqueue(() => pane.highlight(highlight));
     // Another model starts the view afresh.
-    if (highlight || view.graph !== pane.sheet.id) setView({ highlight: null, graph: pane.sheet.id });
+    if (highlight || view.graph !== pane.sheet.id)
+      setView({ highlight: null, graph: pane.sheet.id });
   });
 
   // The first answer from the server may reset the view, so the link is followed after that.
@@ -42,13 +43,13 @@ export function shareSelection(pane) {
 }
 
 /** The selection as the page names it: a node and one of its tensors, or a tensor's address. */
-function namesOf({ structure, selected, selectedTensor, subject, facts }) {
+function namesOf({ structure, selected, selectedTensor, facts }) {
   if (structure.isGroup(selected)) return null;
   // Until the run steps into ONNX's definition of an operator, the page knows only the operator.
   if (structure.isDefinition && !facts.made?.epoch) return [structure.trail.at(-1).address];
   const tensor = structure.tensors[selectedTensor] ?? null;
   if (structure.isStep(selected)) return [structure.address(structure.names[selected]), tensor];
-  const name = structure.tensors[subject[0]];
+  const name = structure.names[selected];
   return [null, structure.kinds[selected] === "capture" ? name : structure.address(name)];
 }
 
@@ -73,6 +74,9 @@ function readLink() {
 
 function writeLink() {
   const field = (key) => `${key}=${encodeURIComponent(view[key]).replaceAll("%2F", "/")}`;
-  const hash = ["node", "tensor"].filter((key) => view[key]).map(field).join("&");
+  const hash = ["node", "tensor"]
+    .filter((key) => view[key])
+    .map(field)
+    .join("&");
   history.replaceState(null, "", location.pathname + location.search + (hash && `#${hash}`));
 }

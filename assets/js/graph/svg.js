@@ -68,8 +68,16 @@ export class SvgContext {
 
   stroke() {
     const d = this.#path.join("");
-    const line = { d, fill: "none", stroke: this.strokeStyle, "stroke-width": round(this.lineWidth) };
-    this.#add("path", this.#dash.length ? { ...line, "stroke-dasharray": this.#dash.join(" ") } : line);
+    const line = {
+      d,
+      fill: "none",
+      stroke: this.strokeStyle,
+      "stroke-width": round(this.lineWidth),
+    };
+    this.#add(
+      "path",
+      this.#dash.length ? { ...line, "stroke-dasharray": this.#dash.join(" ") } : line,
+    );
   }
 
   fillRect(x, y, width, height) {
@@ -80,7 +88,8 @@ export class SvgContext {
     const [, weight, size, family] = this.font.match(/^(\d+) ([\d.]+)px (.*)$/);
     const font = { "font-weight": weight, "font-size": size, "font-family": family };
     const place = { x, y, "text-anchor": ANCHORS[this.textAlign], fill: this.fillStyle };
-    if (text) this.#add("text", { ...place, ...font }).textContent = text.replace(FORBIDDEN, "\ufffd");
+    if (text)
+      this.#add("text", { ...place, ...font }).textContent = text.replace(FORBIDDEN, "\ufffd");
   }
 
   #command(letter, numbers) {

@@ -32,7 +32,9 @@ export function fit(text, font, width) {
 export function fitShape(shape, font, widths) {
   for (const attempts of [[Infinity, 8], [3], [1]]) {
     for (const [side, width] of widths.entries()) {
-      const text = attempts.map((letters) => abbreviate(shape, letters)).find((each) => measure(each, font) <= width);
+      const text = attempts
+        .map((letters) => abbreviate(shape, letters))
+        .find((each) => measure(each, font) <= width);
       if (text) return { text, side };
     }
   }
@@ -44,7 +46,8 @@ function abbreviate(shape, letters) {
     if (size.length <= letters || /^\d+$/.test(size)) return size;
     return /^[a-z][\w ]*$/i.test(size) ? size.split(/[_ ]/)[0].slice(0, letters) : "…";
   };
-  const hasNames = /[a-z]/i.test(shape) && !/^(scalar|optional|sequence|map)( of \d+)?$/.test(shape);
+  const hasNames =
+    /[a-z]/i.test(shape) && !/^(scalar|optional|sequence|map)( of \d+)?$/.test(shape);
   return hasNames ? shape.split("×").map(shorten).join("×") : shape;
 }
 

@@ -12,14 +12,20 @@ export function tooltip(pane, canvas) {
   let [shown, timer, pointer] = [null, 0, null];
   const show = () => {
     const [heading, ...lines] = describe(pane, shown);
-    tip.replaceChildren(element("strong", {}, heading), ...lines.map((line) => element("div", {}, line)));
+    tip.replaceChildren(
+      element("strong", {}, heading),
+      ...lines.map((line) => element("div", {}, line)),
+    );
     tip.hidden = false;
     const { width, height } = pane.camera;
     const isLow = pointer.offsetY + 18 + tip.offsetHeight > height;
     tip.style.left = `${Math.max(4, Math.min(pointer.offsetX + 12, width - tip.offsetWidth - 4))}px`;
     tip.style.top = `${pointer.offsetY + (isLow ? -12 - tip.offsetHeight : 18)}px`;
   };
-  canvas.addEventListener("pointermove", ({ offsetX, offsetY }) => (pointer = { offsetX, offsetY }));
+  canvas.addEventListener(
+    "pointermove",
+    ({ offsetX, offsetY }) => (pointer = { offsetX, offsetY }),
+  );
   const hide = () => {
     tip.hidden = true;
     clearTimeout(timer);
@@ -47,11 +53,14 @@ function describe(pane, { box, row, route, gutter }) {
   const { item, kind } = box;
   const findings = limit((pane.looks.marks.get(box)?.findings ?? []).map((each) => each.message));
   if (structure.isGroup(item)) {
-    const path = [...structure.lineage(item), item].map((group) => structure.names[group]).join(" / ");
+    const path = [...structure.lineage(item), item]
+      .map((group) => structure.names[group])
+      .join(" / ");
     const hint = `${counted(structure.sizes[item], "step")}. Click to ${box.open ? "close" : "open"}.`;
     return [path, hint, ...findings];
   }
-  if (kind === "node") return [structure.names[item], ...limit(structure.writes[item].map(named)), ...findings];
+  if (kind === "node")
+    return [structure.names[item], ...limit(structure.writes[item].map(named)), ...findings];
   const [tensor] = [...structure.writes[item], ...structure.reads[item]];
   return [structure.names[item], `${TERMINALS[kind]}  ${type(tensor)}`];
 }

@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections import ChainMap
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -145,6 +146,16 @@ class Atlas:
 
 _atlases: WeakKeyDictionary[Workspace, Atlas] = WeakKeyDictionary()
 _replacing = threading.Lock()
+
+
+def prepare(workspace: Workspace) -> None:
+    """Lay the first overview out while the browser is still fetching the page."""
+
+    def lay_out() -> None:
+        with suppress(Exception):  # the page's own request will meet the same fault, and report it
+            atlas_of(Page(workspace, {})).main.scene(None, False, False)
+
+    threading.Thread(target=lay_out, name="onnxstep-layout", daemon=True).start()
 
 
 def atlas_of(page: Page) -> Atlas:

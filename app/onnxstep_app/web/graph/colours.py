@@ -7,17 +7,17 @@ from onnxstep.execution.run import Run
 from onnxstep.model.graph import ValueType
 from onnxstep.tensors import dtypes
 from onnxstep.tensors.sizes import size_text
-from onnxstep_app.cli.tables import duration_text
 from onnxstep_app.web.graph.atlas import Sheet
 from onnxstep_app.web.graph.overlays import ColourMode, colour_mode, logarithm
 from onnxstep_app.web.graph.visit import visit_of
 from onnxstep_app.web.inspector.text import rounded
 from onnxstep_app.web.page import Page
+from onnxstep_app.wording import seconds_text
 
 _HINT = "Steps take a colour as they run."
 _FINITE, _INF, _NAN = range(3)
 
-_TIME = ColourMode("time", duration_text, _HINT, combine=sum, scale=logarithm(1e-6))
+_TIME = ColourMode("time", seconds_text, _HINT, combine=sum, scale=logarithm(1e-6))
 _SIZE = ColourMode("output size", size_text, _HINT, combine=sum, scale=logarithm(1))
 _MAGNITUDE = ColourMode("largest magnitude", lambda v: rounded(v, 3), _HINT, scale=logarithm(1e-3))
 _NONFINITE = ColourMode(

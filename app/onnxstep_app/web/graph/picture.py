@@ -8,16 +8,18 @@ from typing import Any
 from onnxstep.model.folding import quantisation_pairs, shape_arithmetic
 from onnxstep.model.graph import Node
 from onnxstep.model.scopes import scope_of, scope_tree
-from onnxstep_app.layout import Box, Diagram, Frame, Layout, Net, Route
+from onnxstep_app.layout import LIGHT, Box, Diagram, Frame, Layout, Net, Route
 from onnxstep_app.web.graph import cards
 from onnxstep_app.web.graph.cards import Card, Row
 from onnxstep_app.web.graph.catalogue import Catalogue
 from onnxstep_app.web.graph.families import family_of
 from onnxstep_app.web.graph.groups import DOMINANT_SHARE, SHOWN_WHOLE
 
-_FEWEST_IN_OVERVIEW = 5
-# When not all can run straight, sizes give way to data, and masks and skips to the main path.
-_SIZES_WEIGHT, _SIDE_WEIGHT = 0.15, 0.4
+# An overview with fewer closed groups than this opens the largest, unless even that is small.
+_FEWEST_GROUPS = 4
+_LEAST_SHARE_OPENED = 0.3
+# When not all can run straight, masks and skips give way to the main path.
+_SIDE_WEIGHT = 0.4
 
 
 class Picture:
@@ -43,17 +45,16 @@ class Picture:
         if total <= SHOWN_WHOLE:
             return [item for item in self._items[1:] if items[item].members]
         opened: list[int] = []
-        closed = [item for item in items[self._catalogue.root].members if items[item].size]
-        while True:
+        closed = self._groups_in(self._catalogue.root)
+        while closed:
             largest = max(closed, key=lambda item: items[item].size)
-            is_detailed = len(closed) >= _FEWEST_IN_OVERVIEW
-            if items[largest].size == 1 or (
-                is_detailed and items[largest].size <= DOMINANT_SHARE * total
-            ):
-                return opened
+            share = DOMINANT_SHARE if len(closed) >= _FEWEST_GROUPS else _LEAST_SHARE_OPENED
+            if items[largest].size <= share * total:
+                break
             opened.append(largest)
             closed.remove(largest)
-            closed += [item for item in items[largest].members if items[item].size]
+            closed += self._groups_in(largest)
+        return opened
 
     def scene(self, opened: Collection[int]) -> dict[str, Any]:
         """Return what the canvas draws when these groups are open."""
@@ -66,6 +67,10 @@ class Picture:
             "routes": [self._route_json(route) for route in drawing.routes],
             "hosts": self._hosts(),
         }
+
+    def _groups_in(self, group: int) -> list[int]:
+        items = self._catalogue.items
+        return [item for item in items[group].members if items[item].members]
 
     def _shown_items(self) -> list[int]:
         """Leave out folded steps, and groups that hold nothing else."""
@@ -100,7 +105,7 @@ class Picture:
         for name, source in catalogue.sources.items():
             if readers.get(name) and source in boxes:
                 is_size = graph.producers.get(name) in self._sizes
-                weight = _SIZES_WEIGHT if is_size else 1 if name in main else _SIDE_WEIGHT
+                weight = LIGHT if is_size else 1 if name in main else _SIDE_WEIGHT
                 yield name, Net(boxes[source], readers[name], weight)
 
     def _main_path(self) -> Iterator[str]:
