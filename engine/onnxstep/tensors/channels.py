@@ -19,13 +19,14 @@ def channel_statistics(x: Tensor, group: int) -> list[Statistics]:
         low, high, (sizes, nans, above, below) = _extremes(x, group, count)
         finite = sizes - nans - above - below
         means, stds = _moments(x, group, low, high, finite)
+    figures = {"min": low, "max": high, "mean": means, "std": stds}
     return [
         Statistics(
-            int(sizes[i]),
-            *(each[i].item() if finite[i] else None for each in (low, high, means, stds)),
+            size=int(sizes[i]),
             nans=int(nans[i]),
             positive_infs=int(above[i]),
             negative_infs=int(below[i]),
+            **{name: each[i].item() for name, each in figures.items() if finite[i]},
         )
         for i in range(count)
     ]

@@ -52,7 +52,8 @@ def real_values(graph: Graph, name: str, x: Value, read: Callable[[str], Value])
         return None
     readers = graph.consumers.get(name, ())
     packed = [node for node in readers if node.op == "MatMulNBits" and node.inputs[1:2] == (name,)]
-    for source in [*packed, *_mappings(graph, name)]:
+    sources: list[Node | Mapping] = [*packed, *_mappings(graph, name)]
+    for source in sources:
         try:
             return _unpack(source, x, read) if isinstance(source, Node) else _apply(source, x, read)
         except (Error, ArithmeticError, LookupError, TypeError, ValueError):
