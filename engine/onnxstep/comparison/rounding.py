@@ -25,6 +25,7 @@ SHAKE_EPSILONS, MARGIN = 8, 4
 TIGHT_SHAKE_EPSILONS, TIGHT_MARGIN = 1, 2  # for narrow types, and for nodes known to be changed
 STEPS_SHARE, STEPS_COUNT = 0.1, 2  # of quantised values that may be one step out
 NEARER_DB = 6
+WIPED_OUT_DB = 6
 
 
 class Arbiter:
@@ -49,6 +50,8 @@ class Arbiter:
             return any(tolerance.allows(x, theirs, mask, self._grade) for x in self._trials(name))
         if operators.quantises(pairing.graph.producers[name]) and _is_a_step_out(pairs):
             return True
+        if self._skips_rounding(local, theirs):
+            return False
         envelopes = [_Envelope(a, b) for a, b in pairs]
         for trial in self._trials(name):
             moved = metrics.tensor_pairs(local, trial)
@@ -60,7 +63,9 @@ class Arbiter:
 
     def nearer(self, name: str, local: Value, theirs: Value) -> Literal["ours", "theirs"] | None:
         """Say which side is clearly nearer to our operators' result in float64."""
-        if name not in self._truth or self._grade.dtype is None:
+        if not self._rounds or self._grade.dtype is None or name not in self._truth:
+            return None
+        if metrics.tensor_pairs(local, theirs) is None:
             return None
         truth, mask = self._truth[name], self._pairing.mask.over(local)
         lead = metrics.sqnr(truth, local, mask) - metrics.sqnr(truth, theirs, mask)
@@ -73,6 +78,12 @@ class Arbiter:
             return pairing.precise.run_nodes(region.nodes, pairing.given, region.outputs)
         except NodeError:  # some operators have no float64 form
             return {}
+
+    def _skips_rounding(self, local: Value, theirs: Value) -> bool:
+        """IEEE fixes every bit of a sum, so a narrow one with nothing in common is no accident."""
+        only_sums = all(node.op in ("Add", "Sub") for node in self._region.nodes)
+        mask = self._pairing.mask.over(local)
+        return self._is_narrow and only_sums and metrics.sqnr(local, theirs, mask) < WIPED_OUT_DB
 
     def _covers(self, envelope: "_Envelope") -> bool:
         pairing, ours = self._pairing, envelope.ours
@@ -108,10 +119,11 @@ class _Envelope:
         np.maximum(self._spread, moved, out=self._spread)
 
     def unexplained(self, margin: float) -> Tensor:
+        if not dtypes.is_float(self.ours.dtype):  # an index or a count may be any that was seen
+            return np.asarray(np.maximum(self._errors - self._spread, 0))
         # A few runs leave some elements unmoved by chance, so each also gets the typical move.
         whole = metrics.gap(self._spread, self._spread, ordinary(self.ours))
-        is_float = dtypes.is_float(self.ours.dtype)
-        typical = whole.signal / math.sqrt(whole.size) if whole.size and is_float else 0.0
+        typical = whole.signal / math.sqrt(whole.size) if whole.size else 0.0
         with np.errstate(all="ignore"):
             left: Tensor = np.maximum(self._errors - margin * (self._spread + typical), 0)
         return np.where(np.isinf(self._errors), np.inf, left)

@@ -45,12 +45,14 @@ def subject(culprit: Culprit) -> str:
 def describe_error(
     name: str, ours: Value, theirs: Value, figures: Metrics, mask: Tensor | None, nearer: str | None
 ) -> str:
-    parts = [f"'{name}' differs in {each}." for each in figures.differences]
+    kinds = "; in ".join(figures.differences)
+    parts = [f"'{name}' differs in {kinds}."] if kinds else []
     if figures.max_abs and figures.out_of_tolerance is not None:
         share = f"{100 * figures.out_of_tolerance:.3g}% of its elements are out of tolerance"
         is_worst = figures.worst_index and figures.sqnr_db > metrics.RUINED_DB
         place = f", at {list(figures.worst_index or ())}" if is_worst else ""
-        amount = f"'{name}' differs by up to {figures.max_abs:.3g}{place}"
+        start = "Its numbers differ" if kinds else f"'{name}' differs"
+        amount = f"{start} by up to {figures.max_abs:.3g}{place}"
         parts.append(f"{amount}; {share}." if figures.out_of_tolerance else f"{amount}.")
     if where := concentration(ours, theirs, mask):
         parts.append(f"The error sits in {where}.")

@@ -1,0 +1,82 @@
+"""Faults that onnxruntime 1.32 has only when it optimises, each in the middle of a larger model."""
+
+import numpy as np
+import onnxruntime
+import pytest
+
+import onnxstep
+from tests.builders import f32, i64, normal, parse
+
+# Each takes the 8×8 matrix `h` to `z`. The nodes that are named are those to blame.
+FAULTS = {
+    "GatherToSliceFusion extended": (
+        "[p] r = Range(low, high, step)  [q] z = Gather(h, r)",
+        {"step": i64(1)},
+    ),
+    "DivMulFusion basic": (
+        """big = Mul(h, ten)  b = Cast<to=7>(big)  [p] t = Div(one, high)  [q] u = Mul(t, b)
+        f = Cast<to=1>(u)  z = Add(f, h)""",
+        {"one": i64(1), "ten": f32(10)},
+    ),
+    "LayerNormFusionL2 extended": (
+        """[p] m = ReduceMean<axes=[-1]>(h)  [q] d = Sub(h, m)  [r] s = Pow(d, four)
+        [s] v = ReduceMean<axes=[-1]>(s)  [t] e = Add(v, eps)  [u] r = Sqrt(e)  [v] n = Div(d, r)
+        [w] g = Mul(n, gain)  [x] z = Add(g, bias)""",
+        {"four": f32(4), "eps": f32(1e-5), "gain": normal(8), "bias": normal(8, seed=1)},
+    ),
+    "FuseReluClip basic": (
+        "d = Cast<to=11>(h)  [p] r = Relu(d)  [q] c = Clip(r, lo, hi)  z = Cast<to=1>(c)",
+        {"lo": np.float64(-2), "hi": np.float64(0.5)},
+    ),
+    "MatmulTransposeFusion extended": (
+        "[p] t = Transpose<perm=[1,0]>(h)  [q] v = MatMul(t, vector)  z = Add(h, v)",
+        {"vector": normal(8)},
+    ),
+    "DoubleQDQPairsRemover basic": (
+        """[p] a = QuantizeLinear(h, coarse, zero)  [q] b = DequantizeLinear(a, coarse, zero)
+        [r] c = QuantizeLinear(b, fine, zero)  [s] z = DequantizeLinear(c, fine, zero)""",
+        {"coarse": f32(1), "fine": f32(1 / 32), "zero": np.uint8(128)},
+    ),
+}
+INPUTS = {"x": normal(8, 8), "low": i64(-5), "high": i64(3)}
+
+
+def planted(body, weights):
+    text = f"""g (float[8,8] x, int64 low, int64 high) => (float[N,8] y) {{
+        x1 = MatMul(x, w)  x2 = Add(x1, shift)  x3 = Relu(x2)  x4 = MatMul(x3, w)  h = Tanh(x4)
+        {body}
+        y1 = Sin(z)  y2 = MatMul(y1, w)  y3 = Add(y2, shift)  y = Sigmoid(y3) }}"""
+    return parse(text, opset=14, w=normal(8, 8, seed=3) / 2, shift=normal(8, seed=4), **weights)
+
+
+@pytest.mark.parametrize("key", FAULTS)
+def test_the_nodes_the_level_and_the_cure_are_named(key):
+    cure, level = key.split()
+    model = planted(*FAULTS[key])
+    [culprit] = onnxstep.compare(model, "onnxruntime", INPUTS).culprits
+    assert list(culprit.nodes) == [node.name for node in model.graph.node if node.name]
+    assert (culprit.level, culprit.optimizers) == (level, (cure,))
+    cured = onnxruntime.InferenceSession(model.SerializeToString(), disabled_optimizers=[cure])
+    [ours] = onnxstep.run(model, INPUTS).values()
+    np.testing.assert_allclose(cured.run(None, INPUTS)[0], ours, atol=1e-5)
+
+
+def test_a_lower_level_is_clear_of_it():
+    model = planted(*FAULTS["MatmulTransposeFusion extended"])
+    assert onnxstep.compare(model, "onnxruntime:basic", INPUTS).verdict == "match"
+
+
+def test_where_a_second_optimiser_steps_in_both_are_named():
+    model = planted(*FAULTS["LayerNormFusionL2 extended"])
+    model.opset_import[0].version = 17  # from which the basic level fuses it too
+    [culprit] = onnxstep.compare(model, "onnxruntime", INPUTS).culprits
+    assert culprit.level == "basic"
+    assert set(culprit.optimizers) == {"LayerNormFusionL1", "LayerNormFusionL2"}
+
+
+def test_a_refusal_hides_no_other_fault():
+    first, second = FAULTS["FuseReluClip basic"], FAULTS["MatmulTransposeFusion extended"]
+    body = first[0].replace("z =", "k =") + " " + second[0].replace("(h", "(k").replace("] ", "2] ")
+    found = onnxstep.compare(planted(body, first[1] | second[1]), "onnxruntime", INPUTS)
+    cures = [each.optimizers for each in found.culprits]
+    assert cures == [("FuseReluClip",), ("MatmulTransposeFusion",)]
