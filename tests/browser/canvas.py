@@ -56,7 +56,7 @@ def click(page, name, down=13, across=None, **options):
 def pixel(page, name, down=13, across=4):
     """Return the colour painted at a spot of a box, by default one clear of its text."""
     x, y = point(page, name, down, across)
-    shot = page.screenshot(clip={"x": round(x), "y": round(y), "width": 1, "height": 1})
+    shot = page.screenshot(clip={"x": int(x), "y": int(y), "width": 1, "height": 1})
     return Image.open(io.BytesIO(shot)).convert("RGB").getpixel((0, 0))
 
 
@@ -84,6 +84,11 @@ def texts(page):
     boxes(page)
     svg = ElementTree.fromstring(export(page, "Whole graph as SVG"))
     return [each.text for each in svg.iter("{http://www.w3.org/2000/svg}text")]
+
+
+def address(page):
+    """Return the page's URL as it is now. `page.url` can lag behind a script's change."""
+    return page.evaluate("location.href")
 
 
 def expect_inspected(page, text):

@@ -19,11 +19,11 @@ def test_steps_weights_and_symbolic_shapes_are_drawn_and_can_be_selected(open_pa
 
     click(page, "right")
     expect_inspected(page, "Log")
-    assert page.url.endswith("#node=right")
+    assert canvas.address(page).endswith("#node=right")
     click(page, "project", down=37)
-    assert page.url.endswith("#node=project&tensor=w")
+    assert canvas.address(page).endswith("#node=project&tensor=w")
     click(page, "x", down=38)
-    assert page.url.endswith("#tensor=x")
+    assert canvas.address(page).endswith("#tensor=x")
 
     light = canvas.pixel(page, "project")
     page.click("#theme")
@@ -103,7 +103,7 @@ def test_search_finds_by_operator_name_tensor_and_shape(open_page, new_tab):
     expect_inspected(page, "block.12/dense/Relu")
     assert box(page, "/net/block.12/dense/Relu")["inView"]
 
-    linked = new_tab(page.url)
+    linked = new_tab(canvas.address(page))
     assert box(linked, "/net/block.12/dense/Relu")["inView"]
     expect_inspected(linked, "block.12/dense/Relu")
 
@@ -114,7 +114,7 @@ def test_keys_walk_the_edges_and_highlight_what_a_tensor_depends_on(open_page):
 
     def walk(key):
         page.keyboard.press(key)
-        return page.url.rpartition("=")[2]
+        return canvas.address(page).rpartition("=")[2]
 
     assert {walk("ArrowDown"), walk("ArrowRight")} == {"left", "right"}
     assert [walk("ArrowDown"), walk("ArrowDown"), walk("ArrowUp")] == ["join", "y", "join"]
@@ -149,7 +149,7 @@ def test_subgraphs_and_functions_are_browsed_before_a_run(open_page):
     click(page, "branch", down=54)
     click(page, "shrink")
     assert set(boxes(page)) == {"s", "x", "shrink", "v"}
-    assert page.url.endswith("#node=loop/body/branch/else_branch/shrink")
+    assert canvas.address(page).endswith("#node=loop/body/branch/else_branch/shrink")
 
     page.locator(".graph-trail").get_by_text("Main graph").click()
     page.mouse.dblclick(*canvas.point(page, "call"))

@@ -1,6 +1,8 @@
 // The pane's keys. Up and down follow edges; left and right try the last move's other choices.
 
 import { onKey } from "../shell/keys.js";
+import { stepMenu } from "./actions.js";
+import { openMenu } from "./menu.js";
 
 const ZOOM_STEP = 1.3;
 
@@ -11,6 +13,7 @@ export function listenToKeys(pane, canvas) {
   bind("u", () => toggleHighlight(pane, "up"));
   bind("d", () => toggleHighlight(pane, "down"));
   bind("f", () => camera.glide(camera.fitted()));
+  bind("m", () => openStepMenu(pane, canvas));
   bind("+", () => zoom(camera, 1));
   bind("=", () => zoom(camera, 1));
   bind("-", () => zoom(camera, -1));
@@ -37,6 +40,13 @@ export function listenToKeys(pane, canvas) {
 
 export function zoom(camera, direction) {
   camera.glide(camera.zoomed(ZOOM_STEP ** direction));
+}
+
+/** What a right click offers, for the selection. */
+function openStepMenu(pane, canvas) {
+  if (pane.sheet.selected === null) return;
+  const { x, y, width, height } = canvas.getBoundingClientRect();
+  openMenu(pane.root, stepMenu(pane), { x: x + width / 2, y: y + height / 3 });
 }
 
 function toggleHighlight(pane, direction) {

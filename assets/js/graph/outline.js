@@ -134,6 +134,8 @@ function onKey(pane, event) {
   const action = {
     ArrowDown: () => target.nextSibling?.focus(),
     ArrowUp: () => target.previousSibling?.focus(),
+    Home: () => target.parentElement.firstChild.focus(),
+    End: () => target.parentElement.lastChild.focus(),
     ArrowRight: () => setOpen(true),
     ArrowLeft: () => setOpen(false),
     Enter: () => visit(pane, item),

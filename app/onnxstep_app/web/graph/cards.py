@@ -6,6 +6,8 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
+from onnx.defs import OpSchema
+
 from onnxstep.errors import Error
 from onnxstep.model.graph import Node, Weight
 from onnxstep.model.schemas import schema_of
@@ -56,7 +58,7 @@ def input_label(node: Node, place: int) -> str:
     """Return what the operator calls an input, such as "W"."""
     schema = schema_of(node)
     formal = schema.inputs if schema else []
-    if place < len(formal) and formal[place].option.name != "Variadic":
+    if place < len(formal) and formal[place].option != OpSchema.FormalParameterOption.Variadic:
         return str(formal[place].name)
     return f"in {place}"
 

@@ -85,7 +85,8 @@ class Picture:
 
     def _hosts(self) -> dict[int, int]:
         """Map each folded step to a drawn item that stands in for it, or to -1."""
-        graph, hosts = self._graph, {}
+        graph = self._graph
+        hosts: dict[int, int] = {}
         for position in sorted((graph.positions[node] for node in self._folded), reverse=True):
             outputs = graph.steps[position].outputs
             readers = [graph.positions[r] for n in outputs for r in graph.consumers.get(n, ())]

@@ -1,7 +1,7 @@
 """Finds groups, steps and tensors by name, operator or shape, in every graph of a model."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from onnxstep.model.graph import ValueType
@@ -23,10 +23,10 @@ class _Entry(NamedTuple):
     is_weight: bool = False
 
 
-def search(query: str, sheets: list[tuple[Sheet, Mapping[str, ValueType]]]) -> dict[str, Any]:
+def search(query: str, sheets: Sequence[tuple[Sheet, Mapping[str, ValueType]]]) -> dict[str, Any]:
     """Return what fits every word of a query: the best fits first, and those in running order."""
     words = _words(query)
-    found = []
+    found: list[tuple[int, int, Sheet, _Entry, Mapping[str, ValueType]]] = []
     for sheet, types in sheets if words else ():
         for entry in _entries(sheet):
             if (rank := _rank(entry, words, types)) is not None:

@@ -24,7 +24,6 @@ class Visit:
     run: Run
     call: Call
     passed: int  # how many of its steps are done
-    is_open: bool
 
     @property
     def epoch(self) -> str:
@@ -79,7 +78,7 @@ def visit_of(sheet: Sheet, cursor: Cursor) -> Visit | None:
         while cursor.outer and call.depth < cursor.run.root.depth:
             cursor = cursor.outer
         if call.graph is sheet.graph:
-            return Visit(cursor.run, call, passed, is_open=True)
+            return Visit(cursor.run, call, passed)
         passed = call.position
     finished = None if sheet.is_definition else cursor.run.follow(sheet.hops, cursor.position)
-    return finished and Visit(cursor.run, finished, len(sheet.graph.steps), is_open=False)
+    return Visit(cursor.run, finished, len(sheet.graph.steps)) if finished else None
