@@ -7,6 +7,7 @@ import json
 import pytest
 
 import onnxstep
+from onnxstep.ops import registry
 from tests.builders import i64, normal, one_node, parse
 from tests.profile.models import layers, looping, named
 
@@ -106,6 +107,8 @@ def test_loop_bodies_are_summed(profiled):
 def test_time_is_the_median_after_a_warm_up(profiled, monkeypatch):
     now, durations = [0.0], iter([100.0, 3.0, 50.0, 1.0, 2.0, 4.0])
     monkeypatch.setattr("onnxstep.execution.machine.perf_counter", lambda: now[0])
+    list(registry.all_kernels())  # ours register once, so they must be in before the copy
+    monkeypatch.setattr(registry, "_kernels", dict(registry._kernels))
 
     @onnxstep.op("Scripted", domain="local")
     def scripted(x, /):

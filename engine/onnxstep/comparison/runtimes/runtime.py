@@ -56,6 +56,15 @@ class Settings:
         return replace(self, level=self.level and "none", disabled=())
 
 
+@dataclass(frozen=True)
+class Profiling:
+    """Asks onnxruntime to run several times, and to write its profile of them."""
+
+    file: str
+    runs: int
+    threads: int  # 0 leaves it to onnxruntime
+
+
 @dataclass
 class Outcome:
     values: Mapping[str, Value] = field(default_factory=dict)  # tensors are `Stored`
@@ -109,6 +118,7 @@ class Runtime:
         *,
         optimised: Path | None = None,
         verbose: bool = False,
+        profiling: Profiling | None = None,
     ) -> Outcome:
         """Run a piece. onnxruntime can save the graph that it made of it, or log how it did so."""
         model_file, input_file, output_file = (self.scratch.path(x) for x in (".onnx", "", ""))
@@ -118,11 +128,12 @@ class Runtime:
             tick()
             job = {
                 "model": str(model_file),
-                "inputs": self._write(piece, model_file, input_file),
+                "inputs": self._write(piece, model_file, input_file, profiling is not None),
                 "input_file": str(input_file),
                 "output_file": str(output_file),
                 "optimised_file": optimised and str(optimised),
                 "verbose": verbose,
+                "profiling": profiling and vars(profiling),
                 **vars(settings),
             }
             answer = self.child.ask(job, self.seconds or DEFAULT_SECONDS, tick)
@@ -134,7 +145,9 @@ class Runtime:
         self.child.stop()
         self.scratch.close()
 
-    def _write(self, piece: Piece, model_file: Path, input_file: Path) -> dict[str, Any]:
+    def _write(
+        self, piece: Piece, model_file: Path, input_file: Path, by_address: bool
+    ) -> dict[str, Any]:
         model = piece.model
         if self.settings.runtime == "tract":  # it wants every size, and trusts no name for one
             types = {name: type_of_value(value) for name, value in piece.inputs.items()}
@@ -142,6 +155,8 @@ class Runtime:
         try:
             proto = model_to_proto(model, self._write_weight)
             _seed(proto.graph)
+            if by_address:
+                _name_by_address(proto.graph)
             if self.settings.runtime == "tract":
                 _forget_shapes(proto.graph)
             model_file.write_bytes(encode(proto))
@@ -188,6 +203,15 @@ def _seed(graph: GraphProto) -> None:
         if (is_random or is_dropout) and all(each.name != "seed" for each in node.attribute):
             seed = zlib.crc32("".join(node.output).encode(errors="replace")) % 2**20
             node.attribute.append(helper.make_attribute("seed", seed if is_dropout else seed * 1.0))
+
+
+def _name_by_address(graph: GraphProto, prefix: str = "") -> None:
+    """A profile doesn't say which graph a node is in, and names repeat between graphs."""
+    for node in graph.node:
+        node.name = prefix + node.name
+        for attribute in node.attribute:
+            if attribute.type == AttributeProto.GRAPH:
+                _name_by_address(attribute.g, f"{node.name}/{attribute.name}/")
 
 
 def _forget_shapes(graph: GraphProto) -> None:

@@ -81,8 +81,12 @@ def _onnxruntime(ort: Any, job: Job, inputs: dict[str, Any]) -> list[Any]:
     options = ort.SessionOptions()
     options.graph_optimization_level = getattr(ort.GraphOptimizationLevel, LEVELS[job["level"]])
     options.log_severity_level = 1 if job["verbose"] else 4
-    options.enable_cpu_mem_arena = False  # it would keep the memory of the largest run
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    if profiling := job["profiling"]:
+        options.enable_profiling, options.profile_file_prefix = True, profiling["file"]
+        options.intra_op_num_threads = profiling["threads"]
+    else:
+        options.enable_cpu_mem_arena = False  # it would keep the memory of the largest run
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     if saved := job["optimised_file"]:
         options.optimized_model_filepath = saved
         key = "session.optimized_model_external_initializers_file_name"
@@ -92,6 +96,15 @@ def _onnxruntime(ort: Any, job: Job, inputs: dict[str, Any]) -> list[Any]:
     )
     if names[0] not in session.get_providers():
         raise UnavailableError(f"onnxruntime can't start {names[0]}. Check its libraries")
+    if not profiling:
+        return _run_session(ort, session, inputs)
+    for _ in range(profiling["runs"]):
+        _run_session(ort, session, inputs)
+    Path(session.end_profiling()).replace(profiling["file"])
+    return []
+
+
+def _run_session(ort: Any, session: Any, inputs: dict[str, Any]) -> list[Any]:
     ends = [*session.get_inputs(), *session.get_outputs()]
     if not any(_is_narrow(each.type) for each in ends):
         return list(session.run(None, inputs))
