@@ -46,8 +46,11 @@ class Usage(NamedTuple):
 
 
 def one_thread() -> dict[str, str]:
-    """Return an environment in which BLAS and the peers' thread pools use one thread."""
-    return {**os.environ, **dict.fromkeys(_THREAD_SETTINGS, "1")}
+    """Return an environment in which BLAS and the peers' thread pools use one thread.
+
+    It also lets Python cache bytecode, which an installed package has and a checkout may lack.
+    """
+    return {**os.environ, **dict.fromkeys(_THREAD_SETTINGS, "1"), "PYTHONDONTWRITEBYTECODE": ""}
 
 
 def seconds_of(work: Callable[[], object]) -> float:

@@ -47,16 +47,19 @@ def test_conv_matches_its_definition_in_float64(seed):
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_depthwise_conv_of_images_matches_its_definition(seed):
+@pytest.mark.parametrize(("channels", "most_stride"), [(3, 1), (3, 2), (33, 3)])
+def test_depthwise_conv_of_images_matches_its_definition(seed, channels, most_stride):
     rng = np.random.default_rng(seed)
-    kernel, (stride, dilation) = rng.integers(1, 6, 2), rng.integers(1, 3, 2).tolist()
-    x = rng.normal(size=(2, 3, *(kernel * [1, dilation] + rng.integers(0, 7, 2))))
-    w, b, pads = (
-        rng.normal(size=(3, 1, *kernel)),
-        rng.normal(size=3),
-        rng.integers(0, 4, 4).tolist(),
-    )
-    attributes = {"group": 3, "strides": [1, stride], "dilations": [1, dilation], "pads": pads}
+    kernel, dilations = rng.integers(1, 6, 2), rng.integers(1, 3, 2)
+    x = rng.normal(size=(2, channels, *(kernel * dilations + rng.integers(0, 12, 2))))
+    x[0, 1, 0, -1] = np.nan  # which must reach only its own windows
+    w, b = rng.normal(size=(channels, 1, *kernel)), rng.normal(size=channels)
+    attributes = {
+        "group": channels,
+        "strides": rng.integers(1, most_stride + 1, 2).tolist(),
+        "dilations": dilations.tolist(),
+        "pads": rng.integers(0, 4, 4).tolist(),
+    }
     expected = plain_conv(x, w, b, **attributes)
     assert_allclose(run_op("Conv", x, w, b, **attributes), expected, atol=1e-12, strict=True)
 

@@ -290,7 +290,8 @@ class Session:
             return self.step()
         calls = cursor.run.history.calls
         motion = self._motion(lambda tick: calls[tick].depth <= depth)
-        return self._forward(replace(motion, deeper_than=depth))
+        motion.deeper_than = depth
+        return self._forward(motion)
 
     def _motion(self, arrived: Callable[[int], bool] | None = None) -> Motion:
         self._pause_asked = False

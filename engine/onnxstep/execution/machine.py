@@ -18,6 +18,9 @@ from onnxstep.ops.invoke import Invoke, Outputs
 from onnxstep.tensors.values import Value
 
 MAX_DEPTH = 200
+# NumPy copies a broadcast operand through a buffer of this many elements when its rows are much
+# shorter. With the default, adding a bias takes nearly twice as long.
+UFUNC_BUFFER = 1024
 
 
 class Machine:
@@ -36,6 +39,7 @@ class Machine:
         # Overflow and NaN are results to show, not warnings. A context is cheaper than errstate.
         self._quiet = contextvars.copy_context()
         self._quiet.run(np.seterr, all="ignore")
+        self._quiet.run(np.setbufsize, UFUNC_BUFFER)
         self.call = root or Call(model.graph)
         self.frame = self._new_frame(self.call, scenario.inputs)
         self.step: Step

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from onnxstep.errors import KernelError
-from onnxstep.ops.depthwise import convolve_in_bands, suits_bands
+from onnxstep.ops.depthwise import method_for
 from onnxstep.ops.registry import op
 from onnxstep.ops.sliding import (
     AutoPad,
@@ -51,8 +51,9 @@ def conv(
         if all(slide.kernel == slide.stride == 1 and slide.stops == slide.size for slide in slides):
             flat = memory.contiguous(images).reshape(*images.shape[:3], results.shape[-1])
             np.matmul(filters, flat, out=results)
-        elif suits_bands(x, w, slides):
-            convolve_in_bands(x, w, slides, y)
+        elif depthwise := method_for(x, w, slides):
+            for image, result in zip(x, y, strict=True):
+                depthwise(image, w[:, 0], slides, result)
         else:
             _convolve(images, filters, slides, results)
     return add_bias(y, b)

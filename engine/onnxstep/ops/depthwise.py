@@ -1,50 +1,76 @@
 """Depthwise convolution of images, where copying out every window would cost more than the sums.
 
-Only the horizontal shifts are copied. The vertical ones come from a banded matrix, which holds
-the filter once for each of a few output rows.
+NumPy is slow on short rows, so both ways here arrange for long ones.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from onnxstep.ops.sliding import Slide, windows_of
 from onnxstep.tensors import memory
-from onnxstep.tensors.constants import prepared
 from onnxstep.tensors.values import Tensor
 
-TILE = 4  # output rows in one product; more would mostly multiply by zeros
-CHUNK_BYTES = 2 << 20
+CHUNK_BYTES = 256 << 10
+SMALL_PLANE = 500  # outputs in a channel
+LEAST_CHANNELS = 32
+MOST_TAPS = 128  # a running float32 sum of many more would lose digits
+
+# Takes one image, a filter for each channel, the slides, and the result to fill.
+Method = Callable[[Tensor, Tensor, Sequence[Slide], Tensor], None]
 
 
-def suits_bands(x: Tensor, w: Tensor, slides: Sequence[Slide]) -> bool:
-    down = slides[0]
-    if x.ndim != 4 or w.shape[:2] != (x.shape[1], 1) or not down.stride == down.dilation == 1:
-        return False
-    # The band's zeros would spread a NaN or an Inf beyond its windows.
-    return down.kernel > 1 and bool(np.isfinite(np.vdot(x, x)))
-
-
-def _bands(w: Tensor) -> Tensor:
-    channels, _, height, width = w.shape
-    bands = memory.full((channels, 1, TILE, TILE - 1 + height, width), 0, w.dtype)
-    for row in range(TILE):
-        bands[:, :, row, row : row + height] = w
-    return bands.reshape(channels, 1, TILE, -1)
-
-
-def convolve_in_bands(x: Tensor, w: Tensor, slides: Sequence[Slide], y: Tensor) -> None:
+def method_for(x: Tensor, w: Tensor, slides: Sequence[Slide]) -> Method | None:
+    """Return a quicker way than the general one, if this convolution has one."""
+    if x.ndim != 4 or w.shape[:2] != (x.shape[1], 1) or not x.size:
+        return None
     down, across = slides
-    bands, tiles = prepared(_bands, w), -(-down.stops // TILE)
-    rows = down._replace(kernel=1, stops=tiles * TILE + down.kernel - 1)
-    step = max(CHUNK_BYTES // (rows.stops * across.kernel * across.stops * x.itemsize), 1)
-    tiling = Slide(rows.stops * across.kernel, bands.shape[3], TILE * across.kernel, 1, 0, 0, tiles)
-    for image, result in zip(x, y, strict=True):
-        for start in range(0, len(w), step):
-            part = slice(start, start + step)
-            shifts = windows_of(image[part], (rows, across))[:, 0].swapaxes(1, 2)
-            lines = memory.copy(shifts).reshape(len(shifts), -1, across.stops)
-            matrices = windows_of(lines.swapaxes(1, 2), [tiling]).swapaxes(1, 3)
-            products = memory.empty((len(lines), tiles, TILE, across.stops), x.dtype)
-            np.matmul(bands[part], matrices, out=products)
-            result[part] = products.reshape(len(lines), -1, across.stops)[:, : down.stops]
+    is_small = down.stops * across.stops <= SMALL_PLANE and w[0].size <= MOST_TAPS
+    if is_small and len(w) >= LEAST_CHANNELS:
+        return _along_channels
+    is_dense = down.stride == across.stride == 1 and across.reach <= 2 * across.stops
+    return _along_planes if is_dense else None
+
+
+def _along_channels(x: Tensor, w: Tensor, slides: Sequence[Slide], y: Tensor) -> None:
+    """Put the channels last, so that each tap multiplies one long row."""
+    sizes = [max(slide.reach, slide.before + slide.size) for slide in slides]
+    padded = memory.full((*sizes, len(x)), 0, x.dtype).transpose(2, 0, 1)
+    padded[_inside(slides)] = x
+    bare = [each._replace(size=size, before=0) for each, size in zip(slides, sizes, strict=True)]
+    windows = windows_of(padded, bare).transpose(3, 4, 1, 2, 0)
+    sums = memory.empty((*y.shape[1:], len(y)), x.dtype)
+    np.einsum("hwijc,ijc->hwc", windows, memory.copy(w.transpose(1, 2, 0)), out=sums)
+    y[...] = sums.transpose(2, 0, 1)
+
+
+def _along_planes(x: Tensor, w: Tensor, slides: Sequence[Slide], y: Tensor) -> None:
+    """Read each padded plane as one line, in which a tap is a shift.
+
+    The windows that wrap around the end of a row are computed too, and then cut off.
+    """
+    down, across = slides
+    width, taps = across.reach, w[0].size
+    length = down.stops * width
+    step = min(max(CHUNK_BYTES // (taps * length * x.itemsize), 1), len(x))
+    # The last wrapped windows reach into one more row.
+    planes = memory.full((step, down.reach + 1, width), 0, x.dtype)
+    plane, row, item = planes.strides
+    strides = plane, row * down.dilation, item * across.dilation, item
+    shifts = as_strided(planes, (step, *w.shape[1:], length), strides, writeable=False)
+    columns, sums = memory.empty(shifts.shape, x.dtype), memory.empty((step, 1, length), x.dtype)
+    inside, matrices = planes[_inside(slides)], columns.reshape(step, taps, length)
+    kept = sums.reshape(step, down.stops, width)[..., : across.stops]
+    filters = memory.contiguous(w).reshape(len(w), 1, taps)
+    # The last chunk overlaps the one before, so that all have one size.
+    for start in (*range(0, len(x) - step, step), len(x) - step):
+        part = slice(start, start + step)
+        inside[...] = x[part]
+        columns[...] = shifts
+        np.matmul(filters[part], matrices, out=sums)
+        y[part] = kept
+
+
+def _inside(slides: Sequence[Slide]) -> tuple[slice, ...]:
+    return slice(None), *[slice(slide.before, slide.before + slide.size) for slide in slides]

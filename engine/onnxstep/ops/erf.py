@@ -62,11 +62,11 @@ def _erf_float32(x: Tensor, out: Tensor) -> None:
 
 
 def _polynomial(coefficients: tuple[float, ...], x: Tensor, out: Tensor) -> Tensor:
-    np.multiply(x, coefficients[0], out=out)
-    for coefficient in coefficients[1:-1]:
-        out += coefficient
+    first, second, *rest = coefficients
+    np.add(x if first == 1 else np.multiply(x, first, out=out), second, out=out)
+    for coefficient in rest:
         out *= x
-    out += coefficients[-1]
+        out += coefficient
     return out
 
 

@@ -43,11 +43,20 @@ def sums_stay_exact(weights: Tensor, axis: int) -> bool:
     Those values lie in a range of 255 that includes zero. So no sum can pass 255 times the larger
     of the positive weights' total and the negative weights' total.
     """
-    if weights.shape[axis] <= _ALWAYS_EXACT_TERMS:
+    if weights.shape[axis] <= _ALWAYS_EXACT_TERMS or _has_small_norms(weights, axis):
         return True
     positive = np.maximum(weights, 0).sum(axis, np.float64)
     negative = positive - weights.sum(axis, np.float64)
     return bool(255 * np.maximum(positive, negative).max(initial=0) <= _EXACT_UP_TO)
+
+
+def _has_small_norms(weights: Tensor, axis: int) -> bool:
+    """A quicker test that most weights pass: by Cauchy and Schwarz, Σ|w| ≤ √(n Σw²)."""
+    count, rows = weights.shape[axis], np.moveaxis(weights, axis, -1)
+    magnitude = np.sqrt(count * np.einsum("...k,...k->...", rows, rows))
+    larger_side = (magnitude + np.abs(rows.sum(-1))) / 2
+    rounding = 1 + 4 * count / _EXACT_UP_TO  # of these float32 sums
+    return bool(255 * rounding * larger_side.max(initial=0) <= _EXACT_UP_TO)
 
 
 def per_row(parameter: Tensor | None, a: Tensor, name: str) -> Tensor | None:

@@ -62,7 +62,7 @@ class Kernel:
         except NameError:  # imported only for type checkers
             return None
 
-    @property
+    @cached_property
     def is_built_in(self) -> bool:
         return getattr(self.function, "__module__", "").startswith("onnxstep.ops.")
 
@@ -108,7 +108,10 @@ def op(
 
 
 def kernels_for(domain: str, name: str) -> list[Kernel]:
-    _import_families()
+    _import_families(packages=False)
+    # The packages hold other domains and rare operators, which most models needn't wait for.
+    if domain or not any(kernel.is_built_in for kernel in _kernels.get((domain, name), ())):
+        _import_families(packages=True)
     return _kernels.get((domain, name), [])
 
 
@@ -119,18 +122,19 @@ def find_kernel(domain: str, name: str, opset: int) -> Kernel | None:
 
 
 def all_kernels() -> Iterator[Kernel]:
-    _import_families()
+    _import_families(packages=True)
     for kernels in _kernels.values():
         yield from kernels
 
 
 def revision() -> int:
-    """Return a number that changes whenever a kernel is registered."""
-    _import_families()
-    return sum(map(len, _kernels.values()))
+    """Return a number that changes whenever a user registers a kernel."""
+    return sum(not kernel.is_built_in for kernels in list(_kernels.values()) for kernel in kernels)
 
 
 @cache
-def _import_families() -> None:
-    for module in pkgutil.walk_packages(onnxstep.ops.__path__, "onnxstep.ops."):
-        importlib.import_module(module.name)
+def _import_families(packages: bool) -> None:
+    find = pkgutil.walk_packages if packages else pkgutil.iter_modules
+    for module in find(onnxstep.ops.__path__, "onnxstep.ops."):
+        if packages or not module.ispkg:
+            importlib.import_module(module.name)

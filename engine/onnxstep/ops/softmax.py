@@ -6,11 +6,14 @@ from collections.abc import Callable
 import numpy as np
 
 from onnxstep.ops.arguments import axis_index
-from onnxstep.ops.elementwise import unary
+from onnxstep.ops.elementwise import SMALL, unary
 from onnxstep.ops.registry import op
 from onnxstep.ops.sums import total
 from onnxstep.tensors import memory
 from onnxstep.tensors.values import Tensor
+
+SHORT_ROW = 64  # NumPy spends longer starting on such a row than reading it
+CHUNK_BYTES = 256 << 10
 
 
 def _less_peak(x: Tensor, axis: int) -> Tensor:
@@ -19,9 +22,24 @@ def _less_peak(x: Tensor, axis: int) -> Tensor:
     return shifted
 
 
+def _softmax_of_rows(x: Tensor) -> Tensor:
+    """Take a few rows at a time through every step, while they are in the cache."""
+    y = memory.empty(x.shape, x.dtype)
+    width = x.shape[1]
+    step, ones = max(CHUNK_BYTES // (width * x.itemsize), 1), np.ones(width, x.dtype)
+    for start in range(0, len(x), step):
+        rows, out = x[start : start + step], y[start : start + step]
+        peaks = memory.copy(rows.T).max(0) if width <= SHORT_ROW else rows.max(1)
+        np.exp(np.subtract(rows, peaks[:, None], out=out), out=out)
+        out /= (np.vecdot(out, ones) if width <= SHORT_ROW else out.sum(1))[:, None]
+    return y
+
+
 @op("Softmax", since=13)
 def softmax(x: Tensor, /, *, axis: int) -> Tensor:
     axis = axis_index(axis, x.ndim)
+    if axis == x.ndim - 1 and x.size >= SMALL:
+        return _softmax_of_rows(memory.contiguous(x).reshape(-1, x.shape[-1])).reshape(x.shape)
     y = _less_peak(x, axis)
     np.exp(y, out=y)
     y /= total(y, (axis,))
