@@ -72,7 +72,7 @@ def compare(
             against, inputs = with_saved_inputs(opened, against, inputs, mapping)
         feed = resolve_inputs(opened, inputs, dims=dims, seed=seed, fill=fill)
         scenario = Scenario(feed.values, seed, (), as_policy(precision), max_iterations)
-    ours = Side(opened, scenario, int(budget * OUR_SHARE))
+    ours = Side(opened, scenario, int(budget * OUR_SHARE), progress)
     padding, context = Mask(ours, mask), Context(ours, int(budget * THEIR_SHARE), progress)
     other = Runtime(settings, timeout) if settings else source_for(against, ours, mapping)
     try:

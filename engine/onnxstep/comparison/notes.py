@@ -50,6 +50,7 @@ def notes_on(pairing: Pairing, survey: Survey, culprits: Sequence[Culprit]) -> l
         *_rounding(survey, culprits),
         *_unchecked(pairing, survey),
         *_mask(pairing),
+        *_tolerance(pairing),
     ]
 
 
@@ -207,3 +208,11 @@ def _mask(pairing: Pairing) -> Iterator[str]:
     mask = pairing.mask
     if mask.name and all(mask.over(value) is None for value in pairing.ours.outputs().values()):
         yield f"No output has the axes of the mask '{mask.name}', so it doesn't change any impact."
+    elif mask.name:
+        yield f"The places where '{mask.name}' is zero are left out of the figures."
+
+
+def _tolerance(pairing: Pairing) -> Iterator[str]:
+    given = {"rtol": pairing.tolerance.rtol, "atol": pairing.tolerance.atol}
+    if bounds := [f"{name} {value:g}" for name, value in given.items() if value is not None]:
+        yield f"Every element is held to {' and '.join(bounds)}, not to the default tolerances."

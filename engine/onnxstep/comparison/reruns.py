@@ -20,7 +20,7 @@ class RunSource(Source):
         self._model, self._scenario, self.label = model, scenario, label
 
     def open(self, context: Context) -> None:
-        self._side = side = Side(self._model, self._scenario, context.budget)
+        self._side = side = Side(self._model, self._scenario, context.budget, context.progress)
         self._is_ours = self._model is context.model
         self._names = list(side.graph.required_inputs)
         for done, node in enumerate(side.graph.steps):

@@ -7,7 +7,10 @@ from onnxstep.execution.machine import Machine, check_outputs_exist
 from onnxstep.execution.run import Run
 from onnxstep.execution.scenario import Scenario
 from onnxstep.model.graph import Model, Node
+from onnxstep.progress import Progress, no_progress
 from onnxstep.tensors.values import Value
+
+REPORTED_TICKS = 1000
 
 Fetch = Callable[[str], Value]
 # Takes a node and what it reads, and returns what it writes.
@@ -17,8 +20,11 @@ RunNode = Callable[[Node, Mapping[str, Value]], dict[str, Value]]
 class Side:
     """Keeps results within `budget` bytes, and recomputes the others when they are read."""
 
-    def __init__(self, model: Model, scenario: Scenario, budget: int) -> None:
+    def __init__(
+        self, model: Model, scenario: Scenario, budget: int, progress: Progress = no_progress
+    ) -> None:
         check_outputs_exist(model.graph)
+        self._progress = progress
         self.model, self.graph, self.scenario, self.budget = model, model.graph, scenario, budget
         self.run = Run(model, scenario, budget)
         self._machine = Machine(model, scenario)
@@ -29,7 +35,11 @@ class Side:
         if name not in self.graph.producers:
             return self._start.values[name]
         run = self.run
-        run.extend_to(run.birth(run.root, name))
+        order, ticks = run.birth(run.root, name), 0
+        # A long loop reports from inside, since that is where it can be cancelled.
+        while not run.has_passed(order) and run.extend():
+            if (ticks := ticks + 1) % REPORTED_TICKS == 0:
+                self._progress(f"Running up to '{self.graph.producers[name].name}'", ticks, None)
         return run.value(run.root, name)
 
     def outputs(self) -> dict[str, Value]:

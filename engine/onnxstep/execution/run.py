@@ -87,10 +87,13 @@ class Run:
         while self.extend():
             pass
 
+    def has_passed(self, order: Order) -> bool:
+        return bool(self.history) and self.history.order(len(self.history) - 1) >= order
+
     def extend_to(self, order: Order) -> int:
         """Go on until an event has happened or been passed over. Returns the position after it."""
         history = self.history
-        while order and (not history or history.order(len(history) - 1) < order) and self.extend():
+        while order and not self.has_passed(order) and self.extend():
             pass
         return min(history.first_from(order) + 1, len(history)) if order else 0
 
