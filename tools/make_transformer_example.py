@@ -122,7 +122,7 @@ def main() -> None:
     original = block(rms_norm, rms_norm, "A transformer block with random weights.")
     converted = block(spelt_out_rms_norm, layer_norm, "The same block, wrongly converted.")
     onnx.save(original, FOLDER / "transformer.onnx")
-    onnx.save(converted, FOLDER / "transformer_converted.onnx")
+    onnx.save(converted, FOLDER / "converted.onnx")
     np.savez(FOLDER / "transformer.npz", hidden=hidden_states())
 
 

@@ -37,7 +37,7 @@ EXAMPLES = [
         "transformer",
         "A wrongly converted transformer block",
         "See which node is to blame, and export a reproducer.",
-        twin="transformer_converted",
+        twin="converted",
     ),
     Example(
         "overflow",

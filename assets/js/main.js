@@ -4,6 +4,8 @@ import "./shell/controls.js";
 import "./shell/commands.js";
 import "./shell/dialog.js";
 import "./shell/files.js";
+import "./shell/focus.js";
+import "./shell/menus.js";
 import "./shell/plot.js";
 import "./shell/splitters.js";
 import "./shell/table.js";

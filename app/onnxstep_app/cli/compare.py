@@ -35,9 +35,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--rtol", type=float, metavar="R", help="hold every element to this relative tolerance")
     add("--atol", type=float, metavar="A", help="and to this absolute one (default: by type)")
     add("--mask", metavar="INPUT", help="leave out the places where this input is zero")
-    add("--mapping", metavar="FILE", help="pairs our tensors' names with a model's or a dump's")
+    add(
+        "--mapping",
+        metavar="FILE",
+        help="JSON that pairs our tensors' names with a model's or a dump's",
+    )
     add("--provider", metavar="NAME", help="onnxruntime's execution provider (default: CPU)")
     add("--timeout", type=float, metavar="SECONDS", help="after which a runtime counts as hung")
+    add("--html", metavar="FILE", help="save a report that needs no other file")
     add("--reproducer", metavar="DIR", help="save the worst culprit as a small case")
     options.add_precision(parser)
     options.add_json(parser)
@@ -54,6 +59,8 @@ def execute(arguments: argparse.Namespace) -> int:
             terminal.print_json(comparison.to_dict())
         else:
             print_comparison(comparison)
+        if arguments.html is not None:
+            _save_report(comparison, arguments.html)
         if arguments.reproducer is not None:
             _save_reproducer(comparison, arguments.reproducer)
         return status.CHECK_FAILED if comparison.culprits else status.FINE
@@ -78,10 +85,14 @@ def print_comparison(comparison: Comparison) -> None:
 
 def _compare(arguments: argparse.Namespace) -> Comparison:
     from onnxstep.comparison.api import compare
+    from onnxstep.comparison.files import is_dump
     from onnxstep_app.cli import loading
 
     model = loading.open_model(arguments)
-    feed = loading.open_inputs(model, arguments)
+    is_fed = arguments.inputs or loading.media_of(arguments).texts
+    # Saved activations may hold the inputs, and then the report says where they came from.
+    is_left_to_dump = not is_fed and is_dump(arguments.against)
+    feed = None if is_left_to_dump else loading.open_inputs(model, arguments)
     names = ("rtol", "atol", "mask", "mapping", "provider", "timeout", "seed", "precision")
     settings = {name: getattr(arguments, name) for name in names} | loading.limits_of(arguments)
     with Progress("Comparing") as bar:
@@ -89,6 +100,8 @@ def _compare(arguments: argparse.Namespace) -> Comparison:
             model,
             arguments.against,
             feed,
+            dims=dict(arguments.dims),
+            fill=arguments.fill,
             progress=lambda stage, done, total: bar.update(done, total, stage),
             **settings,
         )
@@ -123,6 +136,13 @@ def _db(figure: float | None) -> str:
 def _print_rest(count: int) -> None:
     if count > 0:
         terminal.say(f"  … and {count:,} more, which --json lists", style="dim")
+
+
+def _save_report(comparison: Comparison, path: str) -> None:
+    from onnxstep_app.report.document import save_report
+
+    save_report(comparison, path)
+    terminal.note(f"Saved the report as {path}.")
 
 
 def _save_reproducer(comparison: Comparison, folder: str) -> None:

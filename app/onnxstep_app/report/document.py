@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Iterable, Sequence
 from importlib.metadata import version
+from pathlib import Path
 
 from onnxstep.atomic import replacing
 from onnxstep.comparison.results import Comparison, Culprit
@@ -22,10 +23,13 @@ from onnxstep_app.web.inspector.text import rounded
 MOST_ROWS = 1000
 OPEN_ROWS = 10
 
+_DOCTYPE = "<!doctype html>"
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 
 
 def save_report(comparison: Comparison, path: str | os.PathLike[str]) -> None:
+    if Path(path).is_file() and not _is_html(Path(path)):
+        raise Error(f"{path} exists and is not an HTML file. Choose another name for the report.")
     content = report(comparison)
     with replacing(path) as temporary:
         temporary.write_bytes(content)
@@ -41,10 +45,18 @@ def report(comparison: Comparison) -> bytes:
     ]
     style = (ASSETS / "report.css").read_text(encoding="utf-8")
     text = (
-        f'<!doctype html>\n<html lang="en"><head>{"".join(map(html_of, head))}'
+        f'{_DOCTYPE}\n<html lang="en"><head>{"".join(map(html_of, head))}'
         f"<style>{style}</style></head>{html_of(_body(comparison, title))}</html>\n"
     )
     return text.encode(errors="replace")  # a file's name need not be valid Unicode
+
+
+def _is_html(path: Path) -> bool:
+    """A slip on the command line must not overwrite a model or its inputs."""
+    if path.suffix.lower() in (".html", ".htm") or not path.stat().st_size:
+        return True
+    with path.open("rb") as stream:
+        return stream.read(len(_DOCTYPE)) == _DOCTYPE.encode()
 
 
 def _body(comparison: Comparison, title: str) -> Element:
@@ -99,7 +111,7 @@ def _details(comparison: Comparison, rank: int, culprit: Culprit) -> Element:
     return el(
         "section.card",
         el("h3", el("span.rank", rank), words.culprit_name(culprit)),
-        el("p", culprit.reason),
+        el("p", words.explanation(comparison, culprit)),
         len(culprit.nodes) > 1 and el("p.muted", f"Nodes: {', '.join(culprit.nodes[:MOST_ROWS])}"),
         el("dl", [el("div", el("dt", name), el("dd", text)) for name, text in facts]),
         _pictures(comparison, culprit),

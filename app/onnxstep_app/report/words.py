@@ -12,6 +12,7 @@ TOTAL = "Total, with what it inherited"
 LOCAL = "Local, given the same inputs"
 IMPACT = "Impact on the model's outputs"
 SCALE = "SQNR in dB: lower is worse"
+CHANGES_TOLD = 2
 STATUSES: dict[Status, str] = {
     "match": "matches",
     "created": "differs here",
@@ -67,6 +68,13 @@ def culprit_name(culprit: Culprit) -> str:
         return f"input {', '.join(culprit.tensors)}"
     more = len(culprit.nodes) - 1
     return culprit.nodes[-1] + (f" +{more:,}" if more else "")
+
+
+def explanation(comparison: Comparison, culprit: Culprit) -> str:
+    """What a second model does otherwise at a culprit's nodes is the likeliest cause."""
+    nodes = set(culprit.nodes)
+    changes = [each.message for each in comparison.differences if nodes.intersection(each.nodes)]
+    return " ".join([*changes[:CHANGES_TOLD], culprit.reason])
 
 
 def culprit_facts(culprit: Culprit) -> list[tuple[str, str]]:

@@ -16,6 +16,7 @@ from onnxstep.debug.session import Session, cursor_of, place, set_host
 from onnxstep.errors import Error, InputError
 from onnxstep.execution.run import Run, memory_budget
 from onnxstep.execution.scenario import Scenario
+from onnxstep.execution.precision.overrides import fitted
 from onnxstep.inputs.feed import Feed
 from onnxstep.inputs.resolve import InputSource
 from onnxstep.model.graph import Model
@@ -74,15 +75,18 @@ class Workspace:
         """
         old = self.session
         run = cursor_of(old).main.run
+        policy, dropped = run.scenario.precision, list[str]()
+        if policy and model:
+            policy, dropped = fitted(policy, model)
         settings = {
             "inputs": old.inputs,
             "seed": run.scenario.seed,
-            "precision": run.scenario.precision,
+            "precision": policy,
             "memory": run.store.budget,
             "max_iterations": run.scenario.max_iterations,
         }
         new = browsable_session(model or old.model, **{**settings, **changes})
-        notes = carry_over(old, new)
+        notes = [*dropped[:3], *carry_over(old, new)]
         self.use(new)
         return notes
 

@@ -19,9 +19,14 @@ onFeed("comparison", (state) => {
 });
 
 // Both sides can be shown only of a node that has run, so a click in the tab runs that far.
+const PICKING = /^(Enter| |Arrow.*|Page.*|Home|End)$/;
 let isInTab = false;
 addEventListener("pointerdown", ({ target }) => (isInTab = Boolean(target.closest?.(".compare"))), true);
-addEventListener("keydown", () => (isInTab = false), true);
+addEventListener(
+  "keydown",
+  ({ key, target }) => (isInTab = PICKING.test(key) && Boolean(target.closest?.(".compare"))),
+  true,
+);
 onView((changed) => {
   if (isInTab && changed.includes("node") && view.node) send("reach", { node: view.node });
 });

@@ -148,7 +148,9 @@ def _fields_for(against: str, last: Request) -> Child:
 def compare_with(page: Page, against: str) -> None:
     """The menu changes the other side, and keeps the settings."""
     last = last_request(page) or Request(against)
-    requests.start(page.workspace, replace(last, against=_known(against), path=None, mapping=None))
+    provider = last.provider if against.startswith("onnxruntime") else None
+    request = Request(_known(against), None, None, provider, last.mask, last.rtol, last.atol)
+    requests.start(page.workspace, request)
 
 
 @parts.command("compare_as_set")

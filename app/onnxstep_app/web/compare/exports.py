@@ -34,10 +34,11 @@ class Reproducer(NamedTuple):
 
 def export_menu(found: Compared) -> Element:
     comparison = found.comparison
+    rank = min(found.rank_of.values(), default=0)  # an input that differs can't be cut out
     return menu(
         [icon("download"), el("span", "Export")],
-        bool(comparison.culprits)
-        and menu_item("Reproducer…", "The worst culprit alone", **exports_reproducer(1)),
+        bool(rank)
+        and menu_item("Reproducer…", "The worst culprit alone", **exports_reproducer(rank)),
         menu_item("HTML report", "One file, to send or keep", data_download="report_file"),
         menu_item("JSON", "As from onnxstep compare --json", data_download="comparison_file"),
         bool(comparison.nodes_to_exclude)

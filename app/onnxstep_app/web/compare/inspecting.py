@@ -10,7 +10,7 @@ from onnxstep.tensors.values import Value
 from onnxstep_app.report import words
 from onnxstep_app.report.words import decibels
 from onnxstep_app.web.compare.compared import Compared, compared
-from onnxstep_app.web.elements import Child, Element, button, does, el, heading, selects, shows
+from onnxstep_app.web.elements import Child, Element, does, el, heading, selects, shows
 from onnxstep_app.web.inspector import hooks
 from onnxstep_app.web.page import Page, Selection
 from onnxstep_app.wording import counted
@@ -55,7 +55,8 @@ def errors(page: Page, selection: Selection, name: str) -> Element | None:
             _status(result, rank),
             checked
             and el("button.link", "Use their value here", **does("use_their_value", name=name)),
-            bool(rank) and el("button.link", "Export reproducer", **exports_reproducer(rank)),
+            bool(rank and found.culprit(rank).nodes)
+            and el("button.link", "Export reproducer", **exports_reproducer(rank)),
         ),
         result and not checked and el("p.note", f"Unchecked, because {result.reason}."),
         bool(drift) and el("p.note.drift", f"These errors are from before the change of {drift}."),
@@ -70,7 +71,7 @@ def details(page: Page, selection: Selection, name: str) -> Element | None:
     result, rank = found.comparison.by_name.get(name), _rank(found, selection, name)
     is_checked = result is not None and result.status != "unchecked"
     content = [
-        bool(rank) and _blame(found.culprit(rank)),
+        bool(rank) and _blame(found, found.culprit(rank)),
         _region(found, _writer(found, selection, name)),
         is_checked and _all_metrics(page, found, name),
     ]
@@ -142,9 +143,10 @@ def _card(name: str, meaning: str, db: float | None) -> Element:
     return el(".card", el("small", name), el("span", decibels(db, "dB")), title=hint)
 
 
-def _blame(culprit: Culprit) -> Child:
+def _blame(found: Compared, culprit: Culprit) -> Child:
     facts = [(el("dt", name), el("dd", text)) for name, text in words.culprit_facts(culprit)]
-    return el("p.reason", culprit.reason), bool(facts) and el("dl", facts)
+    reason = words.explanation(found.comparison, culprit)
+    return el("p.reason", reason), bool(facts) and el("dl", facts)
 
 
 def _region(found: Compared, node: str) -> Child:

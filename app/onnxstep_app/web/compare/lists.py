@@ -62,7 +62,7 @@ def _culprits(found: Compared, selected: str | None) -> Element:
     ranking = table([*columns, _IMPACT, _LOCAL, _TOTAL], rows, current=current)
     if len(rows) > FEW_CULPRITS:
         return ranking
-    reason = el("p.muted", found.culprit(rank or 1).reason)
+    reason = el("p.muted", words.explanation(found.comparison, found.culprit(rank or 1)))
     return el(".few", ranking, reason, style={"--rows": len(rows)})
 
 

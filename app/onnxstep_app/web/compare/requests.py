@@ -6,9 +6,10 @@ from pathlib import Path
 from weakref import WeakKeyDictionary
 
 from onnxstep.comparison.api import compare
-from onnxstep.comparison.dispatch import Other
+from onnxstep.comparison.dispatch import Other, with_saved_inputs
 from onnxstep.comparison.reruns import RunSource
 from onnxstep.comparison.results import Comparison
+from onnxstep.comparison.source import Source
 from onnxstep.debug.session import Session, cursor_of
 from onnxstep.errors import Error
 from onnxstep.inputs.resolve import resolve_inputs
@@ -54,6 +55,7 @@ def last_request(page: Page) -> Request | None:
 
 def start(workspace: Workspace, request: Request) -> None:
     """Compare the run as it is now, with its edits and precision."""
+    opened = _open_file(workspace, request)
     still = _copy(workspace.session)
     run = cursor_of(still).run
     if request.against == GIVEN:
@@ -64,11 +66,12 @@ def start(workspace: Workspace, request: Request) -> None:
     def work(progress: Progress) -> Compared:
         comparison = compare(
             still,
-            _other(request, still, progress),
+            opened or _other(request, still, progress),
             rtol=request.rtol,
             atol=request.atol,
             mask=request.mask,
-            mapping=request.mapping,
+            mapping=None if opened else request.mapping,
+            provider=request.provider,
             memory=run.store.budget,
             progress=progress,
         )
@@ -97,6 +100,17 @@ def stop(workspace: Workspace) -> None:
 
 def _identity(workspace: Workspace) -> object:
     return workspace.session.model.path or workspace.model_id
+
+
+def _open_file(workspace: Workspace, request: Request) -> Source | None:
+    """A run on generated inputs starts over on those that saved activations were made with."""
+    session = workspace.session
+    if request.against != FILE or request.path is None or session.edits:
+        return None
+    other, inputs = with_saved_inputs(session.model, request.path, session.inputs, request.mapping)
+    if inputs is not session.inputs:
+        workspace.restart_with(inputs=inputs, fill=True)
+    return other if isinstance(other, Source) else None
 
 
 def _copy(session: Session) -> Session:

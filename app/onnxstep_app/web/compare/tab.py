@@ -88,7 +88,7 @@ def _result(page: Page, found: Compared) -> Element:
     switches = [
         el(
             "button.switch",
-            listing.title,
+            f"{listing.title} ",
             el("span", f"{listing.count:,}"),
             aria_pressed=name == chosen,
             **shows(listing=name),
