@@ -5,11 +5,10 @@ from tests.builders import normal, parse
 
 X = {"x": normal(16, 32)}
 
-# Runs models with onnx.reference, but has trouble with one operator.
+# Runs a Neg, but has trouble with any model that holds a Tanh.
 TROUBLED_TRACT = """
 import os, time, types
 from onnx import load as read
-from onnx.reference import ReferenceEvaluator
 
 class Model:
     def load(self, path):
@@ -23,9 +22,7 @@ class Model:
         print("chatter on standard output", flush=True)
         if any(node.op_type == "Tanh" for node in self.proto.graph.node):
             {trouble}
-        feed = {{self.input_name(i): x for i, x in enumerate(tensors)}}
-        results = ReferenceEvaluator(self.proto).run(None, feed)
-        return [types.SimpleNamespace(to_numpy=lambda x=x: x) for x in results]
+        return [types.SimpleNamespace(to_numpy=lambda: -tensors[0])]
 
 onnx = Model
 """

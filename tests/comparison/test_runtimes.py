@@ -79,7 +79,7 @@ def test_a_failure_is_a_result(trouble, failure, words, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.delitem(sys.modules, "tract", raising=False)
     model = parse("g (float[16,32] x) => (y) { a = Neg(x)  [squash] y = Tanh(a) }")
-    found = onnxstep.compare(model, "tract", X, timeout=1.5 if failure == "hung" else None)
+    found = onnxstep.compare(model, "tract", X, timeout=1 if failure == "hung" else None)
     assert [(each.nodes, each.failure) for each in found.culprits] == [(("squash",), failure)]
     assert words in found.culprits[0].reason
     assert [each.status for each in found.tensors] == ["match", "unchecked"]

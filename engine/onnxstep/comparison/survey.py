@@ -78,7 +78,7 @@ class _Surveyor:
         pairing, names = self._pairing, [name for name in node.outputs if name]
         altered = not self._altered.isdisjoint(values)
         made, obstacle = self._local_results(node, values, altered)
-        grade = Grade(strict=node.name in self._changed).joined(pairing.grade(*made.values()))
+        grade = Grade(strict=self._is_changed_alone(node)).joined(pairing.grade(*made.values()))
         for name in values:
             grade = grade.joined(self._handed_on.get(name, Grade()))
         for name in names:
@@ -89,6 +89,13 @@ class _Surveyor:
             if obstacle:
                 made[name], self._blocked[name] = None, obstacle.replace(DRAWN, AFTER_DRAW)
         return made
+
+    def _is_changed_alone(self, node: Node) -> bool:
+        """A change in a longer region may be half of a rewrite, which rounds in its own way."""
+        known, producers = self._pairing.known, self._pairing.graph.producers
+        if node.name not in self._changed:
+            return False
+        return all(name in known for name in (*node.reads, *node.outputs) if name in producers)
 
     def _local_results(
         self, node: Node, values: Mapping[str, Value], altered: bool
