@@ -5,14 +5,7 @@ import sys
 from html import escape
 from typing import Any
 
-# To a browser, localhost and 127.0.0.1 are different sites, and it may keep no cookie and no
-# storage for a frame from another site. So the frame takes the notebook's name for this machine.
-_SAME_SITE = """<script>
-if (location.hostname === "localhost") {
-  const frame = document.getElementById("%s");
-  if (frame) frame.src = frame.src.replace("//127.0.0.1:", "//localhost:");
-}
-</script>"""
+from onnxstep_app.resources import ASSETS
 
 
 def notebook_shell() -> Any:
@@ -24,12 +17,14 @@ def notebook_shell() -> Any:
 
 def frame_html(url: str, height: int) -> str:
     name, url = f"onnxstep-{secrets.token_hex(4)}", escape(url)
-    style = f"width:100%;height:{height}px;border:1px solid #8884;box-sizing:border-box"
+    box = f"height:{height}px;overflow:hidden;border:1px solid #8884"
+    style = "display:block;width:100%;height:100%;max-width:none;border:0;transform-origin:0 0"
+    script = (ASSETS / "notebook.js").read_text(encoding="utf-8")
     return (
-        f'<iframe id="{name}" src="{url}" title="onnxstep" style="{style}" '
-        'allow="clipboard-write"></iframe>'
+        f'<div style="{box}"><iframe id="{name}" src="{url}" title="onnxstep" style="{style}" '
+        'allow="clipboard-write"></iframe></div>'
         f'<a href="{url}" target="_blank" rel="noreferrer">Open in a tab of its own</a>'
-        f"{_SAME_SITE % name}"
+        f'<script>{{\n{script}\nadopt(document.getElementById("{name}"));\n}}</script>'
     )
 
 

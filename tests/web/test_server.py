@@ -100,3 +100,18 @@ def test_the_engine_loads_neither_dash_nor_a_peer():
         "print([m for m in ('dash', 'plotly', 'onnxruntime', 'tract') if m in sys.modules])"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
+
+
+def test_another_host_warns_and_still_needs_the_token():
+    # Only the usual spellings count as this machine, so this one is treated as public.
+    with serving("--port", "0", "--host", "127.1") as (process, address):
+        assert "without encryption" in process.stderr.readline()
+        local = address._replace(netloc=f"127.0.0.1:{address.port}")
+        assert get(local, "/").status == 403
+        assert get(local, f"/?{address.query}", Host=socket.gethostname()).status == 200
+        assert get(local, f"/?{address.query}", Host="other.example").status == 403
+
+
+def test_the_cookie_counts_for_nothing_from_another_site(url):
+    cookie = get(url, f"/?{url.query}").getheader("Set-Cookie").split(";")[0]
+    assert get(url, "/query/steps", Cookie=cookie, **{"Sec-Fetch-Site": "cross-site"}).status == 403

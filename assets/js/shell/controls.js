@@ -23,12 +23,7 @@ function showError(form, message) {
   form.toggleAttribute("data-invalid", Boolean(message));
 }
 
-function closeMenus(except) {
-  for (const menu of document.querySelectorAll(".menu[open]")) menu.open = menu === except;
-}
-
 document.addEventListener("click", ({ target }) => {
-  closeMenus(target.closest(".menu-item") ? null : target.closest(".menu"));
   const element = target.closest("[data-action], [data-view], [data-download]");
   if (!element || element.matches("form, input, select")) return;
   const { view, action, download: file } = element.dataset;
@@ -72,5 +67,3 @@ document.addEventListener("input", ({ target }) => {
   else target.dataset.typed = "";
   if (target.form?.dataset.check) check(target.form);
 });
-
-document.addEventListener("keydown", ({ key }) => key === "Escape" && closeMenus());

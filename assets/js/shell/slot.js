@@ -3,6 +3,7 @@
 const { createElement, useLayoutEffect, useMemo, useRef } = window.React;
 const widgets = new Map();
 const FIELDS = new Set(["input", "select", "textarea"]);
+const CLICKS = ["data-view", "data-action", "data-download"];
 
 /**
  * Let Python's `widget(kind, **data)` be drawn by script. `create(element)` returns
@@ -38,11 +39,17 @@ function Field({ tag, value, checked, children, ...props }) {
   return createElement(tag, { ...text, ...props, ref: element }, children);
 }
 
+/** Whatever answers a click can also be reached by Tab, and pressed; see focus.js. */
+function reachable({ tag, props }) {
+  const isClickable = CLICKS.some((name) => name in props) && tag !== "button" && tag !== "form";
+  return isClickable ? { tabIndex: 0, "data-presses": "", ...props } : props;
+}
+
 function draw(node) {
   if (node === null || typeof node === "string") return node;
   if (node.widget) return createElement(Widget, { ...node, kind: node.widget, key: node.widget });
   const children = node.children.map(draw);
-  if (!FIELDS.has(node.tag)) return createElement(node.tag, node.props, ...children);
+  if (!FIELDS.has(node.tag)) return createElement(node.tag, reachable(node), ...children);
   return createElement(Field, { ...node.props, tag: node.tag }, ...children);
 }
 

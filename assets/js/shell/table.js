@@ -22,6 +22,9 @@ class Table {
     this.scroller.tabIndex = 0;
     this.scroller.role = "table";
     this.scroller.onscroll = () => this.draw();
+    this.scroller.onkeydown = (event) => event.target === this.scroller && this.onKey(event);
+    this.scroller.onblur = this.scroller.onpointerdown = () => (this.pointed = null);
+    this.pointed = null; // the row that the arrow keys have reached
     element.append(this.scroller);
     this.resizes = new ResizeObserver(() => this.draw());
     this.resizes.observe(element);
@@ -35,6 +38,7 @@ class Table {
     this.element.style.setProperty("--columns", data.columns.map((c) => c.width).join(" "));
     this.head.replaceChildren(...data.columns.map((column, index) => this.title(column, index)));
     this.space.style.height = `${Math.min(data.count * ROW, TALLEST)}px`;
+    if (grew) this.pointed = null;
     if (data.source && grew) this.scroller.scrollTop = TALLEST + ROW;
     this.draw();
   }
@@ -42,6 +46,41 @@ class Table {
   destroy() {
     this.resizes.disconnect();
     tables.delete(this);
+  }
+
+  onKey(event) {
+    const { first, rows } = this.loaded;
+    const selected = rows.findLastIndex((row) => this.isSelected(row));
+    const at = this.pointed ?? (selected < 0 ? -1 : first + selected);
+    const page = Math.max(1, Math.floor(this.scroller.clientHeight / ROW) - 2);
+    const moves = { ArrowDown: 1, ArrowUp: -1, PageDown: page, PageUp: -page };
+    const to = { Home: 0, End: this.data.count - 1 }[event.key] ?? at + moves[event.key];
+    if (event.key === "Enter") {
+      const action = rows[at - first]?.action;
+      if (action) send(...action);
+    } else if (Number.isNaN(to) || !this.data.count) return;
+    else this.goTo(Math.max(0, Math.min(to, this.data.count - 1)));
+    event.preventDefault();
+  }
+
+  goTo(index) {
+    const { scroller } = this;
+    const [room, whole] = [scroller.clientHeight - this.head.offsetHeight, this.data.count * ROW];
+    const scale = whole > TALLEST ? (TALLEST - room) / (whole - room) : 1;
+    const [lowest, highest] = [((index + 1) * ROW - room) * scale, index * ROW * scale];
+    scroller.scrollTop = Math.min(Math.max(scroller.scrollTop, lowest), highest);
+    this.pointed = index;
+    this.draw();
+    this.selectPointed();
+  }
+
+  selectPointed() {
+    const node = this.pointed !== null && this.loaded.rows[this.pointed - this.loaded.first]?.node;
+    if (node) select(node);
+  }
+
+  isSelected({ node }) {
+    return node !== null && node === (view.node ?? this.data.current);
   }
 
   title(column, index) {
@@ -81,6 +120,7 @@ class Table {
     if (end > first && (first < from || end > from + rows.length)) return this.fetch(first, end);
     this.body.style.top = `${scrollTop + first * ROW - offset}px`;
     this.body.replaceChildren(...rows.slice(first - from, end - from).map((row) => this.row(row)));
+    this.body.children[(this.pointed ?? -1) - first]?.classList.add("pointed");
   }
 
   async fetch(first, end) {
@@ -91,13 +131,14 @@ class Table {
     const rows = await query(data.source, { first: from, end: end + 50 }).catch(() => []);
     this.isFetching = false;
     if (data === this.data) this.loaded = { first: from, rows };
+    if (this.pointed >= first && this.pointed < end) this.selectPointed();
     if (data !== this.data || from + rows.length >= end) this.draw();
   }
 
   row({ cells, node, classes, action }) {
     const row = div(`table-row ${classes}`);
     row.role = "row";
-    row.ariaSelected = node !== null && node === (view.node ?? this.data.current);
+    row.ariaSelected = this.isSelected({ node });
     cells.forEach((cell, index) => {
       const text = Array.isArray(cell) ? cell[0] : cell;
       const shown = Object.assign(div(this.data.columns[index].classes), { role: "cell", title: text });

@@ -25,8 +25,21 @@ KEYS = {
         ("u d", "Highlight what it depends on, or feeds"),
         ("+ -", "Zoom, or scroll with Ctrl held"),
         ("f", "Show the whole graph"),
+        ("m", "The selection's menu"),
+    ],
+    "Around the page": [
+        ("F6", "Go to the next pane"),
+        ("Tab", "Go to the next control"),
+        ("Esc", "Close, or leave a field"),
         ("e", "Enlarge the inspector"),
         ("?", "This help"),
+    ],
+    "Menus, tables and the outline": [
+        ("Up Down", "Move by one"),
+        ("Home End", "Go to the first or the last"),
+        ("Enter", "Choose, or sort by a column"),
+        ("Left Right", "Close or open a group; change tabs"),
+        ("Arrows", "Resize, on a pane's edge"),
     ],
 }
 

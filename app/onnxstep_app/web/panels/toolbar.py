@@ -65,7 +65,10 @@ def _recent(page: Page) -> Element | None:
 def _recent_item(file: Recent) -> Element:
     name = PurePath(file.model).name
     return menu_item(
-        [el("span", name), el("small.clipped", shortened(file.model.removesuffix(name), 40))],
+        [
+            el("span.clipped", name),
+            el("small.clipped", shortened(file.model.removesuffix(name), 40)),
+        ],
         title=" with ".join(filter(None, file)),
         **does("open_recent", **file._asdict()),
     )

@@ -1,0 +1,28 @@
+// Runs in the notebook's own page, beside the frame that shows ours. It declares no functions by
+// name, since those would become globals of the notebook.
+
+const NARROWEST = 1040;
+const SMALLEST_SCALE = 0.7;
+
+/**
+ * To a browser, localhost and 127.0.0.1 are different sites, and it may keep no cookie and no
+ * storage for a frame from another site. So the frame takes the notebook's name for this machine.
+ */
+const joinSite = (frame) => {
+  if (location.hostname === "localhost") {
+    frame.src = frame.src.replace("//127.0.0.1:", "//localhost:");
+  }
+};
+
+/** A cell is often too narrow for three panes, so the page is drawn a little smaller. */
+const fit = (frame) => {
+  const scale = Math.max(SMALLEST_SCALE, Math.min(1, frame.parentElement.clientWidth / NARROWEST));
+  const size = `${100 / scale}%`;
+  Object.assign(frame.style, { width: size, height: size, transform: `scale(${scale})` });
+};
+
+const adopt = (frame) => {
+  if (!frame) return;
+  joinSite(frame);
+  new ResizeObserver(() => fit(frame)).observe(frame.parentElement);
+};
