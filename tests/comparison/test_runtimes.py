@@ -11,7 +11,7 @@ import pytest
 
 import onnxstep
 from tests.builders import f32, i64, normal, parse
-from tests.comparison.peers import TROUBLED_TRACT, X, blamed, chain
+from tests.comparison.peers import TROUBLED_TRACT, X, blamed, chain, edited
 
 
 @pytest.mark.parametrize("against", ["onnxruntime", "onnxruntime:none", "reference", "tract"])
@@ -46,6 +46,11 @@ def test_a_wrong_kernel_is_blamed_on_no_optimiser():
     text = "g (int64[1] x) => (y) { a = Abs(x)  [power] b = Pow(a, e)  y = Neg(b) }"
     found = onnxstep.compare(parse(text, e=i64([39])), "onnxruntime", {"x": i64([-3])})
     assert [(x.nodes, x.level, x.optimizers) for x in found.culprits] == [(("power",), "none", ())]
+
+
+def test_an_edit_is_only_on_our_side():
+    found = onnxstep.compare(edited(chain(), X, v="x * 1.01"), "onnxruntime")
+    assert blamed(found) == [["second"]]
 
 
 def test_the_reference_is_blamed_for_its_old_softmax():

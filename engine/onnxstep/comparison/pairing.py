@@ -14,7 +14,6 @@ from onnxstep.comparison.source import Source
 from onnxstep.comparison.tolerance import Grade, Tolerance
 from onnxstep.errors import Error, suggestion
 from onnxstep.execution.precision import as_policy
-from onnxstep.execution.scenario import Edit
 from onnxstep.model.graph import Node
 from onnxstep.ops.binder import is_known
 from onnxstep.tensors import dtypes, metrics
@@ -75,12 +74,9 @@ class Pairing:
         theirs = {name: self.theirs(name) for name in node.outputs if name in self.known}
         if reason == DRAWN:
             theirs = self._fitting(theirs)
-        if theirs:
-            ours, run = self.ours, self.ours.run
-            edits = (*ours.scenario.edits, *(Edit("", *each) for each in theirs.items()))
-            self.ours = Side(ours.model, replace(ours.scenario, edits=edits), ours.budget)
-            start = run.history.first_from(run.birth(run.root, next(iter(theirs)))[:-1])
-            self.ours.run = run.fork(self.ours.scenario, start)
+        held = {edit.name: edit.value for edit in self.ours.scenario.edits if not edit.prefix}
+        if any(n not in held or metrics.gap(held[n], x).noise for n, x in theirs.items()):
+            self.ours = self.ours.with_values(node, theirs)
 
     def _fitting(self, draws: Mapping[str, Value]) -> dict[str, Value]:
         pairs = ((name, self.ours.value(name), value) for name, value in draws.items())

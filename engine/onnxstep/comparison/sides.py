@@ -1,11 +1,13 @@
 """A model under a scenario, whose main graph can be read, or run again, a node at a time."""
 
+import copy
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from onnxstep.execution.machine import Machine, check_outputs_exist
 from onnxstep.execution.run import Run
-from onnxstep.execution.scenario import Scenario
+from onnxstep.execution.scenario import Edit, Scenario
 from onnxstep.model.graph import Model, Node
 from onnxstep.progress import Progress, no_progress
 from onnxstep.tensors.values import Value
@@ -25,10 +27,9 @@ class Side:
     ) -> None:
         check_outputs_exist(model.graph)
         self._progress = progress
-        self.model, self.graph, self.scenario, self.budget = model, model.graph, scenario, budget
+        self.model, self.graph, self.budget = model, model.graph, budget
         self.run = Run(model, scenario, budget)
-        self._machine = Machine(model, scenario)
-        self._start = self._machine.frame.copy()
+        self._set_scenario(scenario)
 
     def value(self, name: str) -> Value:
         """Return an input, a weight or a result. Raises NodeError if the run fails before it."""
@@ -41,6 +42,23 @@ class Side:
             if (ticks := ticks + 1) % REPORTED_TICKS == 0:
                 self._progress(f"Running up to '{self.graph.producers[name].name}'", ticks, None)
         return run.value(run.root, name)
+
+    def with_values(self, node: Node, values: Mapping[str, Value]) -> "Side":
+        """Return this side with other results for a node. It takes over what this one holds."""
+        edits = (*self.scenario.edits, *(Edit("", *each) for each in values.items()))
+        other, run = copy.copy(self), self.run
+        other._set_scenario(replace(self.scenario, edits=edits))
+        start = run.history.first_from((self.graph.positions[node],))
+        other.run, self.run = (
+            run.fork(other.scenario, start),
+            Run(self.model, run.scenario, self.budget),
+        )
+        return other
+
+    def _set_scenario(self, scenario: Scenario) -> None:
+        self.scenario = scenario
+        self._machine = Machine(self.model, scenario)
+        self._start = self._machine.frame.copy()
 
     def outputs(self) -> dict[str, Value]:
         return {name: self.value(name) for name in self.graph.outputs}

@@ -44,6 +44,8 @@ def reproduce(
     graph = pairing.graph
     if not culprit.nodes:
         raise Error(f"There is no node to cut out: {subject(culprit)} is what differs.")
+    if pairing.ours.scenario.precision:
+        raise Error("A reproducer has the model's own types. Compare without --precision for one.")
     nodes = in_order(graph, [graph.by_name[name] for name in culprit.nodes])
     region = region_of(graph, nodes) if runtime else Region(nodes, culprit.tensors)
 

@@ -14,10 +14,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import IO, Any
 
+import psutil
+
 from onnxstep.errors import Error
 
 START_SECONDS = 120
 POLL_SECONDS = 0.1
+SLOWEST_CLOCK = 0.1
 LOG_BYTES = 1 << 20
 _WORKER = f"{__package__}.worker"
 
@@ -89,8 +92,8 @@ class Child:
     def _wait(
         self, process: subprocess.Popen[str], seconds: float, tick: Callable[[], None]
     ) -> dict[str, Any]:
-        deadline = time.monotonic() + seconds
-        while time.monotonic() < deadline:
+        clock = _Clock(process.pid)
+        while clock.read() < seconds:
             try:
                 line = self._answers.get(timeout=POLL_SECONDS)
             except queue.Empty:
@@ -106,6 +109,30 @@ class Child:
         return {
             "hung": f"it gave no answer in {seconds:.3g} s. If it is just slow, raise --timeout"
         }
+
+
+class _Clock:
+    """Runs slow while a process waits for a core, so that a busy machine isn't taken for a hang."""
+
+    def __init__(self, pid: int) -> None:
+        self._pid = pid
+        self._elapsed, self._wall, self._cpu = 0.0, time.monotonic(), self._state()[0]
+
+    def read(self) -> float:
+        wall, (cpu, is_working) = time.monotonic(), self._state()
+        passed = wall - self._wall
+        # Some systems call every process running, so the clock never quite stops.
+        worked = min(max(cpu - self._cpu, passed * SLOWEST_CLOCK), passed)
+        self._elapsed += worked if is_working else passed
+        self._wall, self._cpu = wall, cpu
+        return self._elapsed
+
+    def _state(self) -> tuple[float, bool]:
+        try:
+            process = psutil.Process(self._pid)
+            return sum(process.cpu_times()[:2]), process.status() == psutil.STATUS_RUNNING
+        except psutil.Error:
+            return 0.0, False
 
 
 def _relay(stream: IO[str], answers: queue.SimpleQueue[str]) -> None:

@@ -77,6 +77,7 @@ class Investigation:
 
     def _examine(self, source: Observed) -> Examination:
         pairing = Pairing(self._ours, source, self._mask, self._tolerance)
+        self._ours = pairing.ours  # with their draws, which the next look will most likely share
         return examine(pairing, self._context)
 
     def _get_past_failures(self, deployed: Optimised, kernels: Examination) -> Optimised:
@@ -232,6 +233,6 @@ def _merge(deployed: Examination, kernels: Examination) -> None:
     deployed.fallback = kernels
     if hidden := len(kernels.pairing.known - deployed.pairing.known):
         deployed.notes.append(
-            f"Optimisations were kept, which hides {counted(hidden, 'tensor')}. Those were "
-            "compared in a second run, node by node."
+            f"Run as deployed, it hides {counted(hidden, 'tensor')}. Those were compared in a "
+            "second run, node by node."
         )

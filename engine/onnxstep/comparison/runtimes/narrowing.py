@@ -53,6 +53,8 @@ class Narrower:
 
     def narrow(self, nodes: Sequence[Node], settings: Settings) -> Fault | None:
         """Return None if the fault doesn't show once the nodes are cut out of the model."""
+        if self._pairing.ours.scenario.precision:  # our tensors don't have the model's types
+            return None
         windows = dict.fromkeys(_around(self._graph, nodes, reach) for reach in REACHES)
         window = next((each for each in windows if self.is_bad(each, settings)), None)
         if window is None:

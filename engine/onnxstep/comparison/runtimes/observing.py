@@ -104,19 +104,22 @@ class Unoptimised:
             self._stand_ins[name] = value
 
     def _is_at_hand(self, name: str) -> bool:
-        is_made = name in self.source.values or name in self._stand_ins
-        return is_made or name not in self._ours.graph.producers
+        ours = self._ours
+        holders = (self.source.values, self._stand_ins, ours.scenario.inputs, ours.graph.weights)
+        return any(name in each for each in holders)
 
     def _fetch(self, name: str) -> Value:
         if name in self._stand_ins:
             return self._stand_ins[name]
-        if name not in self.source.values:
-            return self._ours.value(name)
+        ours = self._ours
+        if name not in self.source.values:  # as in the file: edits are only on our side
+            given = ours.scenario.inputs
+            return given[name] if name in given else ours.graph.weights[name].load()
         theirs = self.source.tensor(name)
-        if self._runtime.settings.runtime == "onnxruntime":
+        if self._runtime.settings.runtime == "onnxruntime" or ours.scenario.precision:
             return theirs
         try:  # the others don't always keep to the types that the operators prescribe
-            return in_type_of(self._ours.value(name), theirs)
+            return in_type_of(ours.value(name), theirs)
         except NodeError:
             return theirs
 

@@ -105,6 +105,9 @@ def _onnxruntime(ort: Any, job: Job, inputs: dict[str, Any]) -> list[Any]:
 
 
 def _run_session(ort: Any, session: Any, inputs: dict[str, Any]) -> list[Any]:
+    for name, value in inputs.items():
+        if isinstance(value, dict):
+            inputs[name] = {key: item.item() for key, item in value.items()}
     ends = [*session.get_inputs(), *session.get_outputs()]
     if not any(_is_narrow(each.type) for each in ends):
         return list(session.run(None, inputs))
