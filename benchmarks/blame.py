@@ -17,9 +17,13 @@ from benchmarks.planting import Plant, Planter, erased
 from benchmarks.reporting import at_most, print_table
 from benchmarks.variants import Feed
 
-MODELS = ("minilm", "resnet50", "t5", "piper")
+SEEDS = {
+    "minilm": range(35),
+    "t5": range(35, 65),
+    "resnet50": range(65, 90),
+    "piper": range(90, 100),
+}
 FORMS = ("second model", "names erased", "dump", "dump without names")
-PLANTS = 100
 LARGEST_REGION = 3
 
 # Both tools exit with 1 on a mismatch, which here is the expected result.
@@ -33,8 +37,10 @@ def main() -> None:
 
 def disguises(plant: Plant, seed: int, folder: Path) -> Iterator[tuple[str, object]]:
     """Yield the faulty side in each of `FORMS`."""
-    yield FORMS[0], plant.model
-    yield FORMS[1], erased(plant.model, seed)
+    for form, model in zip(FORMS, (plant.model, erased(plant.model, seed)), strict=False):
+        (folder / "faulty.onnx").unlink(missing_ok=True)  # the last one may still be mapped
+        onnx.save(model, folder / "faulty.onnx")
+        yield form, folder / "faulty.onnx"
     np.savez(folder / "dump.npz", **plant.tensors)
     yield FORMS[2], folder / "dump.npz"
     yield FORMS[3], {f"blob{index}": value for index, value in enumerate(plant.tensors.values())}
@@ -55,8 +61,10 @@ def why_missed(model: onnxstep.Model, other: object, feed: Feed, node: str) -> s
 def trials(name: str, seeds: Sequence[int]) -> Iterator[tuple[str, str | None]]:
     """Yield each plant's form, and what went wrong in it, if anything did."""
     model, feed = onnxstep.load(zoo.path(name)), zoo.inputs(name)
-    planter = Planter(onnx.load(zoo.path(name)), feed)
     with tempfile.TemporaryDirectory() as folder:
+        healthy = Path(folder, "healthy.onnx")
+        onnx.save(onnx.load(zoo.path(name)), healthy, save_as_external_data=True)
+        planter = Planter(onnx.load(healthy, load_external_data=False), feed, folder)
         for seed in seeds:
             plant = planter.plant(seed)
             for form, other in disguises(plant, seed, Path(folder)):
@@ -67,14 +75,13 @@ def trials(name: str, seeds: Sequence[int]) -> Iterator[tuple[str, str | None]]:
 
 def _planted() -> None:
     rows, totals, misses = [], Counter[str](), []
-    for offset, name in enumerate(MODELS):
-        seeds = range(offset, PLANTS, len(MODELS))
+    for name, seeds in SEEDS.items():
         results = list(trials(name, seeds))
         hits = Counter(form for form, miss in results if miss is None)
         misses += [miss for _, miss in results if miss]
         totals += hits
         rows.append([name, len(seeds), *(hits[form] for form in FORMS)])
-    rows.append(["all", PLANTS, *(totals[form] for form in FORMS)])
+    rows.append(["all", sum(map(len, SEEDS.values())), *(totals[form] for form in FORMS)])
     title = f"Planted faults named first, among at most {LARGEST_REGION} nodes"
     print_table(title, ["Model", "Plants", *FORMS], rows)
     print("".join(f"\n- {miss}" for miss in misses))

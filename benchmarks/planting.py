@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
 
@@ -41,23 +42,24 @@ class Plant:
 
 
 class Planter:
-    def __init__(self, model: ModelProto, feed: Feed) -> None:
-        self._model, self._feed = model, feed
-        self._healthy = every_tensor(model, feed)
+    """`folder` holds the model's external data, which spares copying it for every fault."""
+
+    def __init__(self, model: ModelProto, feed: Feed, folder: str = "") -> None:
+        self._model, self._feed, self._folder = model, feed, folder
+        self._healthy = every_tensor(model, feed, folder)
         self.discarded: Counter[str] = Counter()
 
     def plant(self, seed: int) -> Plant:
         """Draw faults of the seed's kind until one runs, and changes its node and the outputs."""
         rng, kind = np.random.default_rng(seed), KINDS[seed % len(KINDS)]
-        sites = list(_sites(self._model, kind))
+        sites = list(_sites(self._model, kind, self._folder))
         while True:
             index, change = sites[rng.integers(len(sites))]
-            faulty = ModelProto()
-            faulty.CopyFrom(self._model)
+            faulty = deepcopy(self._model)
             node = faulty.graph.node[index]
             how = change(faulty, node, rng)
             try:
-                tensors = every_tensor(faulty, self._feed)
+                tensors = every_tensor(faulty, self._feed, self._folder)
             except Exception:  # onnxruntime's errors share no other base
                 self.discarded["doesn't run"] += 1
                 continue
@@ -71,7 +73,7 @@ class Planter:
         return own > LEAST_CHANGE and any(_change(self._healthy[n], tensors[n]) for n in outputs)
 
 
-def every_tensor(model: ModelProto, feed: Feed) -> Feed:
+def every_tensor(model: ModelProto, feed: Feed, folder: str) -> Feed:
     import onnxruntime
 
     outputs = model.graph.output
@@ -85,6 +87,8 @@ def every_tensor(model: ModelProto, feed: Feed) -> Feed:
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
     options.log_severity_level = 4
+    options.add_session_config_entry("session.disable_prepacking", "1")
+    options.add_session_config_entry("session.model_external_initializers_file_folder_path", folder)
     return dict(
         zip(names, onnxruntime.InferenceSession(data, options).run(names, feed), strict=True)
     )
@@ -92,9 +96,8 @@ def every_tensor(model: ModelProto, feed: Feed) -> Feed:
 
 def erased(model: ModelProto, seed: int = 0) -> ModelProto:
     """Return a copy with every inner name a random number, and its nodes in another valid order."""
-    rng, copy = np.random.default_rng(seed), ModelProto()
-    copy.CopyFrom(model)
-    graph = copy.graph
+    rng, result = np.random.default_rng(seed), deepcopy(model)
+    graph = result.graph
     outer = {each.name for each in (*graph.input, *graph.output)}
     defined = [*(w.name for w in graph.initializer), *(n for x in graph.node for n in x.output)]
     inner = [name for name in defined if name and name not in outer]
@@ -106,7 +109,7 @@ def erased(model: ModelProto, seed: int = 0) -> ModelProto:
     graph.node.extend(nodes)
     for node in graph.node:
         _rename(node, names)
-    return copy
+    return result
 
 
 def _rename(node: NodeProto, names: dict[str, str]) -> None:
@@ -150,7 +153,7 @@ def _change(before: np.ndarray, after: np.ndarray) -> float:
     return float(np.linalg.norm(a - b) / max(np.linalg.norm(a), 1e-30))
 
 
-def _sites(model: ModelProto, kind: str) -> Iterator[tuple[int, Change]]:
+def _sites(model: ModelProto, kind: str, folder: str) -> Iterator[tuple[int, Change]]:
     weights = _weights(model)
     for index, node in enumerate(model.graph.node):
         if node.op_type == "Constant":
@@ -160,7 +163,7 @@ def _sites(model: ModelProto, kind: str) -> Iterator[tuple[int, Change]]:
         elif kind == "attribute" and _plain_attributes(node):
             yield index, _change_attribute
         elif kind == "weight" and (slots := [i for i, n in enumerate(node.input) if n in weights]):
-            yield index, partial(_change_weight, slots)
+            yield index, partial(_change_weight, slots, folder)
 
 
 def _weights(model: ModelProto) -> dict[str, onnx.TensorProto]:
@@ -204,12 +207,12 @@ def _change_attribute(model: ModelProto, node: NodeProto, rng: np.random.Generat
 
 
 def _change_weight(
-    slots: list[int], model: ModelProto, node: NodeProto, rng: np.random.Generator
+    slots: list[int], folder: str, model: ModelProto, node: NodeProto, rng: np.random.Generator
 ) -> str:
     """The node gets a copy of its own, since others may read the same weight."""
     slot = int(rng.choice(slots))
-    weight = numpy_helper.to_array(_weights(model)[node.input[slot]])
-    changed, how = _spoilt(weight, rng)
+    weight = deepcopy(_weights(model)[node.input[slot]])  # reading it pulls its data in
+    changed, how = _spoilt(numpy_helper.to_array(weight, folder), rng)
     node.input[slot] = "planted"
     model.graph.initializer.append(numpy_helper.from_array(changed, "planted"))
     return f"input {slot}: {how}"

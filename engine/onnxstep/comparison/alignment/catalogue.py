@@ -38,6 +38,13 @@ class Candidate:
     def size(self) -> int:
         return math.prod(self.shape)
 
+    @property
+    def is_telling(self) -> bool:
+        """Sizes and flags are equal by chance, so on their own they show nothing."""
+        if self.dtype is None or self.size < 2 or self.sketch.min() == self.sketch.max():
+            return False
+        return is_float(self.dtype) or self.size > likeness.FEW
+
     def could_be(self, ours: Value) -> bool:
         """Small integers in place of our floats are quantised values, whose scale isn't known."""
         if not likeness.is_numeric(ours):

@@ -17,7 +17,7 @@ class Layout:
 
     @property
     def kind(self) -> str:
-        return "transposed" if self.order else "plain" if self.shape is None else "reshaped"
+        return f"axes {self.order}" if self.order else "plain" if self.shape is None else "reshaped"
 
     def to_ours(self, theirs: Value) -> Value:
         if self.shape is None:

@@ -1,6 +1,6 @@
 """What has been paired so far, and the search for a tensor's equal among the rest."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable
 from itertools import islice
 
@@ -20,6 +20,7 @@ class Lookup:
         self.layouts: Counter[str] = Counter()  # how often each kind has been needed
         self._taken: dict[Candidate, Match] = {}
         self._passed: set[str] = set()
+        self._line: deque[int | None] = deque([None, -1], 2)  # where the last two pairs lie
         self._promised: dict[Candidate, list[str]] = {}
         for name in {*catalogue.fixed, *catalogue.placed, *catalogue.named}:
             for candidate in self.hints(name):
@@ -36,6 +37,7 @@ class Lookup:
 
     def settle(self, name: str, value: Value, match: Match | None) -> None:
         self._passed.add(name)
+        self._line.append(self.catalogue.positions.get(match.candidate) if match else None)
         if match is None:
             return
         self.pairs[name] = match
@@ -44,6 +46,18 @@ class Lookup:
             self.layouts[match.layout.kind] += 1
         if is_hinted or (likeness.is_numeric(value) and likeness.is_distinctive(value)):
             self._taken[match.candidate] = match
+
+    @property
+    def has_telling_pair(self) -> bool:
+        return any(match.candidate.is_telling for match in self.pairs.values())
+
+    def next_in_line(self) -> Candidate | None:
+        """Return a dump's next tensor, for as long as it has been in step with our nodes."""
+        before, last = self._line
+        candidates = self.catalogue.candidates
+        if self.catalogue.followers is not None or last is None or last + 1 == len(candidates):
+            return None
+        return candidates[last + 1] if last == -1 or before == last - 1 else None
 
     def is_taken(self, candidate: Candidate) -> bool:
         return candidate in self._taken
@@ -56,12 +70,14 @@ class Lookup:
         fits = (best_fit(value, candidate) for candidate in self.hints(name))
         return next((match for match in fits if match.is_equal), None)
 
-    def other_equal(self, value: Tensor, sources: Iterable[Candidate] = ()) -> Match | None:
+    def other_equal(
+        self, value: Tensor, sources: Iterable[Candidate] = (), besides: Candidate | None = None
+    ) -> Match | None:
         """Return any candidate that equals a value. Of several, one that follows `sources`."""
         found = [
             match
             for match in self.catalogue.near(value, 0.2 if likeness.is_distinctive(value) else 0)
-            if self._may_equal(value, match)
+            if match.candidate is not besides and self._may_equal(value, match)
         ]
         if len(found) > 1:
             following = islice(self.catalogue.after(sources), NEIGHBOURS)

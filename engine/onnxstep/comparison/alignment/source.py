@@ -25,6 +25,14 @@ class AlignedSource(Source):
     def tensor(self, name: str) -> Value:
         return self.pairs[name].read()
 
+    def shows_anything(self, catalogue: Catalogue) -> bool:
+        """Tell whether any result was paired on better grounds than chance."""
+        return any(
+            name in catalogue.fixed or catalogue.named.get(name) or match.candidate.is_telling
+            for name, match in self.pairs.items()
+            if name not in catalogue.inputs
+        )
+
     def align(
         self,
         context: Context,

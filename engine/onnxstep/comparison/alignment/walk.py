@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from itertools import islice
 
 from onnxstep.comparison.alignment import likeness
-from onnxstep.comparison.alignment.catalogue import Candidate, Catalogue, Match, best_fit
+from onnxstep.comparison.alignment.catalogue import Candidate, Catalogue, Match, best_fit, measure
+from onnxstep.comparison.alignment.layouts import PLAIN, layouts_between
 from onnxstep.comparison.alignment.lookup import NEIGHBOURS, Lookup
 from onnxstep.comparison.alignment.trials import Ground
-from onnxstep.comparison.alignment.weighing import CLOSE, RELATED, Option, Weighing, stand_in
+from onnxstep.comparison.alignment.weighing import CLOSE, Option, Weighing, stand_in
 from onnxstep.execution.failures import NodeError
 from onnxstep.execution.machine import evaluate
 from onnxstep.execution.plan import plan_for
@@ -26,6 +27,7 @@ from onnxstep.tensors.values import Tensor, Value
 # ahead for an equal tensor is in vain.
 REACH, LOSSY_REACH, LOSSY_HINTED_REACH = 64, 16, 4
 LOSSY_AFTER = 4  # pairs that differ
+RELATED = 0.9  # the distance up to which a tensor is worth a trial for its values alone
 MAX_NEAR, MAX_FOLLOWING, MAX_SOURCES = 3, 8, 8
 
 # Where these differ only in layout, the layout is what may be wrong.
@@ -113,10 +115,21 @@ class Walk:
             match = self._search(node, made, name, sources, equal)
         else:
             match = equal
+        match = match or self._last_saved(name, made[name])
         self._score_names(name, made[name], match)
         if match and not match.is_equal and not takes_rng(node):
             self.differing.append(name)
         return match
+
+    def _last_saved(self, name: str, ours: Tensor) -> Match | None:
+        """Nothing follows an output to confirm it, but a dump without names ends with one."""
+        catalogue, outputs = self._catalogue, self._model.graph.outputs
+        is_nameless = catalogue.followers is None and not (catalogue.named and self.trusts_names)
+        if name not in outputs or not is_nameless or not self.lookup.has_telling_pair:
+            return None
+        last = catalogue.candidates[-len(outputs) :]
+        free = (c for c in last if c.shape == ours.shape and c.could_be(ours) and self._is_free(c))
+        return next((best_fit(ours, each) for each in free), None)
 
     def _fit_fixed(self, name: str, ours: Value, candidate: Candidate) -> Match:
         match = best_fit(ours, candidate)
@@ -141,6 +154,9 @@ class Walk:
     ) -> Match | None:
         """Find the counterpart of a tensor that no hint equals as it stands."""
         ours = made[name]
+        in_line = self._in_line(name, ours)
+        if in_line and in_line.is_equal:
+            return in_line
         equal = rearranged or self.lookup.other_equal(ours, sources)
         options = self._hinted_options(name, ours, as_stored=rearranged is not None)
         if any(likeness.differ_only_in_masking(ours, o.match.read()) for o in _numeric(options)):
@@ -152,14 +168,23 @@ class Walk:
             options = backed
         elif not any(option.is_twin for option in options):
             options += self._other_options(name, ours, sources, options)
+        is_sure = equal is not None and equal.layout == PLAIN and equal.candidate.is_telling
+        if in_line and not is_sure:
+            options.insert(0, Option(in_line))
         if not options:
             return equal
         reach = self._reach(backed)
-        weighing = Weighing(
-            self.lookup, self._ground, made, name, options, reach, rearranged is not None
-        )
+        plain_only = equal is not None and self._doubts_layout(node, name, equal)
+        weighing = Weighing(self.lookup, self._ground, made, name, options, reach, plain_only)
         chosen = self._choose(name, weighing, has_equal=equal is not None)
         return chosen.match if chosen else equal
+
+    def _in_line(self, name: str, ours: Tensor) -> Match | None:
+        """In a dump without names, order finds a tensor even if a fault has changed its shape."""
+        candidate = None if self.lookup.hints(name) else self.lookup.next_in_line()
+        if candidate and candidate.is_same_kind(ours) and self._is_free(candidate):
+            return measure(ours, candidate)
+        return None
 
     def _choose(self, name: str, weighing: Weighing, has_equal: bool) -> Option | None:
         options = weighing.options
@@ -199,18 +224,22 @@ class Walk:
         for candidate in self.lookup.hints(name):
             is_twin = self._is_twin(name, candidate)
             if is_twin or candidate.could_be(ours):
-                match = Match(candidate) if as_stored else self._fit(ours, candidate, is_twin)
-                is_free = not self.lookup.is_taken(candidate)
-                options.append(Option(match, is_twin, self._backs(name, candidate), is_free))
+                is_plain = as_stored or is_twin
+                fits = [measure(ours, candidate)] if is_plain else self._fits(ours, candidate)
+                marks = is_twin, self._backs(name, candidate), not self.lookup.is_taken(candidate)
+                options += [Option(match, *marks) for match in fits]
         return options
 
-    def _fit(self, ours: Tensor, candidate: Candidate, is_twin: bool) -> Match:
-        """Rearrange a tensor that differs only if that brings it close, or others needed it."""
-        match = best_fit(ours, candidate)
-        kind = match.layout.kind
-        if kind == "plain" or candidate.is_flat or self.lookup.layouts[kind]:
-            return match
-        return match if match.distance < CLOSE and not is_twin else Match(candidate)
+    def _fits(self, ours: Tensor, candidate: Candidate) -> list[Match]:
+        """Return the layouts to try. If none comes close, first those that others have needed."""
+        best = best_fit(ours, candidate)
+        if best.distance < CLOSE or candidate.dtype is None:
+            return [best]
+        layouts = layouts_between(ours.shape, candidate.shape, candidate.is_flat)
+        if not layouts or not (candidate.is_flat or PLAIN in layouts):
+            layouts.insert(0, PLAIN)
+        layouts.sort(key=lambda each: each == PLAIN or not self.lookup.layouts[each.kind])
+        return [measure(ours, candidate, layout) for layout in layouts]
 
     def _other_options(
         self, name: str, ours: Tensor, sources: list[Candidate], hinted: list[Option]
@@ -224,7 +253,7 @@ class Walk:
             free = [c for c in following if c.size == ours.size and self._is_free(c)]
             tried += [each for each in free if each.is_same_kind(ours)][:MAX_FOLLOWING]
         tried += [each for each in near[MAX_NEAR:] if each in following][:MAX_NEAR]
-        could_guess = ours.size >= likeness.SKETCH_SIZE // 8 and likeness.is_distinctive(ours)
+        could_guess = ours.size >= likeness.FEW and likeness.is_distinctive(ours)
         is_dump = catalogue.followers is None
         return [
             Option(best_fit(ours, each), is_likely=could_guess and (is_dump or each in following))

@@ -17,7 +17,7 @@ from onnxstep.tensors.dtypes import convert, is_float
 from onnxstep.tensors.values import Tensor, Value
 
 CLOSE = 0.35  # quantisation leaves a tensor about this near, at worst
-RELATED = 0.9
+RIVAL = 0.6  # further apart than this, which of two tensors is nearer is chance
 CONFIRMATIONS = 6  # look-alike branches, as of queries and keys, share their first few nodes
 
 
@@ -71,7 +71,10 @@ class Weighing:
         """Where the two sides rejoin, return a counterpart whose difference merely fades.
 
         One that needs a later change to undo it belongs to a rewrite, such as a moved scale.
+        So do integers that change nothing, such as a size written as -1.
         """
+        if not is_float(self._made[self._name].dtype):
+            return None
         for option in self.options:
             is_hinted = option.is_twin or option.is_vouched
             if (is_hinted or option.match.distance < CLOSE) and self._fades(option, is_hinted):
@@ -96,7 +99,12 @@ class Weighing:
             outlook.seen.append(name)
             if not likeness.is_numeric(value):
                 continue
-            for candidate in {option.match.candidate for option in options}:
+            hints = self._lookup.hints(name)
+            # A tensor that has a name of its own on their side has no claim to this one's.
+            open_to = (
+                o for o in options if not (hints and o.is_vouched) or o.match.candidate in hints
+            )
+            for candidate in {option.match.candidate for option in open_to if not option.is_twin}:
                 gap = _distance_if_related(value, candidate)
                 outlook.rivals[candidate] = min(gap, outlook.rivals.get(candidate, gap))
             if match := self._equal(name, value):
@@ -109,8 +117,8 @@ class Weighing:
 
     def _has_rival(self, option: Option) -> bool:
         """Tell whether a later tensor of ours is more like it, as when they have fused the two."""
-        gap = self.outlook.rivals.get(option.match.candidate, RELATED)
-        return not option.is_twin and gap < min(RELATED, option.match.distance * 0.98)
+        gap = self.outlook.rivals.get(option.match.candidate, RIVAL)
+        return not option.is_twin and gap < min(RIVAL, option.match.distance * 0.98)
 
     def _trial_of(self, option: Option) -> Trial:
         theirs = stand_in(option.match, self._made[self._name])
@@ -134,6 +142,9 @@ class Weighing:
             match = self._equal(name, value) if likeness.is_numeric(value) else None
             if match is None:
                 continue
+            if match.candidate is option.match.candidate:
+                # Their node may change nothing either, as adding an epsilon doesn't.
+                match = self._lookup.other_equal(value, besides=match.candidate) or match
             if match.candidate is option.match.candidate:
                 if match.layout.kind == "plain" and not option.is_twin:
                     return 0  # it is that node's output: a Relu, say, changes nothing a second time

@@ -18,7 +18,7 @@ from onnxstep.errors import Error, InputError
 from onnxstep.execution.failures import NodeError
 from onnxstep.inputs.matching import listed
 from onnxstep.model.graph import Model
-from onnxstep.tensors.dtypes import is_float, is_integer
+from onnxstep.tensors.dtypes import is_integer
 from onnxstep.tensors.values import Shape, Value, dtype_name
 
 SAME_INPUTS = 0.1  # no tensor is this near ours if it was computed from other inputs
@@ -41,6 +41,8 @@ class DumpSource(AlignedSource):
         if found:
             self.notes.append(f"Took {listed(found)} from {self.label}.")
         self._lacks_inputs = not found and bool(model.graph.required_inputs)
+        if self._lacks_inputs:
+            self.notes.append(f"The inputs were generated, since they are not in {self.label}.")
         return found
 
     def open(self, context: Context) -> None:
@@ -61,6 +63,7 @@ class DumpSource(AlignedSource):
         }
         self.align(context, catalogue, mapped, self._other_inputs(context, inputs))
         self._check_outcome(context, catalogue)
+        self._note_unused(catalogue)
 
     def _decode_all(self, context: Context, labels: Labels) -> dict[str, Candidate]:
         meant = {key: name for name, keys in labels.named.items() for key in keys}
@@ -134,7 +137,7 @@ class DumpSource(AlignedSource):
         if other:
             self.notes.append(
                 f"The inputs differ: {self.label} was made with other values of {listed(other)} "
-                "than those given. Give no inputs to use its own."
+                "than those given. Take the inputs from it instead."
             )
         return other
 
@@ -142,25 +145,19 @@ class DumpSource(AlignedSource):
         graph = context.model.graph
         fed = downstream(graph, graph.required_inputs)
         return any(
-            _is_telling(match.candidate)
+            match.candidate.is_telling
             and graph.producers.get(name) in fed
             and best_fit(_ours(context, name), match.candidate).distance < SAME_INPUTS
             for name, match in self.pairs.items()
         )
 
     def _check_outcome(self, context: Context, catalogue: Catalogue) -> None:
-        graph = context.model.graph
-        inner = {name: match for name, match in self.pairs.items() if name in graph.producers}
         if self._lacks_inputs and not self._agrees_somewhere(context):
             raise InputError(
                 f"The model's inputs are not in {self.label}, and generated ones don't give its "
                 "values. Give the inputs that it was made with."
             )
-        # Sizes and flags are equal by chance, so on their own they show nothing.
-        if not any(
-            name in catalogue.fixed or catalogue.named.get(name) or _is_telling(match.candidate)
-            for name, match in inner.items()
-        ):
+        if not self.shows_anything(catalogue):
             example = next(iter(self._dump.entries), None)
             has = f"It has names such as '{example}'" if example else "It holds no tensors"
             raise Error(
@@ -168,7 +165,9 @@ class DumpSource(AlignedSource):
                 f"value. {has}. Check that it was made with this model and these inputs, "
                 "or pair the names in a mapping file."
             )
-        used = {match.candidate for match in inner.values()}
+
+    def _note_unused(self, catalogue: Catalogue) -> None:
+        used = {match.candidate for match in self.pairs.values()}
         unused = [each for each in catalogue.candidates if each not in used]
         named = {each for found in catalogue.named.values() for each in found}
         if stored := [each.name for each in unused if each in named and _is_quantised(each)]:
@@ -187,12 +186,6 @@ def _ours(context: Context, name: str) -> Value:
     with suppress(NodeError):
         return context.ours.value(name)
     return None
-
-
-def _is_telling(candidate: Candidate) -> bool:
-    is_varied = candidate.size > 1 and candidate.sketch.min() < candidate.sketch.max()
-    is_real = candidate.dtype is not None and is_float(candidate.dtype)
-    return is_varied and (is_real or candidate.size > likeness.SKETCH_SIZE // 8)
 
 
 def _is_quantised(candidate: Candidate) -> bool:

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from onnxstep.comparison.alignment import likeness
-from onnxstep.comparison.alignment.catalogue import Match
 from onnxstep.comparison.models.real_values import RealValues
 from onnxstep.comparison.regions import in_order, upstream
 from onnxstep.comparison.source import Difference
@@ -20,10 +19,9 @@ _COMMUTATIVE = ("Add", "Mul", "And", "Or", "Xor", "Max", "Min", "Sum", "Mean", "
 
 
 def differences(
-    ours: Graph, theirs: Graph, pairs: Mapping[str, Match], real: RealValues, twins: Set[str]
+    ours: Graph, theirs: Graph, names: Mapping[str, str], real: RealValues, twins: Set[str]
 ) -> list[Difference]:
     """List changed nodes and weights, then what only one side has."""
-    names = {name: match.candidate.name for name, match in pairs.items()}
     partners = _partners(ours, theirs, names, real, twins)
     found = [
         difference
@@ -127,7 +125,7 @@ def _comparable(value: Any) -> object:
     """Return something that is equal for equal attributes, whatever the names inside them."""
     if isinstance(value, Weight):
         tensor = value.load()
-        return value.shape, tensor.tolist() if tensor.dtype.hasobject else tensor.tobytes()
+        return value.shape, tensor.tolist() if tensor.dtype.hasobject else hash(tensor.tobytes())
     if isinstance(value, Graph):
         return Counter(repr(_node_content(value, node)) for node in value.steps)
     if isinstance(value, tuple):
@@ -137,7 +135,7 @@ def _comparable(value: Any) -> object:
 
 def _node_content(graph: Graph, node: Node) -> object:
     attributes = {**attribute_defaults(node), **node.attributes}
-    weights = [hash(repr(_comparable(graph.weights[name]))) for name in _weights(graph, node)]
+    weights = [_comparable(graph.weights[name]) for name in _weights(graph, node)]
     return node.op, [(key, _comparable(attributes[key])) for key in sorted(attributes)], weights
 
 
@@ -147,6 +145,8 @@ def _weight_change(ours: Tensor, theirs: Tensor) -> str | None:
     theirs = theirs.reshape(ours.shape)
     if not likeness.is_numeric(ours) or not likeness.is_numeric(theirs):
         return None if ours.tolist() == theirs.tolist() else "differs"
+    if np.array_equal(ours, theirs):
+        return None
     gap = likeness.distance(ours, theirs)
     if ours.dtype != theirs.dtype and gap <= likeness.rounding(ours.dtype, theirs.dtype):
         return None

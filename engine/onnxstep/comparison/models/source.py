@@ -41,8 +41,11 @@ class SecondModel(AlignedSource):
         catalogue = _catalogue(ours, run, real, ends, outputs)
         mapped = {a: run.candidate(b) if b else None for a, b in mapping.items()}
         self.align(context, catalogue, mapped, {})
-        self._check_outcome(run)
-        self.differences = differences(ours, theirs, self.pairs, real, catalogue.twins)
+        self._check_outcome(run, catalogue)
+        # A twin's weights are worth listing even where a later change undoes theirs.
+        names = {name: catalogue.placed[name].name for name in catalogue.twins}
+        names |= {name: match.candidate.name for name, match in self.pairs.items()}
+        self.differences = differences(ours, theirs, names, real, catalogue.twins)
 
     def close(self) -> None:
         if self._run is not None:
@@ -82,14 +85,14 @@ class SecondModel(AlignedSource):
             self.notes.append(f"No output of {self.label} corresponds to {listed(alone)}.")
         return pairs
 
-    def _check_outcome(self, run: SecondRun) -> None:
+    def _check_outcome(self, run: SecondRun, catalogue: Catalogue) -> None:
         """A model that fails part of the way is worth a report only if that shows a difference."""
         if run.failure is not None:
             message = f"The second model can't be run to its end. {run.failure}"
             if all(match.is_equal for match in self.pairs.values()):
                 raise Error(message) from run.failure
             self.notes.append(message)
-        if not self.pairs:
+        if not self.shows_anything(catalogue):
             raise Error(
                 f"No tensor of {self.label} corresponds to one of the first model. "
                 "If they do compute the same thing, pair some tensors in a mapping file."

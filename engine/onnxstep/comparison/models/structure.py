@@ -31,7 +31,8 @@ class Outline:
 
     def operands(self, node: Node) -> list[str]:
         """Return what a node reads, apart from weights."""
-        names = (self.origin(name) for name in (*node.inputs, *node.reads[len(node.inputs) :]))
+        captured = [name for name in node.reads if name not in node.inputs]
+        names = (self.origin(name) for name in (*node.inputs, *captured))
         return [name for name in names if name and name not in self.graph.weights]
 
     def reader_ops(self, name: str) -> list[str]:
@@ -82,13 +83,20 @@ def propose(ours: Outline, theirs: Outline, known: Iterable[tuple[str, str]]) ->
 
 
 def twins_among(ours: Outline, theirs: Outline, pairs: Mapping[str, str]) -> set[str]:
-    """Return the paired tensors that are made from paired ones, and read by the same operators."""
+    """Return the paired tensors that are made from paired ones, and read by like nodes."""
     twins = set()
     for a, b in pairs.items():
         mine, other = ours.graph.producers.get(a), theirs.graph.producers.get(b)
-        if mine is None or other is None or ours.reader_ops(a) != theirs.reader_ops(b):
+        if mine is None or other is None:
             continue
-        if {pairs.get(name) for name in ours.operands(mine)} == set(theirs.operands(other)):
+        next_here = {pairs.get(n) for node in ours.readers.get(a, ()) for n in node.outputs}
+        next_there = {n for node in theirs.readers.get(b, ()) for n in node.outputs}
+        is_read_alike = ours.reader_ops(a) == theirs.reader_ops(b) or (
+            mine.op == other.op and next_here == next_there
+        )
+        if is_read_alike and {pairs.get(name) for name in ours.operands(mine)} == set(
+            theirs.operands(other)
+        ):
             twins.add(a)
     return twins
 
