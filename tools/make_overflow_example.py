@@ -17,7 +17,7 @@ overflow (float[{TOKENS}, {WIDTH}] tokens, float[{TOKENS}] mask)
 <float one = {{1}}, float two = {{2}}, float epsilon = {{1e-6}}, float lowest = {{-3.4028234e38}},
  int64[1] last = {{-1}}>
 {{
-    ["embed"] embedded = MatMul(tokens, embed_weight)
+    ["embed/MatMul"] embedded = MatMul(tokens, embed_weight)
 
     ["norm/Pow"] squares = Pow(embedded, two)
     ["norm/ReduceMean"] variance = ReduceMean(squares, last)

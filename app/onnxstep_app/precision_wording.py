@@ -30,7 +30,13 @@ def magnitude(value: float) -> str:
 
 
 def percent(share: float) -> str:
-    return "" if not share else "<0.01%" if share < 1e-4 else f"{100 * share:.3g}%"
+    return (
+        ""
+        if not share
+        else "<0.01%"
+        if share < 1e-4
+        else f"{100 * share:.{3 if share >= 0.1 else 2}g}%"
+    )
 
 
 def verdict(found: Explanation) -> tuple[str, str]:
@@ -109,13 +115,16 @@ def caveats(found: Rescue) -> list[str]:
     return notes
 
 
-def written(file: Written) -> str:
+def written(file: Written, name: str, target: float) -> str:
+    def figure(db: float) -> str:
+        return decibels(db) + (", which misses the target" if db < target else "")
+
     share = f" ({file.size / file.original_size:.0%} of the original)" if file.original_size else ""
-    ours = f"Wrote {file.path}: {size_text(file.size)}{share}, {counted(file.casts, 'Cast')}."
-    ours += f" Run from the file: {decibels(file.sqnr_db)}."
+    ours = f"Wrote {name}: {size_text(file.size)}{share}, {counted(file.casts, 'Cast')}."
+    ours += f" Checked by running it: {figure(file.sqnr_db)}."
     if file.onnxruntime_db is None:
         return f"{ours} Not checked in onnxruntime: {file.onnxruntime_note}"
-    return f"{ours} In onnxruntime: {decibels(file.onnxruntime_db)}."
+    return f"{ours} In onnxruntime: {figure(file.onnxruntime_db)}."
 
 
 def converter_code(names: Sequence[str]) -> list[str]:

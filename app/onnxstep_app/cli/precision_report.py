@@ -98,7 +98,7 @@ def _show_fix(model: Model, rescue: Rescue, target: float, written: Written | No
     for note in wording.caveats(rescue):
         terminal.say(f"  {note}")
     if written:
-        terminal.say(f"  {wording.written(written)}")
+        terminal.say(f"  {wording.written(written, str(written.path), target)}")
         return
     blocked = block_list(model, rescue.keep)
     terminal.say("  Add -o mixed.onnx to write that model.")

@@ -4,6 +4,7 @@ const COLOURS = [
   ...["paper", "card", "border", "text", "muted", "edge", "group-even", "group-odd"],
   ...["group-border", "selected", "current", "error", "warning"],
   ...["low", "middle", "high", "finite", "inf", "nan"],
+  ...["fp16", "bf16", "fp32", "fp64"],
 ];
 
 export function readPalette(element, families) {

@@ -15,7 +15,7 @@ from onnxstep_app.web.figures import label, plot
 from onnxstep_app.wording import shortened
 
 MOST_POINTS = 2000
-MARGIN = 2.5  # powers of ten shown beyond the type's range; what lies further is drawn at the edge
+MARGIN = 0.2  # of the type's range, shown beyond each end; what lies further is drawn at the edge
 LONGEST_NAME = 44
 
 Point = tuple[int, Range]
@@ -26,7 +26,8 @@ def range_chart(found: Explanation) -> Element:
     limit, normal, least = (
         math.log10(each) for each in (info.max, info.smallest_normal, info.smallest_subnormal)
     )
-    low, high = least - MARGIN, limit + MARGIN
+    margin = MARGIN * (limit - least)
+    low, high = least - margin, limit + margin
     points = _thinned([(i, each) for i, each in enumerate(found.ranges, 1) if each.largest])
 
     def trace(chosen: Sequence[Point], figure: str, **style: Any) -> dict[str, Any]:
@@ -53,24 +54,25 @@ def range_chart(found: Explanation) -> Element:
         dots([point for point in points if point[1].overflowing], "bad"),
     ]
     ticks = {limit: magnitude(float(info.max)), 0: "1", normal: magnitude(10**normal)}
+    zones = {
+        "overflow": (limit, high, "bad-soft"),
+        "subnormal": (least, normal, "warn-soft"),
+        "zero": (low, least, "hover"),
+    }
     chart = plot(
         traces,
         xaxis={"showgrid": False, "zeroline": False, "showticklabels": False},
         yaxis={
-            "range": [low - 0.3, high + 0.3],
+            "range": [low, high],
             "tickvals": list(ticks),
             "ticktext": [f"{text} " for text in ticks.values()],
             "zeroline": False,
             "fixedrange": True,
         },
-        shapes=[
-            _zone(limit, high + 0.3, "bad-soft"),
-            _zone(least, normal, "warn-soft"),
-            _zone(low - 0.3, least, "inset"),
-        ],
-        annotations=[_zone_name(high, "overflow", "top"), _zone_name(low, "zero", "bottom")],
+        shapes=[_zone(*zone) for zone in zones.values()],
+        annotations=[_zone_name(name, (zone[0] + zone[1]) / 2) for name, zone in zones.items()],
         hovermode="closest",
-        margin={"l": 8, "r": 8, "t": 4, "b": 4},
+        margin={"l": 8, "r": 62, "t": 4, "b": 4},
     )
     caption = f"Magnitudes along the run, in {TYPE_NAMES[found.policy.name]}'s range"
     return el("figure.chart", el("figcaption.clipped", caption), chart)
@@ -95,6 +97,6 @@ def _zone(low: float, high: float, colour: str) -> dict[str, Any]:
     return {"type": "rect", **box, **look}
 
 
-def _zone_name(height: float, text: str, anchor: str) -> dict[str, Any]:
-    place = {"xref": "paper", "x": 0, "xanchor": "left", "y": height, "yanchor": anchor}
-    return {"text": text, "showarrow": False, "font": {"size": 10}, "borderpad": 0, **place}
+def _zone_name(text: str, height: float) -> dict[str, Any]:
+    place = {"xref": "paper", "x": 1, "xanchor": "left", "y": height}
+    return {"text": text, "showarrow": False, "font": {"size": 10}, **place}

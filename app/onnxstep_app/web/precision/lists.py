@@ -27,7 +27,7 @@ _RANGE_COLUMNS = [
 
 class Listing(NamedTuple):
     title: str
-    count: int
+    size: int
     build: Callable[[], Element]
 
 
@@ -43,7 +43,7 @@ def listings(found: Explanation, rescue: Rescue | None) -> dict[str, Listing]:
         "kept": Listing("Kept", len(kept), lambda: _kept(kept)),
     }
     nothing = Listing("Ranges", 0, lambda: empty_state("The run makes no float tensor."))
-    return {name: each for name, each in offered.items() if each.count} or {"ranges": nothing}
+    return {name: each for name, each in offered.items() if each.size} or {"ranges": nothing}
 
 
 def headroom_text(headroom: float) -> str:

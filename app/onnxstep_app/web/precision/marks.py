@@ -23,14 +23,14 @@ from onnxstep_app.web.precision.studying import studied
 from onnxstep_app.web.precision.switching import policy_of
 
 # Narrowest first, so that a closed group shows the widest type inside it.
-_COLOURS = {"fp16": "finite", "bf16": "low", "fp32": "middle", "fp64": "high"}
-_ORDER = [TYPES[name] for name in _COLOURS]
+_NAMES = ("fp16", "bf16", "fp32", "fp64")
+_ORDER = [TYPES[name] for name in _NAMES]
 
 _PRECISION = ColourMode(
     "precision",
-    lambda value: list(_COLOURS)[int(value)],
+    lambda value: _NAMES[int(value)],
     "No node here works on floats.",
-    classes=tuple((colour, name) for name, colour in _COLOURS.items()),
+    classes=tuple((name, name) for name in _NAMES),
 )
 _HEADROOM = ColourMode(
     "headroom",
@@ -97,10 +97,11 @@ def precision_section(page: Page, selection: Selection, name: str) -> Element | 
     found = _ranges(page).get(selection.prefix + name)
     if dtype is None and found is None:
         return None
+    control = _override(policy, address, dtype) if policy and dtype else None
     return el(
         "section.node-precision",
         heading("Precision"),
-        el("dl", policy and dtype and _override(policy, address, dtype), found and _figures(found)),
+        el("dl", control, _figures(found) if found else None),
     )
 
 

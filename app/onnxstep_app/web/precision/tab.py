@@ -76,9 +76,10 @@ def _result(page: Page, result: Studied) -> Element:
         ".precision",
         _verdict(result),
         el(".fix", _fix(page, result), id="fix"),
+        el(".switches", switches),
         el(
             ".split",
-            el(".lists", el(".switches", switches), el(".listing", listed, key=chosen)),
+            el(".listing", listed, key=chosen),
             cached("precision chart", result, lambda: range_chart(result.found)),
         ),
         key="result",
@@ -86,7 +87,7 @@ def _result(page: Page, result: Studied) -> Element:
 
 
 def _switch(name: str, listing: Listing, is_chosen: bool) -> Element:
-    count = el("span", f"{listing.count:,}")
+    count = el("span", f"{listing.size:,}")
     return el("button", listing.title, count, aria_pressed=is_chosen, **shows(precision_list=name))
 
 
@@ -107,14 +108,14 @@ def _lead(result: Studied) -> Child:
     """Name the node to look at first."""
     found = result.found
     if first := found.first_harmful:
-        words, node = "The first harmful overflow is at ", first.node
+        words, node = "First harmful overflow: ", first.node
     elif found.is_degraded and found.culprits:
-        words, node = "The node with the most impact is ", found.culprits[0].node
+        words, node = "Most impact: ", found.culprits[0].node
     elif (misses := found.near_misses) and misses[0].node:
         words, node = f"Near miss: {1 / misses[0].headroom:.0%} of the limit at ", misses[0].node
     else:
         return None
-    return words, el("a", shortened(node, 42), role="link", title=node, **selects(node)), "."
+    return words, el("a", shortened(node, 42), role="link", title=node, **selects(node))
 
 
 def _fix(page: Page, result: Studied) -> Child:
@@ -134,8 +135,11 @@ def _fix(page: Page, result: Studied) -> Child:
 
 def _rescue(page: Page, result: Studied, rescue: Rescue) -> Child:
     file, is_applied = written(page), policy_of(page) == rescue.policy
-    sentences = [wording.rescue(rescue, result.found.min_sqnr_db), *wording.caveats(rescue)]
-    text = " ".join([*sentences, wording.written(file)] if file else sentences)
+    target = result.found.min_sqnr_db
+    sentences = [wording.rescue(rescue, target), *wording.caveats(rescue)]
+    text = " ".join(
+        [*sentences, wording.written(file, file.path.name, target)] if file else sentences
+    )
     apply = does("apply_rescue") | shows(colour="precision")
     return (
         icon("check" if rescue.reached else "warning"),

@@ -113,8 +113,8 @@ class _Rewriter:
             self._result(name, dtype) for name, dtype in zip(node.outputs, made, strict=True)
         ]
         attributes = {**retargeted(node, types.node_type(node)).attributes, **bodies}
-        changes = {"inputs": tuple(inputs), "outputs": tuple(outputs), "attributes": attributes}
-        self._out.add(replace(node, name=self._prefix + node.name, **changes))
+        wired = replace(node, inputs=tuple(inputs), outputs=tuple(outputs), attributes=attributes)
+        self._out.add(replace(wired, name=self._prefix + node.name))
 
     def _input_type(self, node: Node, position: int, source: Source) -> DType | None:
         if is_cast(node) and source.weight is None:

@@ -9,14 +9,13 @@ from onnxstep.comparison.impact import Impact
 from onnxstep.comparison.masks import Mask
 from onnxstep.comparison.sides import Side
 from onnxstep.errors import Error
-from onnxstep.execution.failures import NodeError
 from onnxstep.execution.machine import Machine
 from onnxstep.execution.precision import Policy
 from onnxstep.execution.precision.rounding import FLOATS
 from onnxstep.execution.scenario import Scenario
 from onnxstep.model.graph import Model
+from onnxstep.progress import Progress
 from onnxstep.tensors.dtypes import FLOAT64
-from onnxstep.tensors.metrics import RUINED_DB
 from onnxstep.tensors.values import DType, tensors_in
 
 # Called after every node, so that the work can be cancelled there.
@@ -50,12 +49,9 @@ class Sample:
             beat()
         return self.impact.sqnr(machine.outputs())
 
-    def score(self, policy: Policy, beat: Beat) -> float:
-        """Like `sqnr`, but a run that fails has ruined the outputs."""
-        try:
-            return self.sqnr(self.model, policy, beat)
-        except NodeError:
-            return RUINED_DB
+
+def beating(progress: Progress, stage: str, done: int, total: int | None) -> Beat:
+    return lambda: progress(stage, done, total)
 
 
 def sample_paths(folder: str | os.PathLike[str]) -> list[Path]:

@@ -10,10 +10,12 @@ from onnxstep.analysis.precision.keeping import Keeping
 from onnxstep.analysis.precision.overflows import Overflow, judge
 from onnxstep.analysis.precision.ranges import Range
 from onnxstep.analysis.precision.ranking import Culprit, rank
-from onnxstep.analysis.precision.samples import Beat, Sample
-from onnxstep.analysis.precision.search import Candidate, search
+from onnxstep.analysis.precision.rewriting import rewrite
+from onnxstep.analysis.precision.samples import Sample, beating
+from onnxstep.analysis.precision.search import Candidate, Found, search
 from onnxstep.analysis.precision.stored_types import StoredTypes
 from onnxstep.analysis.precision.survey import Baseline, Nonfinite, Survey
+from onnxstep.analysis.precision.trials import Trials
 from onnxstep.errors import Error
 from onnxstep.execution.precision import Policy
 from onnxstep.execution.precision.assignment import Assignment
@@ -28,6 +30,7 @@ from onnxstep.tensors.metrics import EXACT_DB, epsilon
 TARGETS = ("fp16", "bf16")
 MIN_SQNR_DB = 40.0
 MAX_TRIALS = 300
+_SMALL_CONSTANT = 16  # elements
 
 
 @dataclass(frozen=True)
@@ -96,8 +99,8 @@ class Study:
             beat = beating(progress, "Measuring ranges in float32", done, len(scenarios))
             self.samples.append(Sample(model, scenario, mask, budget, beat))
             self._baselines.append(self._survey.add(self.samples[-1], beat))
-        self.stored = StoredTypes(model, self._survey.seen)
-        self._keeping = Keeping(self._types, self.stored)
+        self._stored = StoredTypes(model, self._survey.seen)
+        self._keeping = Keeping(self._types, self._stored)
 
     def explain(self, progress: Progress = no_progress) -> Explanation:
         runs = []
@@ -117,21 +120,50 @@ class Study:
         )
 
     def rescue(self, progress: Progress = no_progress, max_trials: int = MAX_TRIALS) -> Rescue:
-        trial = _Trial(self.samples, self._keeping, self.min_sqnr, progress)
-        plain = self._keeping.policy(())
+        trials = Trials(self.samples, self._keeping, self.min_sqnr, progress)
+        policy, complete = self._keeping.policy(()), True
         # The Casts that a search leaves wide are no reason to list any, if all is well as it is.
-        if trial.score(plain) >= self.min_sqnr and trial(frozenset()) >= self.min_sqnr:
-            policy, complete = plain, True
-        else:
-            found = search(self._candidates(), trial, self.min_sqnr, max_trials)
+        if trials.score(policy) < self.min_sqnr or trials.rounded(frozenset()) < self.min_sqnr:
+            found = self._search(trials, max_trials)
             policy = self._keeping.policy(self._keeping.with_casts(found.kept))
             complete = found.complete
-            if found.sqnr_db >= self.min_sqnr > trial.score(policy):  # another Cast matters too
+            if found.sqnr_db >= self.min_sqnr > trials.score(policy):  # another Cast matters too
                 policy = self._keeping.trial_policy(sorted(found.kept))
-        sqnr_db = trial.score(policy, whole=True)
+        sqnr_db = trials.score(policy, whole=True)
         reached, unable = sqnr_db >= self.min_sqnr, self._keeping.unable
         keep, nodes = self._kept(policy), sum(1 for _ in self._types.leaves())
-        return Rescue(policy, keep, unable, sqnr_db, reached, trial.runs, complete, nodes)
+        return Rescue(policy, keep, unable, sqnr_db, reached, trials.runs, complete, nodes)
+
+    def mixed_model(self, policy: Policy) -> Model:
+        fed = {name for sample in self.samples for name in sample.scenario.inputs}
+        return rewrite(Assignment(self.model, policy), self._stored, fed)
+
+    def _search(self, trials: Trials, max_trials: int) -> Found:
+        """Find a set that is enough whether or not a runtime rounds between nodes.
+
+        Many don't, and a rounded constant may be right only beside a result rounded the same way.
+        """
+        candidates, target = self._candidates(), self.min_sqnr
+        first = search(candidates, trials.rounded, target, max_trials)
+        if first.sqnr_db < target:
+            return first
+
+        def either_way(more: frozenset[str]) -> float:
+            kept = first.kept | more
+            db = trials.unrounded(self.mixed_model(self._keeping.trial_policy(sorted(kept))))
+            return db if db < target else min(db, trials.rounded(kept))
+
+        if either_way(frozenset()) >= target:
+            return first
+        rest = [
+            each._replace(is_suspect=0 < each.weights < _SMALL_CONSTANT)
+            for each in candidates
+            if each.address not in first.kept
+        ]
+        more = search(sorted(rest, key=lambda c: not c.is_suspect), either_way, target, max_trials)
+        if more.sqnr_db < target:
+            return first
+        return Found(first.kept | more.kept, more.sqnr_db, first.complete and more.complete)
 
     def _overflows(self, runs: Sequence[NarrowRun], progress: Progress) -> list[Overflow]:
         births = [(birth, i) for i, run in enumerate(runs) for birth in run.births.values()]
@@ -165,42 +197,3 @@ class Study:
             if types.is_overridden(node) and types.node_type(node).itemsize > 2
             if (address := types.address(node)) not in unable
         ]
-
-
-class _Trial:
-    """Scores a set of kept nodes on every sample, and counts the forward runs."""
-
-    def __init__(
-        self, samples: Sequence[Sample], keeping: Keeping, target: float, progress: Progress
-    ) -> None:
-        self.runs = 0
-        self._samples, self._keeping = list(samples), keeping
-        self._target, self._progress = target, progress
-        self._stage = "Searching"
-        self._fewest = math.inf
-        self._scored: dict[Policy, float] = {}
-
-    def __call__(self, kept: frozenset[str]) -> float:
-        db = self.score(self._keeping.trial_policy(sorted(kept)))
-        if db >= self._target and len(kept) < self._fewest:
-            self._fewest, self._stage = len(kept), f"Searching: down to {len(kept):,} in float32"
-        return db
-
-    def score(self, policy: Policy, whole: bool = False) -> float:
-        """Unless `whole`, stop at a sample that misses the target, and try it first next time."""
-        if policy in self._scored:
-            return self._scored[policy]
-        worst = EXACT_DB
-        for sample in list(self._samples):
-            self.runs += 1
-            beat = beating(self._progress, f"{self._stage}, run {self.runs:,}", self.runs, None)
-            worst = min(worst, sample.score(policy, beat))
-            if worst < self._target and not whole:
-                self._samples.sort(key=lambda each: each is not sample)
-                return worst
-        self._scored[policy] = worst
-        return worst
-
-
-def beating(progress: Progress, stage: str, done: int, total: int | None) -> Beat:
-    return lambda: progress(stage, done, total)

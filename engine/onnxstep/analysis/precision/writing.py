@@ -2,15 +2,18 @@
 
 import os
 from collections.abc import Iterable
-from contextlib import suppress
+from contextlib import closing, suppress
+from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
-from onnxstep.analysis.precision.rewriting import rewrite
-from onnxstep.analysis.precision.study import Rescue, Study, beating
+from onnxstep.analysis.precision.samples import Sample, beating
+from onnxstep.analysis.precision.study import Rescue, Study
+from onnxstep.comparison.cutting import Piece
+from onnxstep.comparison.runtimes.runtime import Runtime, Settings
+from onnxstep.comparison.spill import loaded
 from onnxstep.errors import Error
 from onnxstep.execution.failures import NodeError
-from onnxstep.execution.precision.assignment import Assignment
 from onnxstep.model.graph import Model
 from onnxstep.model.loader import load
 from onnxstep.model.saving import save
@@ -33,7 +36,7 @@ def check_target(model: Model, path: str | os.PathLike[str], inputs: Iterable[st
     if not target.name or target.is_dir() or os.fspath(path).endswith(("/", os.sep)):
         raise Error(f"'{path}' is not a file's name. Give one such as mixed.onnx.")
     sources = [file.path for file in model.storage.files] if model.storage else []
-    for source in [*sources, *inputs]:
+    for source in [*sources, *map(Path, inputs)]:
         with suppress(OSError, ValueError):
             if target.samefile(source):
                 raise Error(f"Saving to '{path}' would overwrite the model or one of its inputs.")
@@ -44,8 +47,7 @@ def write_mixed(
 ) -> Written:
     check_target(study.model, path)
     progress("Writing the mixed model", 0, None)
-    fed = {name for sample in study.samples for name in sample.scenario.inputs}
-    save(rewrite(Assignment(study.model, rescue.policy), study.stored, fed), path)
+    save(study.mixed_model(rescue.policy), path)
     mixed = load(path)
     beat = beating(progress, "Running the written model", 0, None)
     try:
@@ -61,8 +63,22 @@ def _in_onnxruntime(
     study: Study, mixed: Model, progress: Progress
 ) -> tuple[float | None, str | None]:
     if study.policy.name != "fp16":
-        return None, "onnxruntime has few bfloat16 kernels for a CPU."
-    return None, "ORT"
+        return None, "it has few bfloat16 kernels for a CPU."
+    if find_spec("onnxruntime") is None:
+        return None, "it is not installed."
+    with closing(Runtime(Settings("onnxruntime", "all"), seconds=None)) as runtime:
+        runtime.progress = progress
+        try:
+            return min(_score(runtime, mixed, sample) for sample in study.samples), None
+        except Error as error:
+            return None, str(error)
+
+
+def _score(runtime: Runtime, mixed: Model, sample: Sample) -> float:
+    outcome = runtime.run(Piece(mixed, dict(sample.scenario.inputs)), runtime.settings)
+    if outcome.failure:
+        raise Error(f"it {outcome.failure}: {outcome.message}.")
+    return sample.impact.sqnr({name: loaded(value) for name, value in outcome.values.items()})
 
 
 def _size(model: Model) -> int | None:

@@ -8,6 +8,7 @@ from onnxstep.execution.address import Call
 from onnxstep.execution.precision import operators
 from onnxstep.execution.precision.overrides import NONE, Matcher
 from onnxstep.execution.precision.policy import TYPES, Policy
+from onnxstep.execution.precision.rounding import FLOATS
 from onnxstep.model.bodies import bodies
 from onnxstep.model.graph import Graph, Model, Node, ValueType, Weight
 from onnxstep.model.shapes import inferred_types
@@ -152,15 +153,19 @@ class Assignment:
     def _possible_type(self, node: Node, wanted: DType) -> DType:
         if node.domain == "ai.onnx.ml":
             return operators.classical_type(node, wanted)
-        if node.op == "BitCast" and node.inputs:
-            stored = inferred_types(self.model).get(self.graph, {}).get(node.inputs[0], ValueType())
-            return stored.dtype if stored.dtype and stored.dtype in TYPES.values() else FLOAT32
+        if node.op == "BitCast":
+            return self._stored_float(node)
         if operators.is_quantised(node):
             scales = [weight.dtype for name in node.inputs if (weight := self.weight(name))]
             return wanted if wanted in scales else FLOAT32
         allowed = [operators.allowed_floats(node, i) for i in range(len(node.inputs))]
         allowed += [operators.allowed_floats(node, i, True) for i in range(len(node.outputs))]
         return operators.nearest_allowed(wanted, frozenset().union(*allowed))
+
+    def _stored_float(self, node: Node) -> DType:
+        known = inferred_types(self.model).get(self.graph, {})
+        stored = [known.get(name, ValueType()).dtype for name in (*node.inputs, *node.outputs)]
+        return next((each for each in stored if each is not None and each in FLOATS), FLOAT32)
 
     def _carried_type(self, node: Node, wanted: DType) -> DType:
         """Be as wide as the nodes at a body's ends, so that a float32 sum stays float32."""

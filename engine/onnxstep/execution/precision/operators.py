@@ -11,7 +11,6 @@ from onnxstep.execution.precision.rounding import FLOATS, clamped
 from onnxstep.model.graph import Node, Weight
 from onnxstep.model.schemas import attribute_defaults, find_schema
 from onnxstep.model.weights import array_weight
-from onnxstep.ops.typing_rules import type_variable
 from onnxstep.tensors.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, to_onnx
 from onnxstep.tensors.values import DType
 
@@ -88,9 +87,10 @@ def _allowed(domain: str, op: str, opset: int, position: int, output: bool) -> f
     if output and position in _STATISTICS.get(op, ()):
         return frozenset({FLOAT32})
     schema = find_schema(domain, op, opset)
-    variable = schema and type_variable(schema.outputs if output else schema.inputs, position)
-    if schema is None or not variable:
+    formals = schema and (schema.outputs if output else schema.inputs)
+    if schema is None or not formals:
         return FLOATS
+    variable = formals[min(position, len(formals) - 1)].type_str
     choices = {each.type_param_str: each.allowed_type_strs for each in schema.type_constraints}
     texts = " ".join(choices.get(variable, [variable]))
     return frozenset(dtype for dtype, name in _SCHEMA_NAMES.items() if f"tensor({name})" in texts)

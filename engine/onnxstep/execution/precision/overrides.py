@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from onnxstep.errors import Error, suggestion
 from onnxstep.execution.address import graphs, locate_node
-from onnxstep.execution.precision.policy import Override
+from onnxstep.execution.precision.policy import Override, Policy
 from onnxstep.model.graph import Graph, Model, Node
 from onnxstep.model.scopes import scope_of, scope_tree
 
@@ -25,6 +25,18 @@ class Matcher:
         """Return the place of the last override that covers a node, or NONE."""
         ranks = [self._ranks.get(key, NONE) for key in (("op", node.op), ("node", address))]
         return max(ranks + [rank for name, rank in self._scopes if _is_in(graph, node, name)])
+
+
+def fitted(policy: Policy, model: Model) -> tuple[Policy, list[str]]:
+    """Return a policy without the overrides that a changed model can't take, and why not."""
+    kept, notes = [], []
+    for each in policy.overrides:
+        try:
+            _RESOLVERS[each.kind](model, each.target)
+            kept.append(each)
+        except Error as error:
+            notes.append(f"An override was dropped. {error}")
+    return Policy(policy.name, tuple(kept)), notes
 
 
 def _steps(model: Model) -> Iterator[tuple[Graph, Node]]:
