@@ -41,7 +41,9 @@ class Request:
     def label(self) -> str:
         if self.against == UNEDITED:
             return "this run without its edits"
-        return (self.path.name or str(self.path)) if self.path else self.name or self.against
+        if self.against == GIVEN:
+            return self.name
+        return (self.path.name or str(self.path)) if self.path else self.against
 
 
 # Each is kept with its model's place, so that it outlasts a reload and new inputs.
@@ -94,7 +96,7 @@ def stop(workspace: Workspace) -> None:
         return
     workspace.drop_task(TASK)
     # One that is still being exported lets go of its files when it is forgotten.
-    if task.result and task.result.is_ours and task.result.lock.acquire(blocking=False):
+    if task.result and task.result.is_ours and not task.result.lock.locked():
         task.result.comparison.close()
 
 
