@@ -95,7 +95,9 @@ def _straight_links(row: list[Cell]) -> list[Link]:
 
 def _worth(link: Link) -> float:
     upper, lower = link.upper, link.lower
-    worth = link.weight * _WORTH[(upper.kind is Kind.LANE) + (lower.kind is Kind.LANE)]
+    # A link is worth no more than what it leads on to, so a fork and its join pick one branch.
+    onward = max([each.weight for each in lower.below[:8]], default=link.weight)
+    worth = min(link.weight, onward) * _WORTH[(upper.kind is Kind.LANE) + (lower.kind is Kind.LANE)]
     # Of equal branches the middle one goes straight, so that a fan is symmetrical.
     off_centre = 0.0
     if 2 < len(upper.below) < 64:

@@ -37,6 +37,7 @@ def run_state(page: Page) -> dict[str, Any]:
         "iteration": visit and visit.call.iteration,
         "current": current,
         "failed": stop.reason == "error" and current is not None,
+        "modes": [("family", "family"), *((name, each.label) for name, (each, _) in MODES.items())],
         "breakpoints": _breakpoints(page, sheet),
         "made": made_json(sheet, visit if started else None, max(0, passed - _RECENT)),
     }
@@ -57,7 +58,6 @@ def marks(page: Page) -> dict[str, Any]:
     return {
         "model": workspace.model_id,
         "graph": sheet.id,
-        "modes": [("family", "family"), *((name, each.label) for name, (each, _) in MODES.items())],
         "badges": badges_json(page, sheet),
         **workspace.cached("graph marks", (workspace.revision, sheet, mode, tasks), build),
     }

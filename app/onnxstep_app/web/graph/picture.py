@@ -19,7 +19,7 @@ from onnxstep_app.web.graph.groups import DOMINANT_SHARE, SHOWN_WHOLE
 _FEWEST_GROUPS = 4
 _LEAST_SHARE_OPENED = 0.3
 # When not all can run straight, masks and skips give way to the main path.
-_SIDE_WEIGHT = 0.4
+_SIDE_WEIGHT, _SPINE_WEIGHT = 0.4, 1.25
 
 
 class Picture:
@@ -102,23 +102,31 @@ class Picture:
             readers.setdefault(self._stands_for.get(name, name), []).extend(found)
         for name, item in catalogue.outputs.items():
             readers.setdefault(self._stands_for.get(name, name), []).append(boxes[item])
-        main = {self._stands_for.get(name, name) for name in self._main_path()}
+        weights = {self._stands_for.get(name, name): w for name, w in self._main_path()}
         for name, source in catalogue.sources.items():
             if readers.get(name) and source in boxes:
                 is_size = graph.producers.get(name) in self._sizes
-                weight = LIGHT if is_size else 1 if name in main else _SIDE_WEIGHT
+                weight = LIGHT if is_size else weights.get(name, _SIDE_WEIGHT)
                 yield name, Net(boxes[source], readers[name], weight)
 
-    def _main_path(self) -> Iterator[str]:
-        """Yield the outputs, and the input of each step that has had the most work done on it."""
-        yield from self._graph.outputs
+    def _main_path(self) -> Iterator[tuple[str, float]]:
+        """Weigh the input of each step that has had the most work done on it.
+
+        Those that lead unbroken to an output are the spine, and come last and heaviest.
+        """
         work = dict.fromkeys(self._graph.required_inputs, 1)
+        deepest: dict[str, str] = {}
         for node in self._graph.steps:
             if node.inputs and node not in self._sizes:
-                deepest = max(node.inputs, key=lambda name: work.get(name, 0))
+                source = max(node.inputs, key=lambda name: work.get(name, 0))
                 own = 1 if family_of(node.op) in ("movement", "quantisation") else 10
-                work.update(dict.fromkeys(filter(None, node.outputs), work.get(deepest, 0) + own))
-                yield deepest
+                for name in filter(None, node.outputs):
+                    work[name], deepest[name] = work.get(source, 0) + own, source
+                yield source, 1
+        for name in self._graph.outputs:
+            while name:
+                yield name, _SPINE_WEIGHT
+                name = deepest.pop(name, "")
 
     def _box(self, number: int, card: Card) -> Box:
         item = self._catalogue.items[number]
