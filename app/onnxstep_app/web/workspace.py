@@ -14,9 +14,9 @@ from onnxstep.debug.hosting import Host
 from onnxstep.debug.persistence import carry_over
 from onnxstep.debug.session import Session, cursor_of, place, set_host
 from onnxstep.errors import Error, InputError
+from onnxstep.execution.precision.overrides import fitted
 from onnxstep.execution.run import Run, memory_budget
 from onnxstep.execution.scenario import Scenario
-from onnxstep.execution.precision.overrides import fitted
 from onnxstep.inputs.feed import Feed
 from onnxstep.inputs.resolve import InputSource
 from onnxstep.model.graph import Model
@@ -46,7 +46,9 @@ class Workspace:
         self.worker = Worker()
         self.model_id = ""  # changes when another model is opened, or this one is reloaded
         self.revision = 0  # changes with every command
-        self.tasks: dict[str, Task[Any]] = {}  # they describe one model on one set of inputs
+        # They describe one model on one set of inputs. Other threads go through the dictionary,
+        # so it is replaced and never changed.
+        self.tasks: dict[str, Task[Any]] = {}
         self.outcomes: dict[str, Future[Any]] = {}  # of actions, until their tab collects them
         self.start_view: dict[str, Any] = {}  # what a new tab shows first
         self.saved_path: Path | None = None
@@ -119,11 +121,11 @@ class Workspace:
         """Start long work in place of any earlier task of that name."""
         if earlier := self.tasks.get(name):
             earlier.cancel()
-        task = self.tasks[name] = Task(work)
+        task = Task(work)
+        self.tasks = {**self.tasks, name: task}
         return task
 
     def drop_task(self, name: str) -> None:
-        """The dictionary is replaced, since another thread may be going through it."""
         if task := self.tasks.get(name):
             task.cancel()
         self.tasks = {key: each for key, each in self.tasks.items() if key != name}

@@ -3,7 +3,8 @@
 import threading
 from functools import cached_property
 
-from onnxstep.comparison.results import Comparison, Culprit, RegionResult
+from onnxstep.comparison.regions import downstream
+from onnxstep.comparison.results import Comparison, Culprit, RegionResult, scenario_of
 from onnxstep.errors import Error
 from onnxstep.execution.scenario import Scenario
 from onnxstep.model.graph import Node
@@ -18,7 +19,7 @@ class Compared:
         self.is_ours = is_ours  # the page doesn't close a comparison that it was only shown
         self.comparison, self.scenario = comparison, scenario
         self.graph = comparison.model.graph
-        # Reading a tensor may replay a run, which only one thread can do at a time.
+        # Held through an export, so that a step can see that it would have to wait.
         self.lock = threading.Lock()
 
     @cached_property
@@ -40,6 +41,14 @@ class Compared:
             differing = (t for t in self.comparison.tensors if t.status in ("created", "inherited"))
             names.append(next((each.node for each in differing if each.node), None))
         return frozenset(nodes[n] for n in names if n and nodes[n] in self.graph.positions)
+
+    @cached_property
+    def redrawn(self) -> frozenset[str]:
+        """The tensors that were compared on the other side's random draws, not on this run's."""
+        edits = scenario_of(self.comparison).edits
+        drawn = [edit.name for edit in edits if edit not in self.scenario.edits]
+        after = (name for node in downstream(self.graph, drawn) for name in node.outputs)
+        return frozenset((*drawn, *after))
 
     def culprit(self, rank: int) -> Culprit:
         if not 0 < rank <= len(self.comparison.culprits):

@@ -19,6 +19,8 @@ T = TypeVar("T")
 
 MOST_NODES = 12
 
+_OTHER_DRAWS = "These errors were measured on their random draws. The pictures show this run's own."
+
 
 @hooks.other_side
 def their_value(page: Page, selection: Selection, name: str) -> hooks.Other | None:
@@ -60,6 +62,7 @@ def errors(page: Page, selection: Selection, name: str) -> Element | None:
         ),
         result and not checked and el("p.note", f"Unchecked, because {result.reason}."),
         bool(drift) and el("p.note.drift", f"These errors are from before the change of {drift}."),
+        name in found.redrawn and el("p.note.drift", _OTHER_DRAWS),
     )
 
 
