@@ -30,7 +30,14 @@ def browser():
 
 
 @pytest.fixture
-def new_tab(browser):
+def servers():
+    """They outlive the tabs, whose requests in flight would otherwise fail and count as faults."""
+    with ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def new_tab(browser, servers):
     """Open a URL. The test fails if a page throws, shows a fault of ours, or calls outside."""
     context = browser.new_context(viewport={"width": 1440, "height": 900})
     context.set_default_timeout(15_000)
@@ -53,15 +60,14 @@ def new_tab(browser):
 
 
 @pytest.fixture
-def open_page(new_tab):
+def open_page(new_tab, servers):
     """Serve a model, a Session or the name of an example, and return its page."""
-    with ExitStack() as servers:
 
-        def serve(model="digits", inputs=None, **settings):
-            if isinstance(model, str):
-                example = find_example(model)
-                model, inputs = example.model, inputs or example.inputs
-            session = model if isinstance(model, Session) else Session(model, inputs, **settings)
-            return new_tab(servers.enter_context(Server(Workspace(session), port=0)).url)
+    def serve(model="digits", inputs=None, **settings):
+        if isinstance(model, str):
+            example = find_example(model)
+            model, inputs = example.model, inputs or example.inputs
+        session = model if isinstance(model, Session) else Session(model, inputs, **settings)
+        return new_tab(servers.enter_context(Server(Workspace(session), port=0)).url)
 
-        yield serve
+    return serve
