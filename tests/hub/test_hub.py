@@ -60,9 +60,11 @@ def test_it_can_be_the_other_side(hub, tmp_path):
     assert onnxstep.compare(mlp(), ADDRESS, {"x": X}).culprits[0].nodes == ("third",)
 
 
-@pytest.mark.parametrize("command", ["info", "run", "profile"])
+@pytest.mark.parametrize(
+    "command", ["info", "run", "profile", "precision --to fp16", f"compare --against {ADDRESS}"]
+)
 def test_commands_take_an_address(hub, capsys, command):
-    result = call(capsys, command, ADDRESS, "--json")
+    result = call(capsys, *command.split(), ADDRESS, "--json")
     assert (result.status, bool(result.json)) == (0, True)
 
 

@@ -12,8 +12,7 @@ def main() -> None:
     webview.create_window(
         "onnxstep", os.environ["ONNXSTEP_URL"], width=WIDTH, height=HEIGHT, text_select=True
     )
-    # In private mode, some toolkits give the page no localStorage.
-    webview.start(private_mode=False)
+    webview.start()
 
 
 if __name__ == "__main__":
