@@ -101,10 +101,10 @@ def test_a_match_has_no_reproducer():
 def test_extract_saves_the_values_of_the_run_and_replaces_its_own_files(capsys, tmp_path):
     ours = edited(chain(), X)
     words = ("extract", "m.onnx", "-i", "x.npz", "-o", "case", "--json", "--node")
-    assert call(capsys, *words, "skip", "second").json["inputs"] == ["b", "x"]
+    data = call(capsys, *words, "skip", "second").json
+    assert (data["inputs"], "'y': as expected" in data["checked"]) == (["b", "x"], True)
     onnx.checker.check_model("case/model.onnx", full_check=True)
     np.testing.assert_array_equal(saved("case", "output_0"), ours.tensor("y"))
-    assert run_script("case").returncode == 0
     (tmp_path / "case/notes.txt").write_text("mine")
     assert call(capsys, *words, "squash").status == 0
     left = sorted(each.name for each in (tmp_path / "case/test_data_set_0").iterdir())

@@ -66,12 +66,27 @@ def test_a_lower_level_is_clear_of_it():
     assert onnxstep.compare(model, "onnxruntime:basic", INPUTS).verdict == "match"
 
 
-def test_where_a_second_optimiser_steps_in_both_are_named():
-    model = planted(*FAULTS["LayerNormFusionL2 extended"])
-    model.opset_import[0].version = 17  # from which the basic level fuses it too
+# As if MatMulScaleFusion made the same mistake whenever MatmulTransposeFusion is gone.
+STUBBORN = """
+import onnxruntime
+real = onnxruntime.InferenceSession
+
+def stubborn(*arguments, disabled_optimizers, **options):
+    names = set(disabled_optimizers)
+    if "MatMulScaleFusion" not in names:
+        names.discard("MatmulTransposeFusion")
+    return real(*arguments, disabled_optimizers=names, **options)
+
+onnxruntime.InferenceSession = stubborn
+"""
+
+
+def test_where_a_second_optimiser_steps_in_both_are_named(tmp_path, monkeypatch):
+    (tmp_path / "sitecustomize.py").write_text(STUBBORN)
+    monkeypatch.syspath_prepend(tmp_path)
+    model = planted(*FAULTS["MatmulTransposeFusion extended"])
     [culprit] = onnxstep.compare(model, "onnxruntime", INPUTS).culprits
-    assert culprit.level == "basic"
-    assert set(culprit.optimizers) == {"LayerNormFusionL1", "LayerNormFusionL2"}
+    assert set(culprit.optimizers) == {"MatmulTransposeFusion", "MatMulScaleFusion"}
 
 
 def test_a_refusal_hides_no_other_fault():

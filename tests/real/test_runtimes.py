@@ -33,17 +33,19 @@ def peak_memory(*words):
             peak = max(peak, sum(each.rss - getattr(each, "shared", 0) for each in family))
         except psutil.Error:
             pass
-        time.sleep(0.01)
+        time.sleep(0.05)
     assert process.wait() == 0
     return peak
 
 
 def test_a_comparison_keeps_within_its_memory(tmp_path):
-    """Sixteen times the batch makes about 1 GB of tensors a side, of which little may be held."""
+    """Beside one sentence's baseline, 16 make several times the budget in tensors on each side."""
     peaks = []
-    for copies in (1, 16):
-        inputs = {name: np.tile(x, (copies, 1)) for name, x in zoo.inputs("minilm").items()}
+    for count in (1, 16):
+        inputs = {
+            name: np.resize(x, (count, x.shape[1])) for name, x in zoo.inputs("minilm").items()
+        }
         np.savez(tmp_path / "inputs.npz", **inputs)
-        words = ["compare", zoo.path("minilm"), "--against", "onnxruntime", "--memory", "200MB"]
+        words = ["compare", zoo.path("minilm"), "--against", "onnxruntime", "--memory", "100MB"]
         peaks.append(peak_memory(*words, "-i", tmp_path / "inputs.npz"))
-    assert peaks[1] - peaks[0] < 200e6
+    assert peaks[1] - peaks[0] < 100e6, peaks

@@ -1,7 +1,6 @@
 """The case for a culprit, and for any nodes that the user chooses."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -61,9 +60,9 @@ def reproduce(
     else:
         _add_their_run(case, runtime, culprit)
     write_case(case, folder)
-    shows, words = run_script(folder, runtime and runtime.seconds)
+    ending, words = run_script(folder, runtime and runtime.seconds)
     saved = f"Saved a reproducer of {counted(len(nodes), 'node')} to '{folder}'"
-    if shows:
+    if ending == (culprit.failure or "differs"):
         return f"{saved}. Its {SCRIPT} shows the fault: {words}."
     return f"{saved}, but its {SCRIPT} does not show the fault: {words}."
 
@@ -91,7 +90,10 @@ def extract(run: Run, names: Sequence[str], folder: Path) -> Extraction:
     piece, expected, failure = _ready(piece, open_sizes=False)
     written = tuple(node.name for node in region.nodes)
     write_case(Case(piece, f"Extracted from {run.model.name}.", expected), folder)
-    checked = f"No outputs are saved. {failure}" if failure else "It runs, and gives those outputs."
+    if failure:
+        checked = f"No outputs are saved. {failure}"
+    else:
+        checked = f"It runs, and gives the saved outputs. {SCRIPT} says: {run_script(folder)[1]}."
     return Extraction(written, tuple(piece.inputs), region.outputs, checked)
 
 
@@ -122,8 +124,7 @@ def _add_their_run(case: Case, runtime: Runtime, culprit: Culprit) -> None:
     if culprit.failure:
         return
     runtime.progress = no_progress
-    with suppress(NodeError):
-        outcome = runtime.run(case.piece, case.settings)
-        case.theirs = {name: loaded(value) for name, value in outcome.values.items()}
-        outcome.discard()
+    outcome = runtime.run(case.piece, case.settings)
+    case.theirs = {name: loaded(value) for name, value in outcome.values.items()}
+    outcome.discard()
     runtime.child.stop()

@@ -28,6 +28,8 @@ from onnxstep.tensors.files.protobuf import read_protobuf
 from onnxstep.tensors.values import Value
 
 SCRIPT, DATA = "reproduce.py", "test_data_set_0"
+WORDS_SHOWN = 300
+_STATUSES = {0: "agrees", 1: "differs", 2: "refused"}
 _OURS = re.compile(rf"model\.onnx(\.data2?)?|case\.json|{SCRIPT}|(input|(their_)?output)_\d+\.pb")
 
 
@@ -73,8 +75,8 @@ def write_case(case: Case, folder: Path) -> None:
             shutil.rmtree(folder / DATA, ignore_errors=True)
 
 
-def run_script(folder: Path, seconds: float | None = None) -> tuple[bool, str]:
-    """Return whether the script saw a difference or a failure, and its last words."""
+def run_script(folder: Path, seconds: float | None = None) -> tuple[str, str]:
+    """Return how the script ended, as "differs" or a runtime's failure say, and its words."""
     command = [sys.executable, "-P", str(folder.absolute() / SCRIPT)]
     try:
         done = subprocess.run(
@@ -83,17 +85,16 @@ def run_script(folder: Path, seconds: float | None = None) -> tuple[bool, str]:
             capture_output=True,
             text=True,
             errors="replace",
-            timeout=(seconds or DEFAULT_SECONDS) + 10,  # for its imports
+            timeout=(seconds or DEFAULT_SECONDS) + DEFAULT_SECONDS,  # the latter for its imports
         )
     except subprocess.TimeoutExpired:
-        return True, "it hangs"
-    lines = [line for line in done.stdout.splitlines() if line.strip()]
-    if done.returncode in (0, 1) and lines and "Traceback" not in done.stderr:
-        return bool(done.returncode), "; ".join(lines)[:400]
-    if done.returncode in (0, 1):
-        last = done.stderr.strip().splitlines()[-1:]
-        return bool(done.returncode and not last), last[0] if last else "it ran"
-    return True, f"its process ended with status {done.returncode}"
+        return "hung", "it didn't end in time"
+    if done.returncode not in _STATUSES:
+        return "crashed", f"its process ended with status {done.returncode}"
+    if "Traceback" in done.stderr:
+        return "broken", done.stderr.strip().splitlines()[-1]
+    words = "; ".join(line for line in done.stdout.splitlines() if line.strip())
+    return _STATUSES[done.returncode], words[:WORDS_SHOWN] + "…" * (len(words) > WORDS_SHOWN)
 
 
 def _write(case: Case, folder: Path) -> None:

@@ -1,6 +1,7 @@
 """Runs model.onnx on the inputs in test_data_set_0, and checks it against output_*.pb.
 
-It needs numpy, onnx, and the runtime that case.json names. It exits with 1 if they differ.
+It needs numpy, onnx, and the runtime that case.json names. It exits with 1 if they differ, and
+with 2 if the runtime fails.
 """
 
 import importlib.util
@@ -33,12 +34,19 @@ def run(runtime: str, inputs: dict[str, Any]) -> Any:
     peer = importlib.import_module(runtime)
     if runtime == "tract":
         runnable = peer.onnx().load(MODEL).into_model().into_runnable()
-        return [each.to_numpy() for each in runnable.run(list(inputs.values()))]
+        return [from_tract(peer, each) for each in runnable.run(list(inputs.values()))]
     options = peer.SessionOptions()
     options.graph_optimization_level = getattr(peer.GraphOptimizationLevel, CASE["level"])
     wanted = CASE["provider"].lower()
     providers = [each for each in peer.get_available_providers() if each.lower().startswith(wanted)]
     return peer.InferenceSession(MODEL, options, providers).run(None, inputs)
+
+
+def from_tract(tract: Any, tensor: Any) -> Any:
+    try:
+        return tensor.to_numpy()
+    except tract.TractError:  # it holds sizes in a type of its own
+        return tensor.convert_to(tract.DatumType.I64).to_numpy()
 
 
 def difference(expected: Any, got: Any, bounds: dict[str, Any]) -> str:
@@ -78,13 +86,13 @@ def main() -> int:
         values = run(runtime, inputs)
     except Exception as error:
         print(f"{runtime} fails: {str(error)!a}")
-        found = True
+        status = 2
     else:
-        found = differs(runtime, values)
+        status = differs(runtime, values)
     if CASE["saved"] and not CASE["runtime"]:  # the other side can't be run from here
         kinds = enumerate(CASE["saved"])
         return differs("the other side", [read("their_output", *each) for each in kinds])
-    return found
+    return status
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import queue
+import re
 import signal
 import subprocess
 import sys
@@ -22,6 +23,7 @@ START_SECONDS = 120
 POLL_SECONDS = 0.1
 SLOWEST_CLOCK = 0.1
 LOG_BYTES = 1 << 20
+_BACKTRACE = re.compile(r"\d+: |at |thread |note: run with|stack backtrace", re.IGNORECASE)
 _WORKER = f"{__package__}.worker"
 
 
@@ -103,7 +105,8 @@ class Child:
                 return dict(json.loads(line))
             status = process.wait()
             self.stop()
-            last = [each.strip() for each in self.log().splitlines() if each.strip()][-3:]
+            lines = filter(None, map(str.strip, self.log().splitlines()))
+            last = [each for each in lines if not _BACKTRACE.match(each)][-3:]
             return {"crashed": " ".join([f"its process {_ending(status)}.", *last])}
         self.stop()
         return {

@@ -147,7 +147,14 @@ def _tract(tract: Any, job: Job, inputs: dict[str, Any]) -> list[Any]:
     model = tract.onnx().load(job["model"])
     tensors = [inputs[model.input_name(index)] for index in range(model.input_count())]
     results = model.into_model().into_runnable().run(tensors)
-    return [each.to_numpy() for each in results]
+    return [_from_tract(tract, each) for each in results]
+
+
+def _from_tract(tract: Any, tensor: Any) -> Any:
+    try:
+        return tensor.to_numpy()
+    except tract.TractError:  # it holds sizes in a type of its own
+        return tensor.convert_to(tract.DatumType.I64).to_numpy()
 
 
 def _reference(reference: Any, job: Job, inputs: dict[str, Any]) -> list[Any]:
