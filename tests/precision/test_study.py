@@ -80,7 +80,9 @@ def test_an_inf_that_float32_has_too_is_not_blamed(study):
 
 def test_an_inf_is_followed_as_it_turns_nan_and_reaches_an_output(study):
     model = parse(
-        "g (float[2] x) => (float[2] y) { [exp] e = Exp(x) [sum] s = ReduceSum(e) [div] y = Div(e, s) }"
+        """g (float[2] x) => (float[2] y) {
+            [exp] e = Exp(x) [sum] s = ReduceSum(e) [div] y = Div(e, s)
+        }"""
     )
     report = study(model, {"x": f32([12, 1])})
     assert picked(report["overflows"], "node", "turns_nan_at", "outputs", "impact_db") == [
@@ -111,7 +113,7 @@ def test_an_epsilon_that_vanishes(study):
 def test_an_overflow_inside_a_loop(study):
     model = parse(
         """g (float x) => (float y) <int64 n = {6}, float ten = {10}> {
-            [loop] big = Loop(n, "", x) <body = b (int64 i, bool go, float a) => (bool go, float c) {
+            [loop] big = Loop(n, "", x) <body = b (int64 i, bool k, float a) => (bool k, float c) {
                 [grow] c = Mul(a, ten)
             }>
             [log] y = Log(big)
