@@ -33,9 +33,9 @@ def attach(profile: Profile, runtime: RuntimeProfile) -> RuntimeProfile:
     for kernel in kernels:
         matcher.anchor_by_name(kernel, whole=False)
     named = [kernel for kernel in kernels if kernel.rows]
-    if len(named) < LEAST_MATCHED * len(kernels):
+    if runtime.file and len(named) < LEAST_MATCHED * len(kernels):
         raise Error(
-            f"{runtime.source} is not a profile of {profile.model}: only {len(named):,} of its "
+            f"'{runtime.file}' is not a profile of {profile.model}: only {len(named):,} of its "
             f"{len(kernels):,} kernels are named after nodes that this run has."
         )
     runtime.notes.extend(_other_inputs(named))

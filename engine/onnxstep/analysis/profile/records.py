@@ -120,10 +120,14 @@ class RuntimeKernel:
 class RuntimeProfile:
     """onnxruntime on the same model."""
 
-    source: str  # how the times were had, in words
+    file: str | None  # the name of the user's file; None if we ran onnxruntime ourselves
     kernels: list[RuntimeKernel]  # in the order that they first ran
     run_seconds: list[float]
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def source(self) -> str:
+        return f"onnxruntime ({self.file})" if self.file else "onnxruntime"
 
     @cached_property
     def seconds(self) -> float:

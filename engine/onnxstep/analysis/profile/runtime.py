@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Mapping
 from contextlib import closing
+from dataclasses import replace
 
 from onnxstep.analysis.profile.records import RuntimeProfile
 from onnxstep.analysis.profile.runtime_file import read_profile
@@ -32,7 +33,7 @@ def profile_onnxruntime(
         outcome = runtime.run(Piece(model, dict(inputs)), settings, profiling=profiling)
         if outcome.failure:
             raise Error(f"onnxruntime can't run this model: {outcome.message}.")
-        return read_profile(file, "onnxruntime")
+        return replace(read_profile(file), file=None)
 
 
 def _blas_threads() -> int:

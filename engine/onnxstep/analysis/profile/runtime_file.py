@@ -31,7 +31,7 @@ class _Event(NamedTuple):
         return self.start + self.length
 
 
-def read_profile(path: Path, source: str | None = None) -> RuntimeProfile:
+def read_profile(path: Path) -> RuntimeProfile:
     """Return the kernels' times. With several runs in the file, the first is the warm-up."""
     events = _read_events(path)
     try:
@@ -44,7 +44,7 @@ def read_profile(path: Path, source: str | None = None) -> RuntimeProfile:
         raise Error(f"'{path}' holds no times of onnxruntime's nodes. {_ADVICE}")
     notes = ["The profile holds one run, so its times include warming up."] * (len(runs) == 1)
     kernels, run_seconds = _gather(runs[1:] or runs)
-    return RuntimeProfile(source or path.name, kernels, run_seconds, notes)
+    return RuntimeProfile(path.name, kernels, run_seconds, notes)
 
 
 def _read_events(path: Path) -> list[Any]:

@@ -1,7 +1,7 @@
 """Times each node's kernel over repeated runs, with no debugger around it."""
 
 from array import array
-from collections.abc import Callable
+from collections.abc import Iterator
 from time import perf_counter, thread_time
 
 import numpy as np
@@ -30,13 +30,11 @@ def profile(
     ticks = len(tick_rows)
     samples, start, cpu_start = [], perf_counter(), thread_time()
     for run in range(runs):
-        stage, before = f"Timing run {run + 1} of {runs}", run * ticks
-
-        def report(done: int, stage: str = stage, before: int = before) -> None:
-            progress(stage, before + done, runs * ticks)
-
-        seconds = _timed_run(Machine(model, scenario), ticks, report)
-        samples.append(np.bincount(tick_rows, seconds, len(rows)))
+        stage, seconds = f"Timing run {run + 1} of {runs}", array("d")
+        for each in _kernel_times(Machine(model, scenario), ticks):
+            seconds.append(each)
+            progress(stage, run * ticks + len(seconds), runs * ticks)
+        samples.append(np.bincount(tick_rows, np.array(seconds), len(rows)))
     notes = _disturbance(perf_counter() - start, thread_time() - cpu_start)
     table = np.stack(samples, axis=1)
     run_seconds = table.sum(axis=0).tolist()
@@ -60,18 +58,16 @@ def _warm_up(
     return survey.rows, np.array(survey.tick_rows, np.intp)
 
 
-def _timed_run(machine: Machine, ticks: int, report: Callable[[int], None]) -> Tensor:
-    seconds = array("d")
-    while not machine.finished and len(seconds) < ticks:
+def _kernel_times(machine: Machine, ticks: int) -> Iterator[float]:
+    while ticks and not machine.finished:
         machine.advance()
-        seconds.append(machine.seconds)
-        report(len(seconds))
-    if len(seconds) != ticks or not machine.finished:
+        ticks -= 1
+        yield machine.seconds
+    if ticks or not machine.finished:
         raise Error(
             "The model took another path on the same inputs, so its runs can't be compared. "
             "A plugin's kernel must give the same result each time."
         )
-    return np.array(seconds)
 
 
 def _disturbance(seconds: float, cpu_seconds: float) -> list[str]:
