@@ -85,7 +85,7 @@ class Cursor:
 
     def forward(self, motion: Motion) -> Stop:
         run, history = self.run, self.run.history
-        before, after = _split(motion.triggers)
+        before, after = _split(motion.triggers) if motion.triggers else ([], [])
         skip = self.position if motion.at_breakpoint else None
         while True:
             tick = self.position

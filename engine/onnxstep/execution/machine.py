@@ -97,7 +97,7 @@ class Machine:
             result = self._quiet.run(frame.then, results)
         else:
             run = step.run or self.plan.bind(frame.call, step)
-            inputs = [values[name] for name in step.node.inputs]
+            inputs = list(map(values.__getitem__, step.node.inputs))
             rng = self._rng(Address(frame.call, step.node)) if step.random else None
             start = perf_counter()
             result = self._quiet.run(run, inputs, rng)
@@ -106,8 +106,10 @@ class Machine:
 
     def _complete(self, frame: Frame, step: Step, outputs: Outputs) -> None:
         names, values = step.node.outputs, frame.values
-        for name, value in zip(names, outputs, strict=True):
-            values[name] = value
+        if len(names) == 1:
+            values[names[0]] = outputs[0]
+        else:
+            values.update(zip(names, outputs, strict=True))
         for name in step.dead:
             values.pop(name, None)
         frame.position += 1

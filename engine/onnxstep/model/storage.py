@@ -3,6 +3,7 @@
 import contextlib
 import io
 import mmap
+import os
 import stat
 import sys
 import threading
@@ -46,6 +47,9 @@ class Source:
     def view(self, start: int, size: int) -> Tensor:
         return np.frombuffer(self._data, np.uint8, size, start)
 
+    def check_unchanged(self) -> None:
+        """Raise ModelChangedError if these are no longer the bytes that were opened."""
+
     def check_views(self) -> None:
         """Raise ModelChangedError if the views given out so far are no longer safe to read."""
 
@@ -55,14 +59,15 @@ class File(Source):
 
     def __init__(self, path: Path) -> None:
         self.path = path.absolute()  # the working folder may change
-        self._stamp = _stamp(self.path)
+        self._name = str(self.path)  # every step checks the file, and a Path is slow to convert
+        self._stamp = _stamp(self._name)
         self.size = self._stamp[0] if self._stamp else 0
         self.exists = self._stamp is not None
         self._mapping: mmap.mmap | None = None
         self._lock = threading.Lock()
 
     def check_unchanged(self) -> None:
-        if (stamp := _stamp(self.path)) != self._stamp:
+        if (stamp := _stamp(self._name)) != self._stamp:
             change = "changed" if stamp else "been moved or deleted"
             raise ModelChangedError(
                 f"{self.path} has {change} since the model was opened. Open the model again."
@@ -110,7 +115,8 @@ class Storage:
         return self.weight_bytes > MAX_COPIED_BYTES
 
     def check_unchanged(self) -> None:
-        for file in self.files:
+        self.origin.check_unchanged()
+        for file in self.external.values():
             file.check_unchanged()
 
     def read(self, source: Source, start: int, size: int) -> Tensor:
@@ -125,9 +131,9 @@ class Storage:
         return source.view(start, size)
 
 
-def _stamp(path: Path) -> _Stamp:
+def _stamp(name: str) -> _Stamp:
     try:
-        status = path.stat()
+        status = os.stat(name)  # noqa: PTH116
     except OSError:
         return None
     if not stat.S_ISREG(status.st_mode):  # reading a pipe would block

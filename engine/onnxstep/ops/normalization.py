@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cache
 from typing import Literal
 
 import numpy as np
@@ -14,12 +15,17 @@ from onnxstep.ops.sliding import Slide
 from onnxstep.tensors import memory
 from onnxstep.tensors.constants import prepared
 from onnxstep.tensors.dtypes import FLOAT64, convert, from_onnx, widen
-from onnxstep.tensors.values import Tensor, shape_text
+from onnxstep.tensors.values import DType, Tensor, shape_text
 
 # The least precision of the statistics: float32, float16, float64 or bfloat16.
 StashType = Literal[1, 10, 11, 16]
 DEFAULT_EPSILON = float(np.float32(1e-5))
 DOT_BLOCK = 1024
+
+
+@cache
+def _ones(dtype: DType) -> Tensor:
+    return np.ones(DOT_BLOCK, dtype)
 
 
 def _mean_products(rows: Tensor, squares: bool) -> Tensor:
@@ -29,7 +35,7 @@ def _mean_products(rows: Tensor, squares: bool) -> Tensor:
     """
     count, width = rows.shape
     whole = width - width % DOT_BLOCK
-    ones, rest = np.ones(min(width, DOT_BLOCK), rows.dtype), rows[:, whole:]
+    ones, rest = _ones(rows.dtype), rows[:, whole:]
     sums = np.vecdot(rest, rest if squares else ones[: width - whole]).astype(FLOAT64)
     if whole:
         blocks = rows[:, :whole].reshape(count, whole // DOT_BLOCK, DOT_BLOCK)
@@ -91,6 +97,10 @@ def rms_norm(x: Tensor, scale: Tensor, axis: int, epsilon: float) -> tuple[Tenso
     return y, inverse.reshape(kept)
 
 
+def _widened(weight: Tensor) -> Tensor:
+    return weight if weight.itemsize >= 4 else prepared(widen, weight)
+
+
 def _stashed(x: Tensor, stash_type: int) -> Tensor:
     return convert(x, FLOAT64) if from_onnx(stash_type) == FLOAT64 else widen(x)
 
@@ -108,8 +118,8 @@ def layer_normalization(
     stash_type: StashType = 1,
     output_count: int,
 ) -> tuple[Tensor, ...]:
-    shift = None if bias is None else prepared(widen, bias)
-    y, *stats = layer_norm(_stashed(x, stash_type), prepared(widen, scale), shift, axis, epsilon)
+    shift = None if bias is None else _widened(bias)
+    y, *stats = layer_norm(_stashed(x, stash_type), _widened(scale), shift, axis, epsilon)
     stashed = [convert(each, from_onnx(stash_type)) for each in stats[: output_count - 1]]
     return convert(y, scale.dtype), *stashed
 
@@ -126,7 +136,7 @@ def rms_normalization(
     epsilon: float = DEFAULT_EPSILON,
     stash_type: StashType = 1,
 ) -> tuple[Tensor, Tensor]:
-    y, inverse = rms_norm(_stashed(x, stash_type), prepared(widen, scale), axis, epsilon)
+    y, inverse = rms_norm(_stashed(x, stash_type), _widened(scale), axis, epsilon)
     return convert(y, scale.dtype), convert(inverse, from_onnx(stash_type))
 
 

@@ -1,6 +1,7 @@
 """Where a sliding window stands: the geometry that convolutions and pools share."""
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -93,6 +94,21 @@ def slides_over(
     ceil_mode: int = 0,
 ) -> list[Slide]:
     """Return the window's path along each spatial axis."""
+    lists = [tuple(each or ()) for each in (sizes, kernel_shape, strides, dilations, pads)]
+    return list(_slides(*lists, auto_pad=auto_pad, ceil_mode=ceil_mode))
+
+
+@lru_cache(maxsize=1024)  # working this out takes longer than a small convolution
+def _slides(
+    sizes: Shape,
+    kernel_shape: Shape,
+    strides: Shape,
+    dilations: Shape,
+    pads: Shape,
+    *,
+    auto_pad: AutoPad,
+    ceil_mode: int,
+) -> list[Slide]:
     rank = len(sizes)
     kernels = per_axis("kernel_shape", kernel_shape, rank, 1)
     strides = per_axis("strides", strides, rank, 1)

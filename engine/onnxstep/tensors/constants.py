@@ -2,6 +2,7 @@
 
 import weakref
 from collections.abc import Callable, Hashable
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -14,7 +15,8 @@ T = TypeVar("T")
 # Beyond this, derived forms are made again at each use, so that huge models stay mapped.
 MAX_PREPARED_BYTES = 768 << 20
 
-_constants: weakref.WeakValueDictionary[int, Tensor] = weakref.WeakValueDictionary()
+# By id. Every result is looked up here, which a WeakValueDictionary would do ten times as slowly.
+_constants: dict[int, weakref.ref[Tensor]] = {}
 _prepared: dict[Hashable, Any] = {}
 _prepared_sizes: dict[Hashable, int] = {}
 
@@ -22,8 +24,10 @@ _prepared_sizes: dict[Hashable, int] = {}
 def mark_constant(x: Tensor) -> Tensor:
     """Make a weight read-only, and note that it lives as long as its model."""
     x.setflags(write=False)
-    _constants[id(x)] = x
-    _constants[id(owner(x))] = owner(x)
+    for each in (x, owner(x)):
+        if id(each) not in _constants:
+            # The callback's argument, the dead reference, becomes the default of `pop`.
+            _constants[id(each)] = weakref.ref(each, partial(_constants.pop, id(each)))
     return x
 
 

@@ -15,6 +15,7 @@ BFLOAT16: DType = np.dtype(ml_dtypes.bfloat16)
 STRING = np.dtype(object)  # each element is a str
 
 
+@cache
 def from_onnx(code: int) -> DType:
     """Return the dtype for a TensorProto.DataType number."""
     try:
