@@ -26,6 +26,7 @@ class FailedError(Exception):
 
 class Contender:
     def __init__(self, runtime: str, model: Path, inputs: Path) -> None:
+        self._runtime = runtime
         self._child = subprocess.Popen(
             [sys.executable, "-m", "benchmarks.contenders", runtime, model, inputs],
             cwd=ROOT,
@@ -56,7 +57,7 @@ class Contender:
         if not select.select([self._child.stdout], [], [], limit)[0]:
             raise TimeoutError
         if not (line := self._child.stdout.readline()):
-            raise FailedError
+            raise FailedError(self._runtime)
         return float(line)
 
 

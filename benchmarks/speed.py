@@ -151,7 +151,10 @@ def main(names: tuple[str, ...] = (*WARM_TARGETS, *OTHERS)) -> None:
     for name in names:
         print(f"Timing {name}", file=sys.stderr)
         with tempfile.TemporaryDirectory() as folder:
-            results[name] = measure(name, Path(folder))
+            try:
+                results[name] = measure(name, Path(folder))
+            except FailedError as error:
+                print(f"{name} is left out, since {error} failed on it", file=sys.stderr)
     pair = ["Model", "onnxstep", "onnxruntime", "Ratio"]
     for title, header, row in [
         ("Warm run, every tensor kept", [*pair, "tract, outputs only"], _warm_row),
@@ -159,6 +162,8 @@ def main(names: tuple[str, ...] = (*WARM_TARGETS, *OTHERS)) -> None:
         ("Against onnx.reference", [*pair[:2], "onnx.reference", "Times faster"], _reference_row),
     ]:
         print_table(title, header, [row(*each) for each in results.items()])
+    if len(results) < len(names):
+        sys.exit(1)
 
 
 if __name__ == "__main__":

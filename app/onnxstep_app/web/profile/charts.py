@@ -157,13 +157,13 @@ def icicle(report: Report, selected: str | None) -> Element:
         "textposition": "middle left",
         "tiling": {"orientation": "v"},
         "leaf": {"opacity": 1},
-        "pathbar": {"visible": False},
+        "pathbar": {"thickness": 14},  # the way back out of a scope
         "maxdepth": 5,
         "sort": False,
     }
     return plot(
         [trace],
-        margin={"l": 0, "r": 0, "t": 2, "b": 4},
+        margin={"l": 0, "r": 0, "t": 17, "b": 4},
         uniformtext={"minsize": 10, "mode": "hide"},
         uirevision=id(report),
     )

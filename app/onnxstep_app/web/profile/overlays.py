@@ -112,5 +112,6 @@ def _in_runtime(report: Report, row: NodeProfile) -> str:
 def _fused(report: Report, row: NodeProfile) -> Child:
     kernel = report.runtime.kernel_of.get(row) if report.runtime else None
     others = [each for each in kernel.rows if each is not row] if kernel else []
+    others.sort(key=lambda each: each.node.index)
     links = [el("button.link", r.node.op, title=r.address, **selects(r.address)) for r in others]
     return bool(links) and el("p.profile-fused", "Fused with", links)
