@@ -86,7 +86,7 @@ def against_menu(page: Page) -> Element:
         item(UNEDITED, "Without its edits", is_offered=bool(page.session.edits)),
         heading("Settings"),
         menu_item("Mask, tolerances and provider…", **_opens(current or "onnxruntime")),
-        request and menu_item("Stop comparing", **does("stop_comparing")),
+        request is not None and menu_item("Stop comparing", **does("stop_comparing")),
         classes="against",
         id="against-menu",
         title=request and request.label,

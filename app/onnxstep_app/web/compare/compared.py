@@ -73,8 +73,7 @@ class Compared:
 
 def compared(page: Page) -> Compared | None:
     task = page.workspace.tasks.get(TASK)
-    result: Compared | None = task and task.result
-    return result
+    return task.result if task else None
 
 
 def required(page: Page) -> Compared:

@@ -25,7 +25,7 @@ _OTHER_DRAWS = "These errors were measured on their random draws. The pictures s
 @hooks.other_side
 def their_value(page: Page, selection: Selection, name: str) -> hooks.Other | None:
     found = compared(page)
-    result = found and _result(found, selection, name)
+    result = _result(found, selection, name) if found else None
     if found is None or result is None or result.status == "unchecked":
         return None
 
@@ -55,12 +55,12 @@ def errors(page: Page, selection: Selection, name: str) -> Element | None:
         el(
             ".facts",
             _status(result, rank),
-            checked
+            checked is not None
             and el("button.link", "Use their value here", **does("use_their_value", name=name)),
             bool(rank and found.culprit(rank).nodes)
             and el("button.link", "Export reproducer", **exports_reproducer(rank)),
         ),
-        result and not checked and el("p.note", f"Unchecked, because {result.reason}."),
+        result is not None and not checked and el("p.note", f"Unchecked, because {result.reason}."),
         bool(drift) and el("p.note.drift", f"These errors are from before the change of {drift}."),
         name in found.redrawn and el("p.note.drift", _OTHER_DRAWS),
     )
@@ -126,7 +126,9 @@ def _read(page: Page, found: Compared, what: str, name: str, read: Callable[[], 
 def _status(result: TensorResult | None, rank: int) -> Child:
     if rank:
         return el("span.count.bad", f"culprit {rank}")
-    return result and el("span.count", words.STATUSES[result.status], classes=result.status)
+    if result is None:
+        return None
+    return el("span.count", words.STATUSES[result.status], classes=result.status)
 
 
 def _three_errors(result: TensorResult | None, culprit: Culprit | None) -> Child:

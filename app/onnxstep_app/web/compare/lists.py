@@ -1,7 +1,7 @@
 """The lists of the Compare tab, of which one shows at a time."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from onnxstep.comparison.results import Culprit, TensorResult
 from onnxstep.comparison.source import Difference
@@ -19,7 +19,8 @@ _LOCAL = Column("Local", "50px", "number", f"{words.LOCAL}. {words.SCALE}")
 _TOTAL = Column("Total", "50px", "number", f"{words.TOTAL}. {words.SCALE}")
 
 
-class Listing(NamedTuple):
+@dataclass(frozen=True)
+class Listing:
     title: str
     count: int
     build: Callable[[str | None], Element]  # given the selected node

@@ -30,7 +30,7 @@ def compare_tab(page: Page) -> Element:
         return _result(page, found)
     if task and not task.error:
         return _progress(page, task)
-    return _invitation(page, task and task.error)
+    return _invitation(page, task.error if task else None)
 
 
 @parts.feed("comparison", when="stepping")
@@ -54,7 +54,7 @@ def _progress(page: Page, task: Task[Compared]) -> Element:
     request = last_request(page)
     return el(
         ".compare.waiting",
-        el("p", "Comparing with ", el("strong", request and request.label)),
+        el("p", "Comparing with ", el("strong", request.label if request else "")),
         el("progress", value=task.fraction, aria_label="Progress"),
         el("p.muted.clipped", task.stage),
         button("Cancel", **does("stop_comparing")),
@@ -73,7 +73,8 @@ def _invitation(page: Page, error: str | None) -> Element:
         el("p.error-text", error, role="alert") if error else el("p.muted", about),
         el(
             ".buttons",
-            request and button(f"Compare with {request.label} again", **does("compare_again")),
+            request is not None
+            and button(f"Compare with {request.label} again", **does("compare_again")),
             button("Choose what to compare with…", classes="primary", **shows(dialog="against")),
         ),
         key="invitation",
@@ -95,7 +96,7 @@ def _result(page: Page, found: Compared) -> Element:
         )
         for name, listing in offered.items()
     ]
-    selected = node and node.name
+    selected = node.name if node else None
     listed = cached("listing", (found, chosen, selected), lambda: offered[chosen].build(selected))
     course = cached("course", found, lambda: course_of(found.comparison))
     step = found.graph.positions.get(node, -1) + 1 if node else None
