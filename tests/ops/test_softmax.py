@@ -68,3 +68,12 @@ def test_any_axis_agrees_with_onnxruntime(op, opset):
     same(run_op(op, normal(2, 0), opset=opset), normal(2, 0))
     with refused("axis 2 is out of range for a tensor of rank 2"):
         run_op(op, normal(2, 2), opset=opset, axis=2)
+
+
+@pytest.mark.parametrize("shape", [(3, 1500, 17), (9000, 1), (2, 130, 600), (1, 70_000)])
+def test_softmax_of_many_rows_matches_float64(shape):
+    x = np.random.default_rng(0).normal(0, 8, shape).astype(np.float32)
+    x[..., 1::3] = -np.inf
+    terms = np.exp(x.astype(np.float64) - x.max(-1, keepdims=True))
+    expected = terms / terms.sum(-1, keepdims=True)
+    np.testing.assert_allclose(run_op("Softmax", x), expected, rtol=1e-5, atol=1e-37)

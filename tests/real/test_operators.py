@@ -16,6 +16,7 @@ from tests.builders import run_onnxruntime
 pytestmark = pytest.mark.real
 
 EXPORTED = ["minilm", "resnet50", "piper", "kokoro", "t5", "smollm2", "gpt2", *zoo.CLASSICS]
+EXPORTED += ["vit", "mobilenet"]
 REWRITTEN = [
     "minilm-int8",
     "minilm-int8-optimised",
