@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from onnxstep_app.cli import options, status, terminal
 from onnxstep_app.cli.progress import Progress
@@ -94,7 +94,8 @@ def _compare(arguments: argparse.Namespace) -> Comparison:
     is_left_to_dump = not is_fed and is_dump(arguments.against)
     feed = None if is_left_to_dump else loading.open_inputs(model, arguments)
     names = ("rtol", "atol", "mask", "mapping", "provider", "timeout", "seed", "precision")
-    settings = {name: getattr(arguments, name) for name in names} | loading.limits_of(arguments)
+    settings: dict[str, Any] = {name: getattr(arguments, name) for name in names}
+    settings.update(loading.limits_of(arguments))
     with Progress("Comparing") as bar:
         return compare(
             model,

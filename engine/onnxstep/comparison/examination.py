@@ -61,8 +61,10 @@ class Examination:
     def close(self) -> None:
         self.survey.local.close()
         self.pairing.source.close()
-        for part in filter(None, (self.fallback, self.runtime)):
-            part.close()
+        if self.fallback:
+            self.fallback.close()
+        if self.runtime:
+            self.runtime.close()
 
     def _holder(self, name: str) -> "Examination":
         is_ours = name in self.pairing.known and name not in self.overruled

@@ -98,8 +98,7 @@ def _as_value(value: object, name: str) -> Value:
     """Take what a user's source may give: nested lists, NumPy scalars, a framework's tensors."""
     if value is None or isinstance(value, dict):
         return value
-    is_list = isinstance(value, list | tuple)
-    if is_list and all(isinstance(item, np.ndarray | dict) for item in value):
+    if isinstance(value, list | tuple) and all(isinstance(x, np.ndarray | dict) for x in value):
         return [_as_value(item, name) for item in value]
     try:
         tensor = np.asarray(value).view()

@@ -5,7 +5,7 @@ run once, on their values of its inputs.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from onnxstep.comparison.pairing import DRAWN, Pairing, in_type_of
@@ -122,10 +122,10 @@ class _Surveyor:
         self._hand_on(name, own, altered=bool(total.noise) or mask is not None)
         grade = self.found.grades[name] = grade.joined(own)
         if obstacle:
-            figures = (None, None, None) if node in pairing.exempt else (total.db, None, total.peak)
-            self.found.tensors[name] = TensorResult(
-                name, "unchecked", node.name, *figures, obstacle
-            )
+            row = TensorResult(name, "unchecked", node.name, reason=obstacle)
+            if node not in pairing.exempt:
+                row = replace(row, total_db=total.db, max_abs=total.peak)
+            self.found.tensors[name] = row
             return in_type_of(ours, theirs)
         gap = total if local is ours else metrics.gap(local, theirs, pairing.mask.over(local))
         status: Status = "created"

@@ -60,7 +60,7 @@ def reproduce(
     else:
         _add_their_run(case, runtime, culprit)
     write_case(case, folder)
-    ending, words = run_script(folder, runtime and runtime.seconds)
+    ending, words = run_script(folder, runtime.seconds if runtime else None)
     saved = f"Saved a reproducer of {counted(len(nodes), 'node')} to '{folder}'"
     if ending == (culprit.failure or "differs"):
         return f"{saved}. Its {SCRIPT} shows the fault: {words}."

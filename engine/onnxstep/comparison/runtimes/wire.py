@@ -50,4 +50,5 @@ def _dtype(name: str) -> np.dtype[Any]:
         return np.dtype(name)
     import ml_dtypes  # slow to import, and seldom needed
 
-    return np.dtype(getattr(ml_dtypes, name))
+    narrow: np.dtype[Any] = np.dtype(getattr(ml_dtypes, name))
+    return narrow
