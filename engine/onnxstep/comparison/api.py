@@ -24,7 +24,7 @@ from onnxstep.model.loader import ModelSource, load
 from onnxstep.progress import Progress, no_progress
 
 # Of the memory budget. The rest is for the tensors being worked on.
-OUR_SHARE, THEIR_SHARE = 0.4, 0.35
+OUR_SHARE, THEIR_SHARE = 0.3, 0.3
 
 
 def compare(

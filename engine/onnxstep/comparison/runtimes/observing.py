@@ -16,7 +16,7 @@ from onnxstep.errors import ModelError
 from onnxstep.execution.failures import NodeError
 from onnxstep.model.graph import Graph, Node
 from onnxstep.model.loader import load
-from onnxstep.tensors import metrics
+from onnxstep.tensors import memory, metrics
 from onnxstep.tensors.values import Value
 
 MAX_FAILURES = 16  # nodes that are singled out before whole stretches are given up
@@ -72,6 +72,7 @@ class Unoptimised:
         steps = self._ours.graph.steps
         written = {node: sum(sizes.get(name, 0) for name in node.outputs) for node in steps}
         for nodes in batches(written, budget):
+            memory.release_idle()  # the child is about to need it
             self._observe(nodes)
         self._stand_ins.close()
 
@@ -144,6 +145,7 @@ class Optimised:
         source = Observed(self._runtime.settings.label, {})
         inner = {name: size for name, size in sizes.items() if name not in self.plain.values}
         for names in batches(inner, budget):
+            memory.release_idle()
             source.values.update(self._observe(names))
         source.values.update(self.plain.values)
         return source
