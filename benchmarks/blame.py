@@ -96,11 +96,19 @@ def _quantised() -> None:
     culprit = json.loads(ours.output)["culprits"][0]["nodes"][-1]
     seconds = sum(each.seconds for each in theirs)
     failed = theirs[-1].output.count("FAILED | Output")
+    cpu_seconds = sum(each.cpu_seconds for each in theirs)
     rows = [
-        ["onnxstep", f"{ours.seconds:.1f}", at_most(ours.seconds / seconds, 0.5), culprit],
-        ["Polygraphy", f"{seconds:.1f}", "1", f"{failed} failed tensors"],
+        [
+            "onnxstep",
+            f"{ours.cpu_seconds:.1f}",
+            f"{ours.seconds:.1f}",
+            at_most(ours.seconds / seconds, 0.5),
+            culprit,
+        ],
+        ["Polygraphy", f"{cpu_seconds:.1f}", f"{seconds:.1f}", "1", f"{failed} failed tensors"],
     ]
-    print_table("MiniLM against its int8 copy", ["Tool", "Seconds", "Ratio", "Result"], rows)
+    header = ["Tool", "CPU seconds", "Seconds", "Ratio", "Result"]
+    print_table("MiniLM against its int8 copy", header, rows)
 
 
 def _polygraphy(first: Path, second: Path, feed: Feed, folder: Path) -> list[Usage]:

@@ -68,7 +68,8 @@ class DumpSource(AlignedSource):
     def _decode_all(self, context: Context, labels: Labels) -> dict[str, Candidate]:
         meant = {key: name for name, keys in labels.named.items() for key in keys}
         meant |= {key: name for name, key in (labels.inputs | dict(labels.mapping)).items() if key}
-        entries, found, failures = self._dump.entries, {}, []
+        found: dict[str, Candidate] = {}
+        entries, failures = self._dump.entries, []
         for key, entry in entries.items():
             context.progress("Reading the saved tensors", len(found), len(entries))
             needs_ours = entry.form in ("raw", "table", "numbers") and key in meant
