@@ -75,11 +75,11 @@ def test_names_stay_text(report_on, opened):
     assert page.locator('script, img[src="x.png"]').count() == 0
 
 
-@pytest.mark.parametrize("b", [np.full_like(X, np.nan), X[:3], X * np.inf])
-def test_a_ruined_tensor_is_named_as_such(report_on, opened, b):
-    report_on(chain(), {**chain_tensors(), "b": b})
+@pytest.mark.parametrize("y", [np.full_like(X, np.nan), X[:3], X * np.inf])
+def test_a_ruined_tensor_is_named_as_such(report_on, opened, y):
+    report_on(chain(), {**chain_tensors(), "y": y})
     page = opened()
-    expect(page.locator(".culprits tbody tr", has_text="first")).to_contain_text("ruined")
+    expect(page.locator(".culprits tbody tr", has_text="flip")).to_contain_text("ruined")
     assert "nan" not in page.locator("svg").inner_html()
 
 
