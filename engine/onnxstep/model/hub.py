@@ -117,7 +117,7 @@ def _client() -> Any:
 def _reporting_bar(stage: str, progress: Progress) -> type:
     from tqdm import tqdm
 
-    class Bar(tqdm):
+    class Bar(tqdm):  # type: ignore[type-arg]  # only its stubs are generic
         def __init__(self, **settings: Any) -> None:
             super().__init__(
                 total=settings.get("total"), initial=settings.get("initial", 0), file=io.StringIO()
@@ -125,7 +125,7 @@ def _reporting_bar(stage: str, progress: Progress) -> type:
 
         def update(self, n: float | None = 1) -> None:
             self.n += n or 0
-            progress(stage, int(self.n), self.total)
+            progress(stage, int(self.n), int(self.total) if self.total else None)
 
     return Bar
 
