@@ -122,7 +122,7 @@ def _stored(value: Value, dtype: np.dtype[Any] | None, typing: Typing) -> Value:
     """Return a result in its storage type, read-only."""
     if value is None or isinstance(value, list | dict):
         for tensor in tensors_in(value):
-            tensor.setflags(False)
+            tensor.setflags(write=False)
         return value
     tensor = np.asarray(value)  # 0-d arithmetic gives NumPy scalars
     if tensor.dtype.kind in "UT":
