@@ -61,7 +61,7 @@ def errors(page: Page, selection: Selection, name: str) -> Element | None:
             and el("button.link", "Export reproducer", **exports_reproducer(rank)),
         ),
         result is not None and not checked and el("p.note", f"Unchecked, because {result.reason}."),
-        bool(drift) and el("p.note.drift", f"These errors are from before the change of {drift}."),
+        bool(drift) and el("p.note.drift", f"Measured before the run's {drift} changed."),
         name in found.redrawn and el("p.note.drift", _OTHER_DRAWS),
     )
 

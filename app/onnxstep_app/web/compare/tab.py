@@ -152,7 +152,7 @@ def _first_note(found: Compared) -> Child:
 def _drift(page: Page, found: Compared) -> Child:
     if not (drift := found.drift(page)):
         return None
-    text = f"These figures are from before the change of {drift}, so the run's values may differ."
+    text = f"These figures are from before the run's {drift} changed, so its values may differ."
     again = el("button.link", "Compare again", **does("compare_again"))
     return el(".drift", icon("warning"), el("span", text), again, role="status")
 
