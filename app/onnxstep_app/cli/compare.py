@@ -93,9 +93,9 @@ def _compare(arguments: argparse.Namespace) -> Comparison:
     # Saved activations may hold the inputs, and then the report says where they came from.
     is_left_to_dump = not is_fed and is_dump(arguments.against)
     feed = None if is_left_to_dump else loading.open_inputs(model, arguments)
-    names = ("rtol", "atol", "mask", "mapping", "provider", "timeout", "seed", "precision")
+    names = ("rtol", "atol", "mask", "mapping", "provider", "timeout", "seed")
     settings: dict[str, Any] = {name: getattr(arguments, name) for name in names}
-    settings.update(loading.limits_of(arguments))
+    settings.update(loading.limits_of(arguments), precision=loading.precision_of(arguments))
     with Progress("Comparing") as bar:
         return compare(
             model,
