@@ -37,7 +37,8 @@ def rank(
         progress("Ranking nodes by impact", done, len(chosen))
         impact = min(_impact(each, side, node) for each, side in zip(samples, narrow, strict=True))
         culprits.append(Culprit(node.name, node.op, impact, errors[node]))
-    return sorted(culprits, key=lambda culprit: culprit.impact_db)
+    felt = [culprit for culprit in culprits if culprit.impact_db < EXACT_DB]
+    return sorted(felt, key=lambda culprit: culprit.impact_db)
 
 
 def _by_outermost(graph: Graph, local_db: Mapping[str, float]) -> dict[Node, float]:
