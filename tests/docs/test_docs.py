@@ -77,7 +77,7 @@ def workbench(tmp_path):
     return tmp_path
 
 
-@pytest.mark.parametrize("code", python_cases())
+@pytest.mark.parametrize("code", list(python_cases()))
 def test_python_examples_run(code, workbench):
     (workbench / "example.py").write_text("\n".join([PRELUDE, *code]), encoding="utf-8")
     # A browser that does nothing, so that no tab opens on the desktop.
@@ -87,7 +87,7 @@ def test_python_examples_run(code, workbench):
     assert done.returncode == 0, done.stderr.decode()
 
 
-@pytest.mark.parametrize("words", command_cases())
+@pytest.mark.parametrize("words", list(command_cases()))
 def test_command_lines_parse(words, capsys):
     try:
         parse(words)
