@@ -20,6 +20,7 @@ from onnxstep.tensors import dtypes, metrics
 from onnxstep.tensors.values import Value
 
 IMPACTS_MEASURED = 128  # each costs up to a whole run
+UNDOING_DB = 60
 
 
 @dataclass(eq=False)
@@ -54,10 +55,12 @@ def measure_pair(
     return metrics.measure(ours, theirs, pairing.mask.over(ours), rtol=rtol, atol=atol)
 
 
-def _rank(suspect: _Suspect) -> tuple[tuple[float, float], bool]:
-    own = severity(suspect.culprit)
-    leader = suspect.follows
-    return (own, False) if leader is None else (max(own, severity(leader.culprit)), True)
+def _rank(suspect: _Suspect) -> tuple[bool, tuple[float, float], bool]:
+    culprit, leader = suspect.culprit, suspect.follows
+    worst = severity(culprit) if leader is None else max(map(severity, (culprit, leader.culprit)))
+    # One whose result is far nearer ours than its inputs explain only undoes an earlier error.
+    undoes = (culprit.total_db or 0) > max(culprit.local_db or 0, 0) + UNDOING_DB
+    return undoes and not culprit.failure, worst, leader is not None
 
 
 def _suspects(pairing: Pairing, survey: Survey) -> list[_Suspect]:

@@ -217,3 +217,11 @@ def test_a_mapping_names_a_dumps_entries():
     dump = {"layer seven": faulty_tensors()["conv2"]}
     found = blamed(convolutional(), dump, IMAGE, mapping={"conv2": "layer seven"})
     assert found == [("CONV1", "RELU1", "CONV2")]
+
+
+@pytest.mark.parametrize("name", ["conv1", "relu1", "conv2"])
+@pytest.mark.parametrize("spoil", [lambda x: x * np.nan, lambda x: x + 0.5, lambda x: x[..., 1:]])
+def test_one_wrong_entry_among_right_ones_is_no_match(name, spoil):
+    tensors = activations(convolutional(), IMAGE)
+    report = onnxstep.compare(convolutional(), {**tensors, name: spoil(tensors[name])}, IMAGE)
+    assert report.culprits[0].nodes == (name.upper(),)

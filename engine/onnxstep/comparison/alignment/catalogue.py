@@ -103,6 +103,7 @@ class Catalogue:
     named: dict[str, list[Candidate]] = field(default_factory=dict)
     placed: dict[str, Candidate] = field(default_factory=dict)  # at the same place in their graph
     twins: set[str] = field(default_factory=set)  # placed, with the same neighbours on all sides
+    labelled: set[str] = field(default_factory=set)  # a dump has an entry under this very name
     excluded: set[str] = field(default_factory=set)  # by the user's mapping
     inputs: dict[str, Candidate] = field(default_factory=dict)
     # Of a second model: the tensors that are made from each tensor.

@@ -190,7 +190,11 @@ class Walk:
         options = weighing.options
         if weighing.outlook.rejoins:
             self._inside.update(weighing.outlook.seen)
-            return weighing.harmless()
+            # A dump that is wrong in just one tensor is still wrong, and must not pass as a match.
+            is_labelled = name in self._catalogue.labelled
+            return weighing.harmless() or next(
+                (o for o in options if o.is_vouched and is_labelled), None
+            )
         backed = next((o for o in options if o.is_twin or (o.is_vouched and not has_equal)), None)
         if backed and (backed.is_twin or (self._is_lossy and backed.match.distance < CLOSE)):
             return backed

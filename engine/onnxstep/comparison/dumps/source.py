@@ -54,6 +54,7 @@ class DumpSource(AlignedSource):
             [each for each in candidates.values() if each not in inputs.values()],
             fixed=self._outputs(context, labels, candidates),
             named=self._named(context, labels, candidates),
+            labelled=set(labels.named),
             inputs=inputs,
         )
         mapped = {
