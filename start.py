@@ -51,7 +51,14 @@ def main() -> None:
     elif first == ["test"]:
         install("test")
         os.chdir(CHECKOUT)
-        become("pytest", "--quiet", "--numprocesses=auto", "--maxprocesses=4", *rest)
+        become(
+            "pytest",
+            "--quiet",
+            "--numprocesses=auto",
+            "--maxprocesses=4",
+            "--dist=worksteal",
+            *rest,
+        )
     elif first == ["benchmark"]:
         install("real")
         os.chdir(CHECKOUT)

@@ -10,6 +10,7 @@ import os
 import platform
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import suppress
 from importlib import metadata
@@ -55,7 +56,9 @@ def _processor() -> str:
 def _succeeds(name: str) -> bool:
     code = f"from benchmarks.{name} import main; main()"
     start = time.perf_counter()
-    status = subprocess.call([sys.executable, "-u", "-c", code], cwd=ROOT, env=one_thread())
+    with tempfile.TemporaryDirectory() as config:  # keeps our models out of the recent files
+        environment = {**one_thread(), "ONNXSTEP_CONFIG": config}
+        status = subprocess.call([sys.executable, "-u", "-c", code], cwd=ROOT, env=environment)
     print(f"{name} took {time.perf_counter() - start:.0f} s", file=sys.stderr)
     return status == 0
 

@@ -4,11 +4,11 @@ import importlib
 import pkgutil
 from typing import Any
 
-from dash import ClientsideFunction, Dash, Input, Output, no_update
+from dash import ClientsideFunction, Dash, Input, Output
 
 import onnxstep_app.web
 from onnxstep_app.resources import ASSETS
-from onnxstep_app.web.frame import SLOTS, frame
+from onnxstep_app.web.frame import frame
 from onnxstep_app.web.graph.atlas import prepare
 from onnxstep_app.web.routes import add_routes
 from onnxstep_app.web.sync import sync
@@ -32,14 +32,12 @@ def create_app(workspace: Workspace) -> Dash:
     app.layout = frame()
     add_routes(app.server, workspace)
 
-    outputs = [Output("reply", "data"), *(Output(f"slot-{name}", "content") for name in SLOTS)]
+    # One output for all the panels, since Dash's own work for a step grows with their number.
+    @app.callback(Output("reply", "data"), Input("request", "data"), prevent_initial_call=True)
+    def answer(request: dict[str, Any]) -> dict[str, Any]:
+        return sync(workspace, request)
 
-    @app.callback(outputs, Input("request", "data"), prevent_initial_call=True)
-    def answer(request: dict[str, Any]) -> list[Any]:
-        reply, panels = sync(workspace, request)
-        return [reply, *(panels.get(name, no_update) for name in SLOTS)]
-
-    app.clientside_callback(ClientsideFunction("onnxstep", "receive"), Input("reply", "data"))
+    app.clientside_callback(ClientsideFunction("onnxstep", "start"), Input("app", "id"))
     prepare(workspace)
     return app
 

@@ -6,19 +6,32 @@ from dash import dcc, html
 from dash.development.base_component import Component
 
 SIDE_SLOTS = ("breakpoints", "watches", "edits", "stack")
-SLOTS = ("toolbar", "banner", *SIDE_SLOTS, "tabs", "tab", "inspector", "statusbar", "dialog")
 
 
-class Slot(Component):
-    """Draws the elements in its `content`; assets/js/shell/slot.js is the other half."""
+class _Own(Component):
+    """A Dash component whose other half is in assets/js/shell/slot.js."""
 
     _namespace = "onnxstep"
+
+    def __init__(self, name: str) -> None:
+        self._prop_names = self.available_properties = ["id", "data"]
+        self._valid_wildcard_attributes = self.available_wildcard_properties = []
+        super().__init__(id=name)  # type: ignore[no-untyped-call]
+
+
+class Slot(_Own):
+    """Draws the panel of its name."""
+
     _type = "Slot"
 
     def __init__(self, name: str) -> None:
-        self._prop_names = self.available_properties = ["id", "content"]
-        self._valid_wildcard_attributes = self.available_wildcard_properties = []
-        super().__init__(id=f"slot-{name}")
+        super().__init__(f"slot-{name}")
+
+
+class Mailbox(_Own):
+    """Hands each reply to the script at once. A Store would need a second callback for that."""
+
+    _type = "Mailbox"
 
 
 def frame() -> Any:
@@ -39,7 +52,7 @@ def frame() -> Any:
             Slot("dialog"),
             html.Div(id="notices", role="log"),
             dcc.Store(id="request"),
-            dcc.Store(id="reply"),
+            Mailbox("reply"),
         ],
         id="app",
     )

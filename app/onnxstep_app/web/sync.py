@@ -16,8 +16,8 @@ COMMAND_WAIT = 0.08  # a command that takes longer is reported as running, and a
 READ_WAIT = 0.15
 
 
-def sync(workspace: Workspace, request: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Return the reply for the script, and the new content of each panel that has changed."""
+def sync(workspace: Workspace, request: dict[str, Any]) -> dict[str, Any]:
+    """Return the reply for the script, with each panel and feed that has changed."""
     started = [_start(Page(workspace, request["view"]), each) for each in request["actions"]]
     wait(started, timeout=COMMAND_WAIT)
     outcomes = _collect(workspace, request["waiting"])
@@ -31,7 +31,7 @@ def sync(workspace: Workspace, request: dict[str, Any]) -> tuple[dict[str, Any],
         page, digests = Page(workspace, view), dict(request["digests"])
         panels = _changed(page, _panels(page), due, digests, "panel")
         feeds = _changed(page, parts.FEEDS, due, digests, "feed")
-    reply = {
+    return {
         "id": request["id"],
         "model": model_id,
         "view": view if request["model"] != model_id else None,
@@ -39,10 +39,10 @@ def sync(workspace: Workspace, request: dict[str, Any]) -> tuple[dict[str, Any],
         "working": working,
         "rested": resting,
         "outcomes": outcomes,
+        "panels": panels,
         "feeds": feeds,
         "digests": digests,
     }
-    return reply, panels
 
 
 def current_tab(page: Page) -> str:

@@ -1,7 +1,9 @@
-// The Dash component that draws a panel from the plain data of web/elements.py.
+// The Dash components that take replies, and draw panels from the plain data of web/elements.py.
 
-const { createElement, useLayoutEffect, useMemo, useRef } = window.React;
+const { createElement, useLayoutEffect, useMemo, useRef, useState } = window.React;
 const widgets = new Map();
+const slots = new Map();
+let deliver;
 const FIELDS = new Set(["input", "select", "textarea"]);
 const CLICKS = ["data-view", "data-action", "data-download"];
 
@@ -53,9 +55,25 @@ function draw(node) {
   return createElement(Field, { ...node.props, tag: node.tag }, ...children);
 }
 
-function Slot({ id, content }) {
+/** Draw panels, given as JSON text by the name of their slot. */
+export function fillSlots(panels) {
+  for (const [name, content] of Object.entries(panels)) slots.get(`slot-${name}`)(content);
+}
+
+export function onReply(listener) {
+  deliver = listener;
+}
+
+function Mailbox({ data }) {
+  useLayoutEffect(() => void (data && deliver(data)), [data]);
+  return null;
+}
+
+function Slot({ id }) {
+  const [content, setContent] = useState();
+  slots.set(id, setContent);
   const drawn = useMemo(() => draw(JSON.parse(content ?? "null")), [content]);
   return createElement("div", { id, className: "slot" }, drawn);
 }
 
-window.onnxstep = { ...window.onnxstep, Slot };
+window.onnxstep = { ...window.onnxstep, Mailbox, Slot };

@@ -1,6 +1,7 @@
 // Talks to the server through one Dash callback. Dash discards a superseded response, so only one
 // request is ever in flight, and whatever happens meanwhile waits for the next.
 import { notify } from "./notices.js";
+import { fillSlots, onReply } from "./slot.js";
 import { onView, resetView, view, viewedModel } from "./view.js";
 
 const REST_MS = 180; // after the last action, before the slower panels catch up
@@ -89,10 +90,14 @@ async function flush() {
 }
 
 function receive(reply) {
-  if (!reply) return markReady();
   if (reply.id !== inFlight?.id) return;
   clearTimeout(timer);
   [inFlight, digests, running] = [null, reply.digests, reply.running];
+  fillSlots(reply.panels);
+  queueMicrotask(() => settle(reply)); // once React has drawn the panels
+}
+
+function settle(reply) {
   document.body.toggleAttribute("data-running", running);
   document.body.toggleAttribute("data-offline", false);
   if (reply.view) resetView(reply.model, reply.view);
@@ -131,6 +136,7 @@ async function checkServer() {
   } else timer = setTimeout(checkServer, IDLE_MS);
 }
 
-window.dash_clientside = { ...window.dash_clientside, onnxstep: { receive } };
+window.dash_clientside = { ...window.dash_clientside, onnxstep: { start: () => markReady() } };
+onReply(receive);
 onView(soon);
 soon();

@@ -14,7 +14,7 @@ ScopePath = tuple[str, ...]
 
 # Deeper levels are ignored, which also keeps every walk of the tree within the recursion limit.
 MAX_DEPTH = 32
-# With a smaller share of its steps in scopes than this, a graph's scopes don't account for the rest.
+# With a smaller share of its steps in scopes, a graph's scopes don't account for the rest.
 _LEAST_STATED = 0.2
 
 
