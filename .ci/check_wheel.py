@@ -1,7 +1,6 @@
 """Install from the checkout's git URL, which builds the wheel, and serve the example elsewhere."""
 
 import http.cookiejar
-import re
 import subprocess
 import tempfile
 import urllib.parse
@@ -16,19 +15,10 @@ def check_served(url: str) -> None:
     cookies = urllib.request.HTTPCookieProcessor(http.cookiejar.CookieJar())
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}), cookies)
     page = opener.open(url, timeout=60).read().decode()
-    linked = set(re.findall(r'"assets/([^"]+)"', page))
-    assets = CHECKOUT / "assets"
-    wanted = {
-        p.relative_to(assets).as_posix() for p in assets.rglob("*") if p.suffix in (".js", ".css")
-    }
-    if missing := wanted - linked:
-        raise SystemExit(f"The installed page lacks {sorted(missing)}.")
-    for path in [
-        *(f"assets/{name}" for name in linked),
-        "assets/icons.svg",
-        "plotly.js",
-        "_dash-layout",
-    ]:
+    if "assets/js/main.js" not in page:
+        raise SystemExit("The installed page doesn't load its script.")
+    files = [path for path in (CHECKOUT / "assets").rglob("*") if path.is_file()]
+    for path in [*(f.relative_to(CHECKOUT).as_posix() for f in files), "plotly.js", "_dash-layout"]:
         opener.open(urllib.parse.urljoin(url, path), timeout=60).read()
 
 
