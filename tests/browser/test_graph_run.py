@@ -45,6 +45,13 @@ def test_a_click_in_the_margin_sets_a_breakpoint(open_page):
     expect_status(page, "before left")
 
 
+def test_a_groups_menu_steps_over_it(open_page):
+    page = open_page(graph_models.blocks())
+    click(page, "block.1", button="right")
+    page.get_by_role("menuitem", name="Run to its end").click()
+    expect_status(page, "after /net/block.1/Tanh")
+
+
 def test_the_canvas_shows_the_body_that_stepping_is_in(open_page):
     page = open_page(graph_models.nested())
     trail = page.locator(".graph-trail")

@@ -74,7 +74,10 @@ function stepEntries(pane, step) {
 function groupEntries(pane, group) {
   const { structure, scene } = pane.sheet;
   const all = [group, ...structure.groupsIn(group)];
+  const node = structure.address(structure.names[structure.lastStepIn(group)]);
+  const stepOver = { label: "Run to its end", run: () => send("run_through", { node }) };
   return [
+    ...(structure.isDefinition ? [] : [stepOver, null]),
     {
       label: scene.opened.has(group) ? "Close" : "Open",
       key: "Enter",

@@ -47,6 +47,11 @@ export class Structure {
     return found.slice(1);
   }
 
+  lastStepIn(group) {
+    const items = [group, ...this.groupsIn(group)].flatMap((each) => this.members[each] ?? []);
+    return items.reduce((last, item) => (this.isStep(item) ? Math.max(last, item) : last), 0);
+  }
+
   /** The graphs that can be opened from a step: its own, or else ONNX's definition of it. */
   bodiesOf(item) {
     if (!this.isStep(item)) return [];

@@ -17,9 +17,9 @@ OPERATORS_CHARTED = 8
 
 COLUMNS = [
     Column("Step", "52px", "number", "Double-click a row to go back to it"),
-    Column("Node", "minmax(80px, 3fr)", "name"),
-    Column("Operator", "minmax(64px, 1.2fr)"),
-    Column("Output", "minmax(132px, 2fr)", "mono"),
+    Column("Node", "minmax(60px, 3fr)", "name"),
+    Column("Operator", "minmax(76px, 1.2fr)"),
+    Column("Output", "minmax(152px, 2fr)", "mono"),
     Column("Time", "62px", "number", "In our NumPy kernel, the first time that it ran"),
 ]
 
