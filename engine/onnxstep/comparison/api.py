@@ -1,16 +1,17 @@
 """Comparing a model's run with another side's."""
 
-import math
 from collections.abc import Mapping
 
 from onnxstep.comparison.alignment.mapping import NameMap
 from onnxstep.comparison.dispatch import Other, is_precision, source_for, with_saved_inputs
 from onnxstep.comparison.examination import Examination, examine, report
 from onnxstep.comparison.masks import Mask
+from onnxstep.comparison.options import Options
 from onnxstep.comparison.pairing import Pairing
 from onnxstep.comparison.results import Comparison
 from onnxstep.comparison.runtimes.investigation import Investigation
-from onnxstep.comparison.runtimes.runtime import Runtime, is_runtime, settings_for
+from onnxstep.comparison.runtimes.peer import Peer
+from onnxstep.comparison.runtimes.runtime import Runtime
 from onnxstep.comparison.sides import Side
 from onnxstep.comparison.source import Context, Source
 from onnxstep.comparison.tolerance import Tolerance
@@ -20,6 +21,7 @@ from onnxstep.execution.precision import Policy, as_policy
 from onnxstep.execution.run import memory_budget
 from onnxstep.execution.scenario import MAX_ITERATIONS, Scenario
 from onnxstep.inputs.resolve import InputSource, resolve_inputs
+from onnxstep.model.graph import Model
 from onnxstep.model.loader import ModelSource, load
 from onnxstep.progress import Progress, no_progress
 
@@ -59,9 +61,8 @@ def compare(
         timeout: The seconds after which one run of a runtime counts as a hang.
         progress: Called with the stage, the parts done and their total. It may raise to cancel.
     """
-    _check_options(against, mapping, provider, timeout)
-    settings = settings_for(str(against), provider) if is_runtime(against) else None
-    tolerance, budget = Tolerance(rtol, atol), memory_budget(memory)
+    options, budget = Options(rtol, atol, mask, mapping, provider, timeout), memory_budget(memory)
+    settings = options.runtime_settings(against)
     if isinstance(model, Session):
         if inputs is not None:
             raise Error("A Session brings its own inputs. Give either it or a model with inputs.")
@@ -72,9 +73,27 @@ def compare(
             against, inputs = with_saved_inputs(opened, against, inputs, mapping)
         feed = resolve_inputs(opened, inputs, dims=dims, seed=seed, fill=fill)
         scenario = Scenario(feed.values, seed, (), as_policy(precision), max_iterations)
-    ours = Side(opened, scenario, int(budget * OUR_SHARE), progress)
-    padding, context = Mask(ours, mask), Context(ours, int(budget * THEIR_SHARE), progress)
-    other = Runtime(settings, timeout) if settings else source_for(against, ours, mapping)
+    return compare_scenario(opened, scenario, against, options, budget, progress)
+
+
+def compare_scenario(
+    model: Model,
+    scenario: Scenario,
+    against: Other,
+    options: Options,
+    budget: int,
+    progress: Progress,
+    peer: Peer | None = None,
+) -> Comparison:
+    """A runtime's `peer` can serve one comparison after another."""
+    settings, tolerance = options.runtime_settings(against), options.tolerance
+    ours = Side(model, scenario, int(budget * OUR_SHARE), progress)
+    padding, context = Mask(ours, options.mask), Context(ours, int(budget * THEIR_SHARE), progress)
+    other = (
+        Runtime(settings, options.timeout, peer)
+        if settings
+        else source_for(against, ours, options.mapping)
+    )
     try:
         if isinstance(other, Runtime):
             return report(Investigation(other, context, padding, tolerance).run())
@@ -87,14 +106,3 @@ def compare(
 def _examine(source: Source, context: Context, mask: Mask, tolerance: Tolerance) -> Examination:
     source.open(context)
     return examine(Pairing(context.ours, source, mask, tolerance), context)
-
-
-def _check_options(
-    against: Other, mapping: NameMap, provider: str | None, timeout: float | None
-) -> None:
-    if provider and not is_runtime(against):
-        raise Error("A provider is a setting of onnxruntime, but the other side is not that.")
-    if mapping is not None and is_runtime(against):
-        raise Error("A mapping is for a second model or a dump. A runtime uses the model's names.")
-    if timeout is not None and not 0 < timeout < math.inf:
-        raise Error(f"The timeout must be a number of seconds above 0, not {timeout!r}.")

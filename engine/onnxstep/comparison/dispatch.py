@@ -33,12 +33,17 @@ def source_for(other: Other, ours: Side, mapping: NameMap) -> Source:
         return RunSource(other.model, other.scenario, "the other session")
     if is_precision(other):
         return in_precision(ours, as_policy(str(other)))
+    check_name(other)
+    return model_or_dump(other, mapping)
+
+
+def check_name(other: Other) -> None:
+    """Refuse a bare word, given that it names no runtime and no precision."""
     if isinstance(other, str) and re.fullmatch(r"[\w:]+", other) and not os.path.lexists(other):
         known = [*RUNTIMES, *PRECISIONS]
         hint = suggestion(_NICKNAMES.get(other.lower(), other.lower()), known)
         hint = hint or f" Give a file, or one of {', '.join(known)}."
         raise Error(f"'{other}' is not a runtime, a precision or a file.{hint}")
-    return model_or_dump(other, mapping)
 
 
 def is_precision(other: Other) -> bool:

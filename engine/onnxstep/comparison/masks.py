@@ -4,6 +4,7 @@ import numpy as np
 
 from onnxstep.comparison.sides import Side
 from onnxstep.errors import Error, suggestion
+from onnxstep.model.graph import Graph
 from onnxstep.tensors.values import Shape, Tensor, Value, describe
 
 
@@ -23,11 +24,15 @@ class Mask:
         return None if shape is None else real.reshape(shape)
 
 
-def _real_places(side: Side, name: str) -> Tensor:
-    inputs = side.graph.inputs
+def check_mask_name(graph: Graph, name: str) -> None:
+    inputs = graph.inputs
     if name not in inputs:
         hint = suggestion(name, inputs) or f" Its inputs are {', '.join(inputs) or 'none'}."
         raise Error(f"The mask '{name}' is not an input of the model.{hint}")
+
+
+def _real_places(side: Side, name: str) -> Tensor:
+    check_mask_name(side.graph, name)
     value = side.value(name)
     if not isinstance(value, np.ndarray) or value.dtype.kind == "O" or not value.ndim:
         raise Error(f"The mask '{name}' must be a tensor of numbers, but is {describe(value)}.")

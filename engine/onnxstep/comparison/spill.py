@@ -98,11 +98,15 @@ class Spill(Mapping[str, Value]):
                 offset = stream.tell()
                 stream.write(memory.contiguous(value).reshape(-1).view(np.uint8).data)
         except OSError as error:
-            raise Error(
-                f"Can't keep tensors in {self._path.parent}: {error.strerror}. "
-                "Free some space, or set TMPDIR to a larger disk."
-            ) from error
+            raise no_room(self._path.parent, error) from error
         return Stored(self._path, offset, value.dtype, value.shape)
+
+
+def no_room(folder: Path, error: OSError) -> Error:
+    return Error(
+        f"Can't keep tensors in {folder}: {error.strerror}. "
+        "Free some space, or set TMPDIR to a larger disk."
+    )
 
 
 def loaded(value: Value) -> Value:

@@ -127,4 +127,4 @@ def _add_their_run(case: Case, runtime: Runtime, culprit: Culprit) -> None:
     outcome = runtime.run(case.piece, case.settings)
     case.theirs = {name: loaded(value) for name, value in outcome.values.items()}
     outcome.discard()
-    runtime.child.stop()
+    runtime.rest()

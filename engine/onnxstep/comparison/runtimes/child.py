@@ -1,4 +1,4 @@
-"""Starts, asks and ends the child process. It is started again after a crash or a hang."""
+"""Starts, asks and ends a child process. It is started again after a crash or a hang."""
 
 import contextlib
 import json
@@ -11,7 +11,7 @@ import sys
 import threading
 import time
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any
 
@@ -24,14 +24,26 @@ POLL_SECONDS = 0.1
 SLOWEST_CLOCK = 0.1
 LOG_BYTES = 1 << 20
 _BACKTRACE = re.compile(r"\d+: |at |thread |note: run with|stack backtrace", re.IGNORECASE)
-_WORKER = f"{__package__}.worker"
+_SENT_BY_OTHERS = ("SIGKILL", "SIGTERM")
+
+
+class UnavailableError(Error):
+    """The child can't do as it was asked, whatever the model and its inputs."""
 
 
 class Child:
     """Runs a module of ours, so the user's script is never imported again and needs no guard."""
 
-    def __init__(self, runtime: str, log: Path) -> None:
-        self._runtime, self._log = runtime, log
+    def __init__(
+        self,
+        label: str,
+        words: Sequence[str],
+        log: Path,
+        environment: Mapping[str, str] | None = None,
+    ) -> None:
+        """`words` are the name of a module that calls `serve`, and its arguments."""
+        self._label, self._words, self._log = label, words, log
+        self._environment = {"RUST_BACKTRACE": "0", **(environment or {})}
         self._process: subprocess.Popen[str] | None = None
         self._answers: queue.SimpleQueue[str] = queue.SimpleQueue()
         self._is_ready = False
@@ -43,12 +55,12 @@ class Child:
             paths = os.pathsep.join(each for each in sys.path if isinstance(each, str) and each)
             with self._log.open("ab") as log:
                 self._process = process = subprocess.Popen(
-                    [sys.executable, "-P", "-m", _WORKER, self._runtime],
+                    [sys.executable, "-P", "-m", *self._words],
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
                     stderr=log,
                     text=True,
-                    env={**os.environ, "PYTHONPATH": paths, "RUST_BACKTRACE": "0"},
+                    env={**os.environ, "PYTHONPATH": paths, **self._environment},
                 )
             self._answers, self._is_ready = queue.SimpleQueue(), False
             self._end = weakref.finalize(self, _end, process)
@@ -59,23 +71,18 @@ class Child:
     def ask(self, job: dict[str, Any], seconds: float, tick: Callable[[], None]) -> dict[str, Any]:
         """Return the answer, or {"crashed": why} or {"hung": why}. `tick` may cancel by raising."""
         try:
-            process = self.start()
-            if not self._is_ready:
-                self._check_start(self._wait(process, START_SECONDS, tick))
-            self._log_start = self._log.stat().st_size
-            assert process.stdin is not None
-            with contextlib.suppress(OSError):  # if it has died, waiting will say how
-                print(json.dumps(job), file=process.stdin, flush=True)
-            answer = self._wait(process, seconds, tick)
+            answer = self._ask(job, seconds, tick)
+            if answer.get("killed"):  # which says nothing about the job, unless it happens again
+                answer = self._ask(job, seconds, tick)
         except BaseException:
             self.stop()
             raise
         if "unavailable" in answer:
-            raise Error(f"{answer['unavailable']}.")
+            raise UnavailableError(f"{answer['unavailable'].rstrip('.')}.")
         return answer
 
     def log(self) -> str:
-        """Return what the runtime printed during the last job."""
+        """Return what it printed during the last job."""
         with self._log.open("rb") as stream:
             stream.seek(max(self._log_start, self._log.stat().st_size - LOG_BYTES))
             return stream.read().replace(b"\0", b"").decode(errors="replace")  # UTF-16 on Windows
@@ -85,11 +92,17 @@ class Child:
             self._end()
             self._process = None
 
-    def _check_start(self, answer: dict[str, Any]) -> None:
-        for kind, reason in answer.items():
-            start = "" if kind == "unavailable" else f"{self._runtime} can't be started: "
-            raise Error(f"{start}{reason.rstrip('.')}. Try reinstalling it.")
-        self._is_ready = True
+    def _ask(self, job: dict[str, Any], seconds: float, tick: Callable[[], None]) -> dict[str, Any]:
+        process = self.start()
+        if not self._is_ready and (trouble := self._wait(process, START_SECONDS, tick)):
+            self.stop()
+            reason = trouble.get("crashed") or trouble.get("hung")
+            return {"unavailable": f"{self._label} can't be started: {reason}", **trouble}
+        self._is_ready, self._log_start = True, self._log.stat().st_size
+        assert process.stdin is not None
+        with contextlib.suppress(OSError):  # if it has died, waiting will say how
+            print(json.dumps(job), file=process.stdin, flush=True)
+        return self._wait(process, seconds, tick)
 
     def _wait(
         self, process: subprocess.Popen[str], seconds: float, tick: Callable[[], None]
@@ -103,11 +116,14 @@ class Child:
                 continue
             if line.endswith("\n"):
                 return dict(json.loads(line))
-            status = process.wait()
+            ending = _ending(process.wait())
             self.stop()
             lines = filter(None, map(str.strip, self.log().splitlines()))
             last = [each for each in lines if not _BACKTRACE.match(each)][-3:]
-            return {"crashed": " ".join([f"its process {_ending(status)}.", *last])}
+            return {
+                "crashed": " ".join([f"its process {ending}.", *last]),
+                "killed": ending.endswith(_SENT_BY_OTHERS),
+            }
         self.stop()
         return {
             "hung": f"it gave no answer in {seconds:.3g} s. If it is just slow, raise --timeout"

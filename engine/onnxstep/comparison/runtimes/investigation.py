@@ -60,7 +60,7 @@ class Investigation:
         result.culprits = sorted([*self._failures, *result.culprits], key=severity)
         result.notes += [*self._notes, *self._unseen(unoptimised.failures), *self._hints(result)]
         result.runtime = runtime
-        runtime.child.stop()
+        runtime.rest()
         return result
 
     def _run_ours(self) -> None:

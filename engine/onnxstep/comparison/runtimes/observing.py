@@ -1,7 +1,7 @@
 """Gets a runtime's intermediate tensors: all of them unoptimised, or those that fusions leave."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from pathlib import Path
+from functools import partial
 from typing import TypeVar
 
 from onnxstep.comparison.cutting import Piece, cut, with_outputs
@@ -12,10 +12,8 @@ from onnxstep.comparison.sides import Side
 from onnxstep.comparison.source import Source
 from onnxstep.comparison.spill import Spill, loaded
 from onnxstep.comparison.tolerance import Grade, Tolerance
-from onnxstep.errors import ModelError
 from onnxstep.execution.failures import NodeError
-from onnxstep.model.graph import Graph, Node
-from onnxstep.model.loader import load
+from onnxstep.model.graph import Node
 from onnxstep.tensors import memory, metrics
 from onnxstep.tensors.values import Value
 
@@ -82,7 +80,7 @@ class Unoptimised:
             outcome = Outcome(failure="refused", message="one of its inputs couldn't be had")
         else:
             piece = cut(self._ours.model, region, self._fetch)
-            outcome = self._runtime.run(piece, self._runtime.settings.unoptimised)
+            outcome = self._runtime.run(piece, self._runtime.settings.unoptimised, recurs=True)
         self.source.values.update(outcome.values)
         if not outcome.failure:
             return
@@ -134,7 +132,8 @@ class Optimised:
 
     def __init__(self, runtime: Runtime, ours: Side, settings: Settings) -> None:
         self._runtime, self._ours, self.settings = runtime, ours, settings
-        self.plain, self._places = self._run(())
+        self.plain = self._run(())
+        self._places = self.plain.places
 
     @property
     def survivors(self) -> list[str]:
@@ -165,7 +164,8 @@ class Optimised:
 
     def _observe(self, names: list[str]) -> Mapping[str, Value]:
         for rounds_left in reversed(range(ROUNDS)):
-            outcome, places = self._run(names)
+            outcome = self._run(names)
+            places = outcome.places
             if outcome.failure:
                 break
             moved = {n for n in names if n in self._places and places.get(n) != self._places[n]}
@@ -177,25 +177,10 @@ class Optimised:
                 break
         return {}
 
-    def _run(self, exposed: Collection[str]) -> tuple[Outcome, dict[str, object]]:
-        piece, runtime = whole(self._ours, exposed), self._runtime
+    def _run(self, exposed: Collection[str]) -> Outcome:
+        run = partial(self._runtime.run, whole(self._ours, exposed), self.settings, recurs=True)
         if self.settings.level in (None, "none"):
-            return runtime.run(piece, self.settings), {}
-        path = runtime.scratch.path(".onnx")
-        outcome = runtime.run(piece, self.settings, optimised=path)
-        if outcome.failure == "refused":  # a provider's compiled graph can't be saved
-            return runtime.run(piece, self.settings), {}
-        try:
-            return outcome, _places(load(path).graph)
-        except ModelError:
-            return outcome, {}
-        finally:
-            Outcome(files=[path, Path(f"{path}.data")]).discard()
-
-
-def _places(graph: Graph) -> dict[str, object]:
-    """Describe each tensor by the operators around it."""
-    return {
-        name: (node.op, node.domain, sorted(each.op for each in graph.consumers.get(name, ())))
-        for name, node in graph.producers.items()
-    }
+            return run()
+        outcome = run(with_places=True)
+        # A provider's compiled graph can't be saved.
+        return run() if outcome.failure == "refused" else outcome

@@ -2,27 +2,20 @@
 
 import importlib.util
 import re
-import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
-from onnx import AttributeProto, GraphProto, TensorProto, helper
-
-from onnxstep.comparison.cutting import Piece, type_of_value, with_outputs
+from onnxstep.comparison.cutting import Piece
 from onnxstep.comparison.runtimes import wire
-from onnxstep.comparison.runtimes.child import Child
+from onnxstep.comparison.runtimes.peer import Peer, Places, Written
 from onnxstep.comparison.runtimes.worker import LEVELS
-from onnxstep.comparison.spill import Scratch, Stored
-from onnxstep.errors import Error, suggestion
-from onnxstep.model.export import external, inline, model_to_proto
-from onnxstep.model.graph import Weight
-from onnxstep.model.parsing import encode
-from onnxstep.model.saving import SMALLEST_EXTERNAL
+from onnxstep.comparison.spill import Scratch, Stored, no_room
+from onnxstep.errors import Error, ModelError, suggestion
+from onnxstep.model.loader import load
 from onnxstep.progress import Progress, no_progress
-from onnxstep.tensors.proto import stored_size, to_bytes
 from onnxstep.tensors.values import Value
 
 RUNTIMES = ("onnxruntime", "tract", "reference")
@@ -31,8 +24,6 @@ MESSAGE_LENGTH = 400
 Failure = Literal["refused", "crashed", "hung"]
 
 _FAILURES: tuple[Failure, ...] = ("refused", "crashed", "hung")
-_ALIGNMENT = 4096
-_SEEDED = re.compile("Random(Normal|Uniform)(Like)?|Multinomial|Bernoulli")
 # Where in its own source a runtime gave up, which tells the user nothing.
 _SOURCE_PLACE = re.compile(r"\[ONNXRuntimeError\] : \d+ : |\S+\.(?:cc|h):\d+ .*?\)(?: const)? ")
 
@@ -71,6 +62,7 @@ class Outcome:
     failure: Failure | None = None
     message: str = ""
     files: list[Path] = field(default_factory=list)
+    places: Places = field(default_factory=dict)
 
     def discard(self) -> None:
         for path in self.files:
@@ -98,17 +90,16 @@ def settings_for(text: str, provider: str | None) -> Settings:
 
 
 class Runtime:
-    """Large weights are written once, to a file that every piece of the model refers to."""
+    """Holds the results of one comparison's runs. A `peer` that it is lent is left running."""
 
-    def __init__(self, settings: Settings, seconds: float | None) -> None:
+    def __init__(self, settings: Settings, seconds: float | None, peer: Peer | None = None) -> None:
         self.settings = settings
         self.seconds = seconds  # for one run
         self.progress: Progress = no_progress
         self.stage = f"Running {settings.label}"
         self.scratch = Scratch()
-        self.child = Child(settings.runtime, self.scratch.path(".log"))
-        self._weights = self.scratch.path(".data")
-        self._offsets: dict[Weight, int] = {}
+        self._peer, self._is_lent = peer or Peer(settings.runtime), peer is not None
+        self.child = self._peer.child
         self._runs = 0
 
     def run(
@@ -116,105 +107,82 @@ class Runtime:
         piece: Piece,
         settings: Settings,
         *,
-        optimised: Path | None = None,
+        recurs: bool = False,
+        with_places: bool = False,
         verbose: bool = False,
         profiling: Profiling | None = None,
     ) -> Outcome:
-        """Run a piece. onnxruntime can save the graph that it made of it, or log how it did so."""
-        model_file, input_file, output_file = (self.scratch.path(x) for x in (".onnx", "", ""))
+        """Run a piece. If it `recurs` in the next comparison, a lent peer keeps its session.
+
+        onnxruntime can say what graph it made of the piece, or log how it did so.
+        """
+        peer = self._peer
+        input_file, output_file, graph_file = (self.scratch.path(x) for x in ("", "", ".onnx"))
         tick = partial(self.progress, self.stage, self._runs, None)
         self._runs += 1
         try:
             tick()
+            written, inputs = self._write(piece, input_file, profiling is not None)
+            key = f"{written.digest} {settings}" if recurs and written.digest else None
+            places = peer.places.get(key or "")
+            needs_graph = with_places and places is None
             job = {
-                "model": str(model_file),
-                "inputs": self._write(piece, model_file, input_file, profiling is not None),
+                "model": str(peer.model_file),
+                "inputs": inputs,
                 "input_file": str(input_file),
                 "output_file": str(output_file),
-                "optimised_file": optimised and str(optimised),
+                "optimised_file": str(graph_file) if needs_graph else None,
+                "keep": key and {"key": key, "size": written.size, "room": peer.room},
                 "verbose": verbose,
                 "profiling": profiling and vars(profiling),
                 **vars(settings),
             }
             answer = self.child.ask(job, self.seconds or DEFAULT_SECONDS, tick)
+            if needs_graph and "outputs" in answer:
+                places = _places(graph_file)
+                if key:
+                    peer.remember(key, places)
         finally:
-            Outcome(files=[model_file, input_file]).discard()
-        return _outcome(answer, piece, output_file)
+            Outcome(files=[input_file, graph_file, Path(f"{graph_file}.data")]).discard()
+        return replace(self._outcome(answer, piece, output_file), places=places or {})
+
+    def rest(self) -> None:
+        """Give back the child's memory. It starts again when it is needed."""
+        if not self._is_lent:
+            self.child.stop()
 
     def close(self) -> None:
-        self.child.stop()
         self.scratch.close()
+        if not self._is_lent:
+            self._peer.close()
 
     def _write(
-        self, piece: Piece, model_file: Path, input_file: Path, by_address: bool
-    ) -> dict[str, Any]:
-        model = piece.model
-        if self.settings.runtime == "tract":  # it wants every size, and trusts no name for one
-            types = {name: type_of_value(value) for name, value in piece.inputs.items()}
-            model = with_outputs(model, model.graph.outputs, types)
+        self, piece: Piece, input_file: Path, by_address: bool
+    ) -> tuple[Written, dict[str, Any]]:
         try:
-            proto = model_to_proto(model, self._write_weight)
-            _seed(proto.graph)
-            if by_address:
-                _name_by_address(proto.graph)
-            if self.settings.runtime == "tract":
-                _forget_shapes(proto.graph)
-            model_file.write_bytes(encode(proto))
             with input_file.open("wb") as stream:
-                return {name: wire.encode(value, stream) for name, value in piece.inputs.items()}
+                inputs = {name: wire.encode(value, stream) for name, value in piece.inputs.items()}
+            return self._peer.write(piece, by_address), inputs
         except OSError as error:
-            raise Error(
-                f"Can't write to {model_file.parent}: {error.strerror}. "
-                "Free some space, or set TMPDIR to a larger disk."
-            ) from error
+            raise no_room(input_file.parent, error) from error
 
-    def _write_weight(self, weight: Weight, proto: TensorProto) -> None:
-        size = 0 if weight.dtype.hasobject else stored_size(weight.dtype, weight.shape)
-        if size < SMALLEST_EXTERNAL:
-            inline(weight, proto)
-            return
-        if weight not in self._offsets:
-            with self._weights.open("ab") as stream:
-                stream.write(bytes(-stream.tell() % _ALIGNMENT))
-                self._offsets[weight] = stream.tell()
-                stream.write(to_bytes(weight.load()).data)
-        place = {"location": self._weights.name, "offset": self._offsets[weight], "length": size}
-        external(weight, proto, **place)
+    def _outcome(self, answer: dict[str, Any], piece: Piece, file: Path) -> Outcome:
+        for failure in _FAILURES:
+            if failure in answer:
+                text = _SOURCE_PLACE.sub("", " ".join(answer[failure].split()))
+                text = text.replace(str(self._peer.model_file), "the model").rstrip(". ")
+                ending = "…" * (len(text) > MESSAGE_LENGTH)
+                return Outcome({}, failure, text[:MESSAGE_LENGTH] + ending)
+        values = wire.decode(answer["outputs"], partial(Stored, file))
+        return Outcome(dict(zip(piece.model.graph.outputs, values, strict=False)), files=[file])
 
 
-def _outcome(answer: dict[str, Any], piece: Piece, file: Path) -> Outcome:
-    for failure in _FAILURES:
-        if failure in answer:
-            text = _SOURCE_PLACE.sub("", " ".join(answer[failure].split()))
-            text = text.replace(f"{file.parent}/", "").rstrip(". ")
-            return Outcome({}, failure, text[:MESSAGE_LENGTH] + "…" * (len(text) > MESSAGE_LENGTH))
-    values = wire.decode(answer["outputs"], partial(Stored, file))
-    return Outcome(dict(zip(piece.model.graph.outputs, values, strict=False)), files=[file])
-
-
-def _seed(graph: GraphProto) -> None:
-    """Make random operators draw the same in every run, so that runs can be told apart."""
-    for node in graph.node:
-        for attribute in node.attribute:
-            if attribute.type == AttributeProto.GRAPH:
-                _seed(attribute.g)
-        is_random = _SEEDED.fullmatch(node.op_type) and not node.domain
-        is_dropout = node.op_type == "Dropout" and len(node.input) > 2
-        if (is_random or is_dropout) and all(each.name != "seed" for each in node.attribute):
-            seed = zlib.crc32("".join(node.output).encode(errors="replace")) % 2**20
-            node.attribute.append(helper.make_attribute("seed", seed if is_dropout else seed * 1.0))
-
-
-def _name_by_address(graph: GraphProto, prefix: str = "") -> None:
-    """A profile doesn't say which graph a node is in, and names repeat between graphs."""
-    for node in graph.node:
-        node.name = prefix + node.name
-        for attribute in node.attribute:
-            if attribute.type == AttributeProto.GRAPH:
-                _name_by_address(attribute.g, f"{node.name}/{attribute.name}/")
-
-
-def _forget_shapes(graph: GraphProto) -> None:
-    del graph.value_info[:]
-    for output in graph.output:
-        output.ClearField("type")
+def _places(path: Path) -> Places:
+    try:
+        graph = load(path).graph
+    except ModelError:
+        return {}
+    return {
+        name: (node.op, node.domain, sorted(each.op for each in graph.consumers.get(name, ())))
+        for name, node in graph.producers.items()
+    }

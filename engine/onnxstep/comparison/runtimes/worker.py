@@ -1,22 +1,22 @@
-"""The child process. It reads a job from each line of its input, and answers with a line."""
+"""The child process in which another runtime runs."""
 
 import ctypes
 import importlib
-import json
 import math
-import os
-import queue
 import sys
-import threading
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from onnxstep.comparison.runtimes import wire
+from onnxstep.comparison.runtimes.serving import Answer, Job, serve
 
-Job = dict[str, Any]
+Session = Callable[[dict[str, Any]], list[Any]]
 
+SESSIONS_KEPT = 8
 MODULES = {"onnxruntime": "onnxruntime", "tract": "tract", "reference": "onnx.reference"}
 LEVELS = {
     "none": "ORT_DISABLE_ALL",
@@ -26,58 +26,75 @@ LEVELS = {
 }
 
 
-class UnavailableError(Exception):
+class _UnusableError(Exception):
     """The runtime can't be used as it was asked for, whatever the model."""
 
 
-def main(runtime: str) -> None:
-    # Whatever a runtime prints goes to the log, where it can't pass for an answer.
-    answers = os.fdopen(os.dup(1), "w")
-    os.dup2(2, 1)
-    jobs: queue.SimpleQueue[str] = queue.SimpleQueue()
-    try:
-        peer, answer = importlib.import_module(MODULES[runtime]), {}
-    except Exception as error:
-        peer, answer = None, {"unavailable": f"{runtime} can't be loaded: {error}"}
-    threading.Thread(target=_read_jobs, args=(jobs,), daemon=True).start()
-    while True:
-        print(json.dumps(answer), file=answers, flush=True)
-        answer = _answer(runtime, peer, json.loads(jobs.get()))
+class _Worker:
+    def __init__(self, runtime: str) -> None:
+        try:
+            self._peer = importlib.import_module(MODULES[runtime])
+        except Exception as error:
+            message = f"{runtime} can't be loaded: {error}. Try reinstalling it"
+            raise _UnusableError(message) from error
+        self._runtime = runtime
+        self._kept: dict[str, tuple[Session, int]] = {}  # with their sizes, latest last
+
+    def answer(self, job: Job) -> Answer:
+        def read(offset: int, dtype: np.dtype[Any], shape: tuple[int, ...]) -> Any:
+            size = math.prod(shape) * dtype.itemsize
+            data = np.fromfile(job["input_file"], np.uint8, size, "", offset)
+            return data.view(dtype).reshape(shape)
+
+        inputs = {name: wire.decode(data, read) for name, data in job["inputs"].items()}
+        try:
+            outputs = self._run(job, inputs)
+        except _UnusableError as error:
+            return {"unavailable": str(error)}
+        except BaseException as error:  # a panic in Rust is not an Exception
+            return {"refused": str(error) or type(error).__name__}
+        try:
+            with Path(job["output_file"]).open("wb") as stream:
+                return {"outputs": wire.encode(outputs, stream)}
+        except OSError as error:
+            return {"unavailable": f"{self._runtime}'s tensors can't be saved: {error}. Set TMPDIR"}
+
+    def _run(self, job: Job, inputs: dict[str, Any]) -> list[Any]:
+        keep, kept = job["keep"], self._kept
+        session, _ = kept.pop(keep and keep["key"], (None, 0))
+        if session is None or job["optimised_file"]:
+            opener = {"onnxruntime": _onnxruntime, "tract": _tract, "reference": _reference}
+            session = opener[self._runtime](self._peer, job)
+        outputs = session(inputs)
+        if keep:
+            kept[keep["key"]] = session, keep["size"]
+            while len(kept) > SESSIONS_KEPT or sum(x for _, x in kept.values()) > keep["room"]:
+                del kept[next(iter(kept))]
+        return outputs
 
 
-def _read_jobs(jobs: queue.SimpleQueue[str]) -> None:
-    for line in sys.stdin:
-        jobs.put(line)
-    os._exit(0)  # the parent has gone, so don't outlive it inside a model that hangs
-
-
-def _answer(runtime: str, peer: Any, job: Job) -> dict[str, Any]:
-    def read(offset: int, dtype: np.dtype[Any], shape: tuple[int, ...]) -> Any:
-        size = math.prod(shape) * dtype.itemsize
-        return np.fromfile(job["input_file"], np.uint8, size, "", offset).view(dtype).reshape(shape)
-
-    run = {"onnxruntime": _onnxruntime, "tract": _tract, "reference": _reference}[runtime]
-    inputs = {name: wire.decode(data, read) for name, data in job["inputs"].items()}
-    try:
-        outputs = run(peer, job, inputs)
-    except UnavailableError as error:
-        return {"unavailable": str(error)}
-    except BaseException as error:  # a panic in Rust is not an Exception
-        return {"refused": str(error) or type(error).__name__}
-    try:
-        with Path(job["output_file"]).open("wb") as stream:
-            return {"outputs": wire.encode(outputs, stream)}
-    except OSError as error:
-        return {"unavailable": f"{runtime}'s tensors can't be saved: {error}. Set TMPDIR"}
-
-
-def _onnxruntime(ort: Any, job: Job, inputs: dict[str, Any]) -> list[Any]:
+def _onnxruntime(ort: Any, job: Job) -> Session:
     provider, available = job["provider"], ort.get_available_providers()
     names = [name for name in available if provider.lower() in (name.lower(), _short(name))]
     if not names:
-        raise UnavailableError(
+        raise _UnusableError(
             f"onnxruntime has no provider '{provider}' here. It has {', '.join(available)}"
         )
+    session = ort.InferenceSession(
+        job["model"],
+        _options(ort, job),
+        names,
+        disabled_optimizers=job["disabled"],
+        enable_fallback=False,
+    )
+    if names[0] not in session.get_providers():
+        raise _UnusableError(f"onnxruntime can't start {names[0]}. Check its libraries")
+    if job["profiling"]:
+        return partial(_profile, ort, session, job["profiling"])
+    return partial(_run_session, ort, session)
+
+
+def _options(ort: Any, job: Job) -> Any:
     options = ort.SessionOptions()
     options.graph_optimization_level = getattr(ort.GraphOptimizationLevel, LEVELS[job["level"]])
     options.log_severity_level = 1 if job["verbose"] else 4
@@ -86,18 +103,16 @@ def _onnxruntime(ort: Any, job: Job, inputs: dict[str, Any]) -> list[Any]:
         options.intra_op_num_threads = profiling["threads"]
     else:
         options.enable_cpu_mem_arena = False  # it would keep the memory of the largest run
+        options.enable_mem_pattern = False  # and this, a plan for every shape that it has seen
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     if saved := job["optimised_file"]:
         options.optimized_model_filepath = saved
         key = "session.optimized_model_external_initializers_file_name"
         options.add_session_config_entry(key, f"{Path(saved).name}.data")
-    session = ort.InferenceSession(
-        job["model"], options, names, disabled_optimizers=job["disabled"], enable_fallback=False
-    )
-    if names[0] not in session.get_providers():
-        raise UnavailableError(f"onnxruntime can't start {names[0]}. Check its libraries")
-    if not profiling:
-        return _run_session(ort, session, inputs)
+    return options
+
+
+def _profile(ort: Any, session: Any, profiling: Job, inputs: dict[str, Any]) -> list[Any]:
     for _ in range(profiling["runs"]):
         _run_session(ort, session, inputs)
     Path(session.end_profiling()).replace(profiling["file"])
@@ -105,9 +120,10 @@ def _onnxruntime(ort: Any, job: Job, inputs: dict[str, Any]) -> list[Any]:
 
 
 def _run_session(ort: Any, session: Any, inputs: dict[str, Any]) -> list[Any]:
-    for name, value in inputs.items():
-        if isinstance(value, dict):
-            inputs[name] = {key: item.item() for key, item in value.items()}
+    inputs = {
+        name: {key: item.item() for key, item in x.items()} if isinstance(x, dict) else x
+        for name, x in inputs.items()
+    }
     ends = [*session.get_inputs(), *session.get_outputs()]
     if not any(_is_narrow(each.type) for each in ends):
         return list(session.run(None, inputs))
@@ -143,11 +159,11 @@ def _from_ort_value(value: Any) -> Any:
     return proto.from_bytes(data, dtypes.from_onnx(value.element_type()), tuple(value.shape()))
 
 
-def _tract(tract: Any, job: Job, inputs: dict[str, Any]) -> list[Any]:
+def _tract(tract: Any, job: Job) -> Session:
     model = tract.onnx().load(job["model"])
-    tensors = [inputs[model.input_name(index)] for index in range(model.input_count())]
-    results = model.into_model().into_runnable().run(tensors)
-    return [_from_tract(tract, each) for each in results]
+    names = [model.input_name(index) for index in range(model.input_count())]
+    runnable = model.into_model().into_runnable()
+    return lambda inputs: [_from_tract(tract, x) for x in runnable.run([inputs[n] for n in names])]
 
 
 def _from_tract(tract: Any, tensor: Any) -> Any:
@@ -157,11 +173,11 @@ def _from_tract(tract: Any, tensor: Any) -> Any:
         return tensor.convert_to(tract.DatumType.I64).to_numpy()
 
 
-def _reference(reference: Any, job: Job, inputs: dict[str, Any]) -> list[Any]:
-    model = importlib.import_module("onnx").load(job["model"])
-    with np.errstate(all="ignore"):
-        return list(reference.ReferenceEvaluator(model).run(None, inputs))
+def _reference(reference: Any, job: Job) -> Session:
+    evaluator = reference.ReferenceEvaluator(importlib.import_module("onnx").load(job["model"]))
+    return lambda inputs: list(evaluator.run(None, inputs))
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    with np.errstate(all="ignore"):
+        serve(lambda: _Worker(sys.argv[1]).answer)
