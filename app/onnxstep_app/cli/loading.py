@@ -8,9 +8,11 @@ from onnxstep.execution.scenario import MAX_ITERATIONS, Scenario
 from onnxstep.inputs.feed import Feed
 from onnxstep.inputs.media import Media
 from onnxstep.inputs.resolve import resolve_inputs
+from onnxstep.inputs.samples import Samples
 from onnxstep.model.graph import Model
 from onnxstep.model.loader import load
 from onnxstep.ops.plugins import load_plugin
+from onnxstep.tensors.files.reader import as_path
 from onnxstep_app.cli import terminal
 
 MAX_WARNINGS = 5
@@ -47,6 +49,17 @@ def open_inputs(model: Model, arguments: argparse.Namespace) -> Feed:
     for message in feed.notes:
         terminal.note(message)
     return feed
+
+
+def samples_of(arguments: argparse.Namespace) -> Samples:
+    """Return the folder of --samples. Whatever else is said about inputs holds for each."""
+    return Samples(
+        as_path(arguments.samples),
+        tuple(arguments.inputs),
+        dict(arguments.dims),
+        arguments.fill,
+        media_of(arguments),
+    )
 
 
 def scenario_of(feed: Feed, arguments: argparse.Namespace) -> Scenario:

@@ -67,13 +67,12 @@ def execute(arguments: argparse.Namespace) -> int:
 
 def _scenarios(model: Model, arguments: argparse.Namespace) -> list[Scenario]:
     """Return one for each sample, or else for the one set of inputs."""
-    from onnxstep.analysis.precision.samples import sample_paths
     from onnxstep_app.cli import loading
 
-    each_arguments = [arguments]
-    if arguments.samples is not None:
-        each_arguments = [
-            argparse.Namespace(**{**vars(arguments), "inputs": [*arguments.inputs, path]})
-            for path in sample_paths(arguments.samples)
-        ]
-    return [loading.scenario_of(loading.open_inputs(model, each), each) for each in each_arguments]
+    if arguments.samples is None:
+        return [loading.scenario_of(loading.open_inputs(model, arguments), arguments)]
+    samples = loading.samples_of(arguments)
+    feeds = [samples.read(model, name, arguments.seed) for name in samples.names()]
+    for message in dict.fromkeys(note for feed in feeds for note in feed.notes):
+        terminal.note(message)
+    return [loading.scenario_of(feed, arguments) for feed in feeds]

@@ -4,12 +4,11 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any
 
-from onnxstep.analysis.precision.samples import sample_paths
 from onnxstep.analysis.precision.study import MIN_SQNR_DB, Explanation, Rescue, Study
 from onnxstep.analysis.precision.writing import Written, check_target, write_mixed
 from onnxstep.errors import Error
 from onnxstep.execution.precision import Policy
-from onnxstep.inputs.resolve import resolve_inputs
+from onnxstep.inputs.samples import Samples
 from onnxstep.progress import Progress
 from onnxstep_app.web import parts
 from onnxstep_app.web.page import Page
@@ -58,12 +57,14 @@ def start_study(
     model, run, own = page.model, page.cursor.main.run, policy_of(page)
     policy = Policy(to, own.overrides if own and with_overrides else ())
     target = _decibels(min_sqnr)
-    paths = sample_paths(typed_path(samples)) if samples.strip() else []
+    folder = Samples(typed_path(samples)) if samples.strip() else None
+    names = folder.names() if folder else []
     scenario, budget = replace(run.scenario, edits=()), run.store.budget // 2
     settings = {"to": to, "min_sqnr": f"{target:g}", "mask": mask, "samples": samples}
 
     def work(progress: Progress) -> Studied:
-        others = [replace(scenario, inputs=resolve_inputs(model, path).values) for path in paths]
+        feeds = [folder.read(model, name, scenario.seed) for name in names if folder]
+        others = [replace(scenario, inputs=feed.values) for feed in feeds]
         study = Study(
             model,
             [scenario, *others],

@@ -1,14 +1,11 @@
 """One set of inputs with its float32 run, against which any other run is scored."""
 
-import os
 from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path
 
 from onnxstep.comparison.impact import Impact
 from onnxstep.comparison.masks import Mask
 from onnxstep.comparison.sides import Side
-from onnxstep.errors import Error
 from onnxstep.execution.machine import Machine
 from onnxstep.execution.precision import Policy
 from onnxstep.execution.precision.rounding import FLOATS
@@ -52,16 +49,6 @@ class Sample:
 
 def beating(progress: Progress, stage: str, done: int, total: int | None) -> Beat:
     return lambda: progress(stage, done, total)
-
-
-def sample_paths(folder: str | os.PathLike[str]) -> list[Path]:
-    """Return a folder's input sets: each is a file, or a folder of files."""
-    if not Path(folder).is_dir():
-        raise Error(f"'{folder}' is not a folder. Give one that holds a file for each input set.")
-    paths = sorted(path for path in Path(folder).iterdir() if not path.name.startswith("."))
-    if not paths:
-        raise Error(f"'{folder}' holds no samples.")
-    return paths
 
 
 def _reference_policy(model: Model, scenario: Scenario) -> Policy | None:
