@@ -107,7 +107,7 @@ def tensor(browser: Browser, folder: Path, _: int) -> Iterator[Result]:
             """Wait for the page to rest, and count what it fetched, leaving out Plotly's code."""
             page.wait_for_timeout(1000)
             for _answer in range(2):
-                page.wait_for_event("response", lambda answer: "_dash-update" in answer.url)
+                page.wait_for_event("response", lambda answer: answer.url.endswith("/sync"))
             sent = sum(int(answer.headers.get("content-length", 0)) for answer in answers)
             answers.clear()
             return sent / 1e6

@@ -59,21 +59,38 @@ _FRAMES = """async ([selector, motion]) => {
   return times;
 }"""
 
-# Ends once the status has changed, any canvas has opened what it must, and a frame is out.
+# Ends after the first frame that shows the new status. On our page, that frame must also have the
+# step's node in the graph's view, and its tensor in the inspector.
 _WATCH_KEY = """() => {
-  const status = () => document.getElementById("status").textContent;
-  const before = status();
-  window.keyToPaint = new Promise((done) => addEventListener("keydown", ({ timeStamp }) => {
+  const status = document.getElementById("status");
+  const before = status.textContent;
+  const pane = document.getElementById("graph")?.pane;
+  const isInspected = () =>
+    status.textContent.endsWith(document.querySelector("#inspector .address")?.textContent) &&
+    document.querySelector("#inspector .tensor-pictures :is(canvas, td), #inspector .tensor .note");
+  const currentBox = () => {
+    const { facts, scene } = pane.sheet;
+    return facts.stop?.[1] === Number(status.dataset.step) && scene.byItem.get(facts.current);
+  };
+  const isInView = ({ x, y, w }, view) =>
+    x + w / 2 > view.x && x + w / 2 < view.x + view.w && y > view.y && y + 20 < view.y + view.h;
+  async function nextFrameShowsStep() {
+    await pane?.enqueue(() => {});
+    await new Promise(requestAnimationFrame);
+    const box = pane && isInspected() && currentBox();
+    await new Promise((go) => setTimeout(go));
+    return !pane || (box && isInView(box, pane.camera.view));
+  }
+  window.keyToPaint = new Promise((done, fail) => addEventListener("keydown", ({ timeStamp }) => {
     const observer = new MutationObserver(async () => {
-      if (status() === before) return;
+      if (status.textContent === before) return;
       observer.disconnect();
-      const pane = document.getElementById("graph")?.pane;
-      const step = Number(document.getElementById("status").dataset.step);
-      while (pane && pane.sheet.facts.passed < step) await new Promise((go) => setTimeout(go));
-      await pane?.enqueue(() => {});
-      requestAnimationFrame(() => setTimeout(() => done(performance.now() - timeStamp)));
+      while (!(await nextFrameShowsStep())) {
+        if (performance.now() - timeStamp > 30000) return fail(new Error(status.textContent));
+      }
+      done(performance.now() - timeStamp);
     });
-    observer.observe(document.body, { subtree: true, childList: true, characterData: true });
+    observer.observe(status, { subtree: true, childList: true, characterData: true });
   }, { once: true, capture: true }));
 }"""
 

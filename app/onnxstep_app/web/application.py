@@ -4,21 +4,30 @@ import importlib
 import pkgutil
 from typing import Any
 
-from dash import ClientsideFunction, Dash, Input, Output
+from dash import ClientsideFunction, Dash, Input
 
 import onnxstep_app.web
 from onnxstep_app.resources import ASSETS
 from onnxstep_app.web.frame import frame
 from onnxstep_app.web.graph.atlas import prepare
 from onnxstep_app.web.routes import add_routes
-from onnxstep_app.web.sync import sync
 from onnxstep_app.web.workspace import Workspace
+
+# Dash links these whether or not a page has any of their components.
+_UNUSED_SCRIPTS = ("/dash/dcc/", "/dash/dash_table/", "/dash/deps/polyfill")
+
+
+class _Application(Dash):
+    def interpolate_index(self, *arguments: Any, **pieces: Any) -> Any:
+        tags = pieces["scripts"].splitlines()
+        used = [tag for tag in tags if not any(name in tag for name in _UNUSED_SCRIPTS)]
+        return super().interpolate_index(*arguments, **{**pieces, "scripts": "\n".join(used)})
 
 
 def create_app(workspace: Workspace) -> Dash:
     for module in pkgutil.walk_packages(onnxstep_app.web.__path__, "onnxstep_app.web."):
         importlib.import_module(module.name)  # each registers its parts
-    app = Dash(
+    app = _Application(
         __name__,
         title="onnxstep",
         update_title=None,
@@ -30,26 +39,21 @@ def create_app(workspace: Workspace) -> Dash:
     # Modules load late, and Dash must not start before they have defined our component.
     app.renderer = "window.startDash = () => new DashRenderer();"
     app.layout = frame()
-    add_routes(app.server, workspace)
-
-    # One output for all the panels, since Dash's own work for a step grows with their number.
-    @app.callback(Output("reply", "data"), Input("request", "data"), prevent_initial_call=True)
-    def answer(request: dict[str, Any]) -> dict[str, Any]:
-        return sync(workspace, request)
-
     app.clientside_callback(ClientsideFunction("onnxstep", "start"), Input("app", "id"))
+    add_routes(app.server, workspace)
     prepare(workspace)
     return app
 
 
 def _index() -> str:
-    def urls(pattern: str) -> list[str]:
-        return [
-            f"assets/{path.relative_to(ASSETS).as_posix()}" for path in sorted(ASSETS.glob(pattern))
-        ]
+    """The styles and icons are written into the page, which spares a request for each."""
 
-    links = [f'<link rel="stylesheet" href="{url}">' for url in urls("css/**/*.css")]
+    def text(pattern: str) -> str:
+        return "\n".join(path.read_text(encoding="utf-8") for path in sorted(ASSETS.glob(pattern)))
+
     # Naming every module spares the browser a round trip for each level of imports.
-    links += [f'<link rel="modulepreload" href="{url}">' for url in urls("js/**/*.js")]
-    template = (ASSETS / "index.html").read_text(encoding="utf-8")
-    return template.replace("<!-- links -->", "\n".join(links))
+    modules = (path.relative_to(ASSETS).as_posix() for path in sorted(ASSETS.glob("js/**/*.js")))
+    links = [f'<link rel="modulepreload" href="assets/{name}">' for name in modules]
+    head = "\n".join([f"<style>{text('css/**/*.css')}</style>", *links])
+    page = text("index.html").replace("<!-- styles and modules -->", head)
+    return page.replace("<!-- icons -->", text("icons.svg"))

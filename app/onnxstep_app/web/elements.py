@@ -5,7 +5,8 @@ more than a step's whole round trip.
 """
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 Element: TypeAlias = dict[str, Any]
@@ -17,11 +18,12 @@ def el(selector: str, /, *children: Child, **attributes: Any) -> Element:
 
     Attributes have React's names, with `_` for `-`. None and False children are left out.
     """
-    tag, *classes = selector.split(".")
+    tag, names = _parse(selector)
+    more = attributes.pop("classes", "")
     props = {name.replace("_", "-"): v for name, v in attributes.items() if v is not None}
-    if names := " ".join(filter(None, [*classes, props.pop("classes", "")])):
-        props["className"] = names
-    return {"tag": tag or "div", "props": props, "children": list(_flatten(children))}
+    if names or more:
+        props["className"] = f"{names} {more}" if names and more else names or more
+    return {"tag": tag, "props": props, "children": _flatten(children, [])}
 
 
 def widget(kind: str, /, classes: str = "", **data: Any) -> Element:
@@ -46,7 +48,7 @@ def selects(node: str | None, tensor: str | None = None) -> dict[str, Any]:
 
 def icon(name: str) -> Element:
     """Return one of the symbols in assets/icons.svg."""
-    return el("svg.icon", el("use", href=f"assets/icons.svg#{name}"), aria_hidden="true")
+    return el("svg.icon", el("use", href=f"#icon-{name}"), aria_hidden="true")
 
 
 def button(*children: Child, **attributes: Any) -> Element:
@@ -96,13 +98,20 @@ def empty_state(*children: Child) -> Element:
     return el(".empty-state", *children)
 
 
-def _flatten(children: Iterable[Child]) -> Iterator[Element | str | None]:
+@lru_cache(maxsize=1024)
+def _parse(selector: str) -> tuple[str, str]:
+    tag, *classes = selector.split(".")
+    return tag or "div", " ".join(classes)
+
+
+def _flatten(children: Iterable[Child], flat: list[Child]) -> list[Child]:
     for child in children:
-        if isinstance(child, dict | str):
-            yield child
+        if isinstance(child, (dict, str)):
+            flat.append(child)
         elif child is None or isinstance(child, bool):
-            yield None  # keeps its siblings' places, so that React keeps their state
+            flat.append(None)  # keeps its siblings' places, so that React keeps their state
         elif isinstance(child, int):
-            yield str(child)
+            flat.append(str(child))
         else:
-            yield from _flatten(child)
+            _flatten(child, flat)
+    return flat

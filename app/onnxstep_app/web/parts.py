@@ -9,8 +9,9 @@ from onnxstep_app.web.page import Page
 F = TypeVar("F", bound=Callable[..., Any])
 
 # always: even in the middle of a slow node, so it must not read tensors or move the run.
+# unhurried: the same, but no move changes it, so a request that only moves the run leaves it out.
 # stepping: after every request, so it must be quick. resting: once stepping has paused.
-When = Literal["always", "stepping", "resting"]
+When = Literal["always", "unhurried", "stepping", "resting"]
 
 
 class Builder(NamedTuple):
@@ -36,6 +37,7 @@ DIALOGS: dict[str, tuple[str, Callable[[Page], Element]]] = {}
 TOOLS: dict[int, Callable[[Page], Element]] = {}
 ACTIONS: dict[str, Handler] = {}
 QUERIES: dict[str, Handler] = {}
+MOVES: set[str] = set()  # the commands that change only where the run stands
 
 
 def _into(registry: dict[Any, Any], key: object, wrap: Callable[[Any], object]) -> Callable[[F], F]:

@@ -1,4 +1,4 @@
-"""What the page asks for outside Dash's callback: data on demand, downloads and uploads."""
+"""What the page asks for once it has loaded: its panels, data on demand, downloads and uploads."""
 
 import json
 import mimetypes
@@ -14,7 +14,7 @@ from onnxstep.atomic import replacing
 from onnxstep.errors import Error
 from onnxstep_app.web import parts
 from onnxstep_app.web.page import Page
-from onnxstep_app.web.sync import to_json
+from onnxstep_app.web.sync import sync, to_json
 from onnxstep_app.web.tasks import explain
 from onnxstep_app.web.workspace import Workspace
 
@@ -24,6 +24,11 @@ mimetypes.add_type("image/svg+xml", ".svg")
 
 
 def add_routes(server: Flask, workspace: Workspace) -> None:
+    # Through a Dash callback, the renderer's bookkeeping would take half of a step's time.
+    @server.post("/sync")
+    def exchange() -> Response:
+        return _json(sync(workspace, json.loads(request.get_data())))
+
     @server.route("/query/<name>", methods=["GET", "POST"])
     def answer(name: str) -> Response:
         handler = parts.QUERIES.get(name) or abort(404)

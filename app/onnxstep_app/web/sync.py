@@ -27,12 +27,16 @@ def sync(workspace: Workspace, request: dict[str, Any]) -> dict[str, Any]:
         model_id = workspace.model_id
         view = request["view"] if request["model"] == model_id else workspace.start_view
         resting = readable and request["resting"] and not running
-        due = {"always": True, "stepping": readable, "resting": resting}
+        due = {
+            "always": True,
+            "unhurried": not _only_moves(request) or request["model"] != model_id,
+            "stepping": readable,
+            "resting": resting,
+        }
         page, digests = Page(workspace, view), dict(request["digests"])
         panels = _changed(page, _panels(page), due, digests, "panel")
         feeds = _changed(page, parts.FEEDS, due, digests, "feed")
     return {
-        "id": request["id"],
         "model": model_id,
         "view": view if request["model"] != model_id else None,
         "running": running,
@@ -47,6 +51,11 @@ def sync(workspace: Workspace, request: dict[str, Any]) -> dict[str, Any]:
 
 def current_tab(page: Page) -> str:
     return name if (name := page.view.get("tab")) in parts.TABS else "steps"
+
+
+def _only_moves(request: dict[str, Any]) -> bool:
+    names = {action["name"] for action in request["actions"]}
+    return bool(names) and names <= parts.MOVES
 
 
 def _panels(page: Page) -> dict[str, parts.Builder]:

@@ -6,6 +6,7 @@ const OPENING_SCALE = 0.85;
 const LEAST_OVERVIEW_SCALE = 0.68;
 const MARGIN = 24;
 const GLIDE_MS = 180;
+const HURRY_MS = 300;
 const STAYS_IN_VIEW = 60;
 
 export class Camera {
@@ -17,6 +18,7 @@ export class Camera {
   scene = { x: 0, y: 0, w: 1, h: 1 };
   #glide = null;
   #isZoomChosen = false;
+  #shownAt = -Infinity;
 
   constructor(onMove) {
     this.onMove = onMove;
@@ -109,7 +111,7 @@ export class Camera {
     return { ...this.centred(x, 0, scale), y };
   }
 
-  /** Move no more than it takes to read a box. One that is far away is centred instead. */
+  /** Move only if a box is hard to read where it is. One that is far away is centred. */
   show(box) {
     const now = this.resting;
     const scale = now.scale < (this.#isZoomChosen ? LEAST_READABLE_SCALE : 1) ? 1 : now.scale;
@@ -117,11 +119,15 @@ export class Camera {
     const height = Math.min(box.h, h / 2);
     const x = nudge(now.x, w, box.x, box.w, 0.12);
     const y = nudge(now.y, h, box.y, height, 0.18);
-    if (scale !== now.scale || Math.abs(x - now.x) > w / 2 || Math.abs(y - now.y) > h / 2) {
-      this.glide(this.centred(box.x + box.w / 2, box.y + height / 2, scale));
-    } else if (x !== now.x || y !== now.y) {
-      this.glide({ x, y, scale });
-    }
+    const isFar = scale !== now.scale || Math.abs(x - now.x) > w / 2 || Math.abs(y - now.y) > h / 2;
+    // Going further than it must leaves room for the next few steps, which then move nothing.
+    const ahead = (Math.sign(y - now.y) * (h - height)) / 4;
+    // In a run of quick steps, a gliding camera would trail behind the current one.
+    const isHurried = performance.now() - this.#shownAt < HURRY_MS;
+    const go = (place) => (isHurried ? this.jump(place) : this.glide(place));
+    this.#shownAt = performance.now();
+    if (isFar) go(this.centred(box.x + box.w / 2, box.y + height / 2, scale));
+    else if (x !== now.x || y !== now.y) go({ x, y: y + ahead, scale });
   }
 
   #fitScale(box) {

@@ -17,7 +17,7 @@ export function icon(name) {
   svg.setAttribute("class", "icon");
   svg.setAttribute("aria-hidden", "true");
   const use = svg.appendChild(document.createElementNS(svg.namespaceURI, "use"));
-  use.setAttribute("href", `assets/icons.svg#${name}`);
+  use.setAttribute("href", `#icon-${name}`);
   return svg;
 }
 

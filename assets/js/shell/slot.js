@@ -1,9 +1,9 @@
-// The Dash components that take replies, and draw panels from the plain data of web/elements.py.
+// The Dash component that draws a panel from the plain data of web/elements.py.
 
 const { createElement, useLayoutEffect, useMemo, useRef, useState } = window.React;
+const { flushSync } = window.ReactDOM;
 const widgets = new Map();
 const slots = new Map();
-let deliver;
 const FIELDS = new Set(["input", "select", "textarea"]);
 const CLICKS = ["data-view", "data-action", "data-download"];
 
@@ -55,18 +55,11 @@ function draw(node) {
   return createElement(Field, { ...node.props, tag: node.tag }, ...children);
 }
 
-/** Draw panels, given as JSON text by the name of their slot. */
+/** Draw panels, given as JSON text by the name of their slot, before returning. */
 export function fillSlots(panels) {
-  for (const [name, content] of Object.entries(panels)) slots.get(`slot-${name}`)(content);
-}
-
-export function onReply(listener) {
-  deliver = listener;
-}
-
-function Mailbox({ data }) {
-  useLayoutEffect(() => void (data && deliver(data)), [data]);
-  return null;
+  flushSync(() => {
+    for (const [name, content] of Object.entries(panels)) slots.get(`slot-${name}`)(content);
+  });
 }
 
 function Slot({ id }) {
@@ -76,4 +69,4 @@ function Slot({ id }) {
   return createElement("div", { id, className: "slot" }, drawn);
 }
 
-window.onnxstep = { ...window.onnxstep, Mailbox, Slot };
+window.onnxstep = { ...window.onnxstep, Slot };

@@ -1,14 +1,13 @@
-// Talks to the server through one Dash callback. Dash discards a superseded response, so only one
+// Sends the tab's actions and view to the server, and takes the parts that have changed. Only one
 // request is ever in flight, and whatever happens meanwhile waits for the next.
 import { notify } from "./notices.js";
-import { fillSlots, onReply } from "./slot.js";
+import { fillSlots } from "./slot.js";
 import { onView, resetView, view, viewedModel } from "./view.js";
 
 const REST_MS = 180; // after the last action, before the slower panels catch up
 const DRAW_MS = 400;
 const BUSY_MS = 100;
 const IDLE_MS = 1500; // to notice another tab's commands, or a changed file
-const SILENCE_MS = 10000;
 
 const tabId = Math.random().toString(36).slice(2);
 const feedListeners = new Map();
@@ -17,7 +16,7 @@ const waiting = new Map();
 let actions = [];
 let digests = {};
 let count = 0;
-let inFlight = null;
+let isInFlight = false;
 let isDirty = false;
 let lastActionAt = 0;
 let timer;
@@ -79,27 +78,31 @@ function soon() {
 
 async function flush() {
   await ready;
-  if (inFlight) return;
+  if (isInFlight) return;
   clearTimeout(timer);
   const resting = performance.now() - lastActionAt >= REST_MS;
-  inFlight = { id: ++count, model: viewedModel, actions, digests, resting };
-  Object.assign(inFlight, { view: structuredClone(view), waiting: [...waiting.keys()] });
-  [actions, isDirty] = [[], false];
-  window.dash_clientside.set_props("request", { data: inFlight });
-  timer = setTimeout(checkServer, SILENCE_MS);
+  const asked = { model: viewedModel, view, actions, waiting: [...waiting.keys()], digests, resting };
+  [actions, isDirty, isInFlight] = [[], false, true];
+  const reply = await exchange(asked);
+  isInFlight = false;
+  if (reply) settle(reply);
+  else timer = setTimeout(flush, IDLE_MS);
 }
 
-function receive(reply) {
-  if (reply.id !== inFlight?.id) return;
-  clearTimeout(timer);
-  [inFlight, digests, running] = [null, reply.digests, reply.running];
-  fillSlots(reply.panels);
-  queueMicrotask(() => settle(reply)); // once React has drawn the panels
+/** Returns the reply, or nothing if there is none. No action is sent twice: it may have been done. */
+async function exchange(asked) {
+  const body = JSON.stringify(asked);
+  const response = await fetch("sync", { method: "POST", body }).catch(() => null);
+  // A server that refuses us is another one, on the port that ours has left.
+  const isThere = response !== null && response.status !== 403;
+  document.body.toggleAttribute("data-offline", !isThere);
+  if (isThere) return answerOf(response).catch((error) => notify(error.message, "error"));
 }
 
 function settle(reply) {
+  ({ digests, running } = reply);
   document.body.toggleAttribute("data-running", running);
-  document.body.toggleAttribute("data-offline", false);
+  fillSlots(reply.panels);
   if (reply.view) resetView(reply.model, reply.view);
   for (const [token, outcome] of Object.entries(reply.outcomes)) {
     waiting.get(token)?.(outcome);
@@ -121,22 +124,6 @@ function publish(name, data) {
   for (const listener of feedListeners.get(name) ?? []) listener(data);
 }
 
-/** Dash says nothing when a request fails, so find out whether it is slow or lost. */
-async function checkServer() {
-  const asked = inFlight;
-  const isThere = await fetch("assets/logo.svg", { cache: "no-store" }).then(
-    (response) => response.ok,
-    () => false,
-  );
-  if (inFlight !== asked) return;
-  document.body.toggleAttribute("data-offline", !isThere);
-  if (isThere) {
-    [inFlight, digests] = [null, {}];
-    flush();
-  } else timer = setTimeout(checkServer, IDLE_MS);
-}
-
 window.dash_clientside = { ...window.dash_clientside, onnxstep: { start: () => markReady() } };
-onReply(receive);
 onView(soon);
 soon();

@@ -4,6 +4,7 @@ import { query, send } from "./sync.js";
 import { onView, select, view } from "./view.js";
 
 const ROW = 24;
+const HEAD = 26;
 const TALLEST = 8e6; // browsers cap an element's height, so beyond this a pixel spans more rows
 
 const div = (className, text) =>
@@ -14,19 +15,22 @@ class Table {
   constructor(element) {
     this.element = element;
     this.head = div("table-head");
-    this.body = div("table-body");
     this.scroller = div("table-scroller");
     this.space = div("table-space");
-    this.space.append(this.body);
     this.scroller.append(this.head, this.space);
     this.scroller.tabIndex = 0;
     this.scroller.role = "table";
-    this.scroller.onscroll = () => this.draw();
+    this.scroller.onscroll = () => this.measure();
     this.scroller.onkeydown = (event) => event.target === this.scroller && this.onKey(event);
     this.scroller.onblur = this.scroller.onpointerdown = () => (this.pointed = null);
     this.pointed = null; // the row that the arrow keys have reached
+    this.drawn = new Map(); // the rows' elements, by all that they show
+    // These are kept, since measuring at every step would force a layout.
+    this.top = 0;
+    this.height = 0;
+    this.isAtEnd = false; // a log has grown, and the scroller has yet to follow
     element.append(this.scroller);
-    this.resizes = new ResizeObserver(() => this.draw());
+    this.resizes = new ResizeObserver(() => this.measure());
     this.resizes.observe(element);
     tables.add(this);
   }
@@ -35,12 +39,44 @@ class Table {
     const grew = data.count !== this.data?.count;
     this.data = data;
     this.loaded = { first: data.first, rows: this.sorted(data.rows) };
-    this.element.style.setProperty("--columns", data.columns.map((c) => c.width).join(" "));
-    this.head.replaceChildren(...data.columns.map((column, index) => this.title(column, index)));
-    this.space.style.height = `${Math.min(data.count * ROW, TALLEST)}px`;
+    this.drawHead();
+    this.space.style.height = `${this.extent}px`;
     if (grew) this.pointed = null;
-    if (data.source && grew) this.scroller.scrollTop = TALLEST + ROW;
+    if (data.source && grew) this.followEnd();
     this.draw();
+  }
+
+  get extent() {
+    return Math.min(this.data.count * ROW, TALLEST);
+  }
+
+  get lowestTop() {
+    return Math.max(0, HEAD + this.extent - this.height);
+  }
+
+  measure() {
+    if (this.isAtEnd) this.scroller.scrollTop = TALLEST + HEAD;
+    this.isAtEnd = false;
+    [this.top, this.height] = [this.scroller.scrollTop, this.scroller.clientHeight];
+    this.draw();
+  }
+
+  /** Scrolling forces a layout, so it waits for the frame, which needs one anyway. */
+  followEnd() {
+    this.top = this.lowestTop;
+    this.isAtEnd = true;
+    requestAnimationFrame(() => this.measure());
+  }
+
+  drawHead() {
+    const { columns, source } = this.data;
+    const state = JSON.stringify([columns, source, this.sort]);
+    if (state === this.headState) return;
+    this.headState = state;
+    this.element.style.setProperty("--columns", columns.map((c) => c.width).join(" "));
+    this.head.replaceChildren(...columns.map((column, index) => this.title(column, index)));
+    this.drawn.clear();
+    this.space.replaceChildren();
   }
 
   destroy() {
@@ -52,7 +88,7 @@ class Table {
     const { first, rows } = this.loaded;
     const selected = rows.findLastIndex((row) => this.isSelected(row));
     const at = this.pointed ?? (selected < 0 ? -1 : first + selected);
-    const page = Math.max(1, Math.floor(this.scroller.clientHeight / ROW) - 2);
+    const page = Math.max(1, Math.floor(this.height / ROW) - 2);
     const moves = { ArrowDown: 1, ArrowUp: -1, PageDown: page, PageUp: -page };
     const to = { Home: 0, End: this.data.count - 1 }[event.key] ?? at + moves[event.key];
     if (event.key === "Enter") {
@@ -65,12 +101,13 @@ class Table {
 
   goTo(index) {
     const { scroller } = this;
-    const [room, whole] = [scroller.clientHeight - this.head.offsetHeight, this.data.count * ROW];
+    const [room, whole] = [this.height - HEAD, this.data.count * ROW];
     const scale = whole > TALLEST ? (TALLEST - room) / (whole - room) : 1;
     const [lowest, highest] = [((index + 1) * ROW - room) * scale, index * ROW * scale];
     scroller.scrollTop = Math.min(Math.max(scroller.scrollTop, lowest), highest);
     this.pointed = index;
-    this.draw();
+    this.isAtEnd = false;
+    this.measure();
     this.selectPointed();
   }
 
@@ -110,17 +147,30 @@ class Table {
   }
 
   draw() {
-    const { scrollTop, scrollHeight, clientHeight } = this.scroller;
     const { count } = this.data;
-    const skipped = Math.max(0, count * ROW - TALLEST) * (scrollTop / (scrollHeight - clientHeight));
-    const offset = scrollTop + (skipped || 0);
-    const first = Math.max(0, Math.floor(offset / ROW));
-    const end = Math.min(count, first + Math.ceil(clientHeight / ROW) + 1);
+    const top = Math.min(this.top, this.lowestTop);
+    const skipped = (count * ROW - this.extent) * (top / (this.lowestTop || 1));
+    const first = Math.max(0, Math.floor((top + skipped) / ROW));
+    const end = Math.min(count, first + Math.ceil(this.height / ROW) + 1);
     const { first: from, rows } = this.loaded;
     if (end > first && (first < from || end > from + rows.length)) return this.fetch(first, end);
-    this.body.style.top = `${scrollTop + first * ROW - offset}px`;
-    this.body.replaceChildren(...rows.slice(first - from, end - from).map((row) => this.row(row)));
-    this.body.children[(this.pointed ?? -1) - first]?.classList.add("pointed");
+    this.place(rows.slice(first - from, end - from), first, skipped);
+  }
+
+  /** Rows that are there already stay, so that a step lays out only the one that it adds. */
+  place(rows, first, skipped) {
+    const keys = rows.map((row, i) => JSON.stringify([first + i, row]));
+    const before = this.drawn;
+    this.drawn = new Map(keys.map((key, i) => [key, before.get(key) ?? this.row(rows[i])]));
+    for (const [key, element] of before) if (!this.drawn.has(key)) element.remove();
+    [...this.drawn.values()].forEach((element, i) => {
+      const there = this.space.children[i] ?? null;
+      if (element !== there) this.space.insertBefore(element, there);
+      element.style.top = `${(first + i) * ROW - skipped}px`;
+      element.classList.toggle("pointed", first + i === this.pointed);
+      const isSelected = String(this.isSelected(rows[i]));
+      if (element.ariaSelected !== isSelected) element.ariaSelected = isSelected;
+    });
   }
 
   async fetch(first, end) {
@@ -138,14 +188,13 @@ class Table {
   row({ cells, node, classes, action }) {
     const row = div(`table-row ${classes}`);
     row.role = "row";
-    row.ariaSelected = this.isSelected({ node });
     cells.forEach((cell, index) => {
       const text = Array.isArray(cell) ? cell[0] : cell;
       const shown = Object.assign(div(this.data.columns[index].classes), { role: "cell", title: text });
       shown.append(Object.assign(document.createElement("bdi"), { textContent: text }));
       row.append(shown);
     });
-    // A click redraws the rows, so the second one is told by its count and not by `dblclick`.
+    // A click may redraw the rows, so the second one is told by its count and not by `dblclick`.
     row.onmousedown = ({ detail }) => {
       if (detail === 2 && action) send(...action);
       else if (node !== null) select(node);

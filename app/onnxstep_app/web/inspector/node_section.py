@@ -7,7 +7,7 @@ from onnxstep.execution.address import Address
 from onnxstep.execution.failures import NodeError
 from onnxstep.model.graph import Node
 from onnxstep.model.shapes import inferred_types
-from onnxstep_app.web.elements import Child, Element, button, el, heading, selects, shows
+from onnxstep_app.web.elements import Child, Element, button, el, heading, icon, selects, shows
 from onnxstep_app.web.inspector import operators
 from onnxstep_app.web.inspector.inspected import actual_type
 from onnxstep_app.web.inspector.text import clipped, short_type
@@ -128,9 +128,20 @@ def source(node: Node) -> Child:
 def documentation(page: Page, node: Node) -> Child:
     if (doc := operators.documentation(page.model, node)) is None:
         return None
+    # It is long, so it is sent only while it is open.
+    is_open = bool(page.view.get("documentation"))
+    opener = el(
+        "button.link",
+        icon("down" if is_open else "right"),
+        f"Documentation of {doc.title}",
+        type="button",
+        aria_expanded=is_open,
+        **shows(documentation=not is_open),
+    )
+    if not is_open:
+        return el(".documentation", opener)
     terms = [[el("dt", name), el("dd", _with_code(text))] for name, text in doc.terms]
-    summary = el("summary", f"Documentation of {doc.title}")
-    return el("details.documentation", summary, el("p", _with_code(doc.text)), el("dl", terms))
+    return el(".documentation", opener, el("p", _with_code(doc.text)), el("dl", terms))
 
 
 def _with_code(text: str) -> list[Child]:

@@ -4,7 +4,7 @@ import json
 import math
 import re
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from onnxstep.tensors.values import Shape
@@ -37,7 +37,7 @@ class Options:
 
     def changed(self, **changes: object) -> dict[str, Any]:
         """Return the view state that holds these options, with changes."""
-        kept = {name: v for name, v in asdict(self).items() if name not in ("width", "height")}
+        kept = {name: v for name, v in vars(self).items() if name not in ("width", "height")}
         return {"inspect": {**kept, **changes}}
 
 

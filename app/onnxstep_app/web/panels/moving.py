@@ -21,6 +21,8 @@ _MOVES = (
 
 
 def _register(method: Callable[..., object]) -> None:
+    parts.MOVES.add(method.__name__)
+
     @parts.command(method.__name__)
     def move(page: Page, **arguments: object) -> None:
         method(page.session, **arguments)

@@ -2,11 +2,11 @@
 
 import math
 from collections import Counter
+from functools import lru_cache, partial
 
 from onnxstep.execution.run import Run
 from onnxstep_app.web import parts
 from onnxstep_app.web.elements import Element, el, empty_state
-from onnxstep_app.web.figures import label, plot
 from onnxstep_app.web.page import Page
 from onnxstep_app.web.tables import Column, Row, row, table
 from onnxstep_app.wording import seconds_text
@@ -35,23 +35,37 @@ def steps(page: Page) -> Element:
             el("kbd", "c"),
             " to run to the end.",
         )
-    rows = _rows(page.cursor.main.run, max(0, count - ROWS_SENT), count)
+    rows = _last_rows(page, count)
     log = table(COLUMNS, rows, source="steps", count=count, current=rows[-1]["node"])
     return el(".split", log, _time_chart(page))
 
 
 @parts.query("steps")
 def steps_between(page: Page, first: int, end: int) -> list[Row]:
-    return _rows(page.cursor.main.run, first, min(end, first + ROWS_A_QUERY, page.cursor.step))
+    run, end = page.cursor.main.run, min(end, first + ROWS_A_QUERY, page.cursor.step)
+    return [_row(run, step, _flaw(run, step)) for step in range(first, end)]
 
 
-def _rows(run: Run, first: int, end: int) -> list[Row]:
-    return [_row(run, run.history.position_of_step(step + 1) - 1) for step in range(first, end)]
+def _last_rows(page: Page, count: int) -> list[Row]:
+    """A step changes only one of them, so the others are remembered."""
+    run = page.cursor.main.run
+    row_of = page.workspace.cached(
+        "step rows", run, lambda: lru_cache(2 * ROWS_SENT)(partial(_row, run))
+    )
+    return [row_of(step, _flaw(run, step)) for step in range(max(0, count - ROWS_SENT), count)]
 
 
-def _row(run: Run, tick: int) -> Row:
-    record, peak = run.history.record(tick), run.known_peak(tick) or 0.0
-    flaw = "" if math.isfinite(peak) else "NaN · " if math.isnan(peak) else "Inf · "
+def _tick(run: Run, step: int) -> int:
+    return run.history.position_of_step(step + 1) - 1
+
+
+def _flaw(run: Run, step: int) -> str:
+    peak = run.known_peak(_tick(run, step)) or 0.0
+    return "" if math.isfinite(peak) else "NaN · " if math.isnan(peak) else "Inf · "
+
+
+def _row(run: Run, step: int, flaw: str) -> Row:
+    record = run.history.record(_tick(run, step))
     node, address = record.address.node, str(record.address)
     types = [str(each) for each, name in zip(record.types, node.outputs, strict=True) if name]
     return row(
@@ -89,23 +103,17 @@ def _time_chart(page: Page) -> Element:
         "time by operator", cursor.run.history, lambda: _Totals(cursor.run)
     )
     totals.move_to(cursor.position)
-    ops = sorted(+totals.counts, key=totals.seconds.__getitem__)[-OPERATORS_CHARTED:]
-    bars = {
-        "type": "bar",
-        "orientation": "h",
-        "y": [label(f"{op} ×{totals.counts[op]:,}") for op in ops],
-        "x": [totals.seconds[op] for op in ops],
-        "text": [seconds_text(totals.seconds[op]) for op in ops],
-        "textposition": "outside",
-        "cliponaxis": False,
-        "width": 0.66,
-        "hoverinfo": "skip",
-    }
-    slots = [len(ops) - OPERATORS_CHARTED - 0.5, len(ops) - 0.5]
-    chart = plot(
-        [bars],
-        xaxis={"visible": False, "fixedrange": True},
-        yaxis={"type": "category", "fixedrange": True, "range": slots, "ticksuffix": " "},
-        margin={"l": 8, "r": 52, "t": 0, "b": 4},
-    )
-    return el("figure.chart", el("figcaption", "Time by operator, in NumPy"), chart)
+    ops = sorted(+totals.counts, key=totals.seconds.__getitem__, reverse=True)[:OPERATORS_CHARTED]
+    longest = max((totals.seconds[op] for op in ops), default=0.0) or 1.0
+    bars = [
+        el(
+            ".time-bar",
+            el("span.clipped", f"{op} ×{totals.counts[op]:,}"),
+            el("i", style={"scale": f"{max(0.01, totals.seconds[op] / longest):.2f} 1"}),
+            el("span", seconds_text(totals.seconds[op])),
+        )
+        for op in ops
+    ]
+    # Not Plotly's: these are true at every step, and stepping needn't load the library.
+    caption = el("figcaption", "Time by operator, in NumPy")
+    return el("figure.chart", caption, el(".time-bars", bars))

@@ -1,5 +1,6 @@
 """The bar at the top: the model's menu, the stepping buttons, and the tools of other parts."""
 
+from functools import cache
 from pathlib import PurePath
 
 from onnxstep_app.examples import EXAMPLES
@@ -21,14 +22,21 @@ from onnxstep_app.web.page import Page
 from onnxstep_app.wording import shortened
 
 
-@parts.panel("toolbar", when="always")
-def toolbar(page: Page) -> Element:
+@parts.panel("model", when="unhurried")
+def model(page: Page) -> Element:
+    inputs = button("Inputs", id="inputs", **shows(dialog="inputs"))
+    return el(".toolbar-part", el("h1.brand", "onnxstep"), _model_menu(page), inputs)
+
+
+@parts.panel("moves", when="always")
+def moves(page: Page) -> Element:
+    return _moves(page.workspace.worker.busy)
+
+
+@parts.panel("tools", when="unhurried")
+def tools(page: Page) -> Element:
     return el(
-        ".toolbar",
-        el("h1.brand", "onnxstep"),
-        _model_menu(page),
-        button("Inputs", id="inputs", **shows(dialog="inputs")),
-        _moves(page.workspace.worker.busy),
+        ".toolbar-part",
         el(".tools", [parts.TOOLS[order](page) for order in sorted(parts.TOOLS)]),
         icon_button("theme", "Switch between light and dark", id="theme"),
         icon_button("help", "Keys and help (?)", **shows(dialog="help")),
@@ -56,7 +64,7 @@ def _model_menu(page: Page) -> Element:
 
 
 def _recent(page: Page) -> Element | None:
-    # The toolbar is built at every step, and a file may be on a slow disk.
+    # The toolbar is built often, and a file may be on a slow disk.
     files = page.workspace.cached("recent", last_change(), recent_files)
     clear = menu_item(el("span.muted", "Clear this list"), **does("forget_recent"))
     return el(".recent", heading("Recent"), map(_recent_item, files), clear) if files else None
@@ -74,6 +82,7 @@ def _recent_item(file: Recent) -> Element:
     )
 
 
+@cache
 def _moves(running: bool) -> Element:
     go = ("pause", "pause", "Pause", "Pause (c)")
     if not running:
