@@ -19,7 +19,7 @@ def random_diagram(seed):
     for source in rng.choices(leaves, k=len(leaves) * 3 // 2):
         readers = leaves if rng.random() < 0.08 else range(source + 1, leaves.stop)
         targets = rng.sample(readers, min(len(readers), rng.randrange(1, 4)))
-        nets.append(Net(source, targets, rng.choice([0.15, 1])))
+        nets.append(Net(source, targets, rng.choice([0.15, 1]), rng.choice([None, *targets])))
     return Diagram(boxes, nets), {group for group in groups if rng.random() < 0.7}
 
 
@@ -56,6 +56,26 @@ def test_a_chain_runs_straight_through_groups_and_past_a_skip():
     placed = frames(draw(edges, parents, opened={1, 2}))
     assert len({round(centre(placed[box]), 2) for box in range(3, 10)}) == 1
     assert [placed[box].y for box in range(3, 10)] == sorted(placed[box].y for box in range(3, 10))
+
+
+def test_the_spine_stays_straight_where_side_branches_are_heavier():
+    """Each block's spine takes the short way round, which would otherwise be the one to bend."""
+    spine, nets = range(1, 20, 3), []
+    for box, following in pairwise(spine):
+        nets += [Net(box, [box + 1, following], lead=following)]
+        nets += [Net(box + 1, [box + 2]), Net(box + 2, [following])]
+    placed = frames(Layout(Diagram([Box(80, 30)] * 20, nets)).draw())
+    assert len({centre(placed[box]) for box in spine}) == 1
+    assert centre(placed[2]) != centre(placed[1])
+
+
+def test_groups_that_are_wired_alike_keep_their_own_sizes_and_nets():
+    boxes = [Box(0, 0), Box(80, 30), Box(80, 30), *[Box(60, 30, 1)] * 2, *[Box(90, 50, 2)] * 2]
+    drawing = Layout(Diagram(boxes, [Net(3, [4]), Net(5, [6])])).draw({1, 2})
+    placed = frames(drawing)
+    assert [placed[box].width for box in (3, 4, 5, 6)] == [60, 60, 90, 90]
+    assert joined(drawing, 0, placed[3], placed[4])
+    assert joined(drawing, 1, placed[5], placed[6])
 
 
 def test_an_attention_block_has_its_branches_side_by_side_and_no_crossing():

@@ -25,6 +25,8 @@ class Net(NamedTuple):
     source: int
     targets: Sequence[int]
     weight: float = 1.0  # heavier nets are kept straighter; 1 is for the main path
+    # For a net of the diagram's one spine, which is drawn dead straight: the target next on it.
+    lead: int | None = None
 
 
 @dataclass(frozen=True)

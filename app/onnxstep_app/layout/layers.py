@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from itertools import pairwise
+from typing import NamedTuple
 
 from onnxstep_app.layout.diagram import LIGHT, Net
 from onnxstep_app.layout.ranking import assign_ranks, back_edges
@@ -16,6 +16,15 @@ OUTSIDE = -1
 
 # A box with more long edges into it than this gathers them into one lane.
 _MOST_LANES_IN = 8
+
+
+class Wiring(NamedTuple):
+    """How one group's members are joined. Members and nets are numbered from 0."""
+
+    size: int
+    nets: tuple[Net, ...]
+    inlets: tuple[int, ...]  # the nets that cross its top, from left to right
+    outlets: tuple[int, ...]
 
 
 class Kind(Enum):
@@ -40,8 +49,9 @@ class Cell:
 class Link:
     upper: Cell
     lower: Cell
-    nets: list[int]
+    nets: list[int]  # the one that matters most is first
     weight: float
+    is_spine: bool
 
 
 @dataclass(slots=True)
@@ -52,19 +62,18 @@ class _Bundle:
     targets: list[Cell]
     nets: list[int]
     weight: float
+    lead: Cell | None = None
 
 
 Rows = list[list[Cell]]
 
 
-def build_rows(
-    members: Sequence[int], nets: dict[int, Net], inlets: Sequence[int], outlets: Sequence[int]
-) -> Rows:
+def build_rows(wiring: Wiring) -> Rows:
     """Return the rows. The first holds just the inlets and the last the outlets, as ordered."""
-    boxes = {box: Cell(Kind.BOX, box) for box in members}
-    top = {net: Cell(Kind.INLET, net) for net in inlets}
-    bottom = {net: Cell(Kind.OUTLET, net) for net in outlets}
-    bundles = _bundle(nets, boxes, top, bottom)
+    boxes = {box: Cell(Kind.BOX, box) for box in range(wiring.size)}
+    top = {net: Cell(Kind.INLET, net) for net in wiring.inlets}
+    bottom = {net: Cell(Kind.OUTLET, net) for net in wiring.outlets}
+    bundles = _bundle(wiring.nets, boxes, top, bottom)
     inner = list(boxes.values())
     inner += _break_cycles(inner, bundles)
     branches = _branches(bundles)
@@ -81,14 +90,17 @@ def build_rows(
 
 
 def _bundle(
-    nets: dict[int, Net], boxes: dict[int, Cell], top: dict[int, Cell], bottom: dict[int, Cell]
+    nets: tuple[Net, ...], boxes: dict[int, Cell], top: dict[int, Cell], bottom: dict[int, Cell]
 ) -> list[_Bundle]:
     bundles: dict[tuple[Cell, frozenset[Cell]], _Bundle] = {}
-    for index, net in nets.items():
+    for index, net in enumerate(nets):
         source = top[index] if net.source == OUTSIDE else boxes[net.source]
         targets = [bottom[index] if box == OUTSIDE else boxes[box] for box in net.targets]
         bundle = bundles.setdefault((source, frozenset(targets)), _Bundle(source, targets, [], 0))
-        bundle.nets.append(index)
+        leads = net.lead is not None or (net.weight > bundle.weight and not bundle.lead)
+        bundle.nets.insert(0 if leads else len(bundle.nets), index)
+        if net.lead is not None:
+            bundle.lead = targets[net.targets.index(net.lead)]
         bundle.weight = max(bundle.weight, net.weight)
     return list(bundles.values())
 
@@ -137,7 +149,7 @@ def _break_cycles(cells: list[Cell], bundles: list[_Bundle]) -> list[Cell]:
 def _link(bundles: list[_Bundle], rows: Rows) -> None:
     lasts = [max(bundle.targets, key=lambda cell: cell.rank) for bundle in bundles]
     far = [
-        last if last.rank - b.source.rank > 1 else None
+        last if last.rank - b.source.rank > 1 and last is not b.lead else None
         for b, last in zip(bundles, lasts, strict=True)
     ]
     crowds = Counter(filter(None, far))
@@ -156,10 +168,12 @@ def _fan_out(bundle: _Bundle, rows: Rows) -> None:
     """Run one lane down to the last target. The others branch off it."""
     start = bundle.source.rank
     trunk = [bundle.source, *_lane(rows, start + 1, max(t.rank for t in bundle.targets))]
+    spine_ends = bundle.lead.rank if bundle.lead else start
     for upper, lower in pairwise(trunk):
-        _join(upper, lower, bundle.nets, bundle.weight)
+        _join(upper, lower, bundle.nets, bundle.weight, lower.rank < spine_ends)
     for target in bundle.targets:
-        _join(trunk[target.rank - start - 1], target, bundle.nets, bundle.weight)
+        upper = trunk[target.rank - start - 1]
+        _join(upper, target, bundle.nets, bundle.weight, target is bundle.lead)
 
 
 def _fan_in(bundles: list[_Bundle], target: Cell, rows: Rows) -> None:
@@ -180,7 +194,7 @@ def _lane(rows: Rows, start: int, stop: int) -> list[Cell]:
     return cells
 
 
-def _join(upper: Cell, lower: Cell, nets: list[int], weight: float) -> None:
-    link = Link(upper, lower, nets, weight)
+def _join(upper: Cell, lower: Cell, nets: list[int], weight: float, is_spine: bool = False) -> None:
+    link = Link(upper, lower, nets, weight, is_spine)
     upper.below.append(link)
     lower.above.append(link)

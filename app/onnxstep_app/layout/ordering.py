@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from onnxstep_app.layout.layers import Cell, Rows
 
-_MOST_STARTS = 8
+_MOST_STARTS, _BRIEF_STARTS = 8, 1
 _MOST_SWEEPS = 6
 # Starts times cells stays under this, so large groups get one start and time stays linear.
 _EFFORT = 4000
@@ -16,7 +16,7 @@ _MOST_SWAP_PASSES = 4
 _Neighbours = dict[Cell, list[Cell]]
 
 
-def order_rows(rows: Rows) -> None:
+def order_rows(rows: Rows, with_care: bool) -> None:
     """Reorder the rows in place: barycentre sweeps from several starts, keeping the best."""
     cells = [cell for row in rows for cell in row]
     above = {cell: [link.upper for link in cell.above] for cell in cells}
@@ -24,7 +24,8 @@ def order_rows(rows: Rows) -> None:
     _number(rows)
     shuffler = random.Random(0)
     best, fewest = rows[:], None
-    for start in range(max(1, min(_MOST_STARTS, _EFFORT // max(1, len(cells))))):
+    starts = _MOST_STARTS if with_care else _BRIEF_STARTS
+    for start in range(max(1, min(starts, _EFFORT // max(1, len(cells))))):
         downward = start % 2 == 0
         _walk_depth_first(rows, below if downward else above, downward, start > 1, shuffler)
         found, crossings = _improve(rows, above, below, downward)

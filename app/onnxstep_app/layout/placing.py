@@ -17,6 +17,7 @@ from onnxstep_app.layout.layers import Cell, Kind, Link, Rows
 _SPACING = (14, 22, 28)
 # What straightness is worth, by how many of a link's ends are lanes.
 _WORTH = (4, 1, 8)
+_SPINE_WORTH = 1e6
 _MOST_SLIDES = 60
 
 
@@ -64,7 +65,7 @@ def place_cells(rows: Rows, outlines: Outlines) -> dict[Cell, float]:
     order = _left_to_right(list(dict.fromkeys(columns.values())))
     _centre(order)
     _slide(order)
-    return {cell: column.x + shifts[cell] for cell, column in columns.items()}
+    return {cell: round(column.x) + shifts[cell] for cell, column in columns.items()}
 
 
 def _straight_links(row: list[Cell]) -> list[Link]:
@@ -94,6 +95,8 @@ def _straight_links(row: list[Cell]) -> list[Link]:
 
 
 def _worth(link: Link) -> float:
+    if link.is_spine:
+        return _SPINE_WORTH
     upper, lower = link.upper, link.lower
     # A link is worth no more than what it leads on to, so a fork and its join pick one branch.
     onward = max([each.weight for each in lower.below[:8]], default=link.weight)
@@ -110,7 +113,7 @@ def _worth(link: Link) -> float:
 def _slant(link: Link, outlines: Outlines) -> float:
     """Return how far right of the upper cell's centre the lower's is when the link is vertical."""
     outlets, inlets = outlines[link.upper].outlets, outlines[link.lower].inlets
-    net = link.nets[len(link.nets) // 2]
+    net = link.nets[0]
     return (outlets[net] if outlets else 0) - (inlets[net] if inlets else 0)
 
 

@@ -12,7 +12,7 @@ _TITLE = 22  # the strip at the top of an open group
 _STEM = 19  # the straight stretch under a closed box, where the label goes
 _TIP = 8  # the straight stretch over a box, where the arrowhead goes
 _MARGIN = 3
-_LEAST_BEND, _MOST_BEND = 11, 120
+_LEAST_BEND, _MOST_BEND = 10, 96
 _PORT_SPACING = 16
 _PORT_INSET = 10
 
@@ -113,7 +113,7 @@ class Router:
             for link in cell.below:
                 net = link.nets[0]
                 reach = max(reach, abs(self._start(link, net) - self._end(link, net)))
-        return round(min(_MOST_BEND, max(_LEAST_BEND, 3.2 * math.sqrt(reach))))
+        return round(min(_MOST_BEND, max(_LEAST_BEND, 2.4 * math.sqrt(reach))))
 
     def _follow(self, first: Link, room: Room | None) -> Iterator[Route]:
         """Draw a link and the lane that it leads into. Nets part where they meet an open group."""
@@ -125,9 +125,8 @@ class Router:
             strands.setdefault((self._start(first, net), self._end(links[-1], net)), []).append(net)
         for (start, end), nets in strands.items():
             points = self._trace(links, start, end)
-            yield Route(
-                nets, points, self._is_closed(links[-1].lower), None if len(strands) > 1 else room
-            )
+            yield Route(nets, points, self._is_closed(links[-1].lower), room)
+            room = None  # strands leave by one stem, so only the first has a label
 
     def _trace(self, links: list[Link], x: float, end: float) -> list[Point]:
         source, target = links[0].upper, links[-1].lower
@@ -210,5 +209,6 @@ def _spread(aims: list[float], centre: float, width: float) -> list[float]:
     middle = upright[0] if upright else (len(aims) - 1) / 2
     furthest = max(middle, len(aims) - 1 - middle)
     step = min(_PORT_SPACING, max(0, width / 2 - _PORT_INSET) / furthest)
+    step = math.floor(step * 8) / 8  # which is exact in binary, so it prints short
     ports = {index: centre + (slot - middle) * step for slot, index in enumerate(order)}
     return [ports[index] for index in range(len(aims))]

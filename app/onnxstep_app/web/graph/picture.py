@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
+from itertools import chain
 from typing import Any
 
-from onnxstep.model.folding import quantisation_pairs, shape_arithmetic
-from onnxstep.model.graph import Node
+from onnxstep.model.folding import quantisation_pairs, shape_arithmetic, weight_preparation
+from onnxstep.model.graph import Graph, Node
 from onnxstep.model.scopes import scope_of, scope_tree
 from onnxstep_app.layout import LIGHT, Box, Diagram, Frame, Layout, Net, Route
 from onnxstep_app.web.graph import cards
@@ -19,7 +20,7 @@ from onnxstep_app.web.graph.groups import DOMINANT_SHARE, SHOWN_WHOLE
 _FEWEST_GROUPS = 4
 _LEAST_SHARE_OPENED = 0.3
 # When not all can run straight, masks and skips give way to the main path.
-_SIDE_WEIGHT, _SPINE_WEIGHT = 0.4, 1.25
+_SIDE_WEIGHT = 0.4
 
 
 class Picture:
@@ -102,31 +103,28 @@ class Picture:
             readers.setdefault(self._stands_for.get(name, name), []).extend(found)
         for name, item in catalogue.outputs.items():
             readers.setdefault(self._stands_for.get(name, name), []).append(boxes[item])
-        weights = {self._stands_for.get(name, name): w for name, w in self._main_path()}
+        light = {*self._sizes, *weight_preparation(graph)}
+        main = _main_inputs(graph, light)
+        heavy = {self._stands_for.get(name, name) for name in (*main.values(), *graph.outputs)}
+        leads = self._leads(main)
         for name, source in catalogue.sources.items():
             if readers.get(name) and source in boxes:
-                is_size = graph.producers.get(name) in self._sizes
-                weight = LIGHT if is_size else weights.get(name, _SIDE_WEIGHT)
-                yield name, Net(boxes[source], readers[name], weight)
+                is_light = graph.producers.get(name) in light
+                weight = LIGHT if is_light else 1 if name in heavy else _SIDE_WEIGHT
+                yield name, Net(boxes[source], readers[name], weight, leads.get(name))
 
-    def _main_path(self) -> Iterator[tuple[str, float]]:
-        """Weigh the input of each step that has had the most work done on it.
-
-        Those that lead unbroken to an output are the spine, and come last and heaviest.
-        """
-        work = dict.fromkeys(self._graph.required_inputs, 1)
-        deepest: dict[str, str] = {}
-        for node in self._graph.steps:
-            if node.inputs and node not in self._sizes:
-                source = max(node.inputs, key=lambda name: work.get(name, 0))
-                own = 1 if family_of(node.op) in ("movement", "quantisation") else 10
-                for name in filter(None, node.outputs):
-                    work[name], deepest[name] = work.get(source, 0) + own, source
-                yield source, 1
-        for name in self._graph.outputs:
-            while name:
-                yield name, _SPINE_WEIGHT
-                name = deepest.pop(name, "")
+    def _leads(self, main: dict[Node, str]) -> dict[str, int]:
+        """Map each value on the spine to the box that reads it there."""
+        graph, leads = self._graph, {}
+        name = next(iter(graph.outputs), "")
+        box = self._boxes.get(self._catalogue.outputs.get(name, -1))
+        while box is not None and (name := self._stands_for.get(name, name)) not in leads:
+            leads[name] = box
+            node = graph.producers.get(name)
+            if node not in main:
+                break
+            name, box = main[node], self._boxes.get(graph.positions[node])
+        return leads
 
     def _box(self, number: int, card: Card) -> Box:
         item = self._catalogue.items[number]
@@ -163,10 +161,21 @@ class Picture:
                 yield Row("computed", cards.input_label(node, place), "computed", tensors[name])
 
     def _frame_json(self, frame: Frame) -> list[Any]:
-        box, *bounds = frame
-        return [self._items[box], *(round(n, 1) for n in bounds), *self._cards[box]]
+        box, x, y, width, height = frame
+        return [self._items[box], x, y, width, height, *self._cards[box]]
 
     def _route_json(self, route: Route) -> list[Any]:
-        points = [round(n, 1) for point in route.points for n in point]
-        room = route.room and [round(side) for side in route.room]
-        return [[self._tensors[net] for net in route.nets], points, int(route.arrow), room]
+        nets, points, arrow, room = route
+        return [[self._tensors[net] for net in nets], list(chain(*points)), int(arrow), room]
+
+
+def _main_inputs(graph: Graph, ignored: Collection[Node]) -> dict[Node, str]:
+    """Return the input of each step that has had the most work done on it."""
+    work = dict.fromkeys(graph.required_inputs, 1)
+    main = {}
+    for node in graph.steps:
+        if node.inputs and node not in ignored:
+            main[node] = source = max(node.inputs, key=lambda name: work.get(name, 0))
+            own = 1 if family_of(node.op) in ("movement", "quantisation") else 10
+            work.update(dict.fromkeys(filter(None, node.outputs), work.get(source, 0) + own))
+    return main
