@@ -12,6 +12,7 @@ import onnx
 
 from benchmarks import gpt2, llm_builder
 from benchmarks.variants import VARIANTS, Feed
+from onnxstep.inputs.tokenizer import encode
 
 CACHE = Path(os.environ.get("ONNXSTEP_ZOO", Path.home() / ".cache" / "onnxstep" / "zoo"))
 
@@ -118,15 +119,8 @@ def _download(repository: str, file: str) -> Path:
 
 
 def _tokens(repository: str) -> Feed:
-    from tokenizers import Tokenizer
-
-    tokenizer = Tokenizer.from_file(str(_download(repository, "tokenizer.json")))
-    tokenizer.enable_padding(length=32)
-    rows = tokenizer.encode_batch(SENTENCES)
-    return {
-        "input_ids": np.array([row.ids for row in rows]),
-        "attention_mask": np.array([row.attention_mask for row in rows]),
-    }
+    batch = encode(_download(repository, "tokenizer.json"), SENTENCES, length=32)
+    return {"input_ids": np.array(batch.ids), "attention_mask": np.array(batch.mask)}
 
 
 def _export(module: Any, feed: Feed, output: str, target: Path, **options: Any) -> None:

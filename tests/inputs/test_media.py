@@ -1,5 +1,6 @@
 """Pictures, sound and text as inputs."""
 
+import json
 import sys
 import wave
 
@@ -142,6 +143,19 @@ def test_a_text_file_is_tokenised(text_model, tmp_path):
 def test_text_is_cut_or_padded_to_a_fixed_length(text_model):
     feed = resolve_inputs(text_model(2), media=Media(texts=("red fox runs", "fox")))
     assert feed.values["input_ids"].tolist() == [[2, 3], [3, 1]]
+    assert "cut off" in feed.notes[-1]
+
+
+def test_a_tokenizer_keeps_its_own_side_of_padding_and_its_own_limit(text_model, tmp_path):
+    path = tmp_path / "tokenizer.json"
+    padding = {"direction": "Left", "pad_id": 0, "pad_type_id": 0, "pad_token": "?"}
+    settings = {
+        "padding": {"strategy": {"Fixed": 128}, **padding},
+        "truncation": {"max_length": 2, "strategy": "LongestFirst", "stride": 0},
+    }
+    path.write_text(json.dumps(json.loads(path.read_text()) | settings))
+    feed = resolve_inputs(text_model("S"), media=Media(texts=("red fox runs", "fox")))
+    assert feed.values["input_ids"].tolist() == [[2, 3], [0, 3]]
     assert "cut off" in feed.notes[-1]
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,16 +11,14 @@ from onnxstep.errors import InputError
 from onnxstep.inputs.media import Media
 from onnxstep.inputs.roles import Purpose, Role, has_word
 from onnxstep.inputs.shapes import known_sizes
+from onnxstep.inputs.tokenizer import encode
 from onnxstep.model.graph import Model
 from onnxstep.model.hub import HubFile, is_hub_address
 from onnxstep.tensors import dtypes
 from onnxstep.tensors.files.cells import is_number
-from onnxstep.tensors.files.failures import FormatError, reading
+from onnxstep.tensors.files.failures import reading
 from onnxstep.tensors.files.reader import as_path
-from onnxstep.tensors.files.text import read_text
 from onnxstep.tensors.values import Tensor
-
-_PADDING_TOKENS = ("[PAD]", "<pad>", "<|endoftext|>", "</s>")
 
 
 class Tokenised(NamedTuple):
@@ -48,12 +46,12 @@ def tokenise(
     path = _find_tokenizer(model, media)
     length = [None, *known_sizes(ids.name, ids.tensor.shape or (), dims)][-1]
     with reading(path):
-        rows = _encode(path, texts, length)
-    mask = np.array([row.attention_mask for row in rows], np.int64)
+        batch = encode(path, texts, length)
+    mask = np.array(batch.mask, np.int64)
     made = {
-        Role.IDS: np.array([row.ids for row in rows], np.int64),
+        Role.IDS: np.array(batch.ids, np.int64),
         Role.MASK: mask,
-        Role.SEGMENTS: np.array([row.type_ids for row in rows], np.int64),
+        Role.SEGMENTS: np.array(batch.segments, np.int64),
         Role.POSITIONS: (mask.cumsum(axis=1) - 1).clip(0),
         Role.LENGTH: mask.sum(axis=1),
     }
@@ -63,9 +61,9 @@ def tokenise(
             values[purpose.name] = made.pop(purpose.role)
     count = f"{len(texts)} text{'s' * (len(texts) > 1)}"
     notes = [f"Tokenised {count} with '{path}', {mask.shape[1]} tokens long."]
-    if any(row.overflowing for row in rows):
+    if batch.is_cut:
         notes.append(f"Text beyond {mask.shape[1]} tokens was cut off.")
-    return Tokenised(values, tuple(tuple(row.tokens) for row in rows), notes)
+    return Tokenised(values, batch.tokens, notes)
 
 
 def _as_strings(texts: Sequence[str], purposes: Mapping[str, Purpose]) -> Tokenised:
@@ -93,31 +91,3 @@ def _find_tokenizer(model: Model, media: Media) -> Path:
         "Text needs a tokenizer, and there is no tokenizer.json beside the model. "
         "Name one with --tokenizer."
     )
-
-
-def _encode(path: Path, texts: Sequence[str], length: int | None) -> list[Any]:
-    try:
-        from tokenizers import Tokenizer
-    except ImportError:
-        raise FormatError("text needs tokenizers. Run: pip install 'onnxstep[text]'") from None
-    definition = read_text(path)
-    try:
-        tokenizer = Tokenizer.from_str(definition)
-    except Exception as error:  # the library raises nothing more exact
-        raise FormatError(f"it is not a tokenizer.json ({error})") from None
-    tokenizer.enable_padding(**{**_padding(tokenizer), "length": length})
-    if length:
-        tokenizer.enable_truncation(length)
-    try:
-        return list(tokenizer.encode_batch(list(texts)))
-    except Exception as error:
-        raise FormatError(f"it can't tokenise this text ({error})") from None
-
-
-def _padding(tokenizer: Any) -> dict[str, Any]:
-    if tokenizer.padding:
-        return dict(tokenizer.padding)
-    for token in _PADDING_TOKENS:
-        if (number := tokenizer.token_to_id(token)) is not None:
-            return {"pad_id": number, "pad_token": token}
-    return {}
