@@ -8,18 +8,18 @@ from typing import TYPE_CHECKING, Any
 
 from onnxstep_app.cli import options, status, terminal
 from onnxstep_app.cli.progress import Progress
-from onnxstep_app.cli.tables import counted, print_table
 
 if TYPE_CHECKING:
-    from onnxstep.comparison.results import Comparison, Culprit
+    from onnxstep.comparison.results import Comparison
+    from onnxstep.comparison.sweeps.results import Sweep
+    from onnxstep.model.graph import Model
 
 EXAMPLES = """\
   onnxstep compare model.onnx --against onnxruntime          optimised, as deployed
   onnxstep compare model.onnx --against int8.onnx -i inputs.npz --mask attention_mask
   onnxstep compare model.onnx --against dump.npz -i inputs.npz
-  onnxstep compare model.onnx --against tract --reproducer case/"""
-
-CULPRITS_LISTED, CULPRITS_EXPLAINED, DIFFERENCES_LISTED = 10, 3, 10
+  onnxstep compare model.onnx --against tract --reproducer case/
+  onnxstep compare model.onnx --against onnxruntime --samples inputs/ --jobs 4"""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -46,61 +46,96 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--reproducer", metavar="DIR", help="save the worst culprit as a small case")
     options.add_precision(parser)
     options.add_json(parser)
+    _add_samples(parser)
     options.add_running(parser)
 
 
-def execute(arguments: argparse.Namespace) -> int:
-    from onnxstep.comparison.reproducers.folder import check_folder
+def _add_samples(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("many inputs")
+    group.add_argument(
+        "--samples", metavar="DIR", help="compare each input set in it, and the worst in full"
+    )
+    either = group.add_mutually_exclusive_group().add_argument
+    either("--jobs", type=options.whole_number(1), metavar="N", help="in this many processes")
+    either("--scheduler", metavar="ADDRESS", help="on the Dask cluster at tcp://HOST:PORT")
 
-    if arguments.reproducer is not None:
-        check_folder(Path(arguments.reproducer))
-    with _compare(arguments) as comparison:
-        if arguments.json:
-            terminal.print_json(comparison.to_dict())
-        else:
-            print_comparison(comparison)
+
+def execute(arguments: argparse.Namespace) -> int:
+    from onnxstep_app.cli import loading
+
+    _check(arguments)
+    model = loading.open_model(arguments)
+    sweep = None if arguments.samples is None else _sweep(model, arguments)
+    if sweep:
+        arguments.inputs = [*arguments.inputs, loading.samples_of(arguments).folder / sweep.worst]
+    with _compare(model, arguments) as comparison:
+        _print(comparison, sweep, arguments.json)
         if arguments.html is not None:
-            _save_report(comparison, arguments.html)
+            _save_report(comparison, sweep, arguments.html)
         if arguments.reproducer is not None:
             _save_reproducer(comparison, arguments.reproducer)
-        return status.CHECK_FAILED if comparison.culprits else status.FINE
+        if comparison.culprits or (sweep and sweep.counts["mismatch"]):
+            return status.CHECK_FAILED
+    return status.NOT_DONE if sweep and sweep.failed else status.FINE
 
 
-def print_comparison(comparison: Comparison) -> None:
-    terminal.say(comparison.summary, style="red" if comparison.culprits else "green")
-    if comparison.culprits:
-        _print_culprits(comparison.culprits)
-    if differences := comparison.differences:
-        terminal.heading("Differences in structure")
-        terminal.say(*(f"  {each.message}" for each in differences[:DIFFERENCES_LISTED]))
-        _print_rest(len(differences) - DIFFERENCES_LISTED)
-    if comparison.notes:
-        terminal.heading("Notes")
-        terminal.say(*(f"  {note}" for note in comparison.notes))
-    counts = ", ".join(f"{count:,} {name}" for name, count in comparison.counts.items())
-    db = comparison.output_db
-    terminal.say()
-    terminal.say(f"Tensors: {counts}." + ("" if db is None else f" Worst output: {_db(db)} dB."))
+def _check(arguments: argparse.Namespace) -> None:
+    """Refuse now what would otherwise show only once the work is done."""
+    from onnxstep.comparison.reproducers.folder import check_folder
+    from onnxstep.errors import Error
+
+    if arguments.samples is None and (arguments.jobs or arguments.scheduler is not None):
+        raise Error("--jobs and --scheduler share out many samples. Give a folder with --samples.")
+    if arguments.reproducer is not None:
+        check_folder(Path(arguments.reproducer))
+    if arguments.html is not None:
+        from onnxstep_app.report.document import check_report_path
+
+        check_report_path(arguments.html)
 
 
-def _compare(arguments: argparse.Namespace) -> Comparison:
+def _sweep(model: Model, arguments: argparse.Namespace) -> Sweep:
+    from onnxstep.comparison.options import Options
+    from onnxstep.comparison.sweeps.brief import brief_for
+    from onnxstep.comparison.sweeps.running import sweep
+    from onnxstep.inputs.feed import Feed
+    from onnxstep_app.cli import loading
+
+    brief = brief_for(
+        model,
+        arguments.against,
+        Options(**_options(arguments)),
+        loading.scenario_of(Feed({}), arguments),
+        [Path(each).expanduser() for each in arguments.plugin],
+    )
+    with Progress("Samples") as bar:
+        return sweep(
+            brief,
+            loading.samples_of(arguments),
+            lambda stage, done, total: bar.update(done, total, stage),
+            memory=arguments.memory,
+            jobs=arguments.jobs,
+            scheduler=arguments.scheduler,
+        )
+
+
+def _compare(model: Model, arguments: argparse.Namespace) -> Comparison:
     from onnxstep.comparison.api import compare
     from onnxstep.comparison.files import is_dump
     from onnxstep_app.cli import loading
 
-    model = loading.open_model(arguments)
     is_fed = arguments.inputs or loading.media_of(arguments).texts
     # Saved activations may hold the inputs, and then the report says where they came from.
     is_left_to_dump = not is_fed and is_dump(arguments.against)
     feed = None if is_left_to_dump else loading.open_inputs(model, arguments)
-    names = ("rtol", "atol", "mask", "mapping", "provider", "timeout", "seed")
-    settings: dict[str, Any] = {name: getattr(arguments, name) for name in names}
-    settings.update(loading.limits_of(arguments), precision=loading.precision_of(arguments))
+    settings = _options(arguments) | loading.limits_of(arguments)
     with Progress("Comparing") as bar:
         return compare(
             model,
             arguments.against,
             feed,
+            seed=arguments.seed,
+            precision=loading.precision_of(arguments),
             dims=dict(arguments.dims),
             fill=arguments.fill,
             progress=lambda stage, done, total: bar.update(done, total, stage),
@@ -108,41 +143,38 @@ def _compare(arguments: argparse.Namespace) -> Comparison:
         )
 
 
-def _print_culprits(culprits: list[Culprit]) -> None:
-    terminal.heading("Culprits, by impact on the outputs (SQNR in dB: lower is worse)")
-    rows = [
-        (rank, _db(each.impact_db), _db(each.local_db), _db(each.total_db), *_place(each))
-        for rank, each in enumerate(culprits[:CULPRITS_LISTED], 1)
-    ]
-    print_table(("#", "Impact", "Local", "Total", "Operators", "Nodes"), rows, ">>>>")
-    _print_rest(len(culprits) - CULPRITS_LISTED)
-    terminal.say()
-    explained = enumerate(culprits[:CULPRITS_EXPLAINED], 1)
-    terminal.say(*(f"  {rank}. {each.reason}" for rank, each in explained))
+def _options(arguments: argparse.Namespace) -> dict[str, Any]:
+    names = ("rtol", "atol", "mask", "mapping", "provider", "timeout")
+    return {name: getattr(arguments, name) for name in names}
 
 
-def _place(culprit: Culprit) -> tuple[str, str]:
-    nodes, ops = culprit.nodes, culprit.ops
-    if not nodes:
-        return "(input)", ", ".join(culprit.tensors)
-    if len(nodes) <= 3:
-        return ", ".join(ops), ", ".join(nodes)
-    return f"{ops[0]} … {ops[-1]}", f"{nodes[0]} … {nodes[-1]} ({counted(len(nodes), 'node')})"
+def _print(comparison: Comparison, sweep: Sweep | None, as_json: bool) -> None:
+    from onnxstep_app.cli.comparison_report import print_comparison
+    from onnxstep_app.cli.sweep_report import print_sweep
+
+    if as_json:
+        terminal.print_json(comparison.to_dict() | (sweep.to_dict(sweep.worst) if sweep else {}))
+    else:
+        if sweep:
+            print_sweep(sweep)
+        print_comparison(comparison)
+    if sweep and sweep.samples[0].verdict != comparison.verdict:
+        terminal.warn(
+            f"'{sweep.worst}' was a {sweep.samples[0].verdict} in the sweep, but is a "
+            f"{comparison.verdict} now. The other side is not repeatable, or a worker's differs."
+        )
+    if sweep and sweep.failed and as_json:
+        first = sweep.failed[0]
+        terminal.warn(
+            f"{len(sweep.failed):,} of the samples could not be compared, such as '{first.name}': "
+            f"{first.error}"
+        )
 
 
-def _db(figure: float | None) -> str:
-    return "" if figure is None else f"{figure:.1f}"
+def _save_report(comparison: Comparison, sweep: Sweep | None, path: str) -> None:
+    from onnxstep_app.report.document import report, save_report
 
-
-def _print_rest(count: int) -> None:
-    if count > 0:
-        terminal.say(f"  … and {count:,} more, which --json lists", style="dim")
-
-
-def _save_report(comparison: Comparison, path: str) -> None:
-    from onnxstep_app.report.document import save_report
-
-    save_report(comparison, path)
+    save_report(report(comparison, sweep, sweep.worst if sweep else ""), path)
     terminal.note(f"Saved the report as {path}.")
 
 

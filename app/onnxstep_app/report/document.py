@@ -2,12 +2,13 @@
 
 import json
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 
 from onnxstep.atomic import replacing
 from onnxstep.comparison.results import Comparison, Culprit
+from onnxstep.comparison.sweeps.results import Sweep
 from onnxstep.errors import Error
 from onnxstep.tensors.values import describe
 from onnxstep_app.report import words
@@ -15,27 +16,32 @@ from onnxstep_app.report.chart import chart
 from onnxstep_app.report.course import MARKED_CULPRITS, course_of
 from onnxstep_app.report.markup import html_of
 from onnxstep_app.report.pictures import heatmaps
+from onnxstep_app.report.samples import samples_section
+from onnxstep_app.report.tables import MOST_ROWS, folded, leading, table
 from onnxstep_app.report.words import decibels
 from onnxstep_app.resources import ASSETS
 from onnxstep_app.web.elements import Child, Element, el
 from onnxstep_app.web.inspector.text import rounded
 
-MOST_ROWS = 1000
-OPEN_ROWS = 10
-
 _DOCTYPE = "<!doctype html>"
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 
 
-def save_report(comparison: Comparison, path: str | os.PathLike[str]) -> None:
+def check_report_path(path: str | os.PathLike[str]) -> None:
     if Path(path).is_file() and not _is_html(Path(path)):
         raise Error(f"{path} exists and is not an HTML file. Choose another name for the report.")
-    content = report(comparison)
+    if not Path(path).absolute().parent.is_dir():
+        raise Error(f"Can't save {path}: its folder does not exist.")
+
+
+def save_report(content: bytes, path: str | os.PathLike[str]) -> None:
+    check_report_path(path)
     with replacing(path) as temporary:
         temporary.write_bytes(content)
 
 
-def report(comparison: Comparison) -> bytes:
+def report(comparison: Comparison, sweep: Sweep | None = None, sample: str = "") -> bytes:
+    """With a sweep, the comparison is that of its `sample`."""
     title = f"{comparison.model.name} against {words.other_name(comparison)}"
     head = [
         el("meta", charset="utf-8"),
@@ -43,10 +49,11 @@ def report(comparison: Comparison) -> bytes:
         el("meta", name="viewport", content="width=device-width, initial-scale=1"),
         el("title", title),
     ]
+    body = _body(comparison, title, sweep and samples_section(sweep, sample))
     style = (ASSETS / "report.css").read_text(encoding="utf-8")
     text = (
         f'{_DOCTYPE}\n<html lang="en"><head>{"".join(map(html_of, head))}'
-        f"<style>{style}</style></head>{html_of(_body(comparison, title))}</html>\n"
+        f"<style>{style}</style></head>{html_of(body)}</html>\n"
     )
     return text.encode(errors="replace")  # a file's name need not be valid Unicode
 
@@ -59,11 +66,12 @@ def _is_html(path: Path) -> bool:
         return stream.read(len(_DOCTYPE)) == _DOCTYPE.encode()
 
 
-def _body(comparison: Comparison, title: str) -> Element:
+def _body(comparison: Comparison, title: str, samples: Child) -> Element:
     worst = comparison.culprits[:MARKED_CULPRITS]
     return el(
         "body",
         el("header", el("p.muted", f"onnxstep {version('onnxstep')}"), el("h1", title)),
+        samples,
         el("p.verdict", comparison.summary, classes=comparison.verdict),
         bool(comparison.notes) and el("ul.notes", [el("li", note) for note in comparison.notes]),
         bool(worst) and [el("h2", "Culprits"), _culprits(comparison.culprits)],
@@ -87,12 +95,7 @@ def _culprits(culprits: Sequence[Culprit]) -> Child:
         f"{words.SCALE}. Impact is the error of the model's outputs with only this error let in. "
         "Local is the error made from the same inputs, and total includes what was inherited."
     )
-    rest = rows[OPEN_ROWS:]
-    return [
-        _table(titles, rows[:OPEN_ROWS], "culprits"),
-        el("p.muted", legend),
-        _folded("Lesser culprits", len(rest), _table(titles, rest, "culprits")),
-    ]
+    return leading(titles, rows, "Lesser culprits", "culprits"), el("p.muted", legend)
 
 
 def _culprit_row(rank: int, culprit: Culprit) -> list[Child]:
@@ -137,18 +140,18 @@ def _pictures(comparison: Comparison, culprit: Culprit) -> Child:
 def _inputs(comparison: Comparison) -> Child:
     names = comparison.model.graph.required_inputs
     rows = [[name, describe(comparison.ours(name))] for name in names]
-    return _folded("Inputs", len(rows), _table(["Name", "Type"], rows))
+    return folded("Inputs", len(rows), table(["Name", "Type"], rows))
 
 
 def _unchecked(comparison: Comparison) -> Child:
     rows = [[reason, f"{count:,}"] for reason, count in words.unchecked_reasons(comparison)]
     count = comparison.counts["unchecked"]
-    return _folded("Unchecked tensors", count, _table(["Reason", "Tensors"], rows))
+    return folded("Unchecked tensors", count, table(["Reason", "Tensors"], rows))
 
 
 def _differences(comparison: Comparison) -> Child:
     rows = [[each.kind, each.message] for each in comparison.differences]
-    return _folded("Structural differences", len(rows), _table(["Kind", "What"], rows, "changes"))
+    return folded("Structural differences", len(rows), table(["Kind", "What"], rows, "changes"))
 
 
 def _tensors(comparison: Comparison) -> Child:
@@ -168,22 +171,10 @@ def _tensors(comparison: Comparison) -> Child:
         for each in checked
     ]
     titles = ["Tensor", "Status", "Max absolute", "Local", "Total"]
-    return _folded(title, len(rows), _table(titles, rows, "tensors"))
+    return folded(title, len(rows), table(titles, rows, "tensors"))
 
 
 def _exclusions(comparison: Comparison) -> Child:
     names = comparison.nodes_to_exclude
     listing = el("pre", json.dumps(names[:MOST_ROWS], indent=2, ensure_ascii=False))
-    return _folded("nodes_to_exclude for onnxruntime's quantiser, worst first", len(names), listing)
-
-
-def _folded(title: str, count: int, content: Child) -> Child:
-    return count > 0 and el("details", el("summary", title, el("span", f"{count:,}")), content)
-
-
-def _table(titles: Iterable[str], rows: Sequence[Sequence[Child]], classes: str = "") -> Child:
-    head = el("thead", el("tr", [el("th", title) for title in titles]))
-    body = el("tbody", [el("tr", [el("td", cell) for cell in row]) for row in rows[:MOST_ROWS]])
-    more = len(rows) - MOST_ROWS
-    left_out = more > 0 and el("p.muted", f"And {more:,} more, which --json lists.")
-    return el("table", head, body, classes=classes), left_out
+    return folded("nodes_to_exclude for onnxruntime's quantiser, worst first", len(names), listing)

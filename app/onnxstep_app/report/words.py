@@ -2,8 +2,10 @@
 
 import math
 from collections import Counter
+from collections.abc import Sequence
 
 from onnxstep.comparison.results import Comparison, Culprit, Status
+from onnxstep.comparison.sweeps.results import SampleResult
 from onnxstep.tensors.metrics import EXACT_DB, RUINED_DB, Metrics
 from onnxstep.tensors.slices import index_text
 from onnxstep_app.web.inspector.text import rounded
@@ -66,8 +68,16 @@ def _share(share: float | None) -> str:
 def culprit_name(culprit: Culprit) -> str:
     if not culprit.nodes:
         return f"input {', '.join(culprit.tensors)}"
-    more = len(culprit.nodes) - 1
-    return culprit.nodes[-1] + (f" +{more:,}" if more else "")
+    return _last_of(culprit.nodes)
+
+
+def sample_culprit(sample: SampleResult) -> str:
+    name = _last_of(sample.nodes) if sample.nodes else ""
+    return f"{name} ({sample.failure})" if sample.failure else name
+
+
+def _last_of(nodes: Sequence[str]) -> str:
+    return nodes[-1] + (f" +{len(nodes) - 1:,}" if len(nodes) > 1 else "")
 
 
 def explanation(comparison: Comparison, culprit: Culprit) -> str:

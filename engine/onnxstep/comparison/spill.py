@@ -102,6 +102,11 @@ class Spill(Mapping[str, Value]):
         return Stored(self._path, offset, value.dtype, value.shape)
 
 
+def overwrite(path: Path, data: bytes) -> None:
+    path.unlink(missing_ok=True)  # ext4 would send a file that is truncated straight to the disk
+    path.write_bytes(data)
+
+
 def no_room(folder: Path, error: OSError) -> Error:
     return Error(
         f"Can't keep tensors in {folder}: {error.strerror}. "

@@ -11,7 +11,7 @@ from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, TensorProto,
 from onnxstep.comparison.cutting import Piece, type_of_value, with_outputs
 from onnxstep.comparison.runtimes import worker
 from onnxstep.comparison.runtimes.child import Child
-from onnxstep.comparison.spill import Scratch
+from onnxstep.comparison.spill import Scratch, overwrite
 from onnxstep.model.export import external, inline, model_to_proto
 from onnxstep.model.graph import Model, Weight
 from onnxstep.model.parsing import encode
@@ -59,7 +59,7 @@ class Peer:
         if self._runtime == "tract":
             _forget_shapes(proto.graph)
         data = encode(proto)
-        self.model_file.write_bytes(data)
+        overwrite(self.model_file, data)
         if is_random or not self.room:  # a session's second run draws other numbers
             return Written(None, 0)
         size = len(data) + sum(_stored_size(weight) for weight in _weights_of(model))

@@ -3,7 +3,8 @@
 The child imports this too, so it stays clear of the rest of onnxstep.
 """
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Mapping
 from typing import IO, Any
 
 import numpy as np
@@ -39,6 +40,14 @@ def decode(data: Any, read: ReadTensor) -> Any:
     if "texts" in data:
         return np.array(data["texts"], object).reshape(data["shape"])
     return read(data["offset"], _dtype(data["dtype"]), tuple(data["shape"]))
+
+
+def read_values(described: Mapping[str, Any], file: str) -> dict[str, Any]:
+    def read(offset: int, dtype: np.dtype[Any], shape: tuple[int, ...]) -> Any:
+        size = math.prod(shape) * dtype.itemsize
+        return np.fromfile(file, np.uint8, size, "", offset).view(dtype).reshape(shape)
+
+    return {name: decode(data, read) for name, data in described.items()}
 
 
 def _text(item: object) -> str:

@@ -2,7 +2,6 @@
 
 import ctypes
 import importlib
-import math
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -41,12 +40,7 @@ class _Worker:
         self._kept: dict[str, tuple[Session, int]] = {}  # with their sizes, latest last
 
     def answer(self, job: Job) -> Answer:
-        def read(offset: int, dtype: np.dtype[Any], shape: tuple[int, ...]) -> Any:
-            size = math.prod(shape) * dtype.itemsize
-            data = np.fromfile(job["input_file"], np.uint8, size, "", offset)
-            return data.view(dtype).reshape(shape)
-
-        inputs = {name: wire.decode(data, read) for name, data in job["inputs"].items()}
+        inputs = wire.read_values(job["inputs"], job["input_file"])
         try:
             outputs = self._run(job, inputs)
         except _UnusableError as error:

@@ -1,0 +1,1 @@
+"""One comparison for each of many samples: here, in other processes, or on a cluster."""

@@ -1,0 +1,98 @@
+"""What all the comparisons of a sweep have in common, and its form for another process."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from onnxstep.comparison.alignment.mapping import read_mapping
+from onnxstep.comparison.api import compare_scenario
+from onnxstep.comparison.dispatch import check_name, is_precision
+from onnxstep.comparison.files import is_dump
+from onnxstep.comparison.masks import check_mask_name
+from onnxstep.comparison.options import Options
+from onnxstep.comparison.results import Comparison
+from onnxstep.comparison.runtimes.peer import Peer
+from onnxstep.errors import Error
+from onnxstep.execution.precision import as_policy
+from onnxstep.execution.scenario import Scenario
+from onnxstep.model.graph import Model
+from onnxstep.model.loader import load
+from onnxstep.ops.plugins import load_plugin
+from onnxstep.progress import Progress
+from onnxstep.tensors.values import Value
+
+
+@dataclass(frozen=True)
+class Brief:
+    model: Model
+    against: str | Model  # a runtime, a precision or a second model
+    options: Options
+    scenario: Scenario  # whose inputs each sample replaces
+    plugins: Sequence[Path] = ()  # loaded here already, but not in another process
+
+    def compare(
+        self, inputs: Mapping[str, Value], budget: int, progress: Progress, peer: Peer | None = None
+    ) -> Comparison:
+        scenario = replace(self.scenario, inputs=inputs)
+        return compare_scenario(
+            self.model, scenario, self.against, self.options, budget, progress, peer
+        )
+
+
+def brief_for(
+    model: Model,
+    against: str | Path | Model,
+    options: Options,
+    scenario: Scenario,
+    plugins: Sequence[Path] = (),
+) -> Brief:
+    """Open the other side, and refuse at once what would be wrong for every sample."""
+    if options.mask is not None:
+        check_mask_name(model.graph, options.mask)
+    is_named = options.runtime_settings(against) is not None or is_precision(against)
+    if not is_named:
+        check_name(against)
+        if is_dump(against):
+            raise Error(
+                "Saved activations belong to one set of inputs, so they can't be compared with "
+                "many samples. Compare against a runtime, a precision or a second model."
+            )
+    if options.mapping is not None:
+        options = replace(options, mapping=dict(read_mapping(options.mapping)))
+    other = str(against) if is_named else load(against)
+    return Brief(model, other, options, replace(scenario, inputs={}, edits=()), plugins)
+
+
+def to_json(brief: Brief, place: Callable[[Model | Path], str]) -> dict[str, Any]:
+    """`place` says where the other process finds a model or a plugin."""
+    scenario, against = brief.scenario, brief.against
+    return {
+        "version": version("onnxstep"),
+        "model": place(brief.model),
+        "against": against if isinstance(against, str) else {"model": place(against)},
+        "plugins": [place(each) for each in brief.plugins],
+        "options": asdict(brief.options),
+        "seed": scenario.seed,
+        "precision": scenario.precision and str(scenario.precision),
+        "max_iterations": scenario.max_iterations,
+    }
+
+
+def from_json(data: Mapping[str, Any], folder: Path) -> Brief:
+    """Load the plugins and the models, whose places may be relative to `folder`."""
+    if data["version"] != version("onnxstep"):
+        raise Error(
+            f"A worker has onnxstep {version('onnxstep')}, and not {data['version']}. "
+            "Install the same version everywhere."
+        )
+    for plugin in data["plugins"]:
+        load_plugin(folder / plugin)
+    against = data["against"]
+    return Brief(
+        load(folder / data["model"]),
+        against if isinstance(against, str) else load(folder / against["model"]),
+        Options(**data["options"]),
+        Scenario({}, data["seed"], (), as_policy(data["precision"]), data["max_iterations"]),
+    )

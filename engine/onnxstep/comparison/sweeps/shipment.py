@@ -1,0 +1,85 @@
+"""What a cluster's workers are sent, so that they need none of this machine's files."""
+
+import os
+import shutil
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from distributed import WorkerPlugin, get_worker
+
+from onnxstep.comparison.sweeps.brief import Brief, to_json
+from onnxstep.comparison.sweeps.crew import Crew, Parcel
+from onnxstep.comparison.sweeps.pools import own_place
+from onnxstep.comparison.sweeps.results import Judgement
+from onnxstep.errors import Error
+from onnxstep.execution.run import DEFAULT_SHARE, memory_budget
+from onnxstep.model.graph import Model
+
+MOST_BYTES = 1_500_000_000  # they travel as one message, and Dask's end at 2 GiB
+
+
+class Shipment(WorkerPlugin):  # type: ignore[misc]  # Dask's types are not read
+    """Dask sets this up on every worker, also on one that joins or restarts later.
+
+    The work is done in child processes, so that neither a crash nor a plugin's kernels reach a
+    worker that others use too.
+    """
+
+    def __init__(self, brief: Brief, memory: int | None) -> None:
+        self._memory = memory
+        self._files: dict[str, bytes] = {}
+        self.unsent: list[str] = []  # the workers must have these at the same path
+        self._brief = to_json(brief, self._pack)
+
+    def setup(self, worker: Any) -> None:
+        self._folder = Path(tempfile.mkdtemp(prefix="onnxstep-", dir=worker.local_directory))
+        for name in list(self._files):
+            (self._folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (self._folder / name).write_bytes(self._files.pop(name))
+        budget = self._memory or _default_budget(worker.memory_manager.memory_limit)
+        self._crew = Crew(self._brief, self._folder, worker.state.nthreads, budget)
+
+    def teardown(self, worker: Any) -> None:
+        if hasattr(self, "_crew"):
+            self._crew.close()
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    def judge(self, parcel: Parcel) -> Judgement:
+        if absent := [path for path in self.unsent if not Path(path).exists()]:
+            raise Error(
+                f"'{absent[0]}' is too large to send to the cluster, and a worker doesn't have it. "
+                "Put it where every worker sees it under the same path."
+            )
+        return self._crew.judge(parcel)
+
+    def _pack(self, item: Model | Path) -> str:
+        """Take a plugin, or a model with its external data, and return its place on a worker."""
+        main = Path(own_place(item))
+        files = {main.name: main} | (_external_data(item, main) if isinstance(item, Model) else {})
+        size = sum(map(len, self._files.values())) + sum(x.stat().st_size for x in files.values())
+        if size > MOST_BYTES or any(name.startswith(f"..{os.sep}") for name in files):
+            self.unsent.append(str(main))
+            return str(main)
+        folder = f"files-{len(self._files)}"
+        self._files |= {Path(folder, n).as_posix(): path.read_bytes() for n, path in files.items()}
+        return f"{folder}/{main.name}"
+
+
+def judge_on_worker(shipment: str, parcel: Parcel) -> Judgement:
+    plugin: Shipment = get_worker().plugins[shipment]
+    return plugin.judge(parcel)
+
+
+def _external_data(model: Model, main: Path) -> dict[str, Path]:
+    """Return the files by the locations that the model has for them. It may be a link."""
+    present = [x.path for x in model.storage.external.values() if x.exists] if model.storage else []
+    homes = [
+        main.parent if x.is_relative_to(main.parent) else main.resolve().parent for x in present
+    ]
+    return {os.path.relpath(path, home): path for path, home in zip(present, homes, strict=True)}
+
+
+def _default_budget(worker_limit: int | None) -> int:
+    usual = memory_budget(None)
+    return min(usual, int(worker_limit * DEFAULT_SHARE)) if worker_limit else usual
