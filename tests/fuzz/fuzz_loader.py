@@ -19,7 +19,7 @@ from onnx import helper, numpy_helper
 import onnxstep
 from onnxstep.model.bodies import bodies
 from onnxstep.model.card import model_card
-from onnxstep.model.export import model_to_proto, small_only
+from onnxstep.model.export import external, model_to_proto
 from onnxstep.model.outline import Outline
 from tests.builders import parse
 
@@ -71,7 +71,7 @@ def exercise(source):
     json.dumps(dataclasses.asdict(model_card(model)))
     Outline(model, trust_shapes=True)
     with contextlib.suppress(onnxstep.Error):
-        model_to_proto(model, small_only(1 << 20))
+        model_to_proto(model, external)
     return True
 
 

@@ -8,10 +8,9 @@ from onnx import numpy_helper
 
 import onnxstep
 from onnxstep.inputs.resolve import resolve_inputs
-from onnxstep.tensors.files.writers import save_npz
 from tests.builders import f32, i64
 from tests.inputs.models import passing
-from tests.tensors.files.samples import npy, npz, pb, polygraphy, safetensors
+from tests.tensors.files.samples import npy, npz, pb, polygraphy, safetensors, save_npz
 
 X = f32([[0.5, -1.25, 2, 3.75], [-2.5, 1.5, 0.25, -0.75]])
 IDS, MASK = i64([[1, 9, 4], [7, 2, 2]]), i64([[1, 1, 0], [1, 0, 0]])

@@ -9,7 +9,7 @@ from onnx import AttributeProto, helper
 
 import onnxstep
 from onnxstep.model import saving
-from onnxstep.model.export import model_to_proto, node_to_proto, small_only
+from onnxstep.model.export import model_to_proto, node_to_proto
 from onnxstep.model.graph import Node
 from onnxstep.model.weights import array_weight, lazy_weight
 from tests.builders import parse, run_onnxruntime
@@ -64,11 +64,6 @@ def test_old_files_stay_valid_when_they_gain_a_weight():
     proto = parse("g (float[2] x) => (float[2] y) { y = Add(x, w) }", 8, w=B[:2])
     proto.ir_version = 3
     assert model_to_proto(onnxstep.load(proto)).ir_version == 4
-
-
-def test_large_weights_can_be_left_out():
-    w, b = model_to_proto(onnxstep.load(dense()), small_only(1000)).graph.initializer
-    assert (w.raw_data, w.dims, b.raw_data) == (b"", [40, 50], B.tobytes())
 
 
 @pytest.fixture(params=["inline", "external"])

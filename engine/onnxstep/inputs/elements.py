@@ -4,6 +4,7 @@ import numpy as np
 
 from onnxstep.errors import InputError
 from onnxstep.tensors import dtypes
+from onnxstep.tensors.statistics import holds_numbers
 from onnxstep.tensors.values import DType, Tensor, dtype_name
 
 
@@ -20,7 +21,7 @@ def convert_elements(x: Tensor, dtype: DType, subject: str, *, typed: bool = Tru
         return _strings(x, subject)
     if _is_opaque(x.dtype) and x.itemsize == dtype.itemsize and dtype.type.__module__ != "numpy":
         return x.view(dtype)  # np.save keeps the bytes of bfloat16 and its kin, but not the type
-    if not _is_number(x.dtype) or (x.dtype.kind == "c" and dtype.kind != "c"):
+    if not holds_numbers(x.dtype) or (x.dtype.kind == "c" and dtype.kind != "c"):
         raise InputError(
             f"{subject} expects {dtype_name(dtype)}, but was given {_kind_of(x)}. "
             "Check that this is the right data for it."
@@ -40,10 +41,6 @@ def own_type(x: Tensor) -> DType:
 
 def _is_opaque(dtype: DType) -> bool:
     return dtype.type is np.void and dtype.names is None
-
-
-def _is_number(dtype: DType) -> bool:
-    return dtype.kind in "bc" or dtypes.is_float(dtype) or dtypes.is_integer(dtype)
 
 
 def _kind_of(x: Tensor) -> str:

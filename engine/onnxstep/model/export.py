@@ -32,7 +32,7 @@ from onnxstep.model.graph import (
 )
 from onnxstep.model.schemas import find_schema
 from onnxstep.tensors import dtypes
-from onnxstep.tensors.proto import encode_text, fill, stored_size
+from onnxstep.tensors.proto import encode_text, fill
 
 # Writes a weight's type, shape and values, or where its values are, into a message.
 WeightWriter = Callable[[Weight, TensorProto], None]
@@ -65,18 +65,6 @@ def external(weight: Weight, proto: TensorProto, **entries: object) -> None:
     proto.external_data.extend(_entries({key: str(value) for key, value in entries.items()}))
 
 
-def small_only(largest: int) -> WeightWriter:
-    """Return a writer that keeps just the type and shape of weights over `largest` bytes."""
-
-    def write(weight: Weight, proto: TensorProto) -> None:
-        if stored_size(weight.dtype, weight.shape) > largest:
-            external(weight, proto, location="omitted")
-        else:
-            inline(weight, proto)
-
-    return write
-
-
 def model_to_proto(model: Model, weights: WeightWriter = inline) -> ModelProto:
     """Nodes come out sorted and under their unique names, and sparse weights come out dense."""
     proto = ModelProto(
@@ -96,11 +84,6 @@ def model_to_proto(model: Model, weights: WeightWriter = inline) -> ModelProto:
     _write_graph(model.graph, proto.graph, weights)
     for function in model.functions.values():
         _write_function(function, proto.functions.add(), weights)
-    return proto
-
-
-def graph_to_proto(graph: Graph, weights: WeightWriter = inline) -> GraphProto:
-    _write_graph(graph, proto := GraphProto(), weights)
     return proto
 
 

@@ -8,6 +8,8 @@ import struct
 import numpy as np
 from onnx import numpy_helper
 
+from onnxstep.tensors.files.writers import writing_npz
+
 _SAFETENSORS_TYPES = {"float32": "F32", "int64": "I64", "bfloat16": "BF16"}
 
 
@@ -80,3 +82,10 @@ def one_of_each():
         "a.txt": str(x).encode(),
         "a.wav": wav(bytes(range(24)), 1, 3, 2),
     }
+
+
+def save_npz(path, values):
+    """Save as `onnxstep run -o` does."""
+    with writing_npz(path, values) as writer:
+        for name, value in values.items():
+            writer.add(name, value)

@@ -9,8 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from onnxstep.tensors.files import read_tensors
-from onnxstep.tensors.files.writers import save_csv, save_npy, save_npz, writing_npz
+from onnxstep.tensors.files.writers import save_csv, save_npy, writing_npz
 from tests.builders import f32, normal
+from tests.tensors.files.samples import save_npz
 
 
 @given(st.text(st.characters(codec="utf-8", exclude_characters="\0"), max_size=12))

@@ -4,7 +4,7 @@ import csv
 import io
 import os
 import zipfile
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import IO
 
@@ -62,12 +62,6 @@ def writing_npz(
     """
     with _opened(target) as stream, zipfile.ZipFile(stream, "w") as archive:
         yield NpzWriter(archive, reserved)
-
-
-def save_npz(target: str | os.PathLike[str] | IO[bytes], values: Mapping[str, Value]) -> None:
-    with writing_npz(target, values) as writer:
-        for name, value in values.items():
-            writer.add(name, value)
 
 
 def save_npy(target: str | os.PathLike[str] | IO[bytes], tensor: Tensor) -> None:
