@@ -51,6 +51,8 @@ def test_help_has_examples_and_needs_no_heavy_import():
         ("run m.onnx --seed -1", "whole number"),
         ("run m.onnx --memory lots", "not a size"),
         ("run m.onnx -o .", "not a file's name"),
+        ("precision m.onnx -o m.onnx/mixed.onnx", "not a folder that you may write to"),
+        ("m.onnx --with-model m.onnx", "for a saved session"),
         ("run m.onnx --all -o y.npy", "only one tensor"),
         ("info missing.onnx", "missing.onnx"),
     ],
@@ -122,5 +124,5 @@ def test_progress_shows_only_on_a_terminal(monkeypatch, is_terminal):
     monkeypatch.setattr(sys, "stderr", stream)
     monkeypatch.setattr(progress, "QUIET_SECONDS", 0)
     with progress.Progress("Running") as bar:
-        bar.update(1, 4, "conv")
+        bar("conv", 1, 4)
     assert ("1/4 conv" in stream.getvalue()) == is_terminal == bool(stream.getvalue())

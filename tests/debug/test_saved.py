@@ -104,5 +104,5 @@ def test_a_failed_save_keeps_the_old_file(work, monkeypatch):
 
 
 def test_saving_over_the_model_is_refused(work):
-    with pytest.raises(onnxstep.Error, match="the model itself"):
+    with pytest.raises(onnxstep.Error, match="would overwrite"):
         Session.open(work).save(work.with_name("model.onnx"))

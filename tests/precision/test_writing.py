@@ -20,7 +20,8 @@ def write(study, tmp_path):
         onnx.checker.check_model(mixed, full_check=True)
         assert mixed.graph.input == model.graph.input
         assert mixed.graph.output == model.graph.output
-        assert report["mixed_sqnr_db"] == report["written"]["sqnr_db"] >= 40
+        assert report["mixed_sqnr_db"] >= 40
+        assert report["saved"] == str(tmp_path / "mixed.onnx")
         assert_no_needless_casts(onnxstep.load(mixed))
         return report, mixed
 
@@ -54,7 +55,7 @@ def test_the_example_is_halved_and_checked_in_onnxruntime(write):
     feed = dict(np.load(example.inputs))
     report, mixed = write(onnx.load(example.model), feed)
     file = report["written"]
-    assert file["size"] == mixed.ByteSize() < 0.55 * example.model.stat().st_size
+    assert file["file_bytes"] == mixed.ByteSize() < 0.55 * example.model.stat().st_size
     assert file["casts"] == 5  # two inputs, one output, and into and out of the kept pair
     assert file["onnxruntime_db"] > 40
     policy = "fp16" + "".join(f",node:{name}=fp32" for name in report["keep_fp32"])

@@ -112,7 +112,7 @@ def _sweep(model: Model, arguments: argparse.Namespace) -> Sweep:
         return sweep(
             brief,
             loading.samples_of(arguments),
-            lambda stage, done, total: bar.update(done, total, stage),
+            bar,
             memory=arguments.memory,
             jobs=arguments.jobs,
             scheduler=arguments.scheduler,
@@ -138,7 +138,7 @@ def _compare(model: Model, arguments: argparse.Namespace) -> Comparison:
             precision=loading.precision_of(arguments),
             dims=dict(arguments.dims),
             fill=arguments.fill,
-            progress=lambda stage, done, total: bar.update(done, total, stage),
+            progress=bar,
             **settings,
         )
 

@@ -2,7 +2,8 @@
 
 from onnxstep.comparison.results import Comparison, Culprit
 from onnxstep_app.cli import terminal
-from onnxstep_app.cli.tables import counted, print_table
+from onnxstep_app.cli.tables import print_rest, print_table
+from onnxstep_app.wording import counted
 
 CULPRITS_LISTED, CULPRITS_EXPLAINED, DIFFERENCES_LISTED = 10, 3, 10
 
@@ -56,8 +57,3 @@ def _place(culprit: Culprit) -> tuple[str, str]:
 
 def db_text(figure: float | None) -> str:
     return "" if figure is None else f"{figure:.1f}"
-
-
-def print_rest(count: int) -> None:
-    if count > 0:
-        terminal.say(f"  … and {count:,} more, which --json lists", style="dim")

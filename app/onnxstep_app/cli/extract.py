@@ -5,7 +5,8 @@ from dataclasses import asdict
 from pathlib import Path
 
 from onnxstep_app.cli import options, status, terminal
-from onnxstep_app.cli.tables import counted, print_table
+from onnxstep_app.cli.tables import print_table
+from onnxstep_app.wording import counted
 
 EXAMPLES = """\
   onnxstep extract model.onnx --node conv1 -o case/

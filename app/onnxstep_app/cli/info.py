@@ -8,7 +8,8 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from onnxstep_app.cli import options, status, terminal
-from onnxstep_app.cli.tables import counted, print_table
+from onnxstep_app.cli.tables import print_rest, print_table
+from onnxstep_app.wording import counted
 
 if TYPE_CHECKING:
     from onnxstep.model.card import Card
@@ -22,6 +23,10 @@ EXAMPLES = """\
 MAX_FINDINGS = 50
 MAX_TEXT = 100  # characters of a metadata value, which may be a whole vocabulary
 
+_JSON_KEYS = (
+    *("inputs", "outputs", "nodes", "operators", "parameters", "parameter_bytes", "file_bytes"),
+    *("opsets", "ir_version", "producer", "metadata"),
+)
 _STYLES: dict[str, terminal.Style | None] = {"error": "red", "warning": "yellow", "note": None}
 
 
@@ -41,7 +46,8 @@ def execute(arguments: argparse.Namespace) -> int:
     card = model_card(model)
     findings = sorted(model_findings(model), key=lambda each: list(_STYLES).index(each.severity))
     if arguments.json:
-        terminal.print_json({**asdict(card), "findings": [asdict(each) for each in findings]})
+        facts = {key: value for key, value in asdict(card).items() if key in _JSON_KEYS}
+        terminal.print_json({**facts, "findings": [asdict(each) for each in findings]})
     else:
         _print_card(card)
         _print_findings(findings)
@@ -90,8 +96,7 @@ def _print_findings(findings: Sequence[Finding]) -> None:
     terminal.heading("Findings")
     for each in findings[:MAX_FINDINGS]:
         terminal.say(f"  {each.severity}: {each.message}", style=_STYLES[each.severity])
-    if len(findings) > MAX_FINDINGS:
-        terminal.say(f"  and {len(findings) - MAX_FINDINGS:,} more, which --json lists")
+    print_rest(len(findings) - MAX_FINDINGS)
     if not findings:
         terminal.say("  None.")
 

@@ -1,6 +1,7 @@
 """Opens what the shared options name. This imports the engine, so import it inside `execute`."""
 
 import argparse
+import os
 
 from onnxstep.execution.precision import Policy, as_policy
 from onnxstep.execution.precision.policy import parse_override
@@ -11,6 +12,7 @@ from onnxstep.inputs.resolve import resolve_inputs
 from onnxstep.inputs.samples import Samples
 from onnxstep.model.graph import Model
 from onnxstep.model.loader import load
+from onnxstep.model.targets import check_target
 from onnxstep.ops.plugins import load_plugin
 from onnxstep.tensors.files.reader import as_path
 from onnxstep_app.cli import terminal
@@ -34,6 +36,17 @@ def open_model(arguments: argparse.Namespace) -> Model:
     if (more := len(warnings) - MAX_WARNINGS) > 0:
         terminal.warn(f"'onnxstep info' lists {more:,} more.")
     return model
+
+
+def check_targets(model: Model, arguments: argparse.Namespace, *paths: str | None) -> None:
+    """Refuse to save over anything that the command reads, or twice to one file."""
+    named = [text.partition("=")[2] for text in arguments.inputs]
+    files = [*arguments.inputs, *named, *arguments.plugin, arguments.tokenizer]
+    files.append(getattr(arguments, "runtime", None))
+    for path in paths:
+        if path is not None:
+            check_target(model, path, map(os.path.expanduser, filter(None, files)))
+            files.append(path)
 
 
 def open_inputs(model: Model, arguments: argparse.Namespace) -> Feed:

@@ -26,9 +26,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--min-sqnr", type=float, metavar="DB", help="what the outputs must reach (default: 40)")
     add("--mask", metavar="INPUT", help="leave out the positions where this input is zero")
     add("--samples", metavar="DIR", help="a folder of input sets, all of which must reach it")
-    add(
-        "--max-trials", type=options.whole_number(1), metavar="N", help="default: 300 sets of nodes"
-    )
+    trials = "the sets of nodes that the search may try (default: 300)"
+    add("--max-trials", type=options.whole_number(1), metavar="N", help=trials)
     add("-o", "--output", metavar="FILE", help="write the mixed model, and check it")
     options.add_override(parser)
     options.add_json(parser)
@@ -37,22 +36,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> int:
     from onnxstep.analysis.precision.study import MAX_TRIALS, MIN_SQNR_DB, Study
-    from onnxstep.analysis.precision.writing import check_target, write_mixed
+    from onnxstep.analysis.precision.writing import write_mixed
     from onnxstep_app.cli import loading, precision_report
 
     model = loading.open_model(arguments)
     policy = loading.policy_of(arguments.to, arguments.overrides)
-    if arguments.output is not None:
-        given = [each for text in arguments.inputs for each in (text, text.partition("=")[2])]
-        check_target(model, arguments.output, [*given, *arguments.plugin])
+    loading.check_targets(model, arguments, arguments.output)
     target = MIN_SQNR_DB if arguments.min_sqnr is None else arguments.min_sqnr
     settings = {"min_sqnr": target, "mask": arguments.mask, "memory": arguments.memory}
     scenarios, written = _scenarios(model, arguments), None
-    with Progress("") as bar:
-
-        def progress(stage: str, done: int, total: int | None) -> None:
-            bar.update(done, total, stage)
-
+    with Progress("Studying") as progress:
         study = Study(model, scenarios, policy, **settings, progress=progress)
         explanation = study.explain(progress)
         rescue = study.rescue(progress, arguments.max_trials or MAX_TRIALS)

@@ -11,7 +11,7 @@ from onnxstep.analysis.precision.writing import Written
 from onnxstep.model.graph import Model
 from onnxstep_app import precision_wording as wording
 from onnxstep_app.cli import terminal
-from onnxstep_app.cli.tables import print_table
+from onnxstep_app.cli.tables import print_rest, print_table
 from onnxstep_app.wording import counted
 
 MOST_LISTED = 5
@@ -35,9 +35,14 @@ def as_json(
         "mixed_sqnr_db": written.sqnr_db if written else rescue.sqnr_db,
         "reached": (written.sqnr_db if written else rescue.sqnr_db) >= found.min_sqnr_db,
         "forward_runs": rescue.runs,
-        "written": written and written._asdict(),
+        "saved": written and written.path,
+        "written": written and _written_json(written),
         "tensors": [_range_json(each) for each in found.ranges],
     }
+
+
+def _written_json(file: Written) -> dict[str, Any]:
+    return {"file_bytes": file.size, "casts": file.casts, "onnxruntime_db": file.onnxruntime_db}
 
 
 def _range_json(each: Range) -> dict[str, Any]:
@@ -56,7 +61,8 @@ def show(model: Model, found: Explanation, rescue: Rescue, written: Written | No
     headline, detail = wording.verdict(found)
     terminal.say(f"{headline} {detail}", style="red" if found.is_degraded else "green")
     _show_overflows(found)
-    _show_list("Not to blame: float32 makes a NaN or Inf here too", list(found.in_float32_too))
+    if found.is_degraded:
+        _show_list("Not to blame: float32 makes a NaN or Inf here too", list(found.in_float32_too))
     misses = [
         f"{each.node or each.tensor} reaches {wording.magnitude(each.largest)}, "
         f"{1 / each.headroom:.0%} of the limit"
@@ -79,7 +85,7 @@ def _show_overflows(found: Explanation) -> None:
         for each in listed[:MOST_LISTED]:
             terminal.say(f"  {each.first_at}")
             terminal.say(f"    {wording.birth(each)}", f"    {wording.fate(each)}", style="dim")
-        _show_rest(listed)
+        print_rest(len(listed) - MOST_LISTED)
 
 
 def _show_culprits(found: Explanation) -> None:
@@ -113,9 +119,4 @@ def _show_list(title: str, lines: Sequence[str]) -> None:
     if lines:
         terminal.heading(title)
         terminal.say(*[f"  {line}" for line in lines[:MOST_LISTED]])
-        _show_rest(lines)
-
-
-def _show_rest(listed: Sequence[object]) -> None:
-    if len(listed) > MOST_LISTED:
-        terminal.say(f"  and {len(listed) - MOST_LISTED:,} more, which --json lists", style="dim")
+        print_rest(len(lines) - MOST_LISTED)

@@ -52,22 +52,23 @@ def execute(arguments: argparse.Namespace) -> int:
     from onnxstep_app.cli.profile_tables import print_report
 
     model = loading.open_model(arguments)
-    files = [(arguments.trace, chrome_trace), (arguments.csv, csv_table)]
-    files = [(path, write) for path, write in files if path is not None]
-    _check_targets(model, arguments, [path for path, _ in files])
+    loading.check_targets(model, arguments, arguments.trace, arguments.csv)
     recorded = _open_runtime(arguments.runtime)
     scenario = loading.scenario_of(loading.open_inputs(model, arguments), arguments)
     report = _measure(model, scenario, arguments, recorded)
     for note in report.notes:
         terminal.warn(note)
+    if report.runtime and scenario.precision:
+        terminal.warn("onnxruntime ran the model as stored, not in that precision.")
     if arguments.json:
         terminal.print_json(as_json(report))
     else:
         print_report(report)
-    for path, write in files:
-        with replacing(path) as temporary:
-            temporary.write_bytes(write(report))
-        terminal.note(f"Saved '{path}'.")
+    for path, write in [(arguments.trace, chrome_trace), (arguments.csv, csv_table)]:
+        if path is not None:
+            with replacing(path) as temporary:
+                temporary.write_bytes(write(report))
+            terminal.note(f"Saved '{path}'.")
     return status.FINE
 
 
@@ -80,11 +81,7 @@ def _measure(
     from onnxstep.analysis.profile.timing import DEFAULT_RUNS, profile
 
     runs = arguments.runs or DEFAULT_RUNS
-    with Progress("Profiling") as bar:
-
-        def progress(stage: str, done: int, total: int | None) -> None:
-            bar.update(done, total, stage)
-
+    with Progress("Profiling") as progress:
         ours = profile(model, scenario, runs, progress)
         if arguments.runtime == "onnxruntime":
             runtime = profile_onnxruntime(model, scenario.inputs, runs, progress)
@@ -106,18 +103,3 @@ def _open_runtime(text: str | None) -> RuntimeProfile | None:
             )
         return read_profile(Path(text))
     return None
-
-
-def _check_targets(model: Model, arguments: argparse.Namespace, paths: list[str]) -> None:
-    from onnxstep.errors import Error
-
-    weights = [file.path for file in model.storage.files] if model.storage else []
-    inputs = [each for text in arguments.inputs for each in (text, text.partition("=")[2])]
-    sources = [*weights, *inputs, *arguments.plugin, arguments.runtime]
-    taken = {Path(source).resolve() for source in sources if source}
-    for path in paths:
-        if not path or path.endswith("/") or Path(path).is_dir():
-            raise Error(f"'{path}' is not a file's name. Give one, such as profile.json.")
-        if Path(path).resolve() in taken:
-            raise Error(f"Saving to '{path}' would overwrite another file of this command.")
-        taken.add(Path(path).resolve())

@@ -13,7 +13,7 @@ BAR_WIDTH = 24
 
 
 class Progress:
-    """Use as `with Progress("Running") as progress`, and call `progress.update(done, total)`."""
+    """Use as `with Progress("Running") as progress`, and hand `progress` to the engine."""
 
     def __init__(self, label: str) -> None:
         self._label = label
@@ -28,12 +28,12 @@ class Progress:
         if self._drawn:
             terminal.write(sys.stderr, "\r\x1b[K")
 
-    def update(self, done: int, total: int | None = None, detail: str = "") -> None:
+    def __call__(self, stage: str, done: int, total: int | None) -> None:
         """Show how far the work is. Cheap enough to call at every step."""
         if not self._enabled or (now := time.monotonic()) < self._due:
             return
         self._due, self._drawn = now + REDRAW_SECONDS, True
-        line = terminal.harmless(f"{self._label} {_gauge(done, total)} {detail}")
+        line = terminal.harmless(f"{self._label} {_gauge(done, total)} {stage}")
         terminal.write(sys.stderr, f"\r{line[: shutil.get_terminal_size().columns - 1]}\x1b[K")
 
 

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import argparse
-import os
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from onnxstep_app.cli import options, status, terminal
 from onnxstep_app.cli.progress import Progress
-from onnxstep_app.cli.tables import counted, duration_text
+from onnxstep_app.wording import counted, seconds_text
 
 if TYPE_CHECKING:
     from onnxstep.execution.machine import Machine
@@ -47,7 +46,8 @@ def execute(arguments: argparse.Namespace) -> int:
     from onnxstep_app.cli.summaries import print_summaries, summarise
 
     model = loading.open_model(arguments)
-    _check_output(model, arguments)
+    loading.check_targets(model, arguments, arguments.output)
+    _check_suffix(model, arguments)
     feed = loading.open_inputs(model, arguments)
     machine = Machine(model, loading.scenario_of(feed, arguments))
     _note_constants(machine)
@@ -75,7 +75,7 @@ def execute(arguments: argparse.Namespace) -> int:
             | {"steps": len(model.graph.steps), "seconds": seconds, "saved": arguments.output}
         )
     else:
-        terminal.say(f"Ran {counted(len(model.graph.steps), 'node')} in {duration_text(seconds)}.")
+        terminal.say(f"Ran {counted(len(model.graph.steps), 'node')} in {seconds_text(seconds)}.")
         print_summaries("Intermediates", intermediates)
         print_summaries("Outputs", outputs)
     return status.FINE
@@ -100,29 +100,18 @@ def _intermediates(machine: Machine) -> Iterator[tuple[str, Value]]:
     outputs = {"", *graph.outputs}
     with Progress("Running") as progress:
         for done, (node, values) in enumerate(stream(machine), 1):
-            progress.update(done, len(graph.steps), node.name)
+            progress(node.name, done, len(graph.steps))
             for name, value in zip(node.outputs, values, strict=True):
                 if name not in outputs:
                     yield name, value
 
 
-def _check_output(model: Model, arguments: argparse.Namespace) -> None:
-    """Refuse before the run what would fail after it, or destroy one of its own sources."""
+def _check_suffix(model: Model, arguments: argparse.Namespace) -> None:
     from onnxstep.errors import Error
 
-    if (path := arguments.output) is None:
-        return
-    if not path or Path(path).is_dir() or path.endswith(("/", os.sep)):
-        raise Error(f"'{path}' is not a file's name. Give -o one, such as outputs.npz.")
-    suffix = Path(path).suffix.lower()
+    suffix = Path(arguments.output or "").suffix.lower()
     if suffix in _SINGLE_TENSOR_SUFFIXES and (arguments.all or len(model.graph.outputs) != 1):
         raise Error(f"A {suffix} file holds only one tensor. Save to an .npz file instead.")
-    weights = [file.path for file in model.storage.files] if model.storage else []
-    inputs = [each for text in arguments.inputs for each in (text, text.partition("=")[2])]
-    for source in [*weights, *inputs, *arguments.plugin]:
-        with suppress(OSError, ValueError):
-            if Path(path).samefile(source):
-                raise Error(f"Saving to '{path}' would overwrite a file that this run reads.")
 
 
 @contextmanager

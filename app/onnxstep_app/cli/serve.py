@@ -23,7 +23,9 @@ EXAMPLES = """\
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_model(parser, optional=True)
-    parser.add_argument("--example", metavar="NAME", help="the built-in example to open")
+    parser.add_argument(
+        "--example", metavar="NAME", help="open a built-in: digits, draining, transformer, overflow"
+    )
     parser.add_argument(
         "--with-model", metavar="FILE", help="for a saved session whose model has moved or changed"
     )
@@ -74,7 +76,6 @@ def execute(arguments: argparse.Namespace) -> int:
 
 def _open_session(arguments: argparse.Namespace) -> "Session":
     from onnxstep.debug.saved import is_saved_session
-    from onnxstep.debug.session import Session
     from onnxstep.errors import Error, InputError
     from onnxstep_app.cli import loading
     from onnxstep_app.examples import find_example
@@ -87,8 +88,9 @@ def _open_session(arguments: argparse.Namespace) -> "Session":
     elif arguments.example:
         raise Error("Give either a model or --example.")
     elif is_saved_session(arguments.model):
-        loading.load_plugins(arguments)
-        return Session.open(arguments.model, arguments.with_model, memory=arguments.memory)
+        return _reopen(arguments)
+    if arguments.with_model:
+        raise Error("--with-model is for a saved session. For a second model, use --against.")
     model, feed = loading.open_model(arguments), None
     try:
         feed = loading.open_inputs(model, arguments)
@@ -100,6 +102,17 @@ def _open_session(arguments: argparse.Namespace) -> "Session":
     return browsable_session(
         model, feed, seed=arguments.seed, precision=loading.precision_of(arguments), **limits
     )
+
+
+def _reopen(arguments: argparse.Namespace) -> "Session":
+    from onnxstep.debug.session import Session
+    from onnxstep_app.cli import loading
+
+    sources = (arguments.inputs, arguments.text, arguments.dims, arguments.seed)
+    if any((*sources, arguments.precision, arguments.overrides, arguments.max_iterations)):
+        terminal.warn("A saved session has its own inputs and settings, so those given are unused.")
+    loading.load_plugins(arguments)
+    return Session.open(arguments.model, arguments.with_model, memory=arguments.memory)
 
 
 def _first_comparison(arguments: argparse.Namespace) -> "Request | None":

@@ -2,8 +2,8 @@
 
 from onnxstep.comparison.sweeps.results import Sweep
 from onnxstep_app.cli import terminal
-from onnxstep_app.cli.comparison_report import db_text, print_rest
-from onnxstep_app.cli.tables import print_table
+from onnxstep_app.cli.comparison_report import db_text
+from onnxstep_app.cli.tables import print_rest, print_table
 from onnxstep_app.report.words import sample_culprit
 
 ROWS_LISTED = 10

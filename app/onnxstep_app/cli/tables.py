@@ -22,16 +22,10 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], align: 
         terminal.say(*lines)
 
 
-def counted(count: int, noun: str) -> str:
-    """Return "1 node" or "1,200 nodes"."""
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def duration_text(seconds: float) -> str:
-    for unit, size in [("s", 1), ("ms", 1e-3)]:
-        if seconds >= size:
-            return f"{seconds / size:.{1 if seconds / size < 100 else 0}f} {unit}"
-    return f"{seconds * 1e6:.0f} µs"
+def print_rest(count: int) -> None:
+    """Say how many rows of a list were left out, if any were."""
+    if count > 0:
+        terminal.say(f"  … and {count:,} more, which --json lists", style="dim")
 
 
 def _text(cell: object) -> str:

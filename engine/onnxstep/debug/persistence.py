@@ -20,14 +20,14 @@ from onnxstep.model.digest import digest
 from onnxstep.model.graph import Model
 from onnxstep.model.hub import is_hub_address
 from onnxstep.model.loader import ModelSource, load
+from onnxstep.model.targets import check_target
 
 _BREAKPOINT_PARTS = [each.name for each in fields(Breakpoint) if each.init]
 
 
 def save(session: Session, path: str | os.PathLike[str]) -> None:
     cursor, model, feed = cursor_of(session), session.model, session.inputs
-    if model.path and Path(path).exists() and Path(path).samefile(model.path):
-        raise Error(f"{path} is the model itself. Save the session under another name.")
+    check_target(model, path)
     scenario, stop = cursor.main.run.scenario, session.stop
     breakpoints = [each for each in session.breakpoints if can_be_saved(each)]
     state = {

@@ -75,8 +75,7 @@ def start(page: Page, runs: str = "", runtime: str = "", path: str = "") -> None
 
 @parts.action("cancel_profile")
 def cancel(page: Page) -> None:
-    if task := page.workspace.tasks.pop("profile", None):
-        task.cancel()
+    page.workspace.drop_task("profile")
 
 
 @parts.query("profile_file", uses_session=False)

@@ -1,8 +1,7 @@
 """Writes the mixed model, and checks the file by running it."""
 
 import os
-from collections.abc import Iterable
-from contextlib import closing, suppress
+from contextlib import closing
 from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
@@ -17,6 +16,7 @@ from onnxstep.execution.failures import NodeError
 from onnxstep.model.graph import Model
 from onnxstep.model.loader import load
 from onnxstep.model.saving import save
+from onnxstep.model.targets import check_target
 from onnxstep.progress import Progress, no_progress
 
 
@@ -28,18 +28,6 @@ class Written(NamedTuple):
     sqnr_db: float  # of the file, as our executor runs it
     onnxruntime_db: float | None
     onnxruntime_note: str | None  # why there is no such figure
-
-
-def check_target(model: Model, path: str | os.PathLike[str], inputs: Iterable[str] = ()) -> None:
-    """Refuse, before any work, a path that can't be written or that the study reads."""
-    target = Path(path)
-    if not target.name or target.is_dir() or os.fspath(path).endswith(("/", os.sep)):
-        raise Error(f"'{path}' is not a file's name. Give one such as mixed.onnx.")
-    sources = [file.path for file in model.storage.files] if model.storage else []
-    for source in [*sources, *map(Path, inputs)]:
-        with suppress(OSError, ValueError):
-            if target.samefile(source):
-                raise Error(f"Saving to '{path}' would overwrite the model or one of its inputs.")
 
 
 def write_mixed(

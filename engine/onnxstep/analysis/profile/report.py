@@ -42,7 +42,7 @@ class Report:
             return ""
         kernel = self.runtime.kernel_of.get(row)
         if kernel is None:
-            return "inlined" if self.runtime_seconds(row.walk()) is not None else "optimised away"
+            return "inlined" if self.runtime_seconds(row.walk()) is not None else "removed"
         if row is not kernel.rows[0]:
             return f"fused into {kernel.op}"
         if len(kernel.rows) > 1:
@@ -53,8 +53,6 @@ class Report:
 def as_json(report: Report) -> dict[str, Any]:
     ours, runtime = report.ours, report.runtime
     return {
-        "executor": "numpy",
-        "runs": len(ours.run_seconds),
         "run_seconds": ours.run_seconds,
         **_figures(ours.total),
         "notes": report.notes,
@@ -105,8 +103,7 @@ def _group(report: Report, group: Group) -> dict[str, Any]:
 
 def _runtime(runtime: RuntimeProfile) -> dict[str, Any]:
     return {
-        "source": runtime.source,
-        "runs": len(runtime.run_seconds),
+        "run_seconds": runtime.run_seconds,
         "seconds": runtime.seconds,
         "kernels": [_kernel(kernel) for kernel in runtime.kernels],
     }
