@@ -4,6 +4,7 @@ import gc
 import hashlib
 import os
 import tracemalloc
+import weakref
 
 import numpy as np
 import onnx
@@ -15,6 +16,7 @@ import onnxstep
 from onnxstep.errors import ModelChangedError
 from onnxstep.model import storage
 from onnxstep.model.digest import digest
+from onnxstep.tensors import memory
 from onnxstep.tensors.memory import owner
 from tests.builders import i64, normal, parse
 from tests.model.samples import (
@@ -72,6 +74,28 @@ def test_opening_does_not_read_a_weight(tmp_path, place):
     np.testing.assert_array_equal(weight.load(), big)
     assert weight.load() is weight.load()
     assert not weight.load().flags.writeable
+
+
+def model_with_a_large_weight(tmp_path):
+    model = parse("g (float[1, 256] x) => (y, turned) { y = MatMul(x, w) turned = Transpose(w) }")
+    model.graph.initializer.append(numpy_helper.from_array(normal(256, 256), "w"))
+    return onnxstep.load(write(tmp_path / "m.onnx", model))
+
+
+def test_a_large_weight_is_kept_only_from_its_second_use(tmp_path):
+    weight = model_with_a_large_weight(tmp_path).graph.weights["w"]
+    first, second = (weakref.ref(weight.load()) for _ in range(2))
+    assert first() is None
+    assert second() is weight.load()
+
+
+def test_a_view_of_a_weight_keeps_its_values_and_is_not_read_again(tmp_path):
+    model = model_with_a_large_weight(tmp_path)
+    turned = model.graph.weights["w"].load().T
+    before = turned.copy()
+    memory.full(turned.shape, 7, turned.dtype)  # would take the weight's block, were it free
+    assert np.shares_memory(model.graph.weights["w"].load(), turned)
+    np.testing.assert_array_equal(onnxstep.run(model)["turned"], before)
 
 
 @pytest.mark.parametrize("change", ["overwrite", "truncate", "replace", "delete"])

@@ -111,8 +111,12 @@ class Node:
     @property
     def reads(self) -> tuple[str, ...]:
         """Every value that the node needs: its inputs, then what its subgraphs capture."""
-        captured = [name for graph in self.subgraphs.values() for name in graph.captures]
-        return tuple(name for name in dict.fromkeys([*self.inputs, *captured]) if name)
+        names = dict.fromkeys(self.inputs)
+        for value in self.attributes.values():
+            if isinstance(value, Graph):
+                names.update(dict.fromkeys(value.captures))
+        names.pop("", None)
+        return tuple(names)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -125,10 +125,14 @@ class Storage:
         A mapped weight stays where it is even if it isn't aligned. NumPy then copies it for the
         length of a call, whereas a copy made here would be kept.
         """
-        if not self.is_mapped or size < SMALLEST_MAPPED:
+        if not (self.is_mapped and may_be_mapped(size)):
             return source.copy(start, size)
         _allow_descriptors(len(self.external) + _SPARE_DESCRIPTORS)
         return source.view(start, size)
+
+
+def may_be_mapped(size: int) -> bool:
+    return size >= SMALLEST_MAPPED
 
 
 def _stamp(name: str) -> _Stamp:

@@ -11,7 +11,7 @@ from onnxstep.errors import ModelChangedError, ModelError
 from onnxstep.model import wire
 from onnxstep.model.external import ExternalData, ExternalDataError
 from onnxstep.model.graph import Finding, Weight
-from onnxstep.model.storage import Source, Storage
+from onnxstep.model.storage import Source, Storage, may_be_mapped
 from onnxstep.model.weights import lazy_weight, unreadable
 from onnxstep.tensors import dtypes
 from onnxstep.tensors import proto as tensors
@@ -48,7 +48,8 @@ class TensorReader:
             reason = str(error) if has_step else f"{error}. Export the model again"
             self._unreadable.setdefault(reason, []).append(name)
             read = partial(_refuse, reason)
-        return lazy_weight(name, dtype, shape, read, source.check_views)
+        check = source.check_views if may_be_mapped(tensors.stored_size(dtype, shape)) else None
+        return lazy_weight(name, dtype, shape, read, check)
 
     def findings(self) -> list[Finding]:
         """One for each reason, since a missing file can take hundreds of weights with it."""

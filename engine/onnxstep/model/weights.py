@@ -1,7 +1,9 @@
 """Weights that are read on first use."""
 
 import threading
+import weakref
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,10 @@ from onnxstep.errors import KernelError, ModelChangedError, ModelError
 from onnxstep.model.graph import Weight
 from onnxstep.tensors import dtypes
 from onnxstep.tensors.constants import mark_constant
+from onnxstep.tensors.memory import SMALLEST_POOLED, owner
 from onnxstep.tensors.values import DType, Shape, Tensor
+
+_Check = Callable[[], None]
 
 _CONSTANT_FORMS: dict[str, DType] = {
     "value_float": dtypes.FLOAT32,
@@ -27,10 +32,10 @@ def lazy_weight(
     dtype: DType,
     shape: Shape,
     read: Callable[[], Tensor],
-    check: Callable[[], None] = lambda: None,
+    check: _Check | None = None,
 ) -> Weight:
-    """Return a weight that calls `read` once and keeps the array. Later loads call `check`."""
-    return Weight(name, dtype, shape, _Once(name, read, check))
+    """Return a weight that calls `read` at most twice. The loads that don't, call `check`."""
+    return Weight(name, dtype, shape, partial(_Reader(name, read, check).load, dtype, shape))
 
 
 def array_weight(name: str, array: Tensor) -> Weight:
@@ -60,28 +65,56 @@ def _fits(value: Any, dtype: DType) -> bool:
     return all(isinstance(item, kinds) for item in items)
 
 
-class _Once:
-    __slots__ = ("_array", "_check", "_name", "_read")
+class _Reader:
+    """Keeps a large weight only from its second use.
+
+    A model that runs once then passes all its weights through the same few buffers. Reading a
+    weight again costs much less than new memory does.
+    """
+
+    __slots__ = ("_buffer", "_check", "_kept", "_lent", "_name", "_read")
     # Threads must agree on the array, since kernels cache by its identity.
     _lock = threading.Lock()
 
-    def __init__(self, name: str, read: Callable[[], Tensor], check: Callable[[], None]) -> None:
+    def __init__(self, name: str, read: Callable[[], Tensor], check: _Check | None) -> None:
         self._name = name
         self._read = read
         self._check = check
-        self._array: Tensor | None = None
+        self._kept: Tensor | None = None
+        self._lent: weakref.ref[Tensor] | None = None
+        self._buffer: weakref.ref[Tensor] | None = None  # which a view may hold without the array
 
-    def __call__(self) -> Tensor:
-        if self._array is not None:
+    def load(self, dtype: DType, shape: Shape) -> Tensor:
+        if self._kept is not None:
+            if self._check:
+                self._check()
+            return self._kept
+        array = self._still_held(dtype, shape)
+        if array is None:
+            array = self._from_source()
+        with self._lock:
+            if self._kept is not None:
+                return self._kept
+            buffer = owner(mark_constant(array))
+            is_whole = buffer.nbytes == array.nbytes and array.flags.c_contiguous
+            if self._lent is None and is_whole and array.nbytes >= SMALLEST_POOLED:
+                self._lent, self._buffer = weakref.ref(array), weakref.ref(buffer)
+            else:
+                self._kept = array
+        return array
+
+    def _still_held(self, dtype: DType, shape: Shape) -> Tensor | None:
+        if self._lent is None or self._buffer is None or (buffer := self._buffer()) is None:
+            return None
+        if self._check:
             self._check()
-            return self._array
+        array = self._lent()
+        return buffer.reshape(-1).view(dtype).reshape(shape) if array is None else array
+
+    def _from_source(self) -> Tensor:
         try:
-            array = self._read()
+            return self._read()
         except ModelChangedError:
             raise
         except (ModelError, KernelError) as error:
             raise ModelError(unreadable(self._name, str(error))) from None
-        with self._lock:
-            if self._array is None:
-                self._array = mark_constant(array)
-            return self._array

@@ -2,13 +2,14 @@
 
 from array import array
 from collections.abc import Iterator
+from contextlib import suppress
 from time import perf_counter, thread_time
 
 import numpy as np
 
 from onnxstep.analysis.profile.records import NodeProfile, Profile
 from onnxstep.analysis.profile.survey import Survey
-from onnxstep.errors import Error
+from onnxstep.errors import Error, ModelError
 from onnxstep.execution.machine import Machine, check_outputs_exist
 from onnxstep.execution.scenario import Scenario
 from onnxstep.model.graph import Model
@@ -26,6 +27,7 @@ def profile(
     """Run a model once to warm up and to count, then `runs` times to time it."""
     model.check_unchanged()
     check_outputs_exist(model.graph)
+    _use_weights(model)
     rows, tick_rows = _warm_up(model, scenario, progress)
     ticks = len(tick_rows)
     samples, start, cpu_start = [], perf_counter(), thread_time()
@@ -46,6 +48,14 @@ def quartile_range(samples: Tensor) -> Tensor:
     """Return the spread along the last axis, which one disturbed run doesn't move."""
     low, high = np.percentile(samples, [25, 75], axis=-1)
     return np.asarray(high - low)
+
+
+def _use_weights(model: Model) -> None:
+    """A weight is kept from its second use, which must be the warm-up and not a timed run."""
+    for graph in model.graph.walk():
+        for name in graph.weights.keys() & graph.consumers.keys():
+            with suppress(ModelError):  # the run says so, if it needs that weight
+                graph.weights[name].load()
 
 
 def _warm_up(
