@@ -92,7 +92,7 @@ def test_a_walk_back_with_a_tenth_kept_replays_each_node_a_few_times():
     session.resume()
     for step in range(300, 0, -1):
         assert session.tensor(f"t{step}")[0] == step
-        assert cursor_of(session).run.store.held <= x.nbytes * 30
+        assert cursor_of(session).run.store.held() <= x.nbytes * 30
         session.step_back()
     assert 300 < len(runs) <= 300 * 6
 

@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import onnxstep
+from onnxstep.ops import conv
 from tests.builders import f32, i64, normal, one_node, run_onnxruntime, run_op
 
 
@@ -42,6 +43,19 @@ def test_conv_matches_its_definition_in_float64(seed):
     x = rng.normal(size=(batch, channels * attributes["group"], *sizes))
     w = rng.normal(size=(filters * attributes["group"], channels, *kernel))
     b = rng.normal(size=len(w))
+    expected = plain_conv(x, w, b, **attributes)
+    assert_allclose(run_op("Conv", x, w, b, **attributes), expected, atol=1e-12, strict=True)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_chunks_that_lie_partly_or_wholly_in_the_padding(seed, monkeypatch):
+    rng = np.random.default_rng(seed)
+    monkeypatch.setattr(conv, "CHUNK_BYTES", 0)
+    monkeypatch.setattr(conv, "LEAST_COLUMNS", int(rng.integers(1, 9)))
+    sizes, kernel, attributes = random_geometry(rng)
+    attributes["pads"] = rng.integers(3, 9, 2 * len(sizes)).tolist() if len(sizes) < 3 else [2] * 6
+    x = rng.normal(size=(2, 2 * attributes["group"], *sizes))
+    w, b = rng.normal(size=(attributes["group"], 2, *kernel)), rng.normal(size=attributes["group"])
     expected = plain_conv(x, w, b, **attributes)
     assert_allclose(run_op("Conv", x, w, b, **attributes), expected, atol=1e-12, strict=True)
 

@@ -73,7 +73,7 @@ def test_squeeze_and_unsqueeze():
     assert run_op("Unsqueeze", f32(1), opset=9, axes=[0]).shape == (1,)
     with refused("axis 1 has size 3, so it can't be squeezed"):
         run_op("Squeeze", x, i64([1]))
-    with refused("name one axis twice"):
+    with refused("name axis 4 twice"):
         run_op("Unsqueeze", x, i64([4, -1]))
 
 

@@ -92,7 +92,7 @@ class Cursor:
             if before and tick != skip and (stop := self._break_before(before, motion.deeper_than)):
                 return stop
             try:
-                if tick == len(history) and not run.extend():
+                if tick == len(history.entered) and not run.extend():
                     return self._end()
             except NodeError as error:
                 return self.failure(error)

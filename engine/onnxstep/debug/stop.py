@@ -11,7 +11,7 @@ from onnxstep.model.graph import Node
 Reason = Literal["step", "breakpoint", "error", "paused", "start", "end"]
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(slots=True, repr=False)  # not frozen, which would cost a quarter of a small step
 class Stop:
     reason: Reason
     step: int  # how many nodes have completed

@@ -45,12 +45,19 @@ class History:
         return len(self.entered)
 
     def append(self, machine: Machine) -> None:
-        signature = tuple(
-            [(x.dtype, x.shape) if type(x) is np.ndarray else type_of(x) for x in machine.made]
-        )
-        self.calls.append(machine.call)
+        made, call = machine.made, machine.call
+        signature: _Signature
+        if len(made) == 1 and type(x := made[0]) is np.ndarray:
+            signature = ((x.dtype, x.shape),)
+        else:
+            signature = tuple(
+                [(x.dtype, x.shape) if type(x) is np.ndarray else type_of(x) for x in made]
+            )
+        if call.depth:  # a loop makes the same few again and again
+            signature = self._interned.setdefault(signature, signature)
+        self.calls.append(call)
         self.steps.append(machine.step)
-        self._signatures.append(self._interned.setdefault(signature, signature))
+        self._signatures.append(signature)
         self.steps_done.append(self.steps_done[-1] + (not machine.entered))
         self._elapsed.append(self._elapsed[-1] + machine.seconds)
         self.entered.append(machine.entered)  # last, as it makes the tick visible

@@ -1,5 +1,6 @@
 """What can be worked out before any run: each node's kernel, and when each value dies."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 
 from onnxstep.execution.address import Call
@@ -8,7 +9,7 @@ from onnxstep.execution.precision.assignment import Assignment
 from onnxstep.execution.precision.simulation import bind_rounding
 from onnxstep.model.graph import Graph, Model, Node
 from onnxstep.ops import registry
-from onnxstep.ops.binder import Bound, bind, takes_rng
+from onnxstep.ops.binder import Bound, bind, likeness, takes_rng
 
 PLANS_KEPT = 4  # a precision search makes a new policy for every try
 
@@ -29,6 +30,7 @@ class Plan:
         self.model = model
         self.types = Assignment(model, policy) if policy else None
         self._steps: dict[Graph, tuple[Step, ...]] = {}
+        self._shared: dict[Hashable, Bound] = {}  # most nodes are like an earlier one
 
     def steps(self, graph: Graph) -> tuple[Step, ...]:
         if graph not in self._steps:
@@ -36,11 +38,14 @@ class Plan:
         return self._steps[graph]
 
     def bind(self, call: Call, step: Step) -> Bound:
-        step.random = takes_rng(step.node)
-        if self.types is None:
-            step.run = bind(self.model, step.node)
+        node = step.node
+        step.random = takes_rng(node)
+        if self.types is not None:
+            step.run = bind_rounding(self.types.of_call(call), node)
+        elif (key := likeness(self.model, node)) is None:
+            step.run = bind(self.model, node)
         else:
-            step.run = bind_rounding(self.types.of_call(call), step.node)
+            step.run = self._shared[key] = self._shared.get(key) or bind(self.model, node)
         return step.run
 
 

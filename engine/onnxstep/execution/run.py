@@ -72,14 +72,15 @@ class Run:
 
     def extend(self) -> bool:
         """Do the first tick that has never been done. Returns False if the run has ended."""
-        tick = len(self.history)
+        machine, history = self._machine, self.history
+        tick = len(history.entered)
         if self._position != tick:
             self._move_to(tick)
-        if self._machine.finished:
+        if machine.finished:
             return False
         self._position = None  # Ctrl-C can land anywhere
-        self._machine.advance()
-        self.history.append(self._machine)
+        machine.advance()
+        history.append(machine)
         self._keep(tick, tick + 1)
         return True
 
@@ -216,9 +217,9 @@ class Run:
 
     def _keep(self, tick: int, focus: int) -> None:
         store, frame, position = self.store, self._machine.frame, tick + 1
-        held = store.held
+        held = store.at_most
         store.add_results(tick, self._machine.made)
-        self._bytes_since_checkpoint += store.held - held
+        self._bytes_since_checkpoint += store.at_most - held
         # Copying a frame costs its length, so a graph with many live values is copied less often.
         ticks = position - self._checkpointed
         if (ticks >= CHECKPOINT_TICKS and ticks >= len(frame.values)) or (
@@ -226,6 +227,6 @@ class Run:
         ):
             store.add_checkpoint(position, frame.copy())
             self._checkpointed, self._bytes_since_checkpoint = position, 0
-        if store.held > store.budget:
+        if store.at_most > store.budget:
             store.trim(focus, position, self.history.work)
         self._position, self._restored = position, False

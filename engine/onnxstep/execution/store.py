@@ -26,28 +26,56 @@ _NBYTES: Callable[[Tensor], int] = attrgetter("nbytes")
 
 
 class Store:
-    """Counts each buffer once, however many views and checkpoints refer to it."""
+    """Counts each buffer once, however many views and checkpoints refer to it.
+
+    That costs as much as a small kernel, so it starts only when the count is asked for, or when a
+    quick upper bound passes the budget.
+    """
 
     def __init__(self, budget: int) -> None:
         self.budget = budget
-        self.held = 0
         self.results: dict[int, Outputs] = {}  # by tick
-        self._checkpoints: dict[int, tuple[Frame, int]] = {}  # by position, with their bytes
+        self.at_most = 0  # the bytes held; exact once they are being counted
+        self._is_counting = False
+        self._checkpoints: dict[int, Frame] = {}  # by position
+        self._checkpoint_bytes: dict[int, int] = {}
         self._positions: list[int] = []
         self._references: dict[int, int] = {}
 
+    def held(self) -> int:
+        """Return the bytes that results and checkpoints keep alive, weights aside."""
+        if not self._is_counting:
+            self._is_counting, self.at_most = True, 0
+            for outputs in self.results.values():
+                self._count(outputs, 1)
+            for position in self._positions:
+                self._count_checkpoint(position)
+        return self.at_most
+
     def add_results(self, tick: int, outputs: Outputs) -> None:
-        if tick not in self.results:
-            self.results[tick] = outputs
+        if tick in self.results:
+            return
+        self.results[tick] = outputs
+        if self._is_counting:
             self._count(outputs, 1)
+            return
+        for value in outputs:
+            if type(value) is np.ndarray:
+                size = value.nbytes if value.base is None else owner(value).nbytes
+            else:
+                size = _buffer_bytes(value)
+            self.at_most += size + REFERENCE_BYTES + BUFFER_BYTES
 
     def add_checkpoint(self, position: int, frame: Frame) -> None:
         """Keep a frame, which the caller must not change afterwards."""
-        if position not in self._checkpoints:
-            values = frame.live_values()
-            self._checkpoints[position] = frame, _bytes(values)
-            insort(self._positions, position)
-            self._count(values, 1)
+        if position in self._checkpoints:
+            return
+        self._checkpoints[position] = frame
+        insort(self._positions, position)
+        if self._is_counting:
+            self._count_checkpoint(position)
+        else:  # nothing has been dropped, so its tensors are among the results
+            self.at_most += REFERENCE_BYTES * sum(len(each.values) for each in frame.outwards())
 
     def checkpoint_before(self, position: int) -> tuple[int, Frame] | None:
         """Return the latest checkpoint at or before a position."""
@@ -61,24 +89,27 @@ class Store:
     def before(self, tick: int) -> Store:
         """Return a store that shares what was made before a tick."""
         store = Store(self.budget)
+        store._is_counting = self._is_counting
         for earlier, outputs in self.results.items():
             if earlier < tick:
                 store.add_results(earlier, outputs)
         for position in self._positions[: bisect_right(self._positions, tick)]:
             if position:  # the first frame holds the inputs, which the other run may change
-                store.add_checkpoint(position, self._checkpoints[position][0])
+                store.add_checkpoint(position, self._checkpoints[position])
         return store
 
     def trim(self, focus: int, reached: int, work: Callable[[int], float]) -> None:
         """Get back under the budget, keeping what is most use near the position `focus`."""
+        if self.held() <= self.budget:
+            return
         goal = self.budget * TRIM_TO
         ticks = sorted(self.results, key=lambda tick: _distance(tick + 1, focus))
         nearest = self._count_within(ticks, self.budget * RESULTS_SHARE)
-        while self.held > goal and len(ticks) > nearest:
+        while self.at_most > goal and len(ticks) > nearest:
             self._count(self.results.pop(ticks.pop()), -1)
-        while self.held > goal and self._positions:
+        while self.at_most > goal and self._positions:
             self._thin(goal, focus, reached, work)
-        while self.held > goal and ticks:
+        while self.at_most > goal and ticks:
             self._count(self.results.pop(ticks.pop()), -1)
 
     def _count_within(self, ticks: list[int], room: float) -> int:
@@ -99,24 +130,30 @@ class Store:
             position = edges[index]
             gap = work(edges[index + 1]) - work(edges[index - 1])
             distance = _distance(work(position), work(focus)) + 1e-9
-            return gap / distance / self._checkpoints[position][1]
+            return gap / distance / self._checkpoint_bytes[position]
 
         ranked = sorted(range(1, len(edges) - 1), key=worth)
         dropped: set[int] = set()
         for index in ranked[: 1 + len(ranked) // 8]:
             # Dropping a neighbour has made this one's gap, and so its worth, larger.
-            if self.held > goal and not dropped & {index - 1, index + 1}:
+            if self.at_most > goal and not dropped & {index - 1, index + 1}:
                 dropped.add(index)
-                self._count(self._checkpoints.pop(edges[index])[0].live_values(), -1)
+                del self._checkpoint_bytes[edges[index]]
+                self._count(self._checkpoints.pop(edges[index]).live_values(), -1)
         self._positions = [p for p in self._positions if p in self._checkpoints]
 
     def _checkpoint(self, index: int) -> tuple[int, Frame]:
         position = self._positions[index]
-        return position, self._checkpoints[position][0]
+        return position, self._checkpoints[position]
+
+    def _count_checkpoint(self, position: int) -> None:
+        values = self._checkpoints[position].live_values()
+        self._checkpoint_bytes[position] = _bytes(values)
+        self._count(values, 1)
 
     def _count(self, values: Sequence[Value], change: int) -> None:
         references = self._references
-        self.held += change * REFERENCE_BYTES * (len(values) or 1)
+        self.at_most += change * REFERENCE_BYTES * (len(values) or 1)
         for value in values:
             buffer = owner(value) if type(value) is np.ndarray else value
             key = id(buffer)
@@ -124,7 +161,7 @@ class Store:
             if before + change:
                 references[key] = before + change
             if not before or not before + change:
-                self.held += change * _buffer_bytes(buffer)
+                self.at_most += change * _buffer_bytes(buffer)
 
 
 def _distance(position: float, focus: float) -> float:

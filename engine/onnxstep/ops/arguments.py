@@ -3,9 +3,13 @@
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
+
 from onnxstep.errors import KernelError
 from onnxstep.tensors.dtypes import is_float, is_integer
 from onnxstep.tensors.values import Shape, Tensor, describe, shape_text
+
+_INT64 = np.dtype(np.int64)
 
 
 def axis_index(axis: int, rank: int) -> int:
@@ -17,9 +21,11 @@ def axis_index(axis: int, rank: int) -> int:
 
 def axis_indices(axes: Iterable[int], rank: int) -> list[int]:
     """Return axes counted from the front, in the order given."""
-    indices = [axis_index(axis, rank) for axis in axes]
-    if len(set(indices)) != len(indices):
-        raise KernelError(f"its axes {indices} name one axis twice")
+    indices: list[int] = []
+    for axis in axes:
+        if (index := axis_index(axis, rank)) in indices:
+            raise KernelError(f"its axes name axis {index} twice")
+        indices.append(index)
     return indices
 
 
@@ -37,7 +43,8 @@ def integer(x: Tensor, what: str) -> int:
 
 def integers(x: Tensor, what: str) -> list[int]:
     """Return a vector as Python's integers, which can't overflow."""
-    _check_integer(x, what)
+    if x.dtype is not _INT64:
+        _check_integer(x, what)
     if x.ndim > 1:
         raise KernelError(f"its {what} must be a vector, but is {describe(x)}")
     values: list[int] = x.tolist() if x.ndim else [x.item()]

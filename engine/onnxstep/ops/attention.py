@@ -8,6 +8,8 @@ import numpy as np
 
 from onnxstep.errors import KernelError
 from onnxstep.ops.registry import op
+from onnxstep.ops.softmax import row_peaks
+from onnxstep.ops.sums import total
 from onnxstep.tensors import memory
 from onnxstep.tensors.dtypes import FLOAT64, convert, from_onnx
 from onnxstep.tensors.values import DType, Shape, Tensor, shape_text
@@ -187,13 +189,13 @@ def _capped(scores: Tensor, softcap: float) -> Tensor:
 
 def _exponentiate(scores: Tensor, biases: list[Tensor]) -> tuple[Tensor, Tensor | None]:
     """Make softmax's numerators in place. Returns their sums, and any rows that are all masked."""
-    peaks = scores.max(3, keepdims=True, initial=-np.inf)
+    peaks = row_peaks(scores)[..., None]
     blind: Tensor | None = None
     if biases and not np.isfinite(peaks).all():
         blind = np.asarray(np.isneginf(sum(biases[1:], biases[0])).all(-1, keepdims=True))
     scores -= peaks
     np.exp(scores, out=scores)
-    return scores.sum(3, keepdims=True), blind
+    return total(scores, (3,)), blind
 
 
 def _mask_bias(mask: Tensor, count: int, dtype: DType, opset: int) -> Tensor:

@@ -1,6 +1,8 @@
 """Joins a node to its kernel: checks it once, then calls it with as little work as possible."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -12,7 +14,7 @@ from onnxstep.model.graph import AttributeRef, Graph, Model, Node, Weight
 from onnxstep.model.schemas import attribute_defaults, schema_of
 from onnxstep.ops.invoke import Invoke, Outputs
 from onnxstep.ops.registry import Kernel, all_kernels, find_kernel, kernels_for
-from onnxstep.ops.typing_rules import Typing, typing_for
+from onnxstep.ops.typing_rules import InputTypes, Typing, typing_for
 from onnxstep.tensors.constants import mark_constant, prepared
 from onnxstep.tensors.dtypes import FLOAT32, STRING, convert, widen
 from onnxstep.tensors.values import Tensor, Value, tensors_in
@@ -20,6 +22,7 @@ from onnxstep.tensors.values import Tensor, Value, tensors_in
 # Takes the node's inputs, and a random generator if the node draws numbers.
 Bound = Callable[[Sequence[Value], np.random.RandomState | None], Outputs | Invoke]
 
+_DTYPE = attrgetter("dtype")
 _SUPPLIED = ("output_count", "opset", "rng")
 _OPTIONAL = defs.OpSchema.FormalParameterOption.Optional
 _NEVER_MATTERS = "consumed_inputs"  # opset 1's hint for reusing buffers
@@ -36,6 +39,21 @@ def bind(model: Model, node: Node) -> Bound:
     if has_schema_body(node):
         return lambda inputs, rng: _call_function(node, schema_body(node, inputs), inputs)
     raise KernelError(why_unknown(node))
+
+
+def likeness(model: Model, node: Node) -> Hashable | None:
+    """Return a key that is equal for nodes that can share what `bind` returns, if this one can."""
+    if node.fault or model.function_of(node):
+        return None
+    kernel = find_kernel(node.domain, node.op, node.opset)
+    if kernel is None or isinstance(kernel.function, type):
+        return None
+    # Floats are left out because 0.0 equals -0.0, and 1.0 equals 1.
+    for value in node.attributes.values():
+        if type(value[0] if type(value) is tuple and value else value) not in (int, str):
+            return None
+    named = tuple(map(bool, node.outputs))
+    return kernel, node.opset, len(node.inputs), named, *node.attributes.items()
 
 
 def is_known(model: Model, node: Node) -> bool:
@@ -77,36 +95,44 @@ def _call_function(node: Node, body: Graph | None, inputs: Sequence[Value]) -> I
 
 
 class _BoundKernel:
-    __slots__ = ("attributes", "function", "kernel", "moved", "node")
+    __slots__ = ("function", "kernel", "moved", "node", "typings")
 
     def __init__(self, node: Node, kernel: Kernel) -> None:
         self.node, self.kernel = node, kernel
+        self.typings: dict[InputTypes, Typing] = {}
         given = {**attribute_defaults(node), **node.attributes}
         self.moved = _moved_inputs(kernel, given)
-        self.attributes = _keywords(node, kernel, given)
+        attributes = _keywords(node, kernel, given)
         _check_inputs(node, kernel, self.moved)
         self.function: Callable[..., Any] = kernel.function
         if isinstance(kernel.function, type):
-            self.function, self.attributes = kernel.function(**self.attributes), {}
+            self.function = kernel.function(**attributes)
+        elif attributes:
+            self.function = partial(kernel.function, **attributes)
 
     def run(self, inputs: Sequence[Value], rng: np.random.RandomState | None) -> Outputs | Invoke:
-        node, kernel = self.node, self.kernel
-        dtypes = tuple([getattr(value, "dtype", None) for value in inputs])
-        count = len(node.outputs)
-        typing = typing_for(node.domain, node.op, node.opset, kernel.widen, dtypes, count)
+        try:
+            typing = self.typings[tuple(map(_DTYPE, inputs))]
+        except (KeyError, AttributeError):  # new types, or an input that is no tensor
+            typing = self._typing(inputs)
         if typing.widens:
             inputs = [prepared(widen, x) if isinstance(x, np.ndarray) else x for x in inputs]
         if self.moved:
-            padded = [*inputs, *[None] * (max(self.moved) + 1 - len(inputs))]
-            inputs = [self.moved.get(i, value) for i, value in enumerate(padded)]
-        if rng is None:
-            result = self.function(*inputs, **self.attributes)
-        else:
-            result = self.function(*inputs, **self.attributes, rng=rng)
-        if count == 1 and type(result) is np.ndarray and result.dtype is typing.outputs[0]:
+            inputs = [*inputs, *[None] * (max(self.moved) + 1 - len(inputs))]
+            for position, value in self.moved.items():
+                inputs[position] = value
+        result = self.function(*inputs) if rng is None else self.function(*inputs, rng=rng)
+        if type(result) is np.ndarray and result.dtype in typing.unconverted:
             result.setflags(write=False)
             return (result,)
         return _finish(result, typing)
+
+    def _typing(self, inputs: Sequence[Value]) -> Typing:
+        node, dtypes = self.node, tuple([getattr(value, "dtype", None) for value in inputs])
+        self.typings[dtypes] = typing = typing_for(
+            node.domain, node.op, node.opset, self.kernel.widen, dtypes, len(node.outputs)
+        )
+        return typing
 
 
 def _finish(result: Any, typing: Typing) -> Outputs | Invoke:

@@ -1,5 +1,6 @@
 """Convolution as matrix products: the windows are copied into columns, a chunk at a time."""
 
+import itertools
 import math
 from collections.abc import Sequence
 
@@ -55,7 +56,8 @@ def conv(
             for image, result in zip(x, y, strict=True):
                 depthwise(image, w[:, 0], slides, result)
         else:
-            _convolve(images, filters, slides, results)
+            _convolve(images, filters, _per_channel(b, y), slides, results)
+            return y
     return add_bias(y, b)
 
 
@@ -72,38 +74,48 @@ def check_channels(x: Tensor, w: Tensor, group: int) -> None:
 
 def add_bias(y: Tensor, b: Tensor | None) -> Tensor:
     """Add one value to each channel, in place."""
-    if b is not None:
-        if b.shape != y.shape[1:2]:
-            raise KernelError(
-                f"its bias has shape {shape_text(b.shape)}, but there are {y.shape[1]} "
-                "output channels"
-            )
-        y += b.reshape(-1, *[1] * (y.ndim - 2))
+    if (bias := _per_channel(b, y)) is not None:
+        y += bias.reshape(-1, *[1] * (y.ndim - 2))
     return y
 
 
-def _convolve(images: Tensor, filters: Tensor, slides: Sequence[Slide], results: Tensor) -> None:
-    """Fill `results` (batch, group, filter, position) from `images` (batch, group, channel...)."""
+def _per_channel(b: Tensor | None, y: Tensor) -> Tensor | None:
+    if b is not None and b.shape != y.shape[1:2]:
+        raise KernelError(
+            f"its bias has shape {shape_text(b.shape)}, but there are {y.shape[1]} output channels"
+        )
+    return b
+
+
+def _convolve(
+    images: Tensor, filters: Tensor, bias: Tensor | None, slides: Sequence[Slide], results: Tensor
+) -> None:
+    """Fill `results` (batch, group, filter, position) from `images` (batch, group, channel...).
+
+    Each chunk is padded, multiplied and given its bias while it is in the cache.
+    """
     groups, _, depth = filters.shape
-    rows, row = slides[0].stops, math.prod(stops_of(slides[1:]))
+    down, *across = slides
+    rows, row = down.stops, math.prod(stops_of(across))
     # A chunk is some rows of one group, or else several whole groups, or else several images.
     columns = max(CHUNK_BYTES // max(depth * images.itemsize, 1), LEAST_COLUMNS)
     row_step = _even_step(rows, columns // row)
     group_step = _even_step(groups, columns // (rows * row))
     image_step = _even_step(len(images), columns // (groups * rows * row))
     scratch = memory.empty((image_step * group_step * depth * row_step * row,), images.dtype)
-    all_taps = (slice(None),) * (3 + len(slides))
-    for image in range(0, len(images), image_step):
-        for group in range(0, groups, group_step):
-            block = slice(image, image + image_step), slice(group, group + group_step)
-            windows = windows_of(images[block], slides)
-            for start in range(0, rows, row_step):
-                part = windows[(*all_taps, slice(start, start + row_step))]
-                out = results[block][..., start * row : (start + row_step) * row]
-                chunk = scratch[: part.size]
-                chunk.reshape(part.shape)[...] = part
-                matrices = chunk.reshape(*part.shape[:2], depth, out.shape[-1])
-                np.matmul(filters[block[1]], matrices, out=out)
+    bias = None if bias is None else bias.reshape(groups, -1, 1)
+    for image, group, start in itertools.product(
+        range(0, len(images), image_step), range(0, groups, group_step), range(0, rows, row_step)
+    ):
+        batch, some = slice(image, image + image_step), slice(group, group + group_step)
+        elements, stretch = down.stretch(start, row_step)
+        windows = windows_of(images[batch, some, :, elements], [stretch, *across])
+        out = results[batch, some, :, start * row : (start + row_step) * row]
+        chunk = scratch[: windows.size]
+        chunk.reshape(windows.shape)[...] = windows
+        np.matmul(filters[some], chunk.reshape(*out.shape[:2], depth, out.shape[-1]), out=out)
+        if bias is not None:
+            out += bias[some]
 
 
 def _even_step(count: int, most: int) -> int:

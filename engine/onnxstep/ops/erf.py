@@ -13,10 +13,16 @@ from onnxstep.ops.registry import op
 from onnxstep.tensors.dtypes import FLOAT32, FLOAT64, convert
 from onnxstep.tensors.values import Tensor
 
+
+def _arrays(*numbers: float) -> tuple[Tensor, ...]:
+    """NumPy would otherwise convert each number at every use."""
+    return tuple(np.array(number, FLOAT32) for number in numbers)
+
+
 # erf(x) = x P(x²) / Q(x²), within 4e-7 after rounding, until it reaches 1. Highest power first.
 _SATURATED = 3.9
-_P = (2.1418991e-05, -0.0020870909, 0.14947742, 3.8617795, 53.523308, 210.6968, 1199.5989)
-_Q = (1.0, 15.105114, 121.49637, 541.09576, 1063.1168)
+_P = _arrays(2.1418991e-05, -0.0020870909, 0.14947742, 3.8617795, 53.523308, 210.6968, 1199.5989)
+_Q = _arrays(1.0, 15.105114, 121.49637, 541.09576, 1063.1168)
 
 # erf(u) = tanh(u G(u²)). With u = x / √2, the normal distribution is 1 / (1 + exp(x L(x²))).
 _G = (
@@ -28,7 +34,7 @@ _G = (
     0.1027723449,
     1.128378999,
 )
-_L = tuple(-math.sqrt(2) * g / 2 ** (len(_G) - 1 - i) for i, g in enumerate(_G))
+_L = _arrays(*[-math.sqrt(2) * g / 2 ** (len(_G) - 1 - i) for i, g in enumerate(_G)])
 
 
 @op("Erf", since=9)
@@ -61,9 +67,9 @@ def _erf_float32(x: Tensor, out: Tensor) -> None:
     out.clip(-1, 1, out=out)
 
 
-def _polynomial(coefficients: tuple[float, ...], x: Tensor, out: Tensor) -> Tensor:
+def _polynomial(coefficients: tuple[Tensor, ...], x: Tensor, out: Tensor) -> Tensor:
     first, second, *rest = coefficients
-    np.add(x if first == 1 else np.multiply(x, first, out=out), second, out=out)
+    np.add(x if first.item() == 1 else np.multiply(x, first, out=out), second, out=out)
     for coefficient in rest:
         out *= x
         out += coefficient

@@ -6,6 +6,7 @@ import numpy as np
 
 from onnxstep.errors import KernelError
 from onnxstep.ops.arguments import axis_index, check_indices
+from onnxstep.ops.elementwise import SMALL
 from onnxstep.ops.registry import op
 from onnxstep.tensors import memory
 from onnxstep.tensors.values import Shape, Tensor, shape_text
@@ -15,6 +16,8 @@ from onnxstep.tensors.values import Shape, Tensor, shape_text
 def gather(x: Tensor, indices: Tensor, /, *, axis: int) -> Tensor:
     axis = axis_index(axis, x.ndim)
     check_indices(indices, x.shape[axis], axis)
+    if indices.size == 1 and x.size < SMALL:  # most shape arithmetic
+        return np.asarray(x.take(indices, axis), x.dtype)
     y = memory.empty((*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :]), x.dtype)
     if not y.size:
         return y

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from functools import cache
 from typing import Literal
 
 import numpy as np
@@ -12,44 +11,29 @@ from onnxstep.ops.arguments import axis_index, axis_indices, check_float
 from onnxstep.ops.pooling import pool_axis
 from onnxstep.ops.registry import op
 from onnxstep.ops.sliding import Slide
+from onnxstep.ops.sums import row_sums
 from onnxstep.tensors import memory
 from onnxstep.tensors.constants import prepared
 from onnxstep.tensors.dtypes import FLOAT64, convert, from_onnx, widen
-from onnxstep.tensors.values import DType, Tensor, shape_text
+from onnxstep.tensors.values import Tensor, shape_text
 
 # The least precision of the statistics: float32, float16, float64 or bfloat16.
 StashType = Literal[1, 10, 11, 16]
 DEFAULT_EPSILON = float(np.float32(1e-5))
-DOT_BLOCK = 1024
 
 
-@cache
-def _ones(dtype: DType) -> Tensor:
-    return np.ones(DOT_BLOCK, dtype)
-
-
-def _mean_products(rows: Tensor, squares: bool) -> Tensor:
-    """Return each row's mean, or mean square, as a float64 column.
-
-    BLAS's dot product is much faster than `sum`, and as accurate when taken in short blocks.
-    """
-    count, width = rows.shape
-    whole = width - width % DOT_BLOCK
-    ones, rest = _ones(rows.dtype), rows[:, whole:]
-    sums = np.vecdot(rest, rest if squares else ones[: width - whole]).astype(FLOAT64)
-    if whole:
-        blocks = rows[:, :whole].reshape(count, whole // DOT_BLOCK, DOT_BLOCK)
-        sums += np.vecdot(blocks, blocks if squares else ones).sum(1, FLOAT64)
-    means: Tensor = sums[:, None] / width
+def _row_means(rows: Tensor, of: Literal["values", "squares"]) -> Tensor:
+    """Return a float64 column."""
+    means: Tensor = np.divide(row_sums(rows, of)[:, None], rows.shape[1], dtype=FLOAT64)
     return means
 
 
 def centred(rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Return a matrix less each row's mean, then the means and variances as float64 columns."""
     rows = memory.contiguous(rows)
-    mean = _mean_products(rows, squares=False)
+    mean = _row_means(rows, "values")
     y = np.subtract(rows, mean.astype(rows.dtype), out=memory.empty(rows.shape, rows.dtype))
-    return y, mean, _mean_products(y, squares=True)
+    return y, mean, _row_means(y, "squares")
 
 
 def _rows_from(x: Tensor, axis: int) -> tuple[Tensor, tuple[int, ...]]:
@@ -91,7 +75,7 @@ def layer_norm(
 def rms_norm(x: Tensor, scale: Tensor, axis: int, epsilon: float) -> tuple[Tensor, Tensor]:
     """Divide by the root mean square, subtracting no mean. Returns the result and 1 / RMS."""
     rows, kept = _rows_from(x, axis)
-    inverse = (1 / np.sqrt(_mean_products(rows, squares=True) + epsilon)).astype(x.dtype)
+    inverse = (1 / np.sqrt(_row_means(rows, "squares") + epsilon)).astype(x.dtype)
     y = np.multiply(rows, inverse, out=memory.empty(rows.shape, x.dtype)).reshape(x.shape)
     y *= _fitted("scale", scale, x, axis)
     return y, inverse.reshape(kept)

@@ -12,6 +12,8 @@ from onnxstep.ops.registry import op
 from onnxstep.tensors import memory
 from onnxstep.tensors.values import Tensor
 
+SMALL_FILL = 1 << 16  # elements
+
 Mode = Literal["constant", "reflect", "edge", "wrap"]
 Margins = list[tuple[int, int]]  # what each axis gains at its start and at its end
 
@@ -70,8 +72,14 @@ def _padded(x: Tensor, margins: Margins, mode: Mode, value: Tensor) -> Tensor:
     y = memory.empty(shape, x.dtype)
     if y.size and not core.size and mode != "constant":
         raise KernelError(f"mode '{mode}' has no values to repeat, because an axis is empty")
+    if mode == "constant" and y.size < SMALL_FILL:
+        y[...] = value  # quicker than finding the margins
+        y[tuple(places)] = core
+        return y
     y[tuple(places)] = core
     for axis, place in enumerate(places if y.size else ()):
+        if place.stop - place.start == shape[axis]:
+            continue
         # Later axes are filled only inside, as yet; their own turn completes the corners.
         lines = y[(*[slice(None)] * (axis + 1), *places[axis + 1 :])].swapaxes(0, axis)
         _fill_margins(lines, place, mode, value)

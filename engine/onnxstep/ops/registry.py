@@ -102,6 +102,7 @@ def op(
         key = ("" if domain == "ai.onnx" else domain, name)
         kernel = Kernel(*key, since, function, moved or {}, frozenset(ignores), widen)
         _kernels.setdefault(key, []).append(kernel)
+        find_kernel.cache_clear()
         return function
 
     return register
@@ -115,6 +116,7 @@ def kernels_for(domain: str, name: str) -> list[Kernel]:
     return _kernels.get((domain, name), [])
 
 
+@cache
 def find_kernel(domain: str, name: str, opset: int) -> Kernel | None:
     """Return the kernel for an opset. A user's kernel wins over ours, and the latest of theirs."""
     usable = [kernel for kernel in kernels_for(domain, name) if kernel.since <= opset]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
+from operator import attrgetter
 
 import numpy as np
 
@@ -10,6 +11,8 @@ from onnxstep.ops.arguments import axis_index, axis_indices, integers
 from onnxstep.ops.registry import op
 from onnxstep.tensors import memory
 from onnxstep.tensors.values import Tensor, shape_text
+
+_NBYTES = attrgetter("nbytes")
 
 
 @op("Slice", moved={"starts": "starts", "ends": "ends", "axes": "axes"}, widen=False)
@@ -86,6 +89,11 @@ def concat(*inputs: Tensor, axis: int = 1) -> Tensor:
     """Only opset 1 may leave the axis out."""
     if not inputs:
         raise KernelError("it needs at least one tensor to join")
+    if sum(map(_NBYTES, inputs)) < memory.SMALLEST_POOLED:
+        try:
+            return np.concatenate(inputs, axis, dtype=inputs[0].dtype)
+        except (ValueError, OverflowError):
+            pass  # the checks below say what is wrong
     first = inputs[0].shape
     axis = axis_index(axis, len(first))
     before, after, length = first[:axis], first[axis + 1 :], 0

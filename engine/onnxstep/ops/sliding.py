@@ -30,6 +30,17 @@ class Slide(NamedTuple):
         """How far the windows extend, from the start of the padding."""
         return (self.stops - 1) * self.stride + span(self.kernel, self.dilation)
 
+    def stretch(self, first: int, most: int) -> tuple[slice, "Slide"]:
+        """Return the elements that some stops from `first` on meet, and their path over those."""
+        stops = min(most, self.stops - first)
+        start = first * self.stride - self.before
+        end = start + (stops - 1) * self.stride + span(self.kernel, self.dilation)
+        low, high = max(start, 0), max(min(end, self.size), 0)
+        size, before = max(high - low, 0), min(low, end) - start
+        after = end - start - before - size
+        path = Slide(size, self.kernel, self.stride, self.dilation, before, after, stops)
+        return slice(low, high), path
+
     def taps(self) -> Iterator[tuple[int, slice, slice]]:
         """Yield each tap, the stops at which it is off the padding, and the elements it meets."""
         first = max((self.before - (self.stops - 1) * self.stride) // self.dilation, 0)

@@ -8,7 +8,7 @@ import numpy as np
 from onnxstep.ops.arguments import axis_index
 from onnxstep.ops.elementwise import SMALL, unary
 from onnxstep.ops.registry import op
-from onnxstep.ops.sums import total
+from onnxstep.ops.sums import row_sums, total
 from onnxstep.tensors import memory
 from onnxstep.tensors.values import Tensor
 
@@ -22,16 +22,22 @@ def _less_peak(x: Tensor, axis: int) -> Tensor:
     return shifted
 
 
+def row_peaks(x: Tensor) -> Tensor:
+    """Return the largest value along the last axis."""
+    if x.shape[-1] > SHORT_ROW or not x.size:
+        return np.asarray(x.max(-1, initial=-np.inf))
+    return np.asarray(memory.copy(x.reshape(-1, x.shape[-1]).T).max(0).reshape(x.shape[:-1]))
+
+
 def _softmax_of_rows(x: Tensor) -> Tensor:
     """Take a few rows at a time through every step, while they are in the cache."""
     y = memory.empty(x.shape, x.dtype)
     width = x.shape[1]
-    step, ones = max(CHUNK_BYTES // (width * x.itemsize), 1), np.ones(width, x.dtype)
+    step = max(CHUNK_BYTES // (width * x.itemsize), 1)
     for start in range(0, len(x), step):
         rows, out = x[start : start + step], y[start : start + step]
-        peaks = memory.copy(rows.T).max(0) if width <= SHORT_ROW else rows.max(1)
-        np.exp(np.subtract(rows, peaks[:, None], out=out), out=out)
-        out /= (np.vecdot(out, ones) if width <= SHORT_ROW else out.sum(1))[:, None]
+        np.exp(np.subtract(rows, row_peaks(rows)[:, None], out=out), out=out)
+        out /= row_sums(out).astype(x.dtype, copy=False)[:, None]
     return y
 
 

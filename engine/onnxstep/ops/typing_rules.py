@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
+import numpy as np
 from onnx import defs
 
 from onnxstep.errors import KernelError
@@ -17,6 +18,7 @@ from onnxstep.tensors.values import DType, dtype_name
 
 InputTypes = tuple[DType | None, ...]  # None for an omitted input, a sequence or a map
 
+_COMMON = frozenset(map(np.dtype, ("float32", "int64", "int32", "bool")))
 _NEWEST = 1 << 30  # any later opset finds the newest schema
 
 
@@ -24,6 +26,7 @@ class Typing(NamedTuple):
     widens: bool
     outputs: tuple[DType | None, ...]  # each output's type, where the inputs decide it
     floats: DType | None  # without a schema: the type that every float32 result is stored in
+    unconverted: frozenset[DType] = frozenset()  # in which a lone result is stored as it is
 
 
 @cache
@@ -41,7 +44,10 @@ def typing_for(
     _check_floats(schema, inputs)
     bound = _bind_variables(schema, inputs)
     outputs = [bound.get(type_variable(schema.outputs, i)) for i in range(output_count)]
-    return Typing(widens, tuple(outputs), None)
+    if output_count != 1:
+        return Typing(widens, tuple(outputs), None)
+    unconverted = _COMMON if outputs[0] is None else frozenset([outputs[0]])
+    return Typing(widens, tuple(outputs), None, unconverted)
 
 
 def type_variable(formals: Sequence[defs.OpSchema.FormalParameter], position: int) -> str:

@@ -48,14 +48,16 @@ def check_fits(shape: Sequence[int], dtype: npt.DTypeLike) -> int:
 
 def empty(shape: Sequence[int], dtype: npt.DTypeLike) -> Tensor:
     """Return an uninitialised C-contiguous tensor, for a result or for scratch."""
-    dtype = np.dtype(dtype)
-    count = math.prod(map(int, shape))
-    if 0 < count * dtype.itemsize < SMALLEST_POOLED:
+    if not isinstance(dtype, np.dtype):
+        dtype = np.dtype(dtype)
+    needed = math.prod(map(int, shape)) * dtype.itemsize
+    if 0 < needed < SMALLEST_POOLED:
         return np.empty(shape, dtype)
-    needed = check_fits(shape, dtype)
+    if not 0 < needed <= ALWAYS_FITS or min(shape) < 0:
+        check_fits(shape, dtype)
     if not needed or dtype.hasobject:
         return np.empty(shape, dtype)
-    return _pool.take(needed).view(dtype).reshape(shape)
+    return np.ndarray(shape, dtype, _pool.take(needed))
 
 
 def full(shape: Sequence[int], value: object, dtype: npt.DTypeLike) -> Tensor:
@@ -103,7 +105,8 @@ class _Pool:
     def take(self, needed: int) -> Tensor:
         size = _size_class(needed)
         with self._lock:
-            self._collect()
+            if self._returned:
+                self._collect()
             if blocks := self._idle.get(size):
                 block = blocks.pop()
                 self.idle_bytes -= size
