@@ -69,6 +69,14 @@ def test_declarations_fill_gaps_unless_one_is_stale():
     assert types_of(declare(proto, "a", [1, 4]))["c"] == "float32"
 
 
+def test_a_misdeclared_constant_leaves_the_other_declarations_standing():
+    text = """g (float[N, 4] x) => (float y) {
+        sizes = Constant<value_ints = [-1, 2]>()  a = Mystery(x)  y = Reshape(a, sizes) }"""
+    proto = declare(declare(parse(text), "a", ["N", 4]), "sizes", [], dtype=7)
+    proto.graph.output[0].type.tensor_type.ClearField("shape")
+    assert types_of(proto)["a"] == "float32 N×4"
+
+
 def test_each_call_and_subgraph_has_its_own_types():
     text = f"""g (float[N, 2] x, int64[3] k, bool go) => (y, z) {{
         y = local.F(x, go)  z = local.F(k, go)

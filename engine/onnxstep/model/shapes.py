@@ -35,7 +35,7 @@ def inferred_types(model: Model) -> Types:
 def _infer(model: Model) -> Types:
     outline = Outline(model, trust_shapes=True)
     types = _types_by_graph(outline)
-    declared = [(graph.types, found) for graph, found in types.items()]
+    declared = [(_declared(graph), found) for graph, found in types.items()]
     if any(_contradicts(found[n], own[n]) for own, found in declared for n in own if n in found):
         if outline.uses_declarations:
             return _types_by_graph(Outline(model, trust_shapes=False))
@@ -43,6 +43,12 @@ def _infer(model: Model) -> Types:
     for own, found in declared:
         found.update({name: _completed(found.get(name), restated(own[name], {})) for name in own})
     return types
+
+
+def _declared(graph: Graph) -> dict[str, ValueType]:
+    """Leave out Constant nodes, which some exporters declare as scalars whatever they hold."""
+    constants = graph.weights.keys() - graph.initializers.keys()
+    return {name: kind for name, kind in graph.types.items() if name not in constants}
 
 
 def _types_by_graph(outline: Outline) -> dict[Graph, dict[str, ValueType]]:
