@@ -24,6 +24,26 @@ def blocks(count=14, scoped=True):
     return named(parse(text, w=normal(4, 4)), *names)
 
 
+def unnamed_layers(count):
+    """Two steps, and then layers of twenty in which only the ends have a single tensor alive."""
+    ops = ["Sin", "Cos", "Abs", "Neg", "Exp", "Erf", "Tanh", "Relu", "Sigmoid"]
+    lines = ["a = Abs(x)  t0_0 = Neg(a)"]
+    for i in range(count):
+        chain = [*ops, "Softplus", *reversed(ops)]
+        lines += [f"t{i}_{k + 1} = {op}(t{i}_{k})" for k, op in enumerate(chain)]
+        lines.append(f"t{i + 1}_0 = Add(t{i}_19, t{i}_0)")
+    return parse(f"g (float[4] x) => (float[4] t{count}_0) {{ {' '.join(lines)} }}")
+
+
+def shared_module():
+    """One module of two steps, called three times with a step of the caller's in between."""
+    lines, names = [], []
+    for i in range(3):
+        lines.append(f"a{i} = Neg(t{i})  b{i} = Abs(a{i})  t{i + 1} = Exp(b{i})")
+        names += [f"/shared/Neg_{i}", f"/shared/Abs_{i}", f"/Exp_{i}"]
+    return named(parse(f"g (float[4] t0) => (float[4] t3) {{ {' '.join(lines)} }}"), *names)
+
+
 def branches():
     text = """g (float[N, 4] x) => (float[N, 6] y) {
         [project] p = MatMul(x, w)  [left] a = Relu(p)  [right] b = Log(p)

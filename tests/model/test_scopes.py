@@ -2,6 +2,7 @@ from onnx import helper
 
 from onnxstep.model.loader import load
 from onnxstep.model.scopes import scope_of, scope_tree
+from tests.builders import parse
 
 
 def chain(*names, metadata=()):
@@ -47,6 +48,14 @@ def test_unnamed_nodes_join_what_their_neighbours_share():
     graph = chain("first", "/a/p/x", "/a/p/y", "Relu_7", "Relu_8", "/a/q/x", "/a/q/y", "/Relu")
     groups = scope_tree(graph).groups
     assert [groups[node].name for node in graph.steps] == ["p", "p", "p", "a", "a", "q", "q", ""]
+
+
+def test_a_dynamic_quantisation_joins_the_step_that_it_is_for():
+    text = """g (float[2] x) => (float[2] y) {
+        ["/a/Neg"] n = Neg(x)  ["/a/Relu"] r = Relu(n)
+        ["/a/Relu_output_0_QuantizeLinear"] q, s, z = DynamicQuantizeLinear(r)
+        ["/b/Dequantize"] y = DequantizeLinear(q, s, z) }"""
+    assert outline(scope_tree(load(parse(text)).graph).root) == {"a": 2, "b": 2}
 
 
 def test_a_few_scopes_dont_swallow_an_otherwise_unnamed_graph():

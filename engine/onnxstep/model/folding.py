@@ -80,6 +80,11 @@ def weight_preparation(graph: Graph) -> list[Node]:
     return found
 
 
+def readers_of(graph: Graph, node: Node) -> list[Node]:
+    """Return the steps that read what a step makes."""
+    return [reader for name in node.outputs for reader in graph.consumers.get(name, ())]
+
+
 def _converts(graph: Graph, node: Node, *ops: str) -> bool:
     """Tell whether a step is one of these operators, with a fixed scale and zero point."""
     return (

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
 
-from onnxstep.model.folding import weight_preparation
+from onnxstep.model.folding import readers_of, weight_preparation
 from onnxstep.model.graph import Graph, Node
 
 ScopePath = tuple[str, ...]
@@ -106,12 +106,19 @@ def _place(graph: Graph) -> dict[Node, ScopePath]:
             # The latest is the one on the main path; a mask or a size can come from anywhere.
             before[node] = before[max(producers, key=graph.positions.__getitem__)]
     for node in reversed(unnamed):
-        readers = [r for name in node.outputs for r in graph.consumers.get(name, ()) if r in after]
+        readers = [reader for reader in readers_of(graph, node) if reader in after]
         if readers:
             after[node] = _shared([after[reader] for reader in readers])
     for node in unnamed:
         stated[node] = _shared([side[node] for side in (before, after) if node in side])
-    return {node: stated[node] for node in graph.steps}
+    return {node: _home(graph, node, stated) for node in graph.steps}
+
+
+def _home(graph: Graph, node: Node, paths: Mapping[Node, ScopePath]) -> ScopePath:
+    """A DynamicQuantizeLinear is named after what it reads, but is part of what reads it."""
+    if node.op == "DynamicQuantizeLinear" and (readers := readers_of(graph, node)):
+        return _shared([paths[reader] for reader in readers])
+    return paths[node]
 
 
 def _shared(paths: list[ScopePath]) -> ScopePath:

@@ -6,11 +6,8 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
-from onnx.defs import OpSchema
-
 from onnxstep.errors import Error
 from onnxstep.model.graph import Node, Weight
-from onnxstep.model.schemas import schema_of
 from onnxstep.tensors import dtypes
 from onnxstep.tensors.values import dtype_name, shape_text
 from onnxstep_app.web.graph.families import family_of
@@ -20,7 +17,7 @@ HEAD_HEIGHT = 26
 GROUP_HEIGHT = 36
 ROW_HEIGHT = 17
 _ROWS_PADDING = 6
-_LEAST_WIDTH, _LEAST_GROUP_WIDTH, _MOST_WIDTH = 64, 148, 260
+_LEAST_WIDTH, _LEAST_GROUP_WIDTH, _MOST_WIDTH = 64, 148, 300
 _MOST_ROWS = 6
 _MOST_VALUES = 6
 
@@ -54,15 +51,6 @@ def limit_rows(rows: list[Row]) -> list[Row]:
     return [*rows[: _MOST_ROWS - 1], Row("text", f"and {len(rows) - _MOST_ROWS + 1} more")]
 
 
-def input_label(node: Node, place: int) -> str:
-    """Return what the operator calls an input, such as "W"."""
-    schema = schema_of(node)
-    formal = schema.inputs if schema else []
-    if place < len(formal) and formal[place].option != OpSchema.FormalParameterOption.Variadic:
-        return str(formal[place].name)
-    return f"in {place}"
-
-
 def weight_text(weight: Weight) -> str:
     """Return a tiny constant's values, or else its shape."""
     is_integer = dtypes.is_integer(weight.dtype)
@@ -76,6 +64,12 @@ def weight_text(weight: Weight) -> str:
     return shape if weight.dtype.name == "float32" else f"{dtype_name(weight.dtype)} {shape}"
 
 
+def module_note(node: Node, modules: Sequence[str]) -> str:
+    """Name the modules around a node, but for those such as "convolution" that only restate it."""
+    restating = (node.op.lower(), "convolution", "activation", "normalization")
+    return "/".join([module for module in modules if module.lower() not in restating][:2])
+
+
 def attribute_note(node: Node) -> str:
     """Return the attribute without which an operator's name says too little."""
     target, order = node.attributes.get("to"), node.attributes.get("perm")
@@ -86,6 +80,10 @@ def attribute_note(node: Node) -> str:
             return ""
     if node.op == "Transpose" and isinstance(order, tuple):
         return " ".join(map(str, order[:8]))
+    if node.op == "Einsum" and isinstance(equation := node.attributes.get("equation"), str):
+        return equation
+    if isinstance(strides := node.attributes.get("strides"), tuple) and set(strides) - {1}:
+        return "stride " + "×".join(map(str, strides[: 1 if len(set(strides)) == 1 else 4]))
     return ""
 
 

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from onnxstep.model.bodies import bodies, has_schema_body
 from onnxstep.model.graph import Graph, Model, Node, Weight
+from onnxstep.model.scopes import ScopePath
 from onnxstep_app.web.graph.families import family_of
 from onnxstep_app.web.graph.groups import Group, group_tree
 
 Kind = Literal["node", "input", "capture", "output", "group", "section"]
 
-# With more inputs or outputs than this (key-value caches, say), each goes where it is used.
+# With more inputs or outputs than this (key-value caches, say), most go where they are used.
 _MOST_AT_TOP = 8
 
 
@@ -24,6 +25,7 @@ class Item:
     parent: int = -1
     size: int = 0  # steps, at any depth
     members: list[int] = field(default_factory=list)
+    scope: ScopePath = ()  # a group's, or that of the group around a section
 
 
 class Catalogue:
@@ -92,7 +94,8 @@ class Catalogue:
 
     def _add_group(self, group: Group, parent: int) -> int:
         number = len(self.items)
-        item = Item("section" if group.is_section else "group", group.name, parent, group.size)
+        item = Item("group" if group.kind == "scope" else "section", group.name, parent, group.size)
+        item.scope = self.items[parent].scope if group.path is None else group.path
         self.items.append(item)
         for member in group.members:
             if isinstance(member, Group):
@@ -106,17 +109,17 @@ class Catalogue:
         graph = self.graph
         kinds: dict[str, Kind] = dict.fromkeys(graph.required_inputs, "input")
         kinds.update({name: "capture" for name in graph.captures if name not in self.weights})
+        at_top = _at_top(list(kinds))
         for name, kind in kinds.items():
-            readers = graph.consumers.get(name, []) if len(kinds) > _MOST_AT_TOP else []
+            readers = [] if name in at_top else graph.consumers.get(name, [])
             self.sources.setdefault(name, self._add_terminal(kind, name, readers))
 
     def _add_outputs(self) -> dict[str, int]:
         graph = self.graph
-        outputs = {}
-        for place, name in enumerate(dict.fromkeys(graph.outputs)):
+        outputs, at_top = {}, _at_top(graph.outputs)
+        for name in dict.fromkeys(graph.outputs):
             producer = graph.producers.get(name)
-            # The first output is nearly always the one that matters, so it stays in view.
-            nearby = [producer] if producer and place and len(graph.outputs) > _MOST_AT_TOP else []
+            nearby = [producer] if producer and name not in at_top else []
             outputs[name] = self._add_terminal("output", name, nearby)
         return outputs
 
@@ -127,3 +130,11 @@ class Catalogue:
         self.items.append(Item(kind, name, parent))
         self.items[parent].members.append(len(self.items) - 1)
         return len(self.items) - 1
+
+
+def _at_top(names: Sequence[str]) -> set[str]:
+    """Choose the inputs or outputs that stay outside all groups: the first, and the unnumbered."""
+    if len(names) <= _MOST_AT_TOP:
+        return set(names)
+    unnumbered = [name for name in names if not any(map(str.isdigit, name))]
+    return {names[0], *unnumbered[:_MOST_AT_TOP]}

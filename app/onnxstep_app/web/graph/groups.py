@@ -1,23 +1,23 @@
-"""The groups that the page shows: a graph's scopes, with sections where those are too coarse.
-
-A section is a run of steps cut off where few tensors are alive, which tends to be between blocks.
-"""
+"""The groups that the page shows: a graph's scopes, with sections where those are too coarse."""
 
 from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from itertools import accumulate, groupby, pairwise
+from itertools import groupby, pairwise
+from typing import Literal
 
-from onnxstep.model.folding import weight_preparation
 from onnxstep.model.graph import Graph, Node
-from onnxstep.model.scopes import Scope, scope_tree
+from onnxstep.model.scopes import Scope, ScopePath, scope_tree
+from onnxstep_app.web.graph import cuts
+from onnxstep_app.web.graph.calls import Stretch
 
 # A group with more than this share of the steps is open in the first overview.
 DOMINANT_SHARE = 0.6
 # A graph with no more steps than this opens with every group open.
 SHOWN_WHOLE = 48
 
+_MOST_DISSOLVED = 3  # steps; a frame round so few takes more room than it explains
 _MOST_MEMBERS = 500
 _MOST_IN_OVERVIEW = 130
 _SHORTEST_RUN = 4  # of steps between a dominant group's subgroups that is worth a section
@@ -27,89 +27,109 @@ _MOST_SECTIONS = 10
 
 @dataclass(eq=False)
 class Group:
+    """A scope; a block, which is a run of steps that repeats; or a section, which is any run."""
+
+    kind: Literal["scope", "block", "section"]
     name: str
-    members: list[Group | Node]  # in the order that they first run
+    members: list[Member]  # in the order that they first run
     size: int
-    is_section: bool = False
+    path: ScopePath | None = None  # of a scope
+
+
+Member = Group | Node
 
 
 def group_tree(graph: Graph) -> Group:
-    return _Grouper(graph).convert(scope_tree(graph).root)
+    grouper, root = _Grouper(graph), scope_tree(graph).root
+    return grouper.convert(root, "", sorted(graph.steps, key=grouper.start))
 
 
 class _Grouper:
     def __init__(self, graph: Graph) -> None:
-        self._total = len(graph.steps)
-        self._times = _times(graph)
-        self._alive = _alive(graph, self._times)
+        self._graph = graph
+        self._is_large = len(graph.steps) > SHOWN_WHOLE
+        self._times = cuts.step_times(graph)
+        self._alive = cuts.tensors_alive(graph, self._times)
+        tree = scope_tree(graph)
+        lineages = {scope: scope.lineage() for scope in tree.root.walk()}
+        self._lineages = {node: lineages[scope] for node, scope in tree.groups.items()}
 
-    def convert(self, scope: Scope) -> Group:
-        members: list[Group | Node] = [*map(self.convert, scope.children), *scope.nodes]
-        members.sort(key=self._start)
-        is_dominant = self._total > SHOWN_WHOLE and scope.size > DOMINANT_SHARE * self._total
+    def convert(self, scope: Scope, name: str, steps: list[Node]) -> Group:
+        """Return the group of some of a scope's steps, which come in order."""
+        is_dominant = self._is_large and len(steps) > DOMINANT_SHARE * len(self._graph.steps)
+        dissolved = _MOST_DISSOLVED if self._is_large and not is_dominant else 1
+        members = self._members(scope, steps, dissolved) if scope.children else [*steps]
         if is_dominant and scope.children:
             members = self._wrap_loose_steps(members)
-        if len(members) > (_MOST_IN_OVERVIEW if is_dominant else _MOST_MEMBERS):
-            members = self._divide(members)
-        return Group(scope.name, members, scope.size)
+        most = _MOST_IN_OVERVIEW if is_dominant else _MOST_MEMBERS
+        return Group("scope", name, self._divide(members, most), len(steps), scope.path)
 
-    def _start(self, member: Group | Node) -> int:
-        return self._start(member.members[0]) if isinstance(member, Group) else self._times[member]
+    def start(self, member: Member) -> int:
+        return self.start(member.members[0]) if isinstance(member, Group) else self._times[member]
 
-    def _wrap_loose_steps(self, members: list[Group | Node]) -> list[Group | Node]:
-        wrapped: list[Group | Node] = []
+    def _end(self, member: Member) -> int:
+        return self._end(member.members[-1]) if isinstance(member, Group) else self._times[member]
+
+    def _members(self, scope: Scope, steps: list[Node], dissolved: int) -> list[Member]:
+        level = len(scope.lineage())
+        children: dict[Scope, list[Node]] = {}
+        for node in steps:
+            if len(lineage := self._lineages[node]) > level:
+                children.setdefault(lineage[level], []).append(node)
+        stretch, homes = Stretch(self._graph, steps), dict[Node, Group]()
+        for child, inside in children.items():
+            calls = [call for call in stretch.calls(inside) if len(call) > dissolved]
+            for number, call in enumerate(calls, 1):
+                name = child.name if number == 1 else f"{child.name} ({number})"
+                homes.update(dict.fromkeys(call, self.convert(child, name, call)))
+        return list(dict.fromkeys(homes.get(node, node) for node in steps))
+
+    def _wrap_loose_steps(self, members: list[Member]) -> list[Member]:
+        wrapped: list[Member] = []
         for is_step, found in groupby(members, key=lambda member: isinstance(member, Node)):
             run = list(found)
             wrapped += [self._section(run)] if is_step and len(run) >= _SHORTEST_RUN else run
         return wrapped
 
-    def _divide(self, members: list[Group | Node]) -> list[Group | Node]:
+    def _divide(self, members: list[Member], most: int) -> list[Member]:
+        """Turn too many members into the blocks that repeat among them, or else into sections."""
+        if len(members) <= most:
+            return members
+        starts = [self.start(member) for member in members]
+        alive = [self._alive[start] for start in starts]
+        ops = [member.op if isinstance(member, Node) else "" for member in members]
+        if spans := cuts.repeats(ops, alive):
+            return self._divide(self._blocks(members, spans), most)
         count = min(_MOST_SECTIONS, math.ceil(len(members) / _SECTION_SIZE))
-        length = len(members) / count
-        cuts = [
-            self._best_cut(members, round(i * length), int(length / 3)) for i in range(1, count)
-        ]
-        return [self._section(members[a:b]) for a, b in pairwise([0, *cuts, len(members)])]
+        places = cuts.even_cuts(starts, alive, count)
+        return [self._section(members[a:b]) for a, b in pairwise([0, *places, len(members)])]
 
-    def _best_cut(self, members: list[Group | Node], near: int, reach: int) -> int:
-        def cost(place: int) -> tuple[bool, int, int]:
-            before, after = self._start(members[place - 1]), self._start(members[place])
-            return before == after, self._alive[after], abs(place - near)
+    def _blocks(self, members: list[Member], spans: list[tuple[int, int]]) -> list[Member]:
+        found: list[Member] = []
+        done = 0
+        for number, (start, stop) in enumerate(spans, 1):
+            found += self._between_blocks(members[done:start])
+            inside = members[start:stop]
+            divided = self._divide(inside, _MOST_IN_OVERVIEW)
+            found.append(Group("block", f"Block {number}", divided, _size(inside)))
+            done = stop
+        return found + self._between_blocks(members[done:])
 
-        return min(range(near - reach, near + reach + 1), key=cost)
+    def _between_blocks(self, run: list[Member]) -> list[Member]:
+        return [self._section(run)] if len(run) >= _SHORTEST_RUN else run
 
-    def _section(self, members: list[Group | Node]) -> Group:
+    def _section(self, members: list[Member]) -> Group:
         first, last = members[0], members[-1]
-        if isinstance(first, Group) and isinstance(last, Group) and not first.is_section:
+        if _is_named(first) and _is_named(last):
             name = f"{first.name} to {last.name}"
         else:
-            name = f"Steps {self._start(first) + 1}–{self._end(last) + 1}"
-        size = sum(member.size if isinstance(member, Group) else 1 for member in members)
-        if len(members) > 3 * _SECTION_SIZE:
-            members = self._divide(members)
-        return Group(name, members, size, is_section=True)
-
-    def _end(self, member: Group | Node) -> int:
-        return self._end(member.members[-1]) if isinstance(member, Group) else self._times[member]
+            name = f"Steps {self.start(first) + 1}–{self._end(last) + 1}"
+        return Group("section", name, self._divide(members, 3 * _SECTION_SIZE), _size(members))
 
 
-def _times(graph: Graph) -> dict[Node, int]:
-    """Return each step's position. One that only prepares weights takes its first reader's.
-
-    Exporters often put all of those first, far from where they are used.
-    """
-    times = dict(graph.positions)
-    for node in reversed(weight_preparation(graph)):
-        readers = (reader for name in node.outputs for reader in graph.consumers.get(name, ()))
-        times[node] = min((times[reader] for reader in readers), default=times[node])
-    return times
+def _is_named(member: Member) -> bool:
+    return isinstance(member, Group) and member.kind != "section"
 
 
-def _alive(graph: Graph, times: dict[Node, int]) -> list[int]:
-    """Count the tensors that a cut just before each position would sever."""
-    changes = [0] * (len(graph.steps) + 1)
-    for name, producer in graph.producers.items():
-        born = times[producer]
-        changes[born + 1] += 1
-        changes[max([born, *(times[reader] for reader in graph.consumers.get(name, ()))]) + 1] -= 1
-    return list(accumulate(changes))
+def _size(members: list[Member]) -> int:
+    return sum(member.size if isinstance(member, Group) else 1 for member in members)

@@ -8,17 +8,19 @@ from typing import Any
 
 from onnxstep.model.folding import quantisation_pairs, shape_arithmetic, weight_preparation
 from onnxstep.model.graph import Graph, Node
-from onnxstep.model.scopes import scope_of, scope_tree
+from onnxstep.model.scopes import scope_of
 from onnxstep_app.layout import LIGHT, Box, Diagram, Frame, Layout, Net, Route
 from onnxstep_app.web.graph import cards
 from onnxstep_app.web.graph.cards import Card, Row
 from onnxstep_app.web.graph.catalogue import Catalogue
 from onnxstep_app.web.graph.families import family_of
 from onnxstep_app.web.graph.groups import DOMINANT_SHARE, SHOWN_WHOLE
+from onnxstep_app.web.inspector.operators import formal_names
 
 # An overview with fewer closed groups than this opens the largest, unless even that is small.
 _FEWEST_GROUPS = 4
 _LEAST_SHARE_OPENED = 0.3
+_ALIKE = 0.9  # of an encoder and a decoder this close in size, both open or neither
 # When not all can run straight, masks and skips give way to the main path.
 _SIDE_WEIGHT = 0.4
 
@@ -32,10 +34,12 @@ class Picture:
         self._stands_for = {node.outputs[0]: source for node, source in pairs.items()}
         self._folded = {*pairs, *(self._sizes if fold_shapes else ())}
         self._weight_texts: dict[str, str] = {}
+        self._labels: dict[tuple[str, str, int, int], list[str]] = {}
         self._items = self._shown_items()
         self._boxes = {item: box for box, item in enumerate(self._items)}
         self._cards = [self._card(item) for item in self._items]
         nets = dict(self._nets())
+        self._are_light = [int(net.weight == LIGHT) for net in nets.values()]
         self._tensors = [catalogue.tensors[name] for name in nets]
         boxes = [self._box(item, card) for item, card in zip(self._items, self._cards, strict=True)]
         self._layout = Layout(Diagram(boxes, list(nets.values())))
@@ -50,7 +54,8 @@ class Picture:
         while closed:
             largest = max(closed, key=lambda item: items[item].size)
             share = DOMINANT_SHARE if len(closed) >= _FEWEST_GROUPS else _LEAST_SHARE_OPENED
-            if items[largest].size <= share * total:
+            is_alike = opened and items[largest].size >= _ALIKE * items[opened[-1]].size
+            if items[largest].size <= share * total and not is_alike:
                 break
             opened.append(largest)
             closed.remove(largest)
@@ -144,9 +149,11 @@ class Picture:
         return Card(item.name, str(item.size) if item.kind == "group" else "")
 
     def _note(self, node: Node) -> str:
-        """Name the module that a node is all of, since that has no box of its own."""
-        own = scope_of(node)[len(scope_tree(self._graph).groups[node].path) :]
-        return own[0] if own and own[0].lower() != node.op.lower() else cards.attribute_note(node)
+        """Name the module that a node is in, if that is too small to have a box of its own."""
+        items, path = self._catalogue.items, scope_of(node)
+        around = items[items[self._graph.positions[node]].parent].scope
+        own = path[len(around) :] if path[: len(around)] == around else ()
+        return cards.module_note(node, own) or cards.attribute_note(node)
 
     def _input_rows(self, node: Node) -> Iterator[Row]:
         weights, tensors = self._catalogue.weights, self._catalogue.tensors
@@ -155,10 +162,18 @@ class Picture:
             if name in weights:
                 if name not in self._weight_texts:
                     self._weight_texts[name] = cards.weight_text(weights[name])
-                label = cards.input_label(node, place)
-                yield Row("weight", label, self._weight_texts[name], tensors[name])
+                text = self._weight_texts[name]
+                yield Row("weight", self._label(node, place), text, tensors[name])
             elif self._graph.producers.get(name) in self._folded:
-                yield Row("computed", cards.input_label(node, place), "computed", tensors[name])
+                yield Row("computed", self._label(node, place), "computed", tensors[name])
+
+    def _label(self, node: Node, place: int) -> str:
+        """Return what the operator calls an input, such as "W"."""
+        key = node.domain, node.op, node.opset, len(node.inputs)
+        if key not in self._labels:
+            self._labels[key], _ = formal_names(self._catalogue.model, node)
+        label = self._labels[key][place]
+        return f"in {label}" if label.isdigit() else label
 
     def _frame_json(self, frame: Frame) -> list[Any]:
         box, x, y, width, height = frame
@@ -166,7 +181,8 @@ class Picture:
 
     def _route_json(self, route: Route) -> list[Any]:
         nets, points, arrow, room = route
-        return [[self._tensors[net] for net in nets], list(chain(*points)), int(arrow), room]
+        tensors = [self._tensors[net] for net in nets]
+        return [tensors, list(chain(*points)), int(arrow), room, self._are_light[nets[0]]]
 
 
 def _main_inputs(graph: Graph, ignored: Collection[Node]) -> dict[Node, str]:

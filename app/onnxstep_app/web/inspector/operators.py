@@ -11,6 +11,7 @@ from onnx import defs
 from onnxstep.errors import Error
 from onnxstep.model.graph import AttributeRef, Graph, Model, Node, Weight
 from onnxstep.model.schemas import attribute_defaults, schema_of
+from onnxstep.ops.registry import find_kernel
 from onnxstep.tensors import dtypes
 from onnxstep.tensors.values import describe, dtype_name, shape_text
 from onnxstep_app.web.inspector.text import clipped, element
@@ -53,6 +54,9 @@ def formal_names(model: Model, node: Node) -> tuple[list[str], list[str]]:
         body = function.body
         return _padded(body.inputs, len(node.inputs)), _padded(body.outputs, len(node.outputs))
     schema = schema_of(node)
+    if schema is None and (kernel := find_kernel(node.domain, node.op, node.opset)):
+        names = [each.name for each in kernel.positional if each.kind != each.VAR_POSITIONAL]
+        return _padded(names, len(node.inputs)), _padded([], len(node.outputs))
     return (
         _of_parameters(schema.inputs if schema else [], len(node.inputs)),
         _of_parameters(schema.outputs if schema else [], len(node.outputs)),

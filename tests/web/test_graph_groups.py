@@ -1,0 +1,48 @@
+"""The groups that a graph is drawn in, as the canvas is told of them."""
+
+import onnxstep
+from onnxstep_app.web.graph.atlas import Atlas
+from tests.browser import graph_models
+from tests.builders import parse
+
+
+def drawn(model, *opened):
+    """Return the title and note of each box from top to bottom, with some more groups open."""
+    sheet = Atlas(onnxstep.load(model)).main
+    names = sheet.to_json()["names"]
+    groups = [*sheet.scene(None, False, False)["opened"], *map(names.index, opened)]
+    boxes = sorted(sheet.scene(groups, False, False)["boxes"], key=lambda box: box[2])
+    return [f"{title} {note}".strip() for *_, title, note, _rows in boxes]
+
+
+def test_layers_without_names_are_found_by_their_repeats():
+    blocks = [f"Block {number} 20" for number in range(1, 9)]
+    assert drawn(graph_models.unnamed_layers(8)) == ["x", "Abs", "Neg", *blocks, "t8_0"]
+    inside = drawn(graph_models.unnamed_layers(8), "Block 2")[5:25]
+    assert (inside[0], inside[-1]) == ("Sin", "Add")
+
+
+def test_very_many_repeats_are_gathered_into_sections():
+    boxes = drawn(graph_models.unnamed_layers(200))
+    assert 5 <= len(boxes) <= 12
+    assert boxes[-2].rpartition(" ")[0].endswith(" to Block 200")
+
+
+def test_each_call_of_a_shared_module_is_a_group_of_its_own():
+    calls = [[f"shared{n} 2", "Neg", "Abs", "Exp"] for n in ("", " (2)", " (3)")]
+    assert drawn(graph_models.shared_module()) == ["t0", *calls[0], *calls[1], *calls[2], "t3"]
+
+
+def test_a_tiny_module_of_a_large_graph_is_named_on_its_steps():
+    boxes = drawn(graph_models.blocks(), "block.0")
+    assert boxes[1:7] == ["block.0 4", "MatMul dense", "Relu dense", "Add", "Tanh", "block.1 4"]
+
+
+def test_numbered_inputs_go_where_they_are_used_and_the_others_stay_in_view():
+    inputs = ", ".join(f"float[4] past{i}" for i in range(30))
+    body = '["/l0/first"] t0 = Mul(ids, mask)'
+    for i in range(30):
+        body += f' ["/l{i}/a"] a{i} = Add(t{i}, past{i})  ["/l{i}/b"] t{i + 1} = Neg(a{i})'
+    text = f"g (float[4] ids, {inputs}, float[4] mask) => (float[4] t30) {{ {body} }}"
+    assert {"ids", "mask"} <= set(drawn(parse(text)))
+    assert [box for box in drawn(parse(text), "l7") if box.startswith("past")] == ["past7"]
