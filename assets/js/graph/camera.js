@@ -7,6 +7,7 @@ const LEAST_OVERVIEW_SCALE = 0.68;
 const MARGIN = 24;
 const GLIDE_MS = 180;
 const HURRY_MS = 300;
+const SETTLING_MS = 1000;
 const STAYS_IN_VIEW = 60;
 
 export class Camera {
@@ -18,6 +19,7 @@ export class Camera {
   scene = { x: 0, y: 0, w: 1, h: 1 };
   #glide = null;
   #isZoomChosen = false;
+  #shown = null;
   #shownAt = -Infinity;
 
   constructor(onMove) {
@@ -44,6 +46,8 @@ export class Camera {
   resize(width, height) {
     if (this.width > 1) this.shift((this.width - width) / 2 / this.scale, 0);
     Object.assign(this, { width, height });
+    // The first step makes the tabs under the graph taller, and they must not cover it.
+    if (this.#shown && performance.now() - this.#shownAt < SETTLING_MS) this.show(this.#shown);
   }
 
   /** Move with the scene, so that something which has just moved in it stays put on screen. */
@@ -125,7 +129,7 @@ export class Camera {
     // In a run of quick steps, a gliding camera would trail behind the current one.
     const isHurried = performance.now() - this.#shownAt < HURRY_MS;
     const go = (place) => (isHurried ? this.jump(place) : this.glide(place));
-    this.#shownAt = performance.now();
+    [this.#shown, this.#shownAt] = [box, performance.now()];
     if (isFar) go(this.centred(box.x + box.w / 2, box.y + height / 2, scale));
     else if (x !== now.x || y !== now.y) go({ x, y: y + ahead, scale });
   }

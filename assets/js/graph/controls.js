@@ -8,6 +8,8 @@ import { legend } from "./legend.js";
 import { openMenu } from "./menu.js";
 import { counted } from "./text.js";
 
+const BAR_HEIGHT = 36; // a title this near the top is as good as out of view
+
 export function controls(pane) {
   const top = element(
     "div",
@@ -83,7 +85,8 @@ function trail(pane) {
     if (!pane.sheet) return;
     const { structure, scene, facts } = pane.sheet;
     const { x, y, w, h } = pane.camera.view;
-    const groups = scene.groupsAt(x + w / 2, y + h / 4).filter((box) => box.y < y);
+    const hidden = y + BAR_HEIGHT / pane.camera.scale;
+    const groups = scene.groupsAt(x + w / 2, y + h / 4).filter((box) => box.y < hidden);
     const here = structure.trail.length ? structure.label : "";
     const { iteration } = facts;
     redraw(nav, [structure.prefix, here, iteration, groups.map((box) => box.item)], () => [

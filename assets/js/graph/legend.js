@@ -2,18 +2,42 @@
 
 import { element, redraw } from "./dom.js";
 
+// The margins, padding and buttons between the legend's entries and the corner of the pane.
+const BELOW = 56;
+const BESIDE = 28;
+
 export function legend(pane) {
   const box = element("div", { id: "graph-legend", class: "graph-legend" });
   pane.addEventListener("change", () => {
     if (!pane.sheet) return;
     const { colours } = pane.sheet.facts;
+    box.classList.toggle("of-families", !colours);
     if (!colours) return showClasses(box, familyClasses(pane.sheet.structure));
     const { range } = pane.looks;
     if (colours.classes && Object.keys(colours.values).length)
       return showClasses(box, colours.classes);
     redraw(box, [range, colours.hint], () => (range ? scale(range) : [colours.hint]));
   });
+  giveWay(pane, box);
   return box;
+}
+
+/** Once the legend of families has hidden part of the graph, it shrinks until it is pointed at. */
+function giveWay(pane, box) {
+  let [size, model] = [null, null];
+  const check = () => {
+    if (!pane.sheet || !size) return;
+    if (model !== pane.sheet.model) box.classList.remove("is-aside");
+    model = pane.sheet.model;
+    if (box.classList.contains("is-aside")) return;
+    const { camera } = pane;
+    const [x, y] = camera.toScene(0, camera.height - size.height - BELOW);
+    const area = { x, y, w: (size.width + BESIDE) / camera.scale, h: size.height / camera.scale };
+    if (pane.sheet.scene.boxIndex.within(area).length) box.classList.add("is-aside");
+  };
+  new ResizeObserver(([{ contentRect }]) => (size = contentRect)).observe(box);
+  pane.addEventListener("change", check);
+  pane.addEventListener("move", check);
 }
 
 function familyClasses({ legend: labels, families }) {

@@ -30,12 +30,13 @@ export class Looks {
     return this.isPending(structure.firstStep[box.item]) ? PENDING : 1;
   }
 
-  /** One of "faint", "pending", "done" and "lit". */
-  routeStyle({ tensors }) {
+  /** One of "faint", "pending", "light", "done" and "lit". */
+  routeStyle({ tensors, isLight }) {
     const { highlight } = this.sheet;
     if (tensors.some((tensor) => this.lit.has(tensor))) return "lit";
     if (highlight) return tensors.some((each) => highlight.tensors.has(each)) ? "done" : "faint";
-    return tensors.every((tensor) => this.#isUnmade(tensor)) ? "pending" : "done";
+    if (tensors.every((tensor) => this.#isUnmade(tensor))) return "pending";
+    return isLight ? "light" : "done";
   }
 
   /** A box's fill and ink, or null if it is plain. */

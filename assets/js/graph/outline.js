@@ -94,7 +94,7 @@ function row(pane, item, depth) {
 function visit(pane, item) {
   if (!pane.sheet.structure.isGroup(item)) return pane.goTo(item);
   pane.select(item);
-  pane.setOpen([item], true);
+  pane.open(item);
   pane.enqueue(() => pane.reveal(item));
 }
 

@@ -6,6 +6,8 @@ import { fit, measure } from "./text.js";
 
 export const RADIUS = 6;
 const INSET = 10;
+const MOST_TITLE_WIDTH = 256;
+const MENUS_HEIGHT = 76;
 
 export function groupFill(palette, depth) {
   return depth % 2 ? palette["group-odd"] : palette["group-even"];
@@ -26,18 +28,15 @@ export function paintGroup({ ctx, palette, looks, view, scale }, box) {
   );
 }
 
-export function paintGroupTitle({ ctx, palette, fonts, looks }, box) {
+export function paintGroupTitle({ ctx, palette, fonts, looks, view, scale }, box) {
   const y = box.y + TITLE_HEIGHT / 2 + 1;
   const colour = looks.hover?.box === box ? palette.text : palette.muted;
-  chevron(ctx, box.x + 14, y, true, colour);
-  write(
-    ctx,
-    fit(box.title, fonts.name, Math.min(216, box.w - 34)),
-    box.x + 24,
-    y,
-    fonts.name,
-    colour,
-  );
+  const title = fit(box.title, fonts.name, Math.min(MOST_TITLE_WIDTH, box.w - 34));
+  // A wide group's title keeps to the part that is in view, unless the menus would cover it there.
+  const left = (y - view.y) * scale > MENUS_HEIGHT ? view.x : box.x;
+  const x = Math.max(box.x, Math.min(left, box.x + box.w - 34 - measure(title, fonts.name)));
+  chevron(ctx, x + 14, y, true, colour);
+  write(ctx, title, x + 24, y, fonts.name, colour);
 }
 
 export function paintBox(brush, box) {
@@ -110,14 +109,8 @@ function paintRow({ ctx, palette, fonts, looks }, box, row, place) {
   const [left, right] = [box.x + INSET, box.x + box.w - INSET];
   if (kind === "body") {
     chevron(ctx, left + 3, y, false, palette.selected);
-    return write(
-      ctx,
-      fit(label, fonts.row, right - left - 8),
-      left + 12,
-      y,
-      fonts.row,
-      palette.selected,
-    );
+    const name = fit(label, fonts.row, right - left - 8);
+    return write(ctx, name, left + 12, y, fonts.row, palette.selected);
   }
   const isLit = looks.lit.has(tensor) || (kind === "weight" && looks.hover?.row === row);
   const value = fit(text, fonts.row, right - left - Math.min(50, measure(label, fonts.row)) - 4);
@@ -142,14 +135,8 @@ function paintClosedGroup(brush, box) {
   if (!brush.detail) return;
   write(ctx, box.note, box.x + box.w - INSET, y, fonts.row, muted, "right");
   for (const [, summary] of box.rows) {
-    write(
-      ctx,
-      fit(summary, fonts.row, box.w - 2 * INSET),
-      box.x + INSET,
-      y + ROW_HEIGHT,
-      fonts.row,
-      muted,
-    );
+    const text = fit(summary, fonts.row, box.w - 2 * INSET);
+    write(ctx, text, box.x + INSET, y + ROW_HEIGHT, fonts.row, muted);
   }
 }
 

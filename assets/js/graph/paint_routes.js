@@ -11,13 +11,14 @@ const LABEL_GAP = 6;
 const STYLES = {
   faint: { colour: "edge", opacity: 0.16, width: 1.2 },
   pending: { colour: "edge", opacity: 0.75, width: 1.2, dashed: true },
-  done: { colour: "edge", opacity: 1, width: 1.2 },
+  light: { colour: "edge", opacity: 0.55, width: 1 }, // bookkeeping, behind the data's path
+  done: { colour: "edge", opacity: 1, width: 1.3 },
   lit: { colour: "selected", opacity: 1, width: 1.8 },
 };
 
 export function paintRoutes(brush, routes) {
   const { ctx, palette, looks, scale } = brush;
-  const byStyle = { faint: [], pending: [], done: [], lit: [] };
+  const byStyle = { faint: [], pending: [], light: [], done: [], lit: [] };
   for (const route of routes) byStyle[looks.routeStyle(route)].push(route);
   for (const [name, { colour, opacity, width, dashed }] of Object.entries(STYLES)) {
     ctx.globalAlpha = opacity;

@@ -101,7 +101,11 @@ export class Pane extends EventTarget {
   }
 
   toggle(group) {
-    return this.setOpen([group], !this.sheet.scene.opened.has(group));
+    return this.sheet.scene.opened.has(group) ? this.setOpen([group], false) : this.open(group);
+  }
+
+  open(group) {
+    return this.setOpen(this.sheet.structure.openedWith(group), true);
   }
 
   setFold(name, folded) {

@@ -90,7 +90,8 @@ function click(pane, hit, event) {
   } else if (hit.row?.[0] === "body") {
     pane.openBody(item, hit.row[1]);
   } else if (hit.box && structure.isGroup(item)) {
-    pane.setOpen(event.shiftKey ? [item, ...structure.groupsIn(item)] : [item], !hit.box.open);
+    if (event.shiftKey) pane.setOpen([item, ...structure.groupsIn(item)], !hit.box.open);
+    else pane.toggle(item);
   } else {
     selectHit(pane, hit);
   }

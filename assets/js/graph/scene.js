@@ -89,7 +89,7 @@ function inGutter(box, x, y) {
   return y >= box.y && y <= box.y + HEAD_HEIGHT && x >= box.x - GUTTER && x <= box.x;
 }
 
-function readRoute([tensors, points, arrow, room]) {
+function readRoute([tensors, points, arrow, room, isLight]) {
   let [left, right] = [points[0], points[0]];
   for (let i = 2; i < points.length; i += 2) {
     left = Math.min(left, points[i]);
@@ -97,7 +97,7 @@ function readRoute([tensors, points, arrow, room]) {
   }
   const y = points[1] - TURN_HEIGHT;
   const h = points[points.length - 1] + TURN_HEIGHT - y;
-  return { tensors, points, arrow, room, x: left, y, w: right - left, h };
+  return { tensors, points, arrow, room, isLight, x: left, y, w: right - left, h };
 }
 
 function passesNear(route, x, y, tolerance) {

@@ -1,5 +1,7 @@
 // The items and tensors of one graph, as numbered by the server's catalogue.
 
+const OPENED_WHOLE = 12; // steps
+
 export class Structure {
   constructor(json) {
     Object.assign(this, json);
@@ -45,6 +47,11 @@ export class Structure {
       for (const item of this.members[each] ?? []) if (this.isGroup(item)) found.push(item);
     }
     return found.slice(1);
+  }
+
+  /** A group, and if it is small those inside it, which would each take a click for very little. */
+  openedWith(group) {
+    return [group, ...(this.sizes[group] <= OPENED_WHOLE ? this.groupsIn(group) : [])];
   }
 
   lastStepIn(group) {

@@ -2,7 +2,10 @@
 
 const ruler = document.createElement("canvas").getContext("2d");
 const measured = new Map();
+const shortened = new Map();
 const MOST_REMEMBERED = 20000;
+const WORDED = /^(scalar|optional|sequence|map)( of \d+)?$/;
+const FILLER = /(?<=[a-z]{3})_(size|length|len)\b/gi;
 
 export function measure(text, font) {
   const key = font + text;
@@ -30,25 +33,25 @@ export function fit(text, font, width) {
  * keeps more. Symbolic sizes are shortened as far as it takes; numbers never are.
  */
 export function fitShape(shape, font, widths) {
-  for (const attempts of [[Infinity, 8], [3], [1]]) {
-    for (const [side, width] of widths.entries()) {
-      const text = attempts
-        .map((letters) => abbreviate(shape, letters))
-        .find((each) => measure(each, font) <= width);
-      if (text) return { text, side };
-    }
+  for (const text of shortForms(shape)) {
+    const side = widths.findIndex((width) => measure(text, font) <= width);
+    if (side >= 0) return { text, side };
   }
   return null;
 }
 
-function abbreviate(shape, letters) {
-  const shorten = (size) => {
-    if (size.length <= letters || /^\d+$/.test(size)) return size;
-    return /^[a-z][\w ]*$/i.test(size) ? size.split(/[_ ]/)[0].slice(0, letters) : "…";
-  };
-  const hasNames =
-    /[a-z]/i.test(shape) && !/^(scalar|optional|sequence|map)( of \d+)?$/.test(shape);
-  return hasNames ? shape.split("×").map(shorten).join("×") : shape;
+/** `batch_size×sequence_length` gives `batch×sequence`, then `batch×seq`, then `b×s`. */
+function shortForms(shape) {
+  if (WORDED.test(shape)) return [shape];
+  if (!shortened.has(shape)) {
+    if (shortened.size > MOST_REMEMBERED) shortened.clear();
+    const brief = shape.replace(FILLER, "");
+    const clipped = brief.replace(/[a-z]{6,}/gi, (word) => word.slice(0, 3));
+    const initials = brief.replace(/([a-z])[a-z]*_?/gi, "$1");
+    const bare = initials.replace(/[^×]+/g, (size) => (/^\w+$/.test(size) ? size : "…"));
+    shortened.set(shape, [brief, clipped, initials, bare]);
+  }
+  return shortened.get(shape);
 }
 
 export function counted(count, noun) {

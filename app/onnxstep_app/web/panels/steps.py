@@ -6,7 +6,7 @@ from functools import lru_cache, partial
 
 from onnxstep.execution.run import Run
 from onnxstep_app.web import parts
-from onnxstep_app.web.elements import Element, el, empty_state
+from onnxstep_app.web.elements import Element, el
 from onnxstep_app.web.page import Page
 from onnxstep_app.web.tables import Column, Row, row, table
 from onnxstep_app.wording import seconds_text
@@ -28,7 +28,9 @@ COLUMNS = [
 def steps(page: Page) -> Element:
     count = page.cursor.step
     if not count:
-        return empty_state(
+        return el(
+            # Until there is something to list, the graph has the room.
+            ".empty-state" if page.cursor.run.history.calls else ".empty-state.is-brief",
             "Nothing has run yet. Press ",
             el("kbd", "n"),
             " to step, or ",
