@@ -10,21 +10,31 @@ from onnxstep.execution.address import Call
 from onnxstep.execution.plan import Step
 from onnxstep.model.graph import Weight
 from onnxstep.ops.invoke import Invoke, Outputs
-from onnxstep.tensors.values import Value
+from onnxstep.tensors.values import Tensor, Value
+
+SMALL_BYTES = 16 << 10  # such a weight is never mapped or let go of, so it needs no checks
 
 
 class Values(dict[str, Value]):
     """The live values of a graph. Weights are read through it, but held only if replaced."""
 
-    __slots__ = ("weights",)
+    __slots__ = ("small", "weights")
 
-    def __init__(self, weights: Mapping[str, Weight], values: Mapping[str, Value]) -> None:
+    def __init__(
+        self, weights: Mapping[str, Weight], small: dict[str, Tensor], values: Mapping[str, Value]
+    ) -> None:
+        """`small` is shared by all runs of the graph, and fills with its small weights."""
         super().__init__(values)
-        self.weights = weights
+        self.weights, self.small = weights, small
 
     def __missing__(self, name: str) -> Value:
+        if (array := self.small.get(name)) is not None:
+            return array
         if name in self.weights:
-            return self.weights[name].load()
+            array = self.weights[name].load()
+            if array.nbytes < SMALL_BYTES:
+                self.small[name] = array
+            return array
         if name:
             raise KernelError(f"no node produces '{name}'")
         return None
@@ -42,7 +52,7 @@ class Frame:
     then: Callable[[Outputs], Outputs | Invoke] = tuple  # takes the results to the calling node
 
     def copy(self) -> Frame:
-        values = Values(self.values.weights, self.values)
+        values = Values(self.values.weights, self.values.small, self.values)
         return Frame(self.call, self.steps, values, self.position, self.parent, self.then)
 
     def outwards(self) -> Iterator[Frame]:

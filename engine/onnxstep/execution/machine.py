@@ -138,7 +138,7 @@ class Machine:
 
     def _new_frame(self, call: Call, inputs: Mapping[str, Value]) -> Frame:
         graph = call.graph
-        values = Values(graph.weights, inputs)
+        values = Values(graph.weights, self.plan.small_weights[graph], inputs)
         for name, by_prefix in self._edits.items():
             if name in graph.weights or name in graph.inputs:
                 prefix = call.prefix(iterations=name not in graph.weights)

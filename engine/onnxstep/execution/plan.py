@@ -1,5 +1,6 @@
 """What can be worked out before any run: each node's kernel, and when each value dies."""
 
+from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass
 
@@ -10,6 +11,7 @@ from onnxstep.execution.precision.simulation import bind_rounding
 from onnxstep.model.graph import Graph, Model, Node
 from onnxstep.ops import registry
 from onnxstep.ops.binder import Bound, bind, likeness, takes_rng
+from onnxstep.tensors.values import Tensor
 
 PLANS_KEPT = 4  # a precision search makes a new policy for every try
 
@@ -29,6 +31,7 @@ class Plan:
     def __init__(self, model: Model, policy: Policy | None) -> None:
         self.model = model
         self.types = Assignment(model, policy) if policy else None
+        self.small_weights: dict[Graph, dict[str, Tensor]] = defaultdict(dict)
         self._steps: dict[Graph, tuple[Step, ...]] = {}
         self._shared: dict[Hashable, Bound] = {}  # most nodes are like an earlier one
 

@@ -1,5 +1,6 @@
 """Names, types and other small values from their protobuf messages."""
 
+import sys
 from collections.abc import Iterable
 from functools import lru_cache
 
@@ -20,6 +21,11 @@ from onnxstep.tensors.values import DType
 def text(value: str | bytes) -> str:
     """Return a string field. Protobuf hands over bytes where a file isn't valid UTF-8."""
     return value if isinstance(value, str) else value.decode(errors="backslashreplace")
+
+
+def value_name(value: str | bytes) -> str:
+    """Return one object for each name, which makes a run's many lookups quicker."""
+    return sys.intern(value if isinstance(value, str) else text(value))
 
 
 def read_domain(name: str) -> str:

@@ -23,6 +23,7 @@ from onnxstep.model.fields import (
     read_type,
     read_types,
     text,
+    value_name,
 )
 from onnxstep.model.graph import AttributeRef, EmptyList, Finding, Function, Graph, Node, Weight
 from onnxstep.model.ordering import run_order
@@ -111,7 +112,7 @@ class Reader:
         self, protos: Sequence[NodeProto], given: set[str], outputs: tuple[str, ...]
     ) -> tuple[Node, ...]:
         protos = list(protos)
-        writes = [tuple(map(text, each.output[:])) for each in protos]
+        writes = [tuple(map(value_name, each.output[:])) for each in protos]
         defined = given.union(*writes)
         named = zip(protos, _unique_names(protos), writes, strict=True)
         nodes = [self._node(*each, index, defined) for index, each in enumerate(named)]
@@ -143,7 +144,7 @@ class Reader:
             op,
             domain,
             self.opsets.get(domain) or newest_opset(domain),
-            tuple(map(text, proto.input[:])),
+            tuple(map(value_name, proto.input[:])),
             outputs,
             attributes,
             index,

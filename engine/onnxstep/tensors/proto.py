@@ -75,7 +75,7 @@ def element_type(code: int) -> DType:
 
 
 def checked_shape(dims: Sequence[int]) -> Shape:
-    shape = tuple(dims)
+    shape = tuple(dims[:])  # protobuf is slow to iterate
     if len(shape) > MAX_RANK:
         raise ModelError(f"it has {len(shape)} dimensions, and the limit is {MAX_RANK}")
     # NumPy refuses huge sizes even beside a zero.
