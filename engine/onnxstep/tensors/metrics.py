@@ -35,7 +35,9 @@ class Gap(NamedTuple):
         """The SQNR. The two limits are kept for an exact match and for an infinite error."""
         if not self.noise or self.noise == math.inf:
             return RUINED_DB if self.noise else EXACT_DB
-        ratio = math.log10(self.signal) - math.log10(self.noise) if self.signal else -math.inf
+        if not self.signal:  # zeros have no scale, so take the other value's, which is all error
+            return 0.0
+        ratio = math.log10(self.signal) - math.log10(self.noise)
         return min(max(20 * ratio, RUINED_DB + 0.1), EXACT_DB - 0.1)
 
 
