@@ -72,6 +72,21 @@ def test_the_reproducer_of_a_dump_holds_both_outputs(capsys):
     np.testing.assert_array_equal(saved("case", "their_output_0"), np.load("dump.npz")["b"])
 
 
+def test_the_reproducer_of_a_second_model_holds_their_nodes_and_can_be_mended(capsys):
+    other = chain()
+    other.graph.node[1].op_type = "Softsign"
+    onnx.save(other, "other.onnx")
+    words = ("compare", "m.onnx", "--against", "other.onnx", "-i", "x.npz", "--reproducer", "case")
+    assert "their_model.onnx: 'b': off by" in call(capsys, *words).err
+    theirs = onnx.load("case/their_model.onnx")
+    onnx.checker.check_model(theirs, full_check=True)
+    assert [node.op_type for node in theirs.graph.node] == ["Softsign"]
+    np.testing.assert_array_equal(saved("case", "their_input_0"), saved("case", "input_0"))
+    theirs.graph.node[0].op_type = "Tanh"
+    onnx.save(theirs, "case/their_model.onnx")
+    assert run_script("case").returncode == 0
+
+
 def test_the_reproducer_of_a_fusion_fails_by_itself_and_names_stay_text(capsys, tmp_path):
     text = """g (float[8,8] x) => (float[8] y) {
         a = Sin(x)  t = Transpose<perm=[1,0]>(a)  v = MatMul(t, w)  y = Cos(v) }"""

@@ -40,7 +40,7 @@ class Samples:
         return names
 
     def read(self, model: Model, name: str, seed: int) -> Feed:
-        given = [*self.shared, self.folder / name]
+        given: list[str | Path] = [*self.shared, self.folder / name]
         return resolve_inputs(
             model, given, dims=self.dims, seed=seed, fill=self.fill, media=self.media
         )

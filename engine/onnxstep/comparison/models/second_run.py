@@ -1,11 +1,13 @@
 """Runs a second model once, and keeps each of its tensors as a candidate."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping, Sequence
 from functools import partial
 
 from onnxstep.comparison.alignment.catalogue import Candidate
 from onnxstep.comparison.alignment.likeness import is_numeric
+from onnxstep.comparison.cutting import Piece, cut
 from onnxstep.comparison.models.real_values import RealValues
+from onnxstep.comparison.regions import region_behind
 from onnxstep.comparison.spill import Spill
 from onnxstep.execution.failures import NodeError
 from onnxstep.execution.machine import evaluate
@@ -56,6 +58,15 @@ class SecondRun:
                 made = (self.candidate(each) for node in readers for each in node.outputs)
                 followers.setdefault(source, []).extend(each for each in made if each)
         return followers
+
+    def cut(self, outputs: Sequence[str], known: Container[str]) -> Piece:
+        """Return the nodes that make some candidates from the known ones before them."""
+        region = region_behind(self.model.graph, outputs, known)
+        return cut(self.model, region, self.stored)
+
+    def stored(self, name: str) -> Value:
+        """Return a candidate as the model has it, or a weight."""
+        return self._kept[name] if name in self._kept else self.model.graph.weights[name].load()
 
     def close(self) -> None:
         self._kept.close()

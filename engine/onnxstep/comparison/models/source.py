@@ -1,11 +1,13 @@
 """A second model, run by our executor and aligned with the first."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from onnxstep.comparison.alignment.catalogue import Candidate, Catalogue
 from onnxstep.comparison.alignment.mapping import Pairs, checked_mapping
 from onnxstep.comparison.alignment.outputs import pair_outputs
 from onnxstep.comparison.alignment.source import AlignedSource
+from onnxstep.comparison.cutting import Piece
 from onnxstep.comparison.models.differences import differences
 from onnxstep.comparison.models.inputs import fit_input, pair_inputs
 from onnxstep.comparison.models.real_values import RealValues, real_values, unquantised_name
@@ -46,6 +48,14 @@ class SecondModel(AlignedSource):
         names = {name: catalogue.placed[name].name for name in catalogue.twins}
         names |= {name: match.candidate.name for name, match in self.pairs.items()}
         self.differences = differences(ours, theirs, names, real, catalogue.twins)
+
+    def counterpart(self, outputs: Sequence[str]) -> Piece | None:
+        """Return their nodes behind some of our tensors, with the values that those were given."""
+        assert self._run is not None
+        names = [self.pairs[name].candidate.name for name in outputs]
+        known = {match.candidate.name for match in self.pairs.values()}
+        piece = self._run.cut(list(dict.fromkeys(names)), known)
+        return piece if piece.model.graph.producers.keys() >= set(names) else None
 
     def close(self) -> None:
         if self._run is not None:

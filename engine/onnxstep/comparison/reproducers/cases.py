@@ -5,13 +5,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from onnxstep.comparison.cutting import Piece, cut, type_of_value, with_outputs
+from onnxstep.comparison.models.source import SecondModel
 from onnxstep.comparison.pairing import Pairing
 from onnxstep.comparison.regions import Region, in_order, region_of
 from onnxstep.comparison.reproducers.folder import SCRIPT, Case, run_script, write_case
 from onnxstep.comparison.results import Culprit
 from onnxstep.comparison.runtimes.runtime import Runtime
 from onnxstep.comparison.spill import loaded
-from onnxstep.comparison.tolerance import Grade
+from onnxstep.comparison.tolerance import Grade, Tolerance
 from onnxstep.comparison.wording import counted, subject
 from onnxstep.errors import Error
 from onnxstep.execution.address import DONE, locate_node
@@ -59,6 +60,8 @@ def reproduce(
         case.theirs = {name: pairing.theirs(name) for name in region.outputs}
     else:
         _add_their_run(case, runtime, culprit)
+    if isinstance(pairing.source, SecondModel):
+        _add_their_nodes(case, pairing.source)
     write_case(case, folder)
     ending, words = run_script(folder, runtime.seconds if runtime else None)
     saved = f"Saved a reproducer of {counted(len(nodes), 'node')} to '{folder}'"
@@ -113,6 +116,16 @@ def _ready(piece: Piece, open_sizes: bool) -> tuple[Piece, dict[str, Value], Nod
 
 def _open(type_: ValueType) -> ValueType:
     return type_ if type_.shape is None else replace(type_, shape=(None,) * len(type_.shape))
+
+
+def _add_their_nodes(case: Case, source: SecondModel) -> None:
+    if (piece := source.counterpart(list(case.theirs))) is None:
+        return
+    case.their_piece, made, _ = _ready(piece, open_sizes=True)
+    # Not so where their tensors are integers that stand for reals, or are laid out otherwise.
+    case.is_comparable = Tolerance().allows(
+        list(case.theirs.values()), list(made.values()), None, Grade()
+    )
 
 
 def _add_their_run(case: Case, runtime: Runtime, culprit: Culprit) -> None:

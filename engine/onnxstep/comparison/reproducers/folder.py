@@ -30,7 +30,7 @@ from onnxstep.tensors.values import Value
 SCRIPT, DATA = "reproduce.py", "test_data_set_0"
 WORDS_SHOWN = 300
 _STATUSES = {0: "agrees", 1: "differs", 2: "refused"}
-_OURS = re.compile(rf"model\.onnx(\.data2?)?|case\.json|{SCRIPT}|(input|(their_)?output)_\d+\.pb")
+_OURS = re.compile(rf"case\.json|{SCRIPT}|(their_)?(model\.onnx(\.data2?)?|(in|out)put_\d+\.pb)")
 
 
 @dataclass
@@ -39,6 +39,8 @@ class Case:
     about: str
     expected: Mapping[str, Value]  # empty if we can't run it
     theirs: Mapping[str, Value] = field(default_factory=dict)
+    their_piece: Piece | None = None  # of a second model
+    is_comparable: bool = False  # its outputs are `theirs` just as they come
     settings: Settings | None = None  # of the runtime that goes wrong
     tolerance: Tolerance = field(default_factory=Tolerance)
     grades: Mapping[str, Grade] = field(default_factory=dict)
@@ -101,6 +103,9 @@ def _write(case: Case, folder: Path) -> None:
     (folder / DATA).mkdir()
     save(case.piece.model, folder / "model.onnx")
     sets = {"input": case.piece.inputs, "output": case.expected, "their_output": case.theirs}
+    if case.their_piece:
+        save(case.their_piece.model, folder / "their_model.onnx")
+        sets["their_input"] = case.their_piece.inputs
     for prefix, values in sets.items():
         for index, (name, value) in enumerate(values.items()):
             data = _message(name, value).SerializeToString()
@@ -111,19 +116,25 @@ def _write(case: Case, folder: Path) -> None:
 
 
 def _description(case: Case) -> dict[str, Any]:
-    settings = case.settings
+    settings, theirs = case.settings, case.their_piece
     return {
         "about": case.about,
         "runtime": settings and settings.runtime,
         "level": LEVELS[(settings and settings.level) or "none"],
         "provider": settings.provider if settings else Settings.provider,
-        "inputs": [{"name": name, "kind": _kind(x)} for name, x in case.piece.inputs.items()],
+        "inputs": _inputs(case.piece),
+        "their_inputs": _inputs(theirs) if theirs else None,
+        "runs_their_model": case.is_comparable,
         "outputs": [
             {"name": name, "kind": _kind(value), **_bounds(case, name)}
             for name, value in case.expected.items()
         ],
         "saved": [_kind(value) for value in case.theirs.values()],
     }
+
+
+def _inputs(piece: Piece) -> list[dict[str, str]]:
+    return [{"name": name, "kind": _kind(value)} for name, value in piece.inputs.items()]
 
 
 def _bounds(case: Case, name: str) -> dict[str, float | None]:

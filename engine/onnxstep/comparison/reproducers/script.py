@@ -1,5 +1,7 @@
 """Runs model.onnx on the inputs in test_data_set_0, and checks it against output_*.pb.
 
+Where the other side is not a runtime, it checks their_model.onnx or their_output_*.pb instead.
+
 It needs numpy, onnx, and the runtime that case.json names. It exits with 1 if they differ, and
 with 2 if the runtime fails.
 """
@@ -15,7 +17,6 @@ import onnx
 from onnx import numpy_helper
 
 HERE = Path(__file__).parent
-MODEL = str(HERE / "model.onnx")
 CASE = json.loads((HERE / "case.json").read_text())
 
 
@@ -28,18 +29,20 @@ def read(prefix: str, index: int, kind: str) -> Any:
     return numpy_helper.to_dict(onnx.MapProto.FromString(data)) if kind == "map" else None
 
 
-def run(runtime: str, inputs: dict[str, Any]) -> Any:
+def run(runtime: str, side: str = "") -> Any:
+    model, listed = str(HERE / f"{side}model.onnx"), enumerate(CASE[f"{side}inputs"])
+    inputs = {each["name"]: read(f"{side}input", index, each["kind"]) for index, each in listed}
     if runtime == "reference":
-        return importlib.import_module("onnx.reference").ReferenceEvaluator(MODEL).run(None, inputs)
+        return importlib.import_module("onnx.reference").ReferenceEvaluator(model).run(None, inputs)
     peer = importlib.import_module(runtime)
     if runtime == "tract":
-        runnable = peer.onnx().load(MODEL).into_model().into_runnable()
+        runnable = peer.onnx().load(model).into_model().into_runnable()
         return [from_tract(peer, each) for each in runnable.run(list(inputs.values()))]
     options = peer.SessionOptions()
     options.graph_optimization_level = getattr(peer.GraphOptimizationLevel, CASE["level"])
     wanted = CASE["provider"].lower()
     providers = [each for each in peer.get_available_providers() if each.lower().startswith(wanted)]
-    return peer.InferenceSession(MODEL, options, providers).run(None, inputs)
+    return peer.InferenceSession(model, options, providers).run(None, inputs)
 
 
 def from_tract(tract: Any, tensor: Any) -> Any:
@@ -78,20 +81,29 @@ def differs(label: str, values: Any) -> bool:
     return found
 
 
+def other_side_differs(runtime: str) -> bool:
+    """Run their nodes if that can be done, and else go by what they gave."""
+    if CASE["runs_their_model"]:
+        try:
+            return differs("their_model.onnx", run(runtime, "their_"))
+        except Exception as error:
+            print(f"{runtime} fails on their_model.onnx: {str(error)!a}")
+    kinds = enumerate(CASE["saved"])
+    return differs("the other side", [read("their_output", *each) for each in kinds])
+
+
 def main() -> int:
-    inputs = {x["name"]: read("input", i, x["kind"]) for i, x in enumerate(CASE["inputs"])}
     installed = "onnxruntime" if importlib.util.find_spec("onnxruntime") else "reference"
     runtime = CASE["runtime"] or installed
     try:
-        values = run(runtime, inputs)
+        values = run(runtime)
     except Exception as error:
         print(f"{runtime} fails: {str(error)!a}")
         status = 2
     else:
         status = differs(runtime, values)
-    if CASE["saved"] and not CASE["runtime"]:  # the other side can't be run from here
-        kinds = enumerate(CASE["saved"])
-        return differs("the other side", [read("their_output", *each) for each in kinds])
+    if CASE["saved"] and not CASE["runtime"]:  # the other side is no runtime
+        return other_side_differs(runtime)
     return status
 
 

@@ -3,7 +3,7 @@
 import hashlib
 import re
 import zlib
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, TensorProto, helper
@@ -43,7 +43,7 @@ class Peer:
         self.model_file = self._scratch.path(".onnx")
         self._weights_file = self._scratch.path(".data")
         self._offsets: dict[Weight, int] = {}
-        self._lasting: Collection[Weight] | None = model and set(_weights_of(model))
+        self._lasting = set(_weights_of(model)) if model else None
         self.places: dict[str, Places] = {}  # of the sessions that were kept, by their keys
 
     def write(self, piece: Piece, by_address: bool) -> Written:

@@ -84,7 +84,7 @@ def _judgements(
                 in_hand.add(pool.submit(name, inputs))
         else:
             done, in_hand = wait(in_hand, POLL_SECONDS, FIRST_COMPLETED)
-            yield from [each.result() for each in done] or [None]
+            yield from (each.result() for each in done) if done else [None]
 
 
 def _stage(tally: Tally) -> str:
