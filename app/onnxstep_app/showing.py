@@ -13,7 +13,7 @@ from onnxstep.model.loader import ModelSource, load
 from onnxstep_app import notebook
 from onnxstep_app.cli import terminal
 from onnxstep_app.desktop.browsers import open_tab
-from onnxstep_app.web.compare.requests import present
+from onnxstep_app.web.compare.starting import present
 from onnxstep_app.web.server import DEFAULT_PORT, Server
 from onnxstep_app.web.workspace import Workspace, browsable_session, session_on
 

@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -26,6 +27,7 @@ from tests.browser.comparing import (
 from tests.browser.driving import add_watch, expect_status, expect_step, press
 from tests.browser.inspecting import pane, show_view
 from tests.builders import parse
+from tests.comparison.sweeping import save_pair
 from tests.web.test_server import serving
 
 WRONG_NORM = "/feed_forward_norm/RMSNormalization"
@@ -71,12 +73,14 @@ def test_the_example_leads_from_the_menu_to_a_reproducer_that_runs(open_page, tm
     assert "/feed_forward_norm/output" in done.stdout
 
 
-def test_the_command_line_opens_on_the_comparison(new_tab):
+def test_the_command_line_opens_on_the_comparison(new_tab, tmp_path):
     example = find_example("transformer")
-    words = [example.model, "-i", example.inputs, "--against", example.against, "--port", "0"]
+    shutil.copy(example.inputs, tmp_path / "only.npz")
+    words = [example.model, "--samples", tmp_path, "--against", example.against, "--port", "0"]
     with serving(*words) as (_, url):
         page = new_tab(url.geturl())
-        expect_verdict(page, "mismatch", WRONG_NORM)
+        expect_verdict(page, "mismatch", "only.npz is open")
+        expect(pane(page).locator(".address")).to_have_text(WRONG_NORM)
         page.close()
 
 
@@ -230,7 +234,7 @@ def test_other_inputs_blame_the_input(open_page, tmp_path):
     expect_status(page, "breakpoint after negate")
 
 
-def test_a_bad_file_is_explained_and_the_run_stays(open_page, tmp_path):
+def test_a_bad_file_is_explained_and_nothing_is_lost(open_page, tmp_path):
     page = open_page(chain(), {"x": X})
     press(page, "n", step=1)
     compare_with_file(page, tmp_path / "junk.npz")
@@ -239,6 +243,39 @@ def test_a_bad_file_is_explained_and_the_run_stays(open_page, tmp_path):
     submit(page)
     expect(page.locator(".compare [role=alert]")).to_contain_text("junk.npz")
     expect_step(page, 1)
+    against(page, "fp64")
+    expect_verdict(page, "match", "fp64")
+    compare_with_file(page, tmp_path / "junk.npz")
+    expect(page.locator(".compare [role=alert]")).to_contain_text("junk.npz")
+    expect_verdict(page, "match", "fp64")
+    expect(pane(page).locator("figcaption", has_text="fp64")).to_be_visible()
+
+
+def test_a_sweep_lists_its_samples_and_opens_any(open_page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    save_pair()
+    (tmp_path / "in/<b>junk.npz").write_text("no archive")
+    page = open_page(tmp_path / "a.onnx")
+    add_watch(page, 't["x"][0, 0]')
+    page.get_by_role("tab", name="Compare").click()
+    page.locator(".compare").get_by_role("button", name="On many samples").click()
+    page.get_by_label("Samples", exact=True).fill("in")
+    page.get_by_label("File or folder", exact=True).fill("b.onnx")
+    submit(page)
+    expect_verdict(page, "mismatch", "in 3 of 11 samples; 1 more could not be compared. gross.npz")
+    expect_status(page, "after top")
+    expect(page.locator(".watch .value")).to_have_text("90")
+    expect(page.locator(".frequency .table-row")).to_have_text(["top22", "unused12"])
+
+    page.locator(".samples .table-row", has_text="unseen.npz").click()
+    expect_status(page, "after unused")
+    expect(page.locator(".watch .value")).to_have_text("-40")
+    assert json.loads(exported(page, "JSON").read_text())["sample"] == "unseen.npz"
+    page.locator(".samples .table-scroller").press("End")
+    page.locator(".samples .table-row", has_text="<b>junk.npz").click()
+    expect(page.locator("#notices")).to_contain_text("<b>junk.npz")
+    page.get_by_role("button", name="Culprits").click()
+    expect_verdict(page, "mismatch", "unseen.npz: Mismatch with 'b.onnx'")
 
 
 def test_a_long_comparison_shows_its_progress_and_can_be_cancelled(open_page):

@@ -100,7 +100,7 @@ def test_shared_inputs_a_mask_and_a_precision_apply_to_every_sample(capsys):
         (("--samples", "in", "--against", "in/gross.npz"), "belong to one set of inputs"),
         (("--samples", "in", "--against", "onnxrutime"), "Did you mean 'onnxruntime'"),
         (("--samples", "in", "--mask", "y"), "error: The mask 'y' is not an input"),
-        (("--samples", "in", "--html", "nowhere/report.html"), "folder does not exist"),
+        (("--samples", "in", "--html", "b.onnx"), "is not an HTML file"),
         (("--samples", "in", "--jobs", "2", "--scheduler", "x"), "not allowed with"),
         (("--jobs", "2"), "Give a folder with --samples"),
     ],

@@ -65,6 +65,7 @@ def execute(arguments: argparse.Namespace) -> int:
 
     _check(arguments)
     model = loading.open_model(arguments)
+    loading.check_targets(model, arguments, arguments.html)
     sweep = None if arguments.samples is None else _sweep(model, arguments)
     if sweep:
         arguments.inputs = [*arguments.inputs, loading.samples_of(arguments).folder / sweep.worst]
@@ -128,7 +129,7 @@ def _compare(model: Model, arguments: argparse.Namespace) -> Comparison:
     # Saved activations may hold the inputs, and then the report says where they came from.
     is_left_to_dump = not is_fed and is_dump(arguments.against)
     feed = None if is_left_to_dump else loading.open_inputs(model, arguments)
-    settings = _options(arguments) | loading.limits_of(arguments)
+    settings: dict[str, Any] = {**_options(arguments), **loading.limits_of(arguments)}
     with Progress("Comparing") as bar:
         return compare(
             model,

@@ -33,6 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--against", metavar="OTHER", help="start comparing, as in 'onnxstep compare'"
     )
+    parser.add_argument("--samples", metavar="DIR", help="compare on each input set in it")
     server = parser.add_argument_group("server")
     add, either = server.add_argument, server.add_mutually_exclusive_group().add_argument
     add("--port", type=options.whole_number(0), metavar="N", help="default: 8765, or any free one")
@@ -51,7 +52,7 @@ def execute(arguments: argparse.Namespace) -> int:
     session = _open_session(arguments)
     request = _first_comparison(arguments)
 
-    from onnxstep_app.web.compare.requests import start
+    from onnxstep_app.web.compare.sweeping import begin
     from onnxstep_app.web.guard import is_loopback
     from onnxstep_app.web.server import Server
     from onnxstep_app.web.workspace import Workspace
@@ -66,7 +67,7 @@ def execute(arguments: argparse.Namespace) -> int:
     workspace = Workspace(session)
     with Server(workspace, arguments.host, **settings) as server:
         if request:
-            start(workspace, request)
+            begin(workspace, request)
         if arguments.port and server.port != arguments.port:
             terminal.note(f"Port {arguments.port} is busy, so port {server.port} is used.")
         _remember(arguments)
@@ -83,7 +84,8 @@ def _open_session(arguments: argparse.Namespace) -> "Session":
 
     if arguments.model is None:
         example = find_example(arguments.example or "digits")
-        arguments.model, arguments.inputs = example.model, arguments.inputs or [example.inputs]
+        usual = [] if arguments.samples else [example.inputs]
+        arguments.model, arguments.inputs = example.model, arguments.inputs or usual
         arguments.against = arguments.against or example.against
     elif arguments.example:
         raise Error("Give either a model or --example.")
@@ -93,7 +95,8 @@ def _open_session(arguments: argparse.Namespace) -> "Session":
         raise Error("--with-model is for a saved session. For a second model, use --against.")
     model, feed = loading.open_model(arguments), None
     try:
-        feed = loading.open_inputs(model, arguments)
+        # With samples, -i is only what they share, and the worst of them is opened in the end.
+        feed = None if arguments.samples else loading.open_inputs(model, arguments)
     except InputError as error:
         if arguments.inputs or arguments.dims or arguments.text:
             raise
@@ -116,9 +119,14 @@ def _reopen(arguments: argparse.Namespace) -> "Session":
 
 
 def _first_comparison(arguments: argparse.Namespace) -> "Request | None":
+    from onnxstep.errors import Error
+    from onnxstep_app.cli import loading
     from onnxstep_app.web.compare.choosing import request_for
 
-    return request_for(str(arguments.against)) if arguments.against else None
+    samples = None if arguments.samples is None else loading.samples_of(arguments)
+    if samples and not arguments.against:
+        raise Error("--samples is for comparing. Say with what, such as --against onnxruntime.")
+    return request_for(str(arguments.against), samples) if arguments.against else None
 
 
 def _remember(arguments: argparse.Namespace) -> None:

@@ -10,8 +10,8 @@ ROWS_LISTED = 10
 
 
 def print_sweep(sweep: Sweep) -> None:
-    colour = "red" if sweep.counts["mismatch"] else "yellow" if sweep.failed else "green"
-    terminal.say(sweep.summary, style=colour)
+    wrong = sweep.counts["mismatch"]
+    terminal.say(sweep.summary, style="red" if wrong else "yellow" if sweep.failed else "green")
     terminal.heading("Samples, worst first (SQNR in dB: lower is worse)")
     rows = [
         (rank, each.name, each.verdict, db_text(each.output_db), sample_culprit(each))

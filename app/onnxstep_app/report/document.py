@@ -30,12 +30,9 @@ _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 def check_report_path(path: str | os.PathLike[str]) -> None:
     if Path(path).is_file() and not _is_html(Path(path)):
         raise Error(f"{path} exists and is not an HTML file. Choose another name for the report.")
-    if not Path(path).absolute().parent.is_dir():
-        raise Error(f"Can't save {path}: its folder does not exist.")
 
 
 def save_report(content: bytes, path: str | os.PathLike[str]) -> None:
-    check_report_path(path)
     with replacing(path) as temporary:
         temporary.write_bytes(content)
 
@@ -49,7 +46,7 @@ def report(comparison: Comparison, sweep: Sweep | None = None, sample: str = "")
         el("meta", name="viewport", content="width=device-width, initial-scale=1"),
         el("title", title),
     ]
-    body = _body(comparison, title, sweep and samples_section(sweep, sample))
+    body = _body(comparison, title, samples_section(sweep, sample) if sweep else None)
     style = (ASSETS / "report.css").read_text(encoding="utf-8")
     text = (
         f'{_DOCTYPE}\n<html lang="en"><head>{"".join(map(html_of, head))}'

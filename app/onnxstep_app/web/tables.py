@@ -24,7 +24,7 @@ def row(
     classes: str = "",
     action: tuple[str, dict[str, Any]] | None = None,
 ) -> Row:
-    """Return a row. A click selects `node`, and a double click sends `action`."""
+    """A click selects `node`. A double click sends `action`; with no node, one does."""
     return {"cells": cells, "node": node, "classes": classes, "action": action}
 
 

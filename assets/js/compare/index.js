@@ -9,11 +9,12 @@ const OUR_COLOURS = ["impact", "local_error", "total_error"];
 onFeed("comparison", (state) => {
   const usersColour = OUR_COLOURS.includes(view.colour) ? null : view.colour;
   if (!state) return setView({ colour: usersColour });
-  const { id, done, colour, culprit } = state;
+  const { id, done, sample, colour, culprit } = state;
   if (view.comparing !== id) setView({ comparing: id, tab: "compare", listing: null });
   if (!done || view.compared === id) return;
   setView({ compared: id, colour: colour ?? usersColour });
-  if (!culprit || view.node || view.tensor) return;
+  // A sample's run has just started over, so what was selected has no value yet.
+  if (!culprit || (!sample && (view.node || view.tensor))) return;
   select(culprit.node, culprit.tensor);
   if (culprit.node) send("reach", { node: culprit.node });
 });

@@ -196,7 +196,7 @@ class Table {
     });
     // A click may redraw the rows, so the second one is told by its count and not by `dblclick`.
     row.onmousedown = ({ detail }) => {
-      if (detail === 2 && action) send(...action);
+      if (action && detail === (node === null ? 1 : 2)) send(...action);
       else if (node !== null) select(node);
     };
     return row;

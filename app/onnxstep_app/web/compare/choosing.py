@@ -6,11 +6,12 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from onnxstep.errors import Error, suggestion
+from onnxstep.inputs.samples import Samples
 from onnxstep.model.hub import is_hub_address
 from onnxstep.tensors.files.reader import as_path
 from onnxstep_app.web import parts
-from onnxstep_app.web.compare import requests
-from onnxstep_app.web.compare.compared import TASK
+from onnxstep_app.web.compare import starting, sweeping
+from onnxstep_app.web.compare.compared import TASK, compared
 from onnxstep_app.web.compare.requests import FILE, INPUTS, UNEDITED, Request, last_request
 from onnxstep_app.web.compare.stepping import mismatch_breakpoint
 from onnxstep_app.web.elements import (
@@ -53,8 +54,7 @@ _MISSING = {name for name in ("onnxruntime", "tract") if find_spec(name) is None
 
 @parts.tool(20)
 def against_menu(page: Page) -> Element:
-    task = page.workspace.tasks.get(TASK)
-    request = last_request(page) if task and not task.error else None
+    task, request = page.workspace.tasks.get(TASK), _current(page)
     current = request and request.against
 
     def item(against: str, text: str, hint: str = "", is_offered: bool = True) -> Element:
@@ -85,6 +85,7 @@ def against_menu(page: Page) -> Element:
         menu_item("On other inputs…", **_opens(INPUTS)),
         item(UNEDITED, "Without its edits", is_offered=bool(page.session.edits)),
         heading("Settings"),
+        menu_item("On many samples…", **shows(dialog="samples", against=current)),
         menu_item("Mask, tolerances and provider…", **_opens(current or "onnxruntime")),
         request is not None and menu_item("Stop comparing", **does("stop_comparing")),
         classes="against",
@@ -93,16 +94,37 @@ def against_menu(page: Page) -> Element:
     )
 
 
+def _current(page: Page) -> Request | None:
+    """Return what is being compared with, which a request that failed doesn't change."""
+    task, shown = page.workspace.tasks.get(TASK), compared(page) or sweeping.swept(page)
+    return last_request(page) if task and task.running else shown.request if shown else None
+
+
 def _opens(against: str) -> dict[str, str]:
     return shows(dialog="against", against=against)
 
 
 @parts.dialog("against", "Compare")
 def against_dialog(page: Page) -> Element:
+    return _form(page, CHOICES, None)
+
+
+@parts.dialog("samples", "Compare on many samples")
+def samples_dialog(page: Page) -> Element:
+    last, many = last_request(page), sweeping.swept(page)
+    samples = (last and last.samples) or (many and many.samples)
+    typed = {"value": str(samples.folder) if samples else "", "data_takes_folder": ""}
+    box = path_field("samples", "Samples", placeholder="Type a folder, or drop files here", **typed)
+    hint = "A file or a folder for each set of inputs. The run then starts over on the worst."
+    choices = {name: text for name, text in CHOICES.items() if name not in (INPUTS, UNEDITED)}
+    return _form(page, choices | {FILE: "A second model"}, field("Samples", box, hint))
+
+
+def _form(page: Page, choices: dict[str, str], samples: Element | None) -> Element:
     last = last_request(page) or Request(FILE)
-    against = name if (name := page.view.get("against")) in CHOICES else last.against
-    against = against if against in CHOICES else FILE
-    kinds = choice(CHOICES.items(), name="against", value=against, data_bind="against")
+    against = name if (name := page.view.get("against")) in choices else last.against
+    against = against if against in choices else FILE
+    kinds = choice(choices.items(), name="against", value=against, data_bind="against")
     masks = [("", "None"), *((name, name) for name in page.model.graph.required_inputs)]
 
     def tolerance(name: str, value: float | None) -> Element:
@@ -111,8 +133,13 @@ def against_dialog(page: Page) -> Element:
 
     return form(
         does("compare_as_set"),
+        samples,
         field("Against", kinds),
-        el(".chosen", _fields_for(against, last), key=against.partition(":")[0]),
+        el(
+            ".chosen",
+            _fields_for(against, last, takes_dumps=samples is None),
+            key=against.partition(":")[0],
+        ),
         el(
             ".fields",
             field("Padding mask", choice(masks, name="mask", value=last.mask or "")),
@@ -123,7 +150,7 @@ def against_dialog(page: Page) -> Element:
     )
 
 
-def _fields_for(against: str, last: Request) -> Child:
+def _fields_for(against: str, last: Request, takes_dumps: bool) -> Child:
     def path(label: str, placeholder: str, hint: str) -> Element:
         value = str(last.path or "") if last.against == against else ""
         typed = {"value": value, "placeholder": placeholder, "data_takes_folder": ""}
@@ -136,7 +163,7 @@ def _fields_for(against: str, last: Request) -> Child:
         kinds = "A model, .npz, .safetensors, Polygraphy's JSON, or a folder of tensors."
         mapping = path_field("mapping", "Mapping file", value=str(last.mapping or ""))
         return [
-            path("File or folder", "Type a path, or drop files here", kinds),
+            path("File or folder", "Type a path, or drop files here", kinds * takes_dumps),
             field("Mapping file", mapping, "Optional: pairs our tensors' names with theirs."),
         ]
     provider = el("input", name="provider", value=last.provider or "", placeholder="CPU")
@@ -150,7 +177,7 @@ def compare_with(page: Page, against: str) -> None:
     last = last_request(page) or Request(against)
     provider = last.provider if against.startswith("onnxruntime") else None
     request = Request(_known(against), None, None, provider, last.mask, last.rtol, last.atol)
-    requests.start(page.workspace, request)
+    starting.start(page.workspace, request)
 
 
 @parts.command("compare_as_set")
@@ -164,32 +191,42 @@ def compare_as_set(page: Page, against: str, **fields: str) -> None:
         mask=fields["mask"] or None,
         rtol=_tolerance(given["rtol"]),
         atol=_tolerance(given["atol"]),
+        samples=Samples(typed_path(given["samples"])) if "samples" in given else None,
     )
-    requests.start(page.workspace, request)
+    sweeping.begin(page.workspace, request)
 
 
 @parts.command("compare_again")
 def compare_again(page: Page) -> None:
-    if request := last_request(page):
-        requests.start(page.workspace, replace(request))
+    found = compared(page)
+    if request := found.request if found else last_request(page):
+        sweeping.begin(page.workspace, replace(request, sample=request.sample * bool(found)))
+
+
+@parts.action("cancel_comparing")
+def cancel_comparing(page: Page) -> None:
+    """Go back to the comparison before. A click that comes too late takes nothing away."""
+    if (task := page.workspace.tasks.get(TASK)) and not task.result:
+        page.workspace.drop_task(TASK)
 
 
 @parts.action("stop_comparing")
 def stop_comparing(page: Page) -> None:
-    requests.stop(page.workspace)
+    starting.stop(page.workspace)
+    sweeping.forget(page.workspace)
     if breakpoint := mismatch_breakpoint(page):
         page.session.remove_breakpoint(breakpoint)
 
 
-def request_for(other: str) -> Request:
-    """Read the command line's --against."""
+def request_for(other: str, samples: Samples | None) -> Request:
+    """Read the command line's --against and --samples."""
     names = [name for name in CHOICES if name not in (FILE, INPUTS, UNEDITED)]
     if other in names:
-        return Request(other)
+        return Request(other, samples=samples)
     if not (path := as_path(other)).exists() and not is_hub_address(path):
         hint = suggestion(other, names) or f" The names are {', '.join(names)}."
         raise Error(f"'{other}' is neither a file nor a runtime or a precision.{hint}")
-    return Request(FILE, path)
+    return Request(FILE, path, samples=samples)
 
 
 def _known(against: str) -> str:

@@ -9,15 +9,16 @@ from onnxstep.errors import Error
 from onnxstep.execution.scenario import Scenario
 from onnxstep.model.graph import Node
 from onnxstep_app.report.course import last_node
+from onnxstep_app.web.compare.requests import Request
 from onnxstep_app.web.page import Page
 
 TASK = "compare"
+EARLIER = "compared before"  # shown in its place if it fails or is cancelled
 
 
 class Compared:
-    def __init__(self, comparison: Comparison, scenario: Scenario, is_ours: bool = True) -> None:
-        self.is_ours = is_ours  # the page doesn't close a comparison that it was only shown
-        self.comparison, self.scenario = comparison, scenario
+    def __init__(self, comparison: Comparison, scenario: Scenario, request: Request) -> None:
+        self.comparison, self.scenario, self.request = comparison, scenario, request
         self.graph = comparison.model.graph
         # Held through an export, so that a step can see that it would have to wait.
         self.lock = threading.Lock()
@@ -72,8 +73,11 @@ class Compared:
 
 
 def compared(page: Page) -> Compared | None:
-    task = page.workspace.tasks.get(TASK)
-    return task.result if task else None
+    tasks = page.workspace.tasks
+    task, earlier = tasks.get(TASK), tasks.get(EARLIER)
+    if task and (task.running or task.result):
+        return task.result
+    return earlier.result if earlier else None
 
 
 def required(page: Page) -> Compared:

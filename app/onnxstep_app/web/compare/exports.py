@@ -17,6 +17,7 @@ from onnxstep_app.report.words import culprit_name
 from onnxstep_app.web import parts
 from onnxstep_app.web.compare.compared import Compared, required
 from onnxstep_app.web.compare.inspecting import exports_reproducer
+from onnxstep_app.web.compare.sweeping import sweep_behind
 from onnxstep_app.web.elements import Element, button, el, icon, menu, menu_item
 from onnxstep_app.web.inspector.export import file_name
 from onnxstep_app.web.page import Page
@@ -56,12 +57,17 @@ def export_menu(found: Compared) -> Element:
 def report_file(page: Page) -> Response:
     found = required(page)
     with found.lock:
-        return _download(report(found.comparison), _named(page, "report", "html"))
+        return _download(
+            report(found.comparison, *sweep_behind(page, found)), _named(page, "report", "html")
+        )
 
 
 @parts.query("comparison_file", uses_session=False)
 def comparison_file(page: Page) -> Response:
-    text = json.dumps(required(page).comparison.to_dict(), indent=2, allow_nan=False)
+    found = required(page)
+    sweep, sample = sweep_behind(page, found)
+    data = found.comparison.to_dict() | (sweep.to_dict(sample) if sweep else {})
+    text = json.dumps(data, indent=2, allow_nan=False)
     return _download(text.encode(), _named(page, "comparison", "json"))
 
 

@@ -45,13 +45,13 @@ def listings(found: Compared) -> dict[str, Listing]:
     return {name: listing for name, listing in every.items() if listing.count}
 
 
-def _cell(db: float | None) -> Cell:
+def db_cell(db: float | None) -> Cell:
     return words.decibels(db), db
 
 
 def _culprits(found: Compared, selected: str | None) -> Element:
     def one(rank: int, culprit: Culprit) -> Row:
-        figures = map(_cell, (culprit.impact_db, culprit.local_db, culprit.total_db))
+        figures = map(db_cell, (culprit.impact_db, culprit.local_db, culprit.total_db))
         node = last_node(found.graph, culprit)
         return row((str(rank), rank), words.culprit_name(culprit), *figures, node=node)
 
@@ -91,7 +91,12 @@ def _changes(found: Compared) -> Element:
 
 def _checked(found: Compared, selected: str | None) -> Element:
     def one(each: TensorResult) -> Row:
-        cells = each.name, words.STATUSES[each.status], _cell(each.local_db), _cell(each.total_db)
+        cells = (
+            each.name,
+            words.STATUSES[each.status],
+            db_cell(each.local_db),
+            db_cell(each.total_db),
+        )
         return row(*cells, node=each.node, classes="bad" * (each.status == "created"))
 
     rows = [one(each) for each in found.comparison.tensors if each.status != "unchecked"]

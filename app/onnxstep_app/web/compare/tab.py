@@ -8,28 +8,35 @@ from onnxstep_app.web import parts
 from onnxstep_app.web.compare.chart import error_chart
 from onnxstep_app.web.compare.compared import TASK, Compared, compared
 from onnxstep_app.web.compare.exports import export_menu
-from onnxstep_app.web.compare.lists import listings
-from onnxstep_app.web.compare.requests import last_request
+from onnxstep_app.web.compare.lists import Listing, listings
+from onnxstep_app.web.compare.requests import Request, last_request
+from onnxstep_app.web.compare.sample_lists import frequency_table, sample_table
 from onnxstep_app.web.compare.stepping import mismatches_ahead
-from onnxstep_app.web.elements import Child, Element, button, does, el, icon, selects, shows
+from onnxstep_app.web.compare.sweeping import Swept, swept
+from onnxstep_app.web.compare.verdict import caveat, sweep_verdict, verdict
+from onnxstep_app.web.elements import Child, Element, button, does, el, icon, shows
 from onnxstep_app.web.page import Page
 from onnxstep_app.web.tasks import Task
 
+SAMPLES = "samples"
+
 
 def _title(page: Page) -> Child:
-    task, found = page.workspace.tasks.get(TASK), compared(page)
+    found = compared(page)
     count = len(found.comparison.culprits) if found else 0
-    is_running = task is not None and task.running
-    return "Compare", is_running and el("span.spinner"), count > 0 and el("span.count.bad", count)
+    spinner = _is_running(page) and el("span.spinner")
+    return "Compare", spinner, count > 0 and el("span.count.bad", count)
 
 
 @parts.tab("compare", _title, order=10)
 def compare_tab(page: Page) -> Element:
-    task = page.workspace.tasks.get(TASK)
-    if found := compared(page):
-        return _result(page, found)
-    if task and not task.error:
-        return _progress(page, task)
+    task, request = page.workspace.tasks.get(TASK), last_request(page)
+    # The list of samples stays up while one of them is being opened.
+    if task and task.running and request and not request.sample:
+        return _progress(request, task)
+    found, many = compared(page), swept(page)
+    if found or many:
+        return _result(page, found, many)
     return _invitation(page, task.error if task else None)
 
 
@@ -39,25 +46,27 @@ def state(page: Page) -> dict[str, Any] | None:
     request, found = last_request(page), compared(page)
     if request is None or TASK not in page.workspace.tasks:
         return None
+    found = found if found and found.request is request else None
     culprits = found.comparison.culprits if found else []
     weighed = sum(each.impact_db is not None for each in culprits)
     is_unmoved = not page.cursor.position
     return {
         "id": request.id,
         "done": found is not None,
+        "sample": request.sample,
         "colour": "impact" if weighed > 1 else "total_error" if culprits else None,
         "culprit": found.place_of(culprits[0]) if found and culprits and is_unmoved else None,
     }
 
 
-def _progress(page: Page, task: Task[Compared]) -> Element:
-    request = last_request(page)
+def _progress(request: Request, task: Task[Compared]) -> Element:
+    where = f" on the samples in {request.samples.folder.name}" if request.samples else None
     return el(
         ".compare.waiting",
-        el("p", "Comparing with ", el("strong", request.label if request else "")),
+        el("p", "Comparing with ", el("strong", request.label), where),
         el("progress", value=task.fraction, aria_label="Progress"),
         el("p.muted.clipped", task.stage),
-        button("Cancel", **does("stop_comparing")),
+        button("Cancel", **does("cancel_comparing")),
         key="progress",
     )
 
@@ -76,85 +85,74 @@ def _invitation(page: Page, error: str | None) -> Element:
             request is not None
             and button(f"Compare with {request.label} again", **does("compare_again")),
             button("Choose what to compare with…", classes="primary", **shows(dialog="against")),
+            button("On many samples…", **shows(dialog="samples", against=None)),
         ),
         key="invitation",
     )
 
 
-def _result(page: Page, found: Compared) -> Element:
-    selection, cached = page.selection, page.workspace.cached
-    node = selection.node if selection and selection.graph is found.graph else None
-    offered = listings(found)
-    chosen = name if (name := page.view.get("listing")) in offered else next(iter(offered))
+def _result(page: Page, found: Compared | None, many: Swept | None) -> Element:
+    offered = listings(found) if found else {}
+    counts = {SAMPLES: ("Samples", len(many.sweep.samples))} if many else {}
+    counts |= {name: (each.title, each.count) for name, each in offered.items()}
+    request = last_request(page)
+    is_about_samples = not offered or (request and (request.samples or request.sample))
+    usual = next(iter(counts if is_about_samples else offered))
+    chosen = name if (name := page.view.get("listing")) in counts else usual
     switches = [
         el(
             "button.switch",
-            f"{listing.title} ",
-            el("span", f"{listing.count:,}"),
+            f"{title} ",
+            el("span", f"{count:,}"),
             aria_pressed=name == chosen,
             **shows(listing=name),
         )
-        for name, listing in offered.items()
+        for name, (title, count) in counts.items()
     ]
-    selected = node.name if node else None
-    listed = cached("listing", (found, chosen, selected), lambda: offered[chosen].build(selected))
-    course = cached("course", found, lambda: course_of(found.comparison))
-    step = found.graph.positions.get(node, -1) + 1 if node else None
+    if many and chosen == SAMPLES:
+        top, body = sweep_verdict(page, many, found), _samples(page, many)
+    else:
+        assert found is not None
+        top, body = verdict(found), _listed(page, found, chosen, offered[chosen])
     return el(
         ".compare",
-        _verdict(found),
-        _drift(page, found) or (chosen != "notes" and _first_note(found)),
+        top,
+        caveat(page, found, with_note=chosen not in ("notes", SAMPLES)),
         el(
             ".compare-bar",
-            el(".switches", switches, title=words.coverage(found.comparison)),
-            _continue(page, found),
-            export_menu(found),
+            el(".switches", switches, title=found and words.coverage(found.comparison)),
+            found is not None and [_continue(page, found), export_menu(found)],
+            _is_running(page) and button("Cancel", classes="small", **does("cancel_comparing")),
         ),
-        el(
-            ".split",
-            el(".listing", listed, key=chosen),
-            cached("error chart", (found, step), lambda: error_chart(course, step or None)),
-            classes="wide" * offered[chosen].is_wide,
-        ),
+        body,
         key="result",
     )
 
 
-def _verdict(found: Compared) -> Element:
-    """The worst culprit's name is a link, wherever the sentence has it."""
-    comparison = found.comparison
-    content: list[Child] = [comparison.summary]
-    for name in comparison.culprits[0].nodes if comparison.culprits else ():
-        before, has_name, after = comparison.summary.partition(f"'{name}'")
-        if has_name:
-            content = [before, el("a", name, role="link", **selects(name)), after]
-    symbol = icon("error" if comparison.culprits else "check")
-    return el(
-        ".verdict",
-        symbol,
-        el("p", content, title=comparison.summary),
-        id="verdict",
-        data_verdict=comparison.verdict,
-    )
+def _listed(page: Page, found: Compared, name: str, listing: Listing) -> Element:
+    selection, cached = page.selection, page.workspace.cached
+    node = selection.node if selection and selection.graph is found.graph else None
+    selected = node.name if node else None
+    listed = cached("listing", (found, name, selected), lambda: listing.build(selected))
+    course = cached("course", found, lambda: course_of(found.comparison))
+    step = found.graph.positions.get(node, -1) + 1 if node else None
+    chart = cached("error chart", (found, step), lambda: error_chart(course, step or None))
+    classes = "wide" * listing.is_wide
+    return el(".split", el(".listing", listed, key=name), chart, classes=classes, key="one")
 
 
-def _first_note(found: Compared) -> Child:
-    notes = found.comparison.notes
-    return bool(notes) and el(
-        "button.first-note",
-        icon("note"),
-        el("span.clipped", notes[0]),
-        title=notes[0],
-        **shows(listing="notes"),
-    )
+def _samples(page: Page, many: Swept) -> Element:
+    def build() -> Element:
+        tables = sample_table(many.sweep, opened), frequency_table(many.sweep)
+        return el(".split", tables, key="many")
+
+    opened = many.sample(page)
+    return page.workspace.cached("samples", (many, opened), build)
 
 
-def _drift(page: Page, found: Compared) -> Child:
-    if not (drift := found.drift(page)):
-        return None
-    text = f"These figures are from before the run's {drift} changed, so its values may differ."
-    again = el("button.link", "Compare again", **does("compare_again"))
-    return el(".drift", icon("warning"), el("span", text), again, role="status")
+def _is_running(page: Page) -> bool:
+    task = page.workspace.tasks.get(TASK)
+    return task is not None and task.running
 
 
 def _continue(page: Page, found: Compared) -> Child:

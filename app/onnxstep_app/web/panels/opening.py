@@ -13,7 +13,8 @@ from onnxstep.model.loader import load, load_from_hub
 from onnxstep_app import recent
 from onnxstep_app.examples import find_example
 from onnxstep_app.web import parts
-from onnxstep_app.web.compare.requests import FILE, Request, start
+from onnxstep_app.web.compare.requests import FILE, Request
+from onnxstep_app.web.compare.starting import start
 from onnxstep_app.web.elements import Element, button, does, el, field, form
 from onnxstep_app.web.page import Page
 from onnxstep_app.web.paths import path_field, typed_path

@@ -1,0 +1,124 @@
+"""Starts a comparison beside the stepping. The one before it stays until it has succeeded."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from onnxstep.comparison.api import compare
+from onnxstep.comparison.dispatch import Other, with_saved_inputs
+from onnxstep.comparison.reruns import RunSource
+from onnxstep.comparison.results import Comparison
+from onnxstep.comparison.source import Source
+from onnxstep.debug.session import Session, cursor_of
+from onnxstep.errors import Error
+from onnxstep.inputs.resolve import resolve_inputs
+from onnxstep.model.graph import Model
+from onnxstep.model.hub import is_hub_address
+from onnxstep.model.loader import load_from_hub
+from onnxstep.progress import Progress
+from onnxstep_app.web.compare.compared import EARLIER, TASK, Compared
+from onnxstep_app.web.compare.requests import FILE, GIVEN, INPUTS, UNEDITED, Request, remember
+from onnxstep_app.web.tasks import Task
+from onnxstep_app.web.workspace import Workspace, session_on
+
+
+def start(workspace: Workspace, request: Request) -> None:
+    """Compare the run as it is now, with its edits and precision."""
+    opened = _open_file(workspace, request)
+    still = _copy(workspace.session)
+    run = cursor_of(still).run
+    if request.against == GIVEN:
+        raise Error("That comparison was made in Python. Make it again there, or choose Against.")
+    if request.against == UNEDITED and not run.scenario.edits:
+        raise Error("This run has no edits.")
+
+    def work(progress: Progress) -> Compared:
+        comparison = compare(
+            still,
+            opened or _other(request, still, progress),
+            rtol=request.rtol,
+            atol=request.atol,
+            mask=request.mask,
+            mapping=None if opened else request.mapping,
+            provider=request.provider,
+            memory=run.store.budget,
+            progress=progress,
+        )
+        return Compared(comparison, run.scenario, request)
+
+    start_work(workspace, request, work)
+
+
+def present(workspace: Workspace, comparison: Comparison) -> None:
+    """Show a comparison that the user's own code has made."""
+    request = Request(GIVEN, name=comparison.against)
+    found = Compared(comparison, workspace.session.scenario, request)
+    start_work(workspace, request, lambda _: found)
+
+
+def start_work(
+    workspace: Workspace, request: Request, work: Callable[[Progress], Compared | None]
+) -> None:
+    if (latest := workspace.tasks.get(TASK)) and latest.result:
+        workspace.tasks = {**workspace.tasks, EARLIER: latest}
+    earlier = workspace.tasks.get(EARLIER)
+
+    def replace_earlier(progress: Progress) -> Compared | None:
+        if found := work(progress):
+            progress("Done", 1, 1)  # the last chance to be cancelled
+            _let_go(earlier)
+        return found
+
+    remember(workspace, request)
+    workspace.start_task(TASK, replace_earlier)
+
+
+def stop(workspace: Workspace) -> None:
+    for name in (TASK, EARLIER):
+        task = workspace.tasks.get(name)
+        workspace.drop_task(name)
+        _let_go(task)
+
+
+def named(request: Request, progress: Progress) -> str | Path | Model:
+    """Return the other side as `--against` would name it, but with a download done."""
+    if is_hub_address(request.path):
+        return load_from_hub(request.path, progress)
+    return request.path or request.against
+
+
+def _let_go(task: Task[Compared] | None) -> None:
+    if task is None or (found := task.result) is None:
+        return
+    task.result = None
+    # The page doesn't close one that it was only shown. One that is still being exported lets go
+    # of its files when it is forgotten.
+    if found.request.against != GIVEN and not found.lock.locked():
+        found.comparison.close()
+
+
+def _open_file(workspace: Workspace, request: Request) -> Source | None:
+    """A run on generated inputs starts over on those that saved activations were made with."""
+    session = workspace.session
+    if request.against != FILE or request.path is None or session.edits:
+        return None
+    other, inputs = with_saved_inputs(session.model, request.path, session.inputs, request.mapping)
+    if inputs is not session.inputs:
+        workspace.restart_with(inputs=inputs, fill=True)
+    return other if isinstance(other, Source) else None
+
+
+def _copy(session: Session) -> Session:
+    """Return a session that the user's next edit won't reach."""
+    run = cursor_of(session).main.run
+    return session_on(run.model, run.scenario, session.inputs, run.store.budget)
+
+
+def _other(request: Request, session: Session, progress: Progress) -> Other:
+    model, scenario = session.model, cursor_of(session).run.scenario
+    if request.against == UNEDITED:
+        return RunSource(model, replace(scenario, edits=()), request.label)
+    if request.against == INPUTS:
+        values = resolve_inputs(model, request.path, seed=scenario.seed).values
+        return RunSource(model, replace(scenario, inputs=values), f"the run on {request.label}")
+    return named(request, progress)

@@ -1,0 +1,105 @@
+"""Comparing on many samples, and opening any of them."""
+
+from dataclasses import dataclass, replace
+from weakref import WeakKeyDictionary
+
+from onnxstep.comparison.options import Options
+from onnxstep.comparison.sweeps.brief import Brief, brief_for
+from onnxstep.comparison.sweeps.results import Sweep
+from onnxstep.comparison.sweeps.running import sweep
+from onnxstep.debug.session import cursor_of
+from onnxstep.errors import Error
+from onnxstep.inputs.feed import Feed
+from onnxstep.inputs.samples import Samples
+from onnxstep.progress import Progress
+from onnxstep_app.web import parts
+from onnxstep_app.web.compare import starting
+from onnxstep_app.web.compare.compared import Compared
+from onnxstep_app.web.compare.requests import INPUTS, UNEDITED, Request
+from onnxstep_app.web.page import Page
+from onnxstep_app.web.workspace import Workspace
+
+
+@dataclass(eq=False)
+class Swept:
+    sweep: Sweep
+    brief: Brief
+    samples: Samples
+    request: Request  # for any one of them
+    opened: tuple[str, Feed] | None = None
+
+    def sample(self, page: Page) -> str | None:
+        """Return the sample that the run is on, if it is on one."""
+        return self.opened[0] if self.opened and self.opened[1] is page.session.inputs else None
+
+
+# A task would be dropped with the inputs, which is just what opening a sample replaces.
+_swept: WeakKeyDictionary[Workspace, Swept] = WeakKeyDictionary()
+
+
+def swept(page: Page) -> Swept | None:
+    found = _swept.get(page.workspace)
+    if found and found.brief.model is not page.model:
+        forget(page.workspace)
+        return None
+    return found
+
+
+def sweep_behind(page: Page, found: Compared) -> tuple[Sweep | None, str]:
+    """Return the sweep and the sample that a comparison is of, if it is of one."""
+    many, sample = swept(page), found.request.sample
+    return (many.sweep, sample) if many and many.sample(page) == sample else (None, "")
+
+
+def forget(workspace: Workspace) -> None:
+    _swept.pop(workspace, None)
+
+
+def begin(workspace: Workspace, request: Request) -> None:
+    """Start whichever is asked for: one comparison, or a sweep."""
+    if request.samples is None:
+        starting.start(workspace, request)
+    else:
+        _start_sweep(workspace, request, request.samples)
+
+
+def _start_sweep(workspace: Workspace, request: Request, samples: Samples) -> None:
+    if request.against in (INPUTS, UNEDITED):
+        raise Error("Samples are compared against a runtime, a precision or a second model.")
+    samples.names()  # so that a wrong folder is refused while its form is still open
+    options = Options(request.rtol, request.atol, request.mask, request.mapping, request.provider)
+    session = workspace.session
+    run, position = cursor_of(session).main.run, cursor_of(session).position
+
+    def open_worst(found: Swept) -> None:
+        """Unless that would take the user's edits, or the place that they have gone to since."""
+        is_as_left = workspace.session is session and cursor_of(session).position == position
+        if is_as_left and not session.edits and _swept.get(workspace) is found:
+            _open(workspace, found, found.sweep.worst)
+
+    def work(progress: Progress) -> None:
+        brief = brief_for(run.model, starting.named(request, progress), options, run.scenario)
+        result = sweep(brief, samples, progress, memory=run.store.budget)
+        found = _swept[workspace] = Swept(result, brief, samples, replace(request, samples=None))
+        workspace.submit(lambda: open_worst(found))
+
+    starting.start_work(workspace, request, work)
+
+
+@parts.command("open_sample")
+def open_sample(page: Page, name: str) -> str:
+    found = swept(page)
+    if found is None or all(each.name != name for each in found.sweep.samples):
+        raise Error("That sample is not in the list any more. Compare on the samples again.")
+    return " ".join(_open(page.workspace, found, name))
+
+
+def _open(workspace: Workspace, found: Swept, name: str) -> list[str]:
+    """Start the run over on a sample, and compare that. Returns what couldn't be kept."""
+    scenario = found.brief.scenario
+    feed = found.samples.read(found.brief.model, name, scenario.seed)
+    starting.stop(workspace)
+    notes = workspace.restart_with(inputs=feed, seed=scenario.seed, precision=scenario.precision)
+    found.opened = name, workspace.session.inputs
+    starting.start(workspace, replace(found.request, sample=name))
+    return notes
