@@ -13,7 +13,7 @@ from onnxstep.execution.frames import Frame
 from onnxstep.ops.invoke import Outputs
 from onnxstep.tensors.constants import is_constant
 from onnxstep.tensors.memory import owner
-from onnxstep.tensors.values import Tensor, Value, tensors_in
+from onnxstep.tensors.values import Sealed, Tensor, Value, tensors_in
 
 # What Python needs to hold a value and its buffer, which is most of the cost in a long loop.
 REFERENCE_BYTES, BUFFER_BYTES = 200, 300
@@ -172,6 +172,8 @@ def _buffer_bytes(buffer: Value) -> int:
     if type(buffer) is np.ndarray:
         return 0 if is_constant(buffer) else buffer.nbytes + BUFFER_BYTES
     # A sequence is charged for all its tensors, shared or not: too much, but never too little.
+    if type(buffer) is Sealed:
+        return buffer.nbytes + sys.getsizeof(buffer)
     return sum(map(_NBYTES, tensors_in(buffer)), sys.getsizeof(buffer))
 
 

@@ -17,7 +17,7 @@ from onnxstep.ops.registry import Kernel, all_kernels, find_kernel, kernels_for
 from onnxstep.ops.typing_rules import InputTypes, Typing, typing_for
 from onnxstep.tensors.constants import mark_constant, prepared
 from onnxstep.tensors.dtypes import FLOAT32, STRING, convert, widen
-from onnxstep.tensors.values import Tensor, Value, tensors_in
+from onnxstep.tensors.values import Tensor, Value, sealed, tensors_in
 
 # Takes the node's inputs, and a random generator if the node draws numbers.
 Bound = Callable[[Sequence[Value], np.random.RandomState | None], Outputs | Invoke]
@@ -146,7 +146,9 @@ def _finish(result: Any, typing: Typing) -> Outputs | Invoke:
 
 def _stored(value: Value, dtype: np.dtype[Any] | None, typing: Typing) -> Value:
     """Return a result in its storage type, read-only."""
-    if value is None or isinstance(value, list | dict):
+    if isinstance(value, list):
+        return sealed(value)
+    if value is None or isinstance(value, dict):
         for tensor in tensors_in(value):
             tensor.setflags(write=False)
         return value

@@ -6,7 +6,7 @@ from onnxstep.errors import KernelError
 from onnxstep.ops.arguments import axis_index, integer, integers
 from onnxstep.ops.registry import op
 from onnxstep.ops.slicing import concat, pieces
-from onnxstep.tensors.values import Tensor, Value, describe, dtype_name
+from onnxstep.tensors.values import Tensor, Value, describe, dtype_name, sealed
 
 
 def _length(items: Value) -> int:
@@ -51,13 +51,17 @@ def sequence_insert(
     index = _index(items, position, spare=1)
     if items and items[0].dtype != item.dtype:
         raise KernelError(f"a sequence of {dtype_name(items[0].dtype)} can't hold {describe(item)}")
-    return [*items[:index], item, *items[index:]]
+    longer = list(items)
+    longer.insert(index, item)
+    return sealed(longer, sealed(items).nbytes + item.nbytes)
 
 
 @op("SequenceErase", since=11)
 def sequence_erase(items: list[Tensor], position: Tensor | None = None, /) -> list[Tensor]:
     index = _index(items, position)
-    return [*items[:index], *items[index + 1 :]]
+    shorter = list(items)
+    erased = shorter.pop(index)
+    return sealed(shorter, sealed(items).nbytes - erased.nbytes)
 
 
 @op("SplitToSequence", since=11, widen=False)

@@ -15,6 +15,30 @@ Shape: TypeAlias = tuple[int, ...]
 Value: TypeAlias = Any
 
 
+class Sealed(list[Any]):
+    """A sequence whose tensors are read-only, with their size.
+
+    A loop that grows a sequence would otherwise go through all of it in every iteration.
+    """
+
+    __slots__ = ("nbytes",)
+    nbytes: int
+
+
+def sealed(items: list[Any], nbytes: int | None = None) -> Sealed:
+    """Make a sequence's tensors read-only. Give `nbytes` only if they are already."""
+    if isinstance(items, Sealed):
+        return items
+    if nbytes is None:
+        nbytes = 0
+        for tensor in tensors_in(items):
+            tensor.setflags(write=False)
+            nbytes += tensor.nbytes
+    result = Sealed(items)
+    result.nbytes = nbytes
+    return result
+
+
 def tensors_in(value: Value) -> Iterator[Tensor]:
     """Yield every tensor inside a value."""
     if isinstance(value, np.ndarray):
@@ -22,8 +46,7 @@ def tensors_in(value: Value) -> Iterator[Tensor]:
     if not isinstance(value, list | tuple | dict):
         return iter(())
     items = value.values() if isinstance(value, dict) else value
-    # A loop that grows a sequence comes here in every iteration, so skip the recursion.
-    if set(map(type, items)) == {np.ndarray}:
+    if set(map(type, items)) == {np.ndarray}:  # many times quicker than the recursion
         return iter(items)
     return (tensor for item in items for tensor in tensors_in(item))
 
