@@ -7,6 +7,7 @@ boolean tensor that broadcasts to the values' shape, and is true for the element
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 import ml_dtypes
@@ -144,6 +145,7 @@ def norm(sizes: Tensor) -> float:
     return largest * float(np.linalg.norm(sizes / largest)) if 0 < largest < math.inf else largest
 
 
+@lru_cache(maxsize=1024)  # a comparison asks several times for every tensor
 def coarser(*types: DType) -> DType | None:
     """Return the float type with the fewest digits, if there is a float type."""
     floats = [each for each in types if dtypes.is_float(each) or each.kind == "c"]
