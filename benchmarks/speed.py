@@ -8,6 +8,8 @@ median of wall times. Models are fetched and prepared before any clock starts.
   node's result is an output.
 - Load and first run: the same two, from the file, each time in a new process. The file is in the
   system's cache. The imports come before the clock starts, and are given beside it.
+- Second run: we keep large weights only from their second use, so that run pays for their memory.
+  It is given on its own, and is not among the warm runs.
 - onnx.reference runs the model as stored, and keeps every tensor by its nature. It is stopped if
   its first run outlasts a limit, and the ratio is then a lower bound against our own first run.
 - tract runs optimised and keeps only the outputs. It shows what a deployment takes, and has no
@@ -45,7 +47,7 @@ OTHERS = ("t5", "t5_long", "vit", "mobilenet")
 OTHER_TARGET, REFERENCE_TARGET = 1.8, 4
 FIRST_TARGET, FIRST_INT8_TARGET = 0.75, 1.0
 
-STARTS = 3
+STARTS = 5
 ROUNDS = (3, 15)  # fewest and most; within those, as many as fit in WARM_SECONDS
 WARM_SECONDS = 3
 PEER_SECONDS = 8  # for a slow peer's first run, or six times our own if that is longer
@@ -56,6 +58,7 @@ class Figures(NamedTuple):
 
     imports: dict[str, float]
     first: dict[str, float]
+    second: dict[str, float]
     warm: dict[str, float]
     stopped: dict[str, float]  # the limit that a first run passed
 
@@ -84,13 +87,14 @@ def measure(name: str, folder: Path) -> Figures:
                 running[runtime] = children.enter_context(Contender(runtime, model, inputs))
                 imports[runtime].append(running[runtime].import_seconds)
                 firsts[runtime].append(running[runtime].run())
-        figures = Figures(_medians(imports), _medians(firsts), {}, {})
+        figures = Figures(_medians(imports), _medians(firsts), {}, {}, {})
         limit = max(PEER_SECONDS, 6 * figures.first["onnxstep"])
         for runtime in ("reference", "tract"):
             peer = children.enter_context(Contender(runtime, path, inputs))
             if _first_run(runtime, peer, limit, figures):
                 running[runtime] = peer
-        figures.warm.update(_warm_runs(running))
+        figures.second.update({runtime: each.run() for runtime, each in running.items()})
+        figures.warm.update(_warm_runs(running, figures.second))
     return figures
 
 
@@ -109,9 +113,8 @@ def _first_run(runtime: str, peer: Contender, limit: float, figures: Figures) ->
     return runtime in figures.first
 
 
-def _warm_runs(running: dict[str, Contender]) -> dict[str, float]:
+def _warm_runs(running: dict[str, Contender], trial: dict[str, float]) -> dict[str, float]:
     """A peer that takes seconds is timed only once, so that the others can have many turns."""
-    trial = {runtime: each.run() for runtime, each in running.items()}
     slow = [runtime for runtime in ("reference", "tract") if trial.get(runtime, 0) > 1]
     quick = {runtime: each.run for runtime, each in running.items() if runtime not in slow}
     rounds = int(np.clip(WARM_SECONDS / sum(trial[runtime] for runtime in quick), *ROUNDS))
@@ -134,7 +137,8 @@ def _first_row(name: str, figures: Figures) -> list[str]:
     ours, theirs = figures.first["onnxstep"], figures.first["onnxruntime"]
     ratio = at_most(ours / theirs, FIRST_INT8_TARGET if "int8" in name else FIRST_TARGET)
     imports = map(seconds_text, figures.imports.values())
-    return [name, seconds_text(ours), seconds_text(theirs), ratio, " and ".join(imports)]
+    second = seconds_text(figures.second["onnxstep"])
+    return [name, seconds_text(ours), seconds_text(theirs), ratio, " and ".join(imports), second]
 
 
 def _reference_row(name: str, figures: Figures) -> list[str]:
@@ -158,7 +162,7 @@ def main(names: tuple[str, ...] = (*WARM_TARGETS, *OTHERS)) -> None:
     pair = ["Model", "onnxstep", "onnxruntime", "Ratio"]
     for title, header, row in [
         ("Warm run, every tensor kept", [*pair, "tract, outputs only"], _warm_row),
-        ("Load and first run", [*pair, "Their imports"], _first_row),
+        ("Load and first run", [*pair, "Their imports", "Our second run"], _first_row),
         ("Against onnx.reference", [*pair[:2], "onnx.reference", "Times faster"], _reference_row),
     ]:
         print_table(title, header, [row(*each) for each in results.items()])
