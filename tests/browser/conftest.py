@@ -2,6 +2,7 @@
 
 import os
 from contextlib import ExitStack
+from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -36,27 +37,52 @@ def servers():
         yield stack
 
 
+@pytest.fixture(scope="session")
+def window(browser):
+    """A blank tab keeps it open, since a new window takes as long as loading the page."""
+    with browser.new_context(viewport={"width": 1440, "height": 900}) as context:
+        context.set_default_timeout(15_000)
+        context.new_page()
+        yield context
+
+
 @pytest.fixture
-def new_tab(browser, servers):
+def new_tab(window, servers):
     """Open a URL. The test fails if a page throws, shows a fault of ours, or calls outside."""
-    context = browser.new_context(viewport={"width": 1440, "height": 900})
-    context.set_default_timeout(15_000)
-    problems = []
+    problems, origins = [], set()
     local = ("http://127.0.0.1", "data:", "blob:")
-    context.on("weberror", lambda error: problems.append(error.error))
-    context.on("request", lambda r: r.url.startswith(local) or problems.append(r.url))
+    listeners = {
+        "weberror": lambda error: problems.append(error.error),
+        "request": lambda request: request.url.startswith(local) or problems.append(request.url),
+    }
+    for event, listener in listeners.items():
+        window.on(event, listener)
 
     def open_url(url):
-        page = context.new_page()
+        page = window.new_page()
+        origins.add(f"http://{urlsplit(url).netloc}")
         page.goto(url)
         wait_until_ready(page)
         return page
 
     yield open_url
-    for page in context.pages:
+    for page in window.pages[1:]:
         problems += page.get_by_text("a fault of its own").all_inner_texts()
-    context.close()
+        page.close()
+    for event, listener in listeners.items():
+        window.remove_listener(event, listener)
+    forget(window, origins)
     assert not problems
+
+
+def forget(window, origins):
+    """Leave nothing for a later test, whose server may get the same port."""
+    window.clear_cookies()
+    window.clear_permissions()
+    tools = window.new_cdp_session(window.pages[0])
+    for origin in origins:
+        tools.send("Storage.clearDataForOrigin", {"origin": origin, "storageTypes": "all"})
+    tools.detach()
 
 
 @pytest.fixture

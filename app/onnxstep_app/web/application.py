@@ -8,6 +8,7 @@ from dash import ClientsideFunction, Dash, Input
 
 import onnxstep_app.web
 from onnxstep_app.resources import ASSETS
+from onnxstep_app.web.document import document
 from onnxstep_app.web.frame import frame
 from onnxstep_app.web.graph.atlas import prepare
 from onnxstep_app.web.routes import add_routes
@@ -33,7 +34,7 @@ def create_app(workspace: Workspace) -> Dash:
         update_title=None,
         assets_folder=str(ASSETS),
         include_assets_files=False,
-        index_string=_index(),
+        index_string=document(),
         add_log_handler=False,
     )
     # Modules load late, and Dash must not start before they have defined our component.
@@ -43,17 +44,3 @@ def create_app(workspace: Workspace) -> Dash:
     add_routes(app.server, workspace)
     prepare(workspace)
     return app
-
-
-def _index() -> str:
-    """The styles and icons are written into the page, which spares a request for each."""
-
-    def text(pattern: str) -> str:
-        return "\n".join(path.read_text(encoding="utf-8") for path in sorted(ASSETS.glob(pattern)))
-
-    # Naming every module spares the browser a round trip for each level of imports.
-    modules = (path.relative_to(ASSETS).as_posix() for path in sorted(ASSETS.glob("js/**/*.js")))
-    links = [f'<link rel="modulepreload" href="assets/{name}">' for name in modules]
-    head = "\n".join([f"<style>{text('css/**/*.css')}</style>", *links])
-    page = text("index.html").replace("<!-- styles and modules -->", head)
-    return page.replace("<!-- icons -->", text("icons.svg"))
