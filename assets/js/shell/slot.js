@@ -4,6 +4,7 @@ const { createElement, useLayoutEffect, useMemo, useRef, useState } = window.Rea
 const { flushSync } = window.ReactDOM;
 const widgets = new Map();
 const slots = new Map();
+const undrawn = {};
 const FIELDS = new Set(["input", "select", "textarea"]);
 const CLICKS = ["data-view", "data-action", "data-download"];
 
@@ -55,11 +56,19 @@ function draw(node) {
   return createElement(Field, { ...node.props, tag: node.tag }, ...children);
 }
 
-/** Draw panels, given as JSON text by the name of their slot, before returning. */
-export function fillSlots(panels) {
+/**
+ * Draw panels, given as JSON text by the name of their slot, before returning. Those named in
+ * `later` wait for the frame after the next, so that they don't hold that one up.
+ */
+export function fillSlots(panels, later = []) {
+  Object.assign(undrawn, panels);
   flushSync(() => {
-    for (const [name, content] of Object.entries(panels)) slots.get(`slot-${name}`)(content);
+    for (const name of Object.keys(undrawn).filter((each) => !later.includes(each))) {
+      slots.get(`slot-${name}`)(undrawn[name]);
+      delete undrawn[name];
+    }
   });
+  if (later.length) requestAnimationFrame(() => requestAnimationFrame(() => fillSlots({})));
 }
 
 function Slot({ id }) {

@@ -8,6 +8,7 @@ const REST_MS = 180; // after the last action, before the slower panels catch up
 const DRAW_MS = 400;
 const BUSY_MS = 100;
 const IDLE_MS = 1500; // to notice another tab's commands, or a changed file
+const DRAWER = ["tabs", "tab"]; // after a move, the eye is on the graph and the inspector
 
 const tabId = Math.random().toString(36).slice(2);
 const feedListeners = new Map();
@@ -46,7 +47,7 @@ export async function send(name, args) {
 
 /** Resolves once the user has stopped stepping, when slow drawing delays no key. */
 export async function atRest() {
-  while (performance.now() - lastActionAt < DRAW_MS) {
+  while (performance.now() - lastActionAt < DRAW_MS || (waiting.size && !running)) {
     await new Promise((resolve) => setTimeout(resolve, REST_MS));
   }
 }
@@ -101,15 +102,17 @@ async function exchange(asked) {
 
 function settle(reply) {
   ({ digests, running } = reply);
-  document.body.toggleAttribute("data-running", running);
-  fillSlots(reply.panels);
-  if (reply.view) resetView(reply.model, reply.view);
   for (const [token, outcome] of Object.entries(reply.outcomes)) {
+    lastActionAt = performance.now();
     waiting.get(token)?.(outcome);
     waiting.delete(token);
   }
-  if (isDirty) flush();
+  // Before the drawing, so that a fault there doesn't end the exchange.
+  if (isDirty) queueMicrotask(flush);
   else timer = setTimeout(flush, pause(reply));
+  document.body.toggleAttribute("data-running", running);
+  fillSlots(reply.panels, "stop" in reply.feeds ? DRAWER : []);
+  if (reply.view) resetView(reply.model, reply.view);
   for (const [name, text] of Object.entries(reply.feeds)) publish(name, JSON.parse(text));
 }
 
