@@ -115,8 +115,12 @@ def tensor(browser: Browser, folder: Path, _: int) -> Iterator[Result]:
         page.keyboard.press("n")
         page.wait_for_selector('#status[data-step="1"]:not([data-reason="running"])')
         sizes = [megabytes_sent()]
-        for view in page.locator("#inspector [role=tab]").all():
-            view.click()
+        for _room in ("usual", "enlarged"):
+            for view in page.locator("#inspector [role=tab]").all():
+                view.click()
+                sizes.append(megabytes_sent())
+            page.get_by_role("tab", name="Heatmap").click()
+            page.keyboard.press("e")
             sizes.append(megabytes_sent())
     yield Result(f"1 GB tensor, largest of {len(sizes)} views", max(sizes), "The limit", 2, "MB", 1)
 

@@ -55,6 +55,8 @@ def type_slice(page, text):
 def point_in_plot(page, right, down, number=0):
     """Wait for Plotly, and return the pixel at shares of a plot's width and height."""
     plot = pane(page).locator(".tensor-plot").nth(number)
+    if plot.get_attribute("data-state") != "plotly":
+        plot.hover()
     expect(plot).to_have_attribute("data-state", "plotly")
     plot.scroll_into_view_if_needed()
     box = plot.locator(".nsewdrag").bounding_box()

@@ -51,7 +51,7 @@ def test_shrinking_keeps_a_nan_and_an_outlier_and_zooming_fetches_detail(open_pa
     x = normal(1200, 1200)
     x[900, 300], x[301, 899] = np.nan, -1234.5
     page = open_tensor(open_page, x)
-    expect(pane(page).locator(".legend")).to_contain_text("−1230")
+    expect(pane(page).locator(".legend")).to_contain_text("−1234")
     expect(pane(page).locator(".swatch")).to_have_text("NaN")
     expect_hover(page, 300.5 / 1200, 900.5 / 1200, "[900, 300] = NaN")
     pane(page).get_by_role("button", name="Largest").click()
@@ -81,7 +81,8 @@ def test_line_histogram_top_and_channels(open_page):
     x[:, 2], x[0, 0, 0, 50], x[0, 0, 0, 10] = 1, 8, 0.1
     page = open_tensor(open_page, x)
     tiles = pane(page).get_by_role("img", name="A grid of 4 channels")
-    tiles.click(position={"x": 5, "y": tiles.bounding_box()["height"] - 3})
+    box = tiles.bounding_box()
+    tiles.click(position={"x": box["width"] - 3, "y": box["height"] - 3})
     expect(page.get_by_label("Slice")).to_have_value("[0, 3, :, :]")
     page.get_by_label("axis 1", exact=True).fill("0")
     expect(page.get_by_label("Slice")).to_have_value("[0, 0, :, :]")

@@ -41,7 +41,7 @@ def shown(x, other=None, **options):
 
 
 def unpack(packed):
-    return np.frombuffer(base64.urlsafe_b64decode(packed["data"]), packed["type"])
+    return np.frombuffer(base64.b64decode(packed["data"]), packed["type"])
 
 
 @pytest.mark.filterwarnings("error")
@@ -71,12 +71,25 @@ def test_each_cell_of_a_shrunk_heatmap_is_the_element_that_it_names(axes, text):
     np.testing.assert_array_equal(unpack(picture["values"]), x[tuple(index)])
 
 
-@pytest.mark.parametrize("shape", [(3, 1100, 1100), (5000, 20, 20), (2, 2, 900_000)])
-def test_no_view_sends_more_than_2_mb(shape):
-    x = normal(*shape).astype(np.float64)
-    for view in VIEWS:
-        pictures = shown(x, x, view=view, width=4000, height=2000).pictures
-        assert len(json.dumps(to_json(pictures))) < 1.9e6, view
+@pytest.mark.parametrize(
+    ("shape", "fill"),
+    [
+        ((3, 1100, 1100), lambda x: x.astype(np.float64)),
+        ((5000, 20, 20), lambda x: x.astype(np.float64)),
+        ((2, 2, 900_000), lambda x: x.astype(np.float64)),
+        ((1,) * 28 + (300, 300), lambda x: x > 0),
+        ((200, 200), lambda x: (x - 1j * x).astype(np.complex128) * 1e-100),
+        ((200, 200), lambda x: np.full(x.shape, "\N{SMILING FACE WITH HALO}" * 300, object)),
+    ],
+)
+@pytest.mark.parametrize("is_paired", [False, True])
+def test_a_view_takes_under_half_of_the_2_mb_allowed(shape, fill, is_paired):
+    """Half, since a view is sent again when its room changes."""
+    x = fill(normal(*shape))
+    other = x if is_paired else None
+    for view in shown(x, other).offered:
+        pictures = shown(x, other, view=view, width=4000, height=2000).pictures
+        assert len(json.dumps(to_json(pictures))) < 0.95e6, view
 
 
 @pytest.mark.parametrize(

@@ -11,16 +11,26 @@ import { Pictures } from "./pictures.js";
 const VALUE = "\ue000"; // see inspector/options.py
 const HEIGHT_SHARE = 0.42; // of the window, for the pictures of one view
 const SUMMARY = 78; // pixels that the pictures give up to what other parts add above them
-const ENLARGED_CONTROLS = 290; // pixels of the window that aren't left for pictures
+const PADDING = 22; // pixels beside the pictures; see inspector.css
+const CONTROLS = 490; // pixels of the window that aren't left for pictures
+const ENLARGED_CONTROLS = 230;
+
+/** Before there is a picture, the pane tells how wide one will be, so that it is sent only once. */
+function pictureWidth() {
+  const element = document.querySelector(".tensor-pictures");
+  if (element || view.enlarged) return element?.clientWidth ?? 0;
+  return Math.max(0, (document.getElementById("inspector")?.clientWidth ?? 0) - PADDING);
+}
 
 /** The server reduces a tensor to the pixels that there are. */
 function reportRoom() {
-  const element = document.querySelector(".tensor-pictures");
-  if (!element?.clientWidth) return;
-  const isEnlarged = element.closest(".enlarged");
+  const width = pictureWidth();
+  if (!width) return;
+  const isEnlarged = document.querySelector(".inspector.enlarged");
   const summary = document.querySelector(".summaries") ? SUMMARY : 0;
-  const height = isEnlarged ? innerHeight - ENLARGED_CONTROLS : innerHeight * HEIGHT_SHARE - summary;
-  setView({ picture_room: [element.clientWidth, Math.max(200, Math.round(height))] });
+  const usual = Math.min(innerHeight * HEIGHT_SHARE, innerHeight - CONTROLS);
+  const height = isEnlarged ? innerHeight - ENLARGED_CONTROLS : usual - summary;
+  setView({ picture_room: [width, Math.max(200, Math.round(height))] });
 }
 
 onTheme(forgetTheme);
@@ -30,15 +40,16 @@ addEventListener("resize", reportRoom);
 defineWidget("tensor-pictures", (element) => {
   const pictures = new Pictures(element);
   let latest;
-  let width = 0; // kept, since measuring at every step would force a layout
+  let width = view.picture_room?.[0] ?? 0; // kept, since measuring at every step forces a layout
+  let isMeasured = false;
 
   function draw() {
     if (latest && width) pictures.show(latest, width);
   }
 
   const resizes = new ResizeObserver(() => {
-    if (element.clientWidth === width) return;
-    width = element.clientWidth;
+    if (isMeasured && element.clientWidth === width) return;
+    [width, isMeasured] = [element.clientWidth, true];
     reportRoom();
     // Drawing changes the height, which an observer must not do within its own frame.
     requestAnimationFrame(draw);

@@ -14,7 +14,7 @@ const ARRAYS = {
 };
 
 export function unpack({ type, data }) {
-  const text = atob(data.replaceAll("-", "+").replaceAll("_", "/"));
+  const text = atob(data);
   const bytes = new Uint8Array(text.length);
   for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
   return new ARRAYS[type](bytes.buffer);
@@ -38,12 +38,13 @@ export function exactText(values, i) {
 }
 
 export function shortText(value) {
-  const short = Number(value.toPrecision(3));
+  const isWhole = Math.abs(value) >= 1e3 && Math.abs(value) < 1e6;
+  const short = isWhole ? Math.round(value) : Number(value.toPrecision(3));
   const size = Math.abs(short);
   return signed(size >= 1e6 || (size && size < 1e-3) ? short.toExponential() : short);
 }
 
-function signed(value) {
+export function signed(value) {
   return String(value).replace("Infinity", "Inf").replace("e+", "e").replaceAll("-", "−");
 }
 

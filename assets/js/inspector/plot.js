@@ -1,4 +1,4 @@
-// Shows a chart: at once as a preview, and through Plotly when stepping rests.
+// Shows a chart: at once as a preview, and through Plotly once the pointer comes or stepping rests.
 //
 // A chart is { x, y, series, height, hovermode?, onZoom?, onReset? }. An axis is { range, log?,
 // ticks?, whole?, grid?, fixed?, hidden? }. A series has a `kind`, its data, and optionally
@@ -6,12 +6,16 @@
 
 import { loadPlotly } from "../shell/plot.js";
 import { atRest } from "../shell/sync.js";
+import { PIXELS_A_TICK, ticksOf } from "./axes.js";
 import { theme } from "./colours.js";
 import { h } from "./dom.js";
 import { drawPreview } from "./preview.js";
 import { hideTooltip, showTooltip } from "./tooltip.js";
+import { TRACES } from "./traces.js";
 
-const REST_MS = 200; // for a slider that is being dragged
+// Plotly adds only what the pointer uses, and keys must wait while it loads or draws.
+const POINTED_REST_MS = 200; // for a slider that is being dragged
+const REST_MS = 2000;
 const CONFIG = { displayModeBar: false, showTips: false, doubleClick: "reset" };
 export const MARGIN = { l: 36, r: 2, t: 5, b: 18 };
 const LABEL_MARGIN = 52;
@@ -22,6 +26,7 @@ export class Plot {
     this.canvas = h("canvas", { class: "preview" });
     this.element = h("div", { class: "tensor-plot" }, this.plot, this.canvas);
     this.element.addEventListener("mouseleave", hideTooltip);
+    this.element.addEventListener("pointerenter", () => this.#draw());
   }
 
   show(chart, width) {
@@ -30,16 +35,14 @@ export class Plot {
     if (chart.x.ticks) margin.b = LABEL_MARGIN;
     if (chart.x.hidden) margin.b = margin.t;
     const height = chart.height + margin.t + margin.b;
-    const layout = layoutOf(chart, { width, height, margin });
+    const box = { width, height, margin };
+    Object.assign(this, { chart, box });
     this.element.style.height = `${height}px`;
-    Object.assign(this.canvas.style, { left: `${margin.l}px`, top: `${margin.t}px` });
-    drawPreview(this.canvas, chart, width - margin.l - margin.r, chart.height);
-    // Plotly's axes stay in view around the preview only if they are still true.
-    const axes = JSON.stringify(layout);
-    this.element.dataset.state = axes === this.axes ? "same-axes" : "preview";
-    this.chart = chart;
+    this.element.dataset.state = "preview";
+    drawPreview(this.canvas, chart, box, ticksFor(chart, box));
+    const isPointed = this.element.closest("#inspector:hover");
     clearTimeout(this.timer);
-    this.timer = setTimeout(() => this.#draw(chart, layout, axes), REST_MS);
+    this.timer = setTimeout(() => this.#draw(), isPointed ? POINTED_REST_MS : REST_MS);
   }
 
   remove() {
@@ -48,7 +51,10 @@ export class Plot {
     if (this.plot.on) window.Plotly.purge(this.plot);
   }
 
-  async #draw(chart, layout, axes) {
+  async #draw() {
+    const { chart, box } = this;
+    if (!chart || chart === this.drawnChart) return;
+    this.drawnChart = chart;
     await atRest();
     if (chart !== this.chart) return;
     const Plotly = await loadPlotly();
@@ -62,8 +68,8 @@ export class Plot {
       opacity: series.opacity,
       hoverinfo: series.hover && isMain ? "none" : "skip",
     }));
-    const drawn = Plotly.react(this.plot, traces, layout, CONFIG);
-    Object.assign(this, { axes, parts });
+    const drawn = Plotly.react(this.plot, traces, layoutOf(chart, box), CONFIG);
+    this.parts = parts;
     if (isNew) this.#listen();
     await drawn;
     if (chart === this.chart) this.element.dataset.state = "plotly";
@@ -80,19 +86,39 @@ export class Plot {
       const [x, y] = ["xaxis", "yaxis"].map((axis) =>
         `${axis}.range[0]` in change ? [0, 1].map((end) => change[`${axis}.range[${end}]`]) : null,
       );
-      this.axes = null;
+      if (!("xaxis.tickvals" in change)) this.#retick();
       if (x || y) this.chart.onZoom?.(x, y);
     });
   }
+
+  /** Plotly has zoomed by itself, so the ticks were chosen for another range. */
+  #retick() {
+    const { xaxis, yaxis } = this.plot.layout;
+    const [x, y] = [{ ...this.chart.x, range: xaxis.range }, { ...this.chart.y, range: yaxis.range }];
+    const changes = Object.entries(ticksFor({ ...this.chart, x, y }, this.box)).flatMap(
+      ([name, { at, labels }]) => [
+        [`${name}axis.tickvals`, at],
+        [`${name}axis.ticktext`, labels.map(asPlainText)],
+      ],
+    );
+    window.Plotly.relayout(this.plot, Object.fromEntries(changes));
+  }
+}
+
+function ticksFor(chart, { width }) {
+  return {
+    x: ticksOf(chart.x, width / PIXELS_A_TICK.x),
+    y: ticksOf(chart.y, chart.height / PIXELS_A_TICK.y),
+  };
 }
 
 function layoutOf(chart, box) {
-  const { font, ticks } = theme();
+  const ticks = ticksFor(chart, box);
   return {
     ...box,
-    xaxis: { ...axisOf(chart.x, box.width / 70), tickangle: chart.x.ticks ? -90 : 0 },
-    yaxis: axisOf(chart.y, chart.height / 40),
-    font: { family: font, size: 10, color: ticks },
+    xaxis: { ...axisOf(chart.x, ticks.x), tickangle: chart.x.ticks ? -90 : 0 },
+    yaxis: axisOf(chart.y, ticks.y),
+    font: { family: theme().font, size: 10, color: theme().ticks },
     paper_bgcolor: "transparent",
     plot_bgcolor: "transparent",
     showlegend: false,
@@ -102,9 +128,8 @@ function layoutOf(chart, box) {
   };
 }
 
-function axisOf({ range, log, ticks, whole, grid, fixed, hidden }, room) {
-  const span = Math.abs(range[1] - range[0]);
-  const axis = {
+function axisOf({ range, log, grid, fixed, hidden }, { at, labels }) {
+  return {
     type: log ? "log" : "linear",
     range: [...range],
     fixedrange: Boolean(fixed),
@@ -113,74 +138,13 @@ function axisOf({ range, log, ticks, whole, grid, fixed, hidden }, room) {
     zeroline: false,
     ticks: "",
     showticklabels: !hidden,
-    nticks: Math.max(3, Math.round(room) + 1),
-    exponentformat: whole || log ? "SI" : "e",
-    minexponent: whole ? 4 : 3,
+    tickvals: at,
+    ticktext: labels.map(asPlainText),
     ticklabelstandoff: 3,
   };
-  if (log) return { ...axis, dtick: Math.ceil(span / room) };
-  if (ticks) return { ...axis, tickvals: ticks.at, ticktext: ticks.labels.map(asPlainText) };
-  return whole && span <= room + 2 ? { ...axis, dtick: 1, tick0: 0 } : axis;
 }
 
 // Plotly reads tags and entities in its labels.
 function asPlainText(text) {
-  const short = text.length > 8 ? `${text.slice(0, 7)}…` : text;
-  return short.replace(/[&<>$]/g, (character) => `&#${character.charCodeAt(0)};`);
+  return text.replace(/[&<>$]/g, (character) => `&#${character.charCodeAt(0)};`);
 }
-
-const gaps = (values) => Array.from(values, (value) => (Number.isFinite(value) ? value : null));
-
-const TRACES = {
-  cells({ values, scale, image, left, top, dx, dy }) {
-    const place = { type: "heatmap", x0: left + dx / 2, dx, y0: top + dy / 2, dy };
-    const rows = (level) =>
-      Array.from({ length: image.height }, (_, row) =>
-        Array.from(values.subarray(row * image.width, (row + 1) * image.width), level),
-      );
-    const layer = (level, colorscale) => ({
-      ...place,
-      z: rows(level),
-      colorscale,
-      zmin: 0,
-      zmax: 1,
-      showscale: false,
-    });
-    const { stops, inf, nan } = theme();
-    const finite = layer((value) => (Number.isFinite(value) ? scale.level(value) : 0.5), stops);
-    if (values.every(Number.isFinite)) return finite;
-    const flag = (value) => (Number.isFinite(value) ? null : Number(Number.isNaN(value)));
-    return [finite, layer(flag, [inf, nan].map((colour, level) => [level, colour]))];
-  },
-  line: ({ x, y, colour }) => ({
-    type: "scatter",
-    mode: x.length > 64 ? "lines" : "lines+markers",
-    x,
-    y: gaps(y),
-    line: { color: colour, width: 1 },
-    marker: { size: 4 },
-  }),
-  bars: ({ x, y, base, width, colour }) => ({
-    type: "bar",
-    x,
-    y,
-    base,
-    width,
-    marker: { color: colour, line: { width: 0 } },
-  }),
-  points: ({ x, y, colour }) => ({
-    type: "scatter",
-    mode: "markers",
-    x: gaps(x),
-    y: gaps(y),
-    marker: { color: colour, size: 3.5 },
-  }),
-  rings: ({ x, y, colours }) => ({
-    type: "scatter",
-    mode: "markers",
-    x,
-    y,
-    cliponaxis: false,
-    marker: { symbol: "circle-open", color: colours, size: 12, line: { width: 2 } },
-  }),
-};

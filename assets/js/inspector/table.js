@@ -28,9 +28,19 @@ export class ValueTable {
     table.style.setProperty("--cell-width", `${cell[1]}px`);
     extent.style.width = `calc(100% + ${reach[1]}px)`;
     extent.style.height = `${height + reach[0]}px`;
+    port.style.height = `${height}px`;
     element.style.overflow = `${reach[1] ? "scroll" : "hidden"} ${reach[0] ? "scroll" : "hidden"}`;
+    element.classList.toggle("scrolls", reach.some(Boolean));
+    if (reach.some(Boolean)) return this.#scrollTo(corner, height);
+    element.style.height = port.style.width = "";
+    this.asked = String(corner);
+  }
+
+  /** Making room for scroll bars forces a layout, which a table that fits is spared. */
+  #scrollTo(corner, height) {
+    const { element, port, scene, last, reach } = this;
     element.style.height = `${height + element.offsetHeight - element.clientHeight}px`;
-    Object.assign(port.style, { height: `${height}px`, width: `${element.clientWidth}px` });
+    port.style.width = `${element.clientWidth}px`;
     if (scene.is_scrolled && element.matches(":hover, :focus, :active")) return;
     const [top, left] = corner.map((place, i) => (place / (last[i] || 1)) * reach[i]);
     element.scrollTo(left, top);

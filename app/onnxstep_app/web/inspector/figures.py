@@ -65,7 +65,7 @@ def _facts(showing: Showing, address: str) -> list[Child]:
     return [
         first,
         jump("First NaN", found.first_nan) or jump("First Inf", found.first_inf),
-        jump("Largest", found.largest_at),
+        jump("Largest |x|" if (found.min or 0) < 0 else "Largest", found.largest_at),
     ]
 
 

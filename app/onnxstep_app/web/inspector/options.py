@@ -11,6 +11,8 @@ from onnxstep.tensors.values import Shape
 
 # In a field's choice, the script puts the field's value in place of this private-use character.
 VALUE = "\ue000"
+# The most that the pictures of one view take. Sent again for another room, they stay under 2 MB.
+VIEW_BYTES = 840_000
 
 
 @dataclass(frozen=True)

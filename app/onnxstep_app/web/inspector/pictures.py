@@ -1,6 +1,7 @@
 """The data behind each view of a tensor: never much more than the screen can show."""
 
 import base64
+import json
 import math
 from collections.abc import Sequence
 from itertools import pairwise
@@ -14,16 +15,18 @@ from onnxstep.tensors.shrinking import outline, shrink
 from onnxstep.tensors.statistics import Number, Statistics, chunks, real_numbers, statistics
 from onnxstep.tensors.values import Tensor
 from onnxstep_app.web.inspector.framing import Frame, Json
-from onnxstep_app.web.inspector.options import Options
+from onnxstep_app.web.inspector.options import VIEW_BYTES, Options
 from onnxstep_app.web.inspector.sides import Side
 from onnxstep_app.web.inspector.text import element, rounded
 
-# Of values and offsets, over all sides. Base64 adds a third, which leaves a view under 2 MB.
-MOST_BYTES = 1_200_000
+# Of values and offsets, over all sides, before Base64 adds a third.
+MOST_BYTES = VIEW_BYTES * 3 // 4
+OFFSET_TYPES = tuple(map(np.dtype, (np.uint8, np.uint16, np.uint32)))
 CELL_PIXELS = 1.5
-SMALLEST_TILE = 14  # pixels
+SMALLEST_TILE, NUMBERED_TILE, NUMBER_HEIGHT = 14, 44, 13  # pixels; see tiles.js
 MOST_CHANNELS = 4096
 MOST_LABELS = 512
+MOST_LABEL_BYTES = 12_000  # along one axis
 MOST_GROUPS = 512
 BINS = 64
 TOP_COUNT = 20
@@ -33,8 +36,7 @@ SAMPLES, WORST_SAMPLES = 1500, 100
 def pack(values: Tensor) -> Json:
     """Return numbers as a typed array for the browser, which loses no digit of any type."""
     little = np.ascontiguousarray(values, values.dtype.newbyteorder("<"))
-    # Dash would escape each slash of ordinary Base64 to six bytes.
-    return {"type": values.dtype.name, "data": base64.urlsafe_b64encode(little.tobytes()).decode()}
+    return {"type": values.dtype.name, "data": base64.b64encode(little.tobytes()).decode()}
 
 
 def heatmap(side: Side, frame: Frame, options: Options, sides: Sequence[Side]) -> Json:
@@ -47,11 +49,21 @@ def channels(side: Side, frame: Frame, options: Options, sides: Sequence[Side]) 
     stack = frame.take(side.tensor, 3)[:MOST_CHANNELS]
     count, rows, columns = stack.shape
     aspect = min(4, max(0.25, columns / rows))
-    ideal = math.sqrt(options.width * options.height * aspect / count)
-    across = max(1, min(count, math.ceil(options.width / ideal), options.width // SMALLEST_TILE))
+    across = _tiles_across(count, aspect, options)
     width = min(options.width / across, options.height * aspect)
     planes = _planes(side, stack, width / aspect / CELL_PIXELS, width / CELL_PIXELS, sides)
     return {**planes, **_plane_labels(frame), "across": across, "tile": [width / aspect, width]}
+
+
+def _tiles_across(count: int, aspect: float, options: Options) -> int:
+    """Return the fewest with which the grid fits the room, unless its tiles would be too small."""
+    most = max(1, min(count, options.width // SMALLEST_TILE))
+    for across in range(1, most):
+        width = options.width / across
+        row = width / aspect + (NUMBER_HEIGHT if width >= NUMBERED_TILE else 0)
+        if math.ceil(count / across) * row <= options.height:
+            return across
+    return most
 
 
 def image(side: Side, frame: Frame, options: Options, sides: Sequence[Side]) -> Json:
@@ -67,12 +79,21 @@ def _planes(side: Side, stack: Tensor, rows: float, columns: float, sides: Seque
     rows, columns = max(1, min(rows, stack.shape[1])), max(1, min(columns, stack.shape[2]))
     if (rows, columns) == stack.shape[1:] and stack.size * value_bytes <= MOST_BYTES:
         return {"size": stack.shape, "block": [1, 1], "values": pack(real_numbers(stack))}
-    most = max(1, MOST_BYTES // (value_bytes + 4 * len(sides)) // len(stack))
-    rows = max(1, min(most, int(rows * min(1, math.sqrt(most / (rows * columns))))))
-    columns = int(min(columns, most // rows))
-    values, block, offsets = shrink(stack, rows, columns, side.statistics.mean or 0.0)
-    places = pack(offsets.astype(np.uint8 if math.prod(block) <= 256 else np.uint32))
+    for offset_type in OFFSET_TYPES:  # the narrowest that reaches across a block
+        most = MOST_BYTES // (value_bytes + offset_type.itemsize * len(sides)) // len(stack)
+        grid = _at_most(rows, columns, max(1, most))
+        sizes = (-(-size // count) for size, count in zip(stack.shape[1:], grid, strict=True))
+        if math.prod(sizes) <= 256**offset_type.itemsize:
+            break
+    values, block, offsets = shrink(stack, *grid, side.statistics.mean or 0.0)
+    places = pack(offsets.astype(offset_type))
     return {"size": values.shape, "block": block, "values": pack(values), "offsets": places}
+
+
+def _at_most(rows: float, columns: float, cells: int) -> tuple[int, int]:
+    """Return a grid of about the same proportions, with no more than so many cells."""
+    kept = max(1, min(cells, int(rows * min(1, math.sqrt(cells / (rows * columns))))))
+    return kept, int(min(columns, cells // kept))
 
 
 def _plane_labels(frame: Frame) -> Json:
@@ -81,7 +102,8 @@ def _plane_labels(frame: Frame) -> Json:
 
 def _labels(frame: Frame, role: int) -> list[str] | None:
     run = frame.run(role)
-    return frame.names(role, run) if len(run) <= MOST_LABELS else None
+    names = frame.names(role, run) if len(run) <= MOST_LABELS else None
+    return names if len(json.dumps(names)) <= MOST_LABEL_BYTES else None
 
 
 def line(side: Side, frame: Frame, options: Options, sides: Sequence[Side]) -> Json:

@@ -6,13 +6,15 @@ from onnxstep.tensors import dtypes
 from onnxstep.tensors.statistics import holds_numbers
 from onnxstep.tensors.values import Shape
 from onnxstep_app.web.inspector.framing import Frame, Json
-from onnxstep_app.web.inspector.options import Options
+from onnxstep_app.web.inspector.options import VIEW_BYTES, Options
 from onnxstep_app.web.inspector.sides import Side
-from onnxstep_app.web.inspector.text import element
+from onnxstep_app.web.inspector.text import LONGEST_TEXT, clipped, element
 
 # In pixels, as the style sheet has them.
 LINE, HEADING, CHARACTER, PADDING, LABEL, SCROLLBAR = 20, 22, 7, 10, 92, 12
 DIGITS = 4
+WIDE_CELL = 22  # characters
+ESCAPED_CHARACTER = 14  # bytes at most, as JSON inside JSON
 
 
 def table(side: Side, frame: Frame, options: Options, sides: Sequence[Side]) -> Json:
@@ -24,6 +26,7 @@ def table(side: Side, frame: Frame, options: Options, sides: Sequence[Side]) -> 
     cell = (LINE * len(lines), CHARACTER * max(map(_characters, lines)) + PADDING)
     room = (options.height - HEADING, options.width - _heading_width(frame) - SCROLLBAR)
     fit = [max(1, pixels // each) for pixels, each in zip(room, cell, strict=True)]
+    fit[0] = max(1, min(fit[0], VIEW_BYTES // (fit[1] * _cell_bytes(lines, frame))))
     last = [max(0, len(run) - count) for run, count in zip(runs, fit, strict=True)]
     wanted = options.corner or _around(options.focus, frame, runs, fit)
     corner = [max(0, min(place, most)) for place, most in zip(wanted, last, strict=True)]
@@ -48,7 +51,16 @@ def _characters(side: Side) -> int:
     dtype, figures = side.tensor.dtype, side.statistics
     if dtypes.is_integer(dtype):
         return max(5, len(str(figures.min)), len(str(figures.max)))
-    return 22 if dtype.kind == "c" or not holds_numbers(dtype) else len("−1.234e−38")
+    return WIDE_CELL if dtype.kind == "c" or not holds_numbers(dtype) else len("−1.234e−38")
+
+
+def _cell_bytes(lines: Sequence[Side], frame: Frame) -> int:
+    """Return the most that a cell can take to send."""
+    text = (WIDE_CELL + LONGEST_TEXT) * ESCAPED_CHARACTER
+    figures = (
+        6 * _characters(each) if holds_numbers(each.tensor.dtype) else text for each in lines
+    )
+    return 50 + len(str(frame.shape)) + sum(figures)
 
 
 def _heading_width(frame: Frame) -> int:
@@ -71,6 +83,6 @@ def _around(focus: Shape, frame: Frame, runs: Sequence[range], fit: Sequence[int
 def _cell(lines: Sequence[Side], index: Shape) -> Json:
     return {
         "index": index,
-        "short": [element(each.tensor, index, DIGITS) for each in lines],
+        "short": [clipped(element(each.tensor, index, DIGITS), WIDE_CELL) for each in lines],
         "exact": [element(each.tensor, index) for each in lines],
     }
