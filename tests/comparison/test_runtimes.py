@@ -30,7 +30,8 @@ def test_a_healthy_model_matches_and_leaves_nothing_behind(against, tmp_path, mo
 def test_tract_gives_its_shape_arithmetic_too():
     pytest.importorskip("tract")
     model = parse("g (float[N,32] x) => (y) { s = Shape(x)  a = Neg(x)  y = Reshape(a, s) }")
-    assert onnxstep.compare(model, "tract", X).counts["match"] == 3
+    for memory in ("1GB", 1):  # in one run, and a node at a time
+        assert onnxstep.compare(model, "tract", X, memory=memory).counts["match"] == 3
 
 
 def test_every_kind_of_value_crosses_to_the_child_and_back():

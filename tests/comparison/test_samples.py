@@ -1,4 +1,4 @@
-"""`onnxstep compare --samples`, in this process and in several."""
+"""`onnxstep compare --samples`, in one process and in several."""
 
 import gc
 import json
@@ -150,22 +150,24 @@ def test_a_runtime_starts_once_and_its_crash_is_a_mismatch(capsys, tmp_path, mon
     assert {each["verdict"] for each in rest} == {"match"}
 
 
-def test_no_samples_tensors_are_kept(capsys):
+def test_samples_are_read_only_a_few_ahead(capsys):
     onnx.save(parse("g (float[N,32] x) => (y) { a = Neg(x)  y = Abs(a) }"), "m.onnx")
     Path("in").mkdir()
     save_sample("0", rows=400)  # small enough for NumPy's own allocator, which is traced
+
+    words = ("compare", "m.onnx", "--against", "fp64", "--samples", "in")
 
     def peak(count):
         for number in range(1, count):
             shutil.copy("in/0.npz", f"in/{number}.npz")
         gc.collect()
         tracemalloc.start()
-        assert call(capsys, "compare", "m.onnx", "--against", "fp64", "--samples", "in").status == 0
+        assert call(capsys, *words).status == 0
         found = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return found
 
-    peak(1)  # for the imports
+    call(capsys, *words[:4])  # for the imports
     assert peak(5) + 10 * 400 * 32 * 4 > peak(100)
 
 

@@ -56,7 +56,9 @@ def _add_samples(parser: argparse.ArgumentParser) -> None:
         "--samples", metavar="DIR", help="compare each input set in it, and the worst in full"
     )
     either = group.add_mutually_exclusive_group().add_argument
-    either("--jobs", type=options.whole_number(1), metavar="N", help="in this many processes")
+    either(
+        "--jobs", type=options.whole_number(1), metavar="N", help="processes to use (default: 1)"
+    )
     either("--scheduler", metavar="ADDRESS", help="on the Dask cluster at tcp://HOST:PORT")
 
 
@@ -115,7 +117,7 @@ def _sweep(model: Model, arguments: argparse.Namespace) -> Sweep:
             loading.samples_of(arguments),
             bar,
             memory=arguments.memory,
-            jobs=arguments.jobs,
+            jobs=arguments.jobs or 1,
             scheduler=arguments.scheduler,
         )
 

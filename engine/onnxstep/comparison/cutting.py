@@ -13,6 +13,8 @@ from onnxstep.model.weights import array_weight
 from onnxstep.tensors.dtypes import FLOAT32, STRING
 from onnxstep.tensors.values import Value
 
+MOST_SIZES = 64
+
 
 class Piece(NamedTuple):
     model: Model
@@ -46,6 +48,24 @@ def cut(model: Model, region: Region, fetch: Fetch, graph: Graph | None = None) 
     return Piece(Model(piece, opsets, functions, ir_version=model.ir_version), inputs)
 
 
+def with_sizes_fixed(piece: Piece, whole: Model) -> Piece:
+    """Make weights of the small inputs that the whole model works out from shapes alone."""
+    static = _static_tensors(whole)
+    fixed = {
+        name: array_weight(name, value)
+        for name, value in piece.inputs.items()
+        if name in static and isinstance(value, np.ndarray) and value.size <= MOST_SIZES
+    }
+    graph = piece.model.graph
+    graph = replace(
+        graph,
+        inputs=tuple(name for name in graph.inputs if name not in fixed),
+        initializers={**graph.initializers, **fixed},
+    )
+    inputs = {name: value for name, value in piece.inputs.items() if name not in fixed}
+    return Piece(replace(piece.model, graph=graph), inputs)
+
+
 def with_outputs(model: Model, outputs: Iterable[str], types: Mapping[str, ValueType]) -> Model:
     graph = model.graph
     changed = replace(graph, outputs=tuple(dict.fromkeys(outputs)), types={**graph.types, **types})
@@ -65,6 +85,17 @@ def type_of_value(value: Value, declared: ValueType | None = None) -> ValueType:
         found = ValueType("map", keys, element=type_of_value(np.asarray(item)))
         return declared if declared.kind == "map" else found
     return ValueType("tensor", STRING if value.dtype.kind == "U" else value.dtype, value.shape)
+
+
+def _static_tensors(model: Model) -> set[str]:
+    if _static_tensors not in model.derived:
+        found = set(model.graph.weights)
+        for node in model.graph.steps:
+            if node.op in ("Shape", "Size") or found.issuperset(node.reads):
+                found.update(node.outputs)
+        model.derived[_static_tensors] = found
+    static: set[str] = model.derived[_static_tensors]
+    return static
 
 
 def _functions_used(model: Model, nodes: Iterable[Node]) -> dict[tuple[str, str, str], Function]:

@@ -53,7 +53,8 @@ def reproduce(
         is_hidden = name in graph.producers and name not in pairing.known and not culprit.failure
         return pairing.local(name)[name] if is_hidden else pairing.given(name)
 
-    piece, expected, _ = _ready(cut(pairing.ours.model, region, fetch), open_sizes=True)
+    piece = (runtime.cut if runtime else cut)(pairing.ours.model, region, fetch)
+    piece, expected, _ = _ready(piece, open_sizes=True)
     about = f"Against {pairing.source.label}: {subject(culprit)}. {culprit.reason}"
     case = Case(piece, about, expected, tolerance=pairing.tolerance, grades=grades)
     if runtime is None:

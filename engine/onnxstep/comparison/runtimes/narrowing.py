@@ -5,7 +5,6 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from onnxstep.comparison.cutting import cut
 from onnxstep.comparison.pairing import Pairing
 from onnxstep.comparison.regions import Region, in_order, region_of
 from onnxstep.comparison.rounding import Arbiter
@@ -83,7 +82,7 @@ class Narrower:
 
     def _run(self, region: Region, settings: Settings, verbose: bool = False) -> Outcome:
         try:
-            piece = cut(self._pairing.ours.model, region, self._pairing.given)
+            piece = self._runtime.cut(self._pairing.ours.model, region, self._pairing.given)
         except NodeError:
             return Outcome()
         return self._runtime.run(piece, settings, verbose=verbose) if region.outputs else Outcome()

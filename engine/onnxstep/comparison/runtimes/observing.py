@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial
 from typing import TypeVar
 
-from onnxstep.comparison.cutting import Piece, cut, with_outputs
+from onnxstep.comparison.cutting import Piece, with_outputs
 from onnxstep.comparison.pairing import in_type_of
 from onnxstep.comparison.regions import Region
 from onnxstep.comparison.runtimes.runtime import Outcome, Runtime, Settings
@@ -79,7 +79,7 @@ class Unoptimised:
         if not region.outputs or not all(map(self._is_at_hand, region.reads)):
             outcome = Outcome(failure="refused", message="one of its inputs couldn't be had")
         else:
-            piece = cut(self._ours.model, region, self._fetch)
+            piece = self._runtime.cut(self._ours.model, region, self._fetch)
             outcome = self._runtime.run(piece, self._runtime.settings.unoptimised, recurs=True)
         self.source.values.update(outcome.values)
         if not outcome.failure:

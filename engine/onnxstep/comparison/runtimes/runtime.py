@@ -8,12 +8,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
-from onnxstep.comparison.cutting import Piece
+from onnxstep.comparison.cutting import Piece, cut, with_sizes_fixed
+from onnxstep.comparison.regions import Region
 from onnxstep.comparison.runtimes import wire
 from onnxstep.comparison.runtimes.peer import Peer, Places, Written
 from onnxstep.comparison.runtimes.worker import LEVELS
+from onnxstep.comparison.sides import Fetch
 from onnxstep.comparison.spill import Scratch, Stored, no_room
 from onnxstep.errors import Error, ModelError, suggestion
+from onnxstep.model.graph import Model
 from onnxstep.model.loader import load
 from onnxstep.progress import Progress, no_progress
 from onnxstep.tensors.values import Value
@@ -101,6 +104,11 @@ class Runtime:
         self._peer, self._is_lent = peer or Peer(settings.runtime), peer is not None
         self.child = self._peer.child
         self._runs = 0
+
+    def cut(self, model: Model, region: Region, fetch: Fetch) -> Piece:
+        """tract refuses a shape that comes as an input, though it takes the whole model."""
+        piece = cut(model, region, fetch)
+        return with_sizes_fixed(piece, model) if self.settings.runtime == "tract" else piece
 
     def run(
         self,

@@ -3,7 +3,6 @@
 import io
 import json
 import math
-import os
 import queue
 import threading
 from collections.abc import Mapping
@@ -18,7 +17,10 @@ from onnxstep.errors import Error
 from onnxstep.tensors.values import Value
 
 _WORKER = f"{__package__}.worker"
-_THREAD_COUNTS = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS")
+# How BLAS rounds depends on its threads. With one, the size of a crew changes no figure.
+_ONE_THREAD = dict.fromkeys(
+    ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
+)
 
 
 class Parcel(NamedTuple):
@@ -42,9 +44,7 @@ class Crew:
         brief_file = folder / "brief.json"
         brief_file.write_text(json.dumps(brief))
         words = [_WORKER, str(brief_file), str(budget // size)]
-        threads = str(max((os.cpu_count() or 1) // size, 1))
-        environment = {name: os.environ.get(name, threads) for name in _THREAD_COUNTS}
-        environment["TMPDIR"] = str(folder)  # a process that is killed can't tidy up
+        environment = {**_ONE_THREAD, "TMPDIR": str(folder)}  # one that is killed can't tidy up
         self._size, self._closing = size, threading.Event()
         self._idle: queue.LifoQueue[tuple[Child, Path]] = queue.LifoQueue()
         for number in range(size):

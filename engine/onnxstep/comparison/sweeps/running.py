@@ -28,7 +28,11 @@ def sweep(
     jobs: int | None = None,
     scheduler: str | None = None,
 ) -> Sweep:
-    """Compare every sample. Raises Error if not one could be compared."""
+    """Compare every sample. Raises Error if not one could be compared.
+
+    With neither `jobs` nor `scheduler` it is done in this process, which suits a model that is
+    only in memory.
+    """
     names = samples.names()
     tally = Tally(names)
 
