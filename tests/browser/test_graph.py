@@ -94,6 +94,7 @@ def test_search_finds_by_operator_name_tensor_and_shape(open_page, new_tab):
         ("4x4", 1),
         ("nothing", 0),
         ("(4, 4)", 1),
+        ("n,4 add", 14),
         ("block.1 relu", 5),
     ]:
         page.fill("#graph-search", query)
@@ -106,6 +107,14 @@ def test_search_finds_by_operator_name_tensor_and_shape(open_page, new_tab):
     linked = new_tab(canvas.address(page))
     assert box(linked, "/net/block.12/dense/Relu")["inView"]
     expect_inspected(linked, "block.12/dense/Relu")
+
+
+def test_the_trail_names_the_group_that_the_view_has_glided_into(open_page):
+    page = open_page(graph_models.unnamed_layers(8))
+    for number in (2, 7):
+        page.fill("#graph-search", f"t{number - 1}_15")
+        page.keyboard.press("Enter")
+        expect(page.locator(".graph-trail")).to_have_text(f"Block {number}")
 
 
 def test_keys_walk_the_edges_and_highlight_what_a_tensor_depends_on(open_page):

@@ -40,8 +40,6 @@ def test_scopes_with_one_member_are_merged_away():
     tree = scope_tree(graph)
     assert outline(tree.root) == {"a/b": 2, "c": 2}
     assert [tree.groups[node].name for node in graph.steps] == ["a/b", "a/b", "c", "c", ""]
-    inside = [tree.contains(tree.root.children[1], node) for node in graph.steps]
-    assert inside == [False, False, True, True, False]
 
 
 def test_unnamed_nodes_join_what_their_neighbours_share():

@@ -1,7 +1,10 @@
-"""The groups that a graph is drawn in, as the canvas is told of them."""
+"""The groups that a graph is drawn in, as the canvas and the search are told of them."""
+
+from onnx import helper
 
 import onnxstep
 from onnxstep_app.web.graph.atlas import Atlas
+from onnxstep_app.web.graph.search import search
 from tests.browser import graph_models
 from tests.builders import parse
 
@@ -46,3 +49,12 @@ def test_numbered_inputs_go_where_they_are_used_and_the_others_stay_in_view():
     text = f"g (float[4] ids, {inputs}, float[4] mask) => (float[4] t30) {{ {body} }}"
     assert {"ids", "mask"} <= set(drawn(parse(text)))
     assert [box for box in drawn(parse(text), "l7") if box.startswith("past")] == ["past7"]
+
+
+def test_search_finds_a_flatly_named_step_by_the_module_in_its_metadata():
+    model = parse("g (float[2] x) => (float[2] y) { [n1] a = Neg(x)  [n2] b = Neg(a)  y = Neg(b) }")
+    for node, layer in zip(model.graph.node, (20, 2, 3), strict=True):
+        scopes = str(["", f"layers.{layer}", "neg"])
+        helper.set_metadata_props(node, {"pkg.torch.onnx.name_scopes": scopes})
+    found = search("layers.2 neg", [(Atlas(onnxstep.load(model)).main, {})])
+    assert [match["name"] for match in found["matches"]] == ["layers.2/n2", "layers.20/n1"]

@@ -47,7 +47,9 @@ class Plan:
         cell = self._cells[member]
         above = sorted(cell.above, key=lambda link: link.upper.place)
         below = sorted(cell.below, key=lambda link: link.lower.place)
-        return [list(dict.fromkeys(n for k in links for n in k.nets)) for links in (above, below)]
+        # The nets of one link go by number, which nests their lanes as the steps are ordered.
+        sides = ((net for link in links for net in sorted(link.nets)) for links in (above, below))
+        return [list(dict.fromkeys(side)) for side in sides]
 
 
 def build_panel(plan: Plan, sizes: Sequence[Size], title_width: float | None) -> Panel:

@@ -3,7 +3,7 @@
 import { element } from "./dom.js";
 import { paintScene } from "./paint.js";
 
-export function graphCanvas(pane, afterPaint) {
+export function graphCanvas(pane) {
   const canvas = element("canvas", {
     class: "graph-canvas",
     tabindex: 0,
@@ -27,7 +27,7 @@ export function graphCanvas(pane, afterPaint) {
     const [dx, dy] = [camera.x, camera.y].map((at) => -Math.round(at * density));
     ctx.setTransform(density, 0, 0, density, dx, dy);
     paintScene(ctx, looks, camera.view, camera.scale);
-    afterPaint();
+    pane.dispatchEvent(new Event("paint"));
     canvas.classList.add("painted");
     pane.root.dataset.ready = "true";
   }

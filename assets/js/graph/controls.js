@@ -82,7 +82,6 @@ function trail(pane) {
   const nav = element("nav", { class: "graph-trail", "aria-label": "Where this view is" });
   const crumb = (label, title, onclick) => element("button", { title, onclick }, label);
   const update = () => {
-    if (!pane.sheet) return;
     const { structure, scene, facts } = pane.sheet;
     const { x, y, w, h } = pane.camera.view;
     const hidden = y + BAR_HEIGHT / pane.camera.scale;
@@ -97,8 +96,7 @@ function trail(pane) {
       ...groups.map((box) => crumb(box.title, "Close this group", () => pane.toggle(box.item))),
     ]);
   };
-  pane.addEventListener("change", update);
-  pane.addEventListener("move", update);
+  pane.addEventListener("paint", update);
   return nav;
 }
 

@@ -22,7 +22,7 @@ pane.preload(); // the server lays the graph out while Dash is still starting
 ready.then(() => {
   pane.root = document.getElementById("graph");
   const minimap = new Minimap(pane);
-  const canvas = graphCanvas(pane, () => minimap.paint());
+  const canvas = graphCanvas(pane);
   pane.root.append(canvas, minimap.element, ...controls(pane), tooltip(pane, canvas));
   listenToPointer(pane, canvas);
   listenToKeys(pane, canvas);

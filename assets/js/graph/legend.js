@@ -5,6 +5,7 @@ import { element, redraw } from "./dom.js";
 // The margins, padding and buttons between the legend's entries and the corner of the pane.
 const BELOW = 56;
 const BESIDE = 28;
+const LABEL_REACH = 50; // beyond its box
 
 export function legend(pane) {
   const box = element("div", { id: "graph-legend", class: "graph-legend" });
@@ -26,18 +27,21 @@ export function legend(pane) {
 function giveWay(pane, box) {
   let [size, model] = [null, null];
   const check = () => {
-    if (!pane.sheet || !size) return;
+    if (!size) return;
     if (model !== pane.sheet.model) box.classList.remove("is-aside");
     model = pane.sheet.model;
     if (box.classList.contains("is-aside")) return;
     const { camera } = pane;
     const [x, y] = camera.toScene(0, camera.height - size.height - BELOW);
-    const area = { x, y, w: (size.width + BESIDE) / camera.scale, h: size.height / camera.scale };
+    const w = (size.width + BESIDE) / camera.scale + LABEL_REACH;
+    const area = { x, y, w, h: size.height / camera.scale };
     if (pane.sheet.scene.boxIndex.within(area).length) box.classList.add("is-aside");
   };
-  new ResizeObserver(([{ contentRect }]) => (size = contentRect)).observe(box);
-  pane.addEventListener("change", check);
-  pane.addEventListener("move", check);
+  new ResizeObserver(([{ contentRect }]) => {
+    size = contentRect;
+    if (pane.sheet) check();
+  }).observe(box);
+  pane.addEventListener("paint", check);
 }
 
 function familyClasses({ legend: labels, families }) {

@@ -17,6 +17,7 @@ export class Minimap {
 
   constructor(pane) {
     this.pane = pane;
+    pane.addEventListener("paint", () => this.#paint());
     this.element.addEventListener("pointerdown", (event) => {
       this.element.setPointerCapture(event.pointerId);
       this.#moveTo(event);
@@ -24,7 +25,7 @@ export class Minimap {
     this.element.addEventListener("pointermove", (event) => event.buttons && this.#moveTo(event));
   }
 
-  paint() {
+  #paint() {
     const { camera, looks } = this.pane;
     const { view, scene } = camera;
     const hasAll =

@@ -17,11 +17,8 @@ export function outline(pane) {
     if (scene !== sheet.scene) {
       scene = sheet.scene;
       rows = rebuild(pane, tree);
-      marked = [];
     }
-    const state = [sheet.facts, sheet.selected];
-    if (state.some((part, i) => part !== marked[i])) mark(sheet, rows);
-    marked = state;
+    marked = mark(sheet, rows, marked);
   });
   return tree;
 }
@@ -98,33 +95,29 @@ function visit(pane, item) {
   pane.enqueue(() => pane.reveal(item));
 }
 
-/** Each mark goes on the innermost row that holds its step. */
-function mark({ structure, facts, selected }, rows) {
+/** Each mark goes on the innermost row that holds its step. Returns the rows that have any. */
+function mark({ structure, facts, selected }, rows, before) {
   const rowOf = (item) => {
     while (item !== null && item >= 0 && !rows.has(item)) item = structure.parents[item];
     return rows.get(item);
   };
-  const breakpoints = new Set(
-    facts.breakpoints.filter(([, on]) => on).map(([step]) => rowOf(step)),
-  );
-  const flagged = new Set(
-    facts.badges.filter(([, , tone]) => tone === "error").map(([step]) => rowOf(step)),
-  );
-  const [current, chosen] = [rowOf(facts.current), rowOf(selected)];
-  for (const each of rows.values()) {
-    const applies = {
-      current: each === current,
-      breakpoint: breakpoints.has(each),
-      flag: flagged.has(each),
-    };
-    const marks = Object.keys(applies).filter((name) => applies[name]);
-    redraw(each.children[2], marks, () =>
-      marks.map((name) => element("i", { class: `outline-${name}` })),
+  const holders = {
+    current: [rowOf(facts.current)],
+    breakpoint: facts.breakpoints.filter(([, on]) => on).map(([step]) => rowOf(step)),
+    flag: facts.badges.filter(([, , tone]) => tone === "error").map(([step]) => rowOf(step)),
+  };
+  const chosen = rowOf(selected);
+  const marked = [chosen, ...Object.values(holders).flat()].filter(Boolean);
+  for (const each of new Set([...before, ...marked])) {
+    const names = Object.keys(holders).filter((name) => holders[name].includes(each));
+    redraw(each.children[2], names, () =>
+      names.map((name) => element("i", { class: `outline-${name}` })),
     );
     if ((each === chosen) === (each.ariaSelected === "true")) continue;
     each.ariaSelected = each === chosen;
     if (each === chosen) requestAnimationFrame(() => each.scrollIntoView({ block: "nearest" }));
   }
+  return marked;
 }
 
 function onKey(pane, event) {

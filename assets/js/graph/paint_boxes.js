@@ -78,12 +78,14 @@ function paintStep(brush, box) {
   const { ctx, palette, looks } = brush;
   const swatch = looks.swatch(box);
   const { fill, ink } = swatch ?? { fill: palette.card, ink: palette.text };
+  // The low end of a scale is too pale to be its own border.
+  const border = swatch && !looks.range ? fill : palette.border;
   if (box.rows.length) {
     roundBox(ctx, box, RADIUS, palette.card);
     roundBox(ctx, { ...box, h: HEAD_HEIGHT }, [RADIUS, RADIUS, 0, 0], fill);
-    roundBox(ctx, box, RADIUS, null, swatch ? fill : palette.border);
+    roundBox(ctx, box, RADIUS, null, border);
   } else {
-    roundBox(ctx, box, RADIUS, fill, swatch ? fill : palette.border);
+    roundBox(ctx, box, RADIUS, fill, border);
   }
   if (brush.titles) paintHead(brush, box, ink);
   if (brush.detail) box.rows.forEach((row, place) => paintRow(brush, box, row, place));

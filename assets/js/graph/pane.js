@@ -1,4 +1,5 @@
-// The pane's state, and everything that can be done to it. Views listen for "change".
+// The pane's state, and everything that can be done to it. Views listen for "change", or
+// for "paint" if they depend on where the camera is.
 
 import { query } from "../shell/sync.js";
 import { setView } from "../shell/view.js";
@@ -8,6 +9,7 @@ import { Looks } from "./looks.js";
 import { readPalette } from "./palette.js";
 import { Scene } from "./scene.js";
 import { Sheet } from "./sheet.js";
+import { overlaps } from "./spatial.js";
 
 export class Pane extends EventTarget {
   root = null;
@@ -200,7 +202,7 @@ export class Pane extends EventTarget {
     const old = sheet.scene;
     this.root.setAttribute("aria-busy", "true");
     await this.#layOut(sheet).finally(() => this.root.removeAttribute("aria-busy"));
-    const before = old.byItem.get(anchor) ?? this.#centralBox(old);
+    const before = old.byItem.get(anchor) ?? this.#watchedBox(old);
     const after = before && sheet.scene.boxOf(before.item);
     camera.scene = sheet.scene.bounds;
     if (after) camera.shift(entryX(sheet.scene, after) - entryX(old, before), after.y - before.y);
@@ -210,7 +212,9 @@ export class Pane extends EventTarget {
     if (after && after.y + after.h < camera.y) camera.show(after);
   }
 
-  #centralBox(scene) {
+  /** What the eye is on: the start if that is in view, else the box nearest the middle. */
+  #watchedBox(scene) {
+    if (overlaps(scene.start, this.camera.view)) return scene.start;
     const [x, y] = this.camera.toScene(this.camera.width / 2, this.camera.height / 2);
     const distance = (box) => Math.hypot(box.x + box.w / 2 - x, box.y - y);
     return scene.boxes.reduce((a, b) => (distance(b) < distance(a) ? b : a), scene.boxes[0]);

@@ -37,7 +37,8 @@ export function search(pane, rest) {
   const update = async () => {
     const text = input.value.trim();
     if (text === asked) return;
-    const found = text ? await query("graph_search", { query: text, graph: pane.sheet?.id }) : null;
+    const graph = pane.sheet?.id ?? 0;
+    const found = text ? await query("graph_search", { query: text, graph }) : null;
     asked = text;
     active = -1;
     [results.hidden, rest.hidden, input.ariaExpanded] = [!found, Boolean(found), Boolean(found)];

@@ -48,10 +48,6 @@ class ScopeTree:
     root: Scope
     groups: Mapping[Node, Scope]  # each step's innermost scope
 
-    def contains(self, scope: Scope, node: Node) -> bool:
-        """Tell whether a step is in a scope, at any depth."""
-        return self.groups[node].path[: len(scope.path)] == scope.path
-
 
 _trees: WeakKeyDictionary[Graph, ScopeTree] = WeakKeyDictionary()
 

@@ -113,8 +113,9 @@ class Atlas:
 
     def sheet(self, number: object) -> Sheet:
         """Return a sheet by its number. A number left over from another model means the main."""
-        is_known = isinstance(number, int) and 0 <= number < len(self._sheets)
-        return self._sheets[number] if isinstance(number, int) and is_known else self.main
+        if isinstance(number, int) and 0 <= number < len(self._sheets):
+            return self._sheets[number]
+        return self.main
 
     def along(self, hops: tuple[Hop, ...]) -> Sheet:
         sheet = self.main

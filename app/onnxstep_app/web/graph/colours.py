@@ -16,10 +16,18 @@ from onnxstep_app.wording import seconds_text
 
 _HINT = "Steps take a colour as they run."
 _FINITE, _INF, _NAN = range(3)
+_HUGE = 5  # decimal digits
+
+
+def _squeezed(magnitude: float) -> float:
+    """A log scale that flattens at the top, or an attention mask's 3.4e38 would pale the rest."""
+    digits = logarithm(1e-3)(magnitude)
+    return digits if digits <= _HUGE else _HUGE + math.log10(1 + digits - _HUGE)
+
 
 _TIME = ColourMode("time", seconds_text, _HINT, combine=sum, scale=logarithm(1e-6))
 _SIZE = ColourMode("output size", size_text, _HINT, combine=sum, scale=logarithm(1))
-_MAGNITUDE = ColourMode("largest magnitude", lambda v: rounded(v, 3), _HINT, scale=logarithm(1e-3))
+_MAGNITUDE = ColourMode("largest magnitude", lambda v: rounded(v, 3), _HINT, scale=_squeezed)
 _NONFINITE = ColourMode(
     "NaN and Inf",
     lambda value: ("", "Inf", "NaN")[int(value)],

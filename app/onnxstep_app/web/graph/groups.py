@@ -58,7 +58,7 @@ class _Grouper:
         """Return the group of some of a scope's steps, which come in order."""
         is_dominant = self._is_large and len(steps) > DOMINANT_SHARE * len(self._graph.steps)
         dissolved = _MOST_DISSOLVED if self._is_large and not is_dominant else 1
-        members = self._members(scope, steps, dissolved) if scope.children else [*steps]
+        members = self._members(scope, steps, dissolved)
         if is_dominant and scope.children:
             members = self._wrap_loose_steps(members)
         most = _MOST_IN_OVERVIEW if is_dominant else _MOST_MEMBERS
@@ -71,6 +71,8 @@ class _Grouper:
         return self._end(member.members[-1]) if isinstance(member, Group) else self._times[member]
 
     def _members(self, scope: Scope, steps: list[Node], dissolved: int) -> list[Member]:
+        if not scope.children:
+            return [*steps]
         level = len(scope.lineage())
         children: dict[Scope, list[Node]] = {}
         for node in steps:

@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
-from onnxstep.model.graph import ValueType
+from onnxstep.model.graph import Node, ValueType
+from onnxstep.model.scopes import scope_of
 from onnxstep_app.web.graph.atlas import Sheet
 from onnxstep_app.web.graph.labels import shape_label
 
@@ -12,7 +14,7 @@ _MOST_SHOWN = 200
 _SHAPE = re.compile(r"[\w?]+(×[\w?]+)+|\d+")
 
 # How well a word fits, best first.
-_EXACT, _OPERATOR, _NAME, _TENSOR = range(4)
+_EXACT, _OPERATOR, _LEVEL, _NAME, _TENSOR = range(5)
 
 
 class _Entry(NamedTuple):
@@ -48,7 +50,7 @@ def _entries(sheet: Sheet) -> Iterator[_Entry]:
         item = catalogue.items[number]
         if item.kind == "node":
             node = graph.steps[number]
-            yield _Entry(number, node.op, item.name, node.outputs)
+            yield _Entry(number, node.op, _with_scope(node), node.outputs)
         elif item.kind in ("input", "output"):
             yield _Entry(number, item.kind.capitalize(), item.name, (item.name,))
         elif item.kind == "group" and number != catalogue.root:
@@ -58,6 +60,12 @@ def _entries(sheet: Sheet) -> Iterator[_Entry]:
     for name in graph.initializers:
         if readers := graph.consumers.get(name):
             yield _Entry(graph.positions[readers[0]], "Weight", name, (name,), is_weight=True)
+
+
+def _with_scope(node: Node) -> str:
+    """The dynamo exporter's names are flat, and its scopes are only in the metadata."""
+    is_flat = node.metadata and "/" not in node.name
+    return "/".join([*scope_of(node), node.name]) if is_flat else node.name
 
 
 def _rank(entry: _Entry, words: list[str], types: Mapping[str, ValueType]) -> int | None:
@@ -73,17 +81,27 @@ def _rank(entry: _Entry, words: list[str], types: Mapping[str, ValueType]) -> in
 def _fit(entry: _Entry, word: str, types: Mapping[str, ValueType]) -> int | None:
     title, name = entry.title.lower(), entry.name.lower()
     tensors = [tensor.lower() for tensor in entry.tensors]
-    if word in (title, name) or word in tensors or (not tensors and name.endswith(f"/{word}")):
+    if word in (title, name) or word in tensors or name.endswith(f"/{word}"):
         return _EXACT
-    if _SHAPE.fullmatch(word):
+    if pattern := _shape_pattern(word):
         shapes = [shape_label(types[each]).lower() for each in entry.tensors if each in types]
-        if any(f"×{word}×" in f"×{shape}×" for shape in shapes):
+        if any(map(pattern.search, shapes)):
             return _EXACT if word in shapes else _NAME
     if word in title:
         return _OPERATOR
     if word in name:
-        return _NAME
+        # So that "layer.2" puts what is in that layer before what is in "layer.20".
+        return _LEVEL if f"/{word}/" in f"/{name}" else _NAME
     return _TENSOR if any(word in tensor for tensor in tensors) else None
+
+
+@lru_cache(64)
+def _shape_pattern(word: str) -> re.Pattern[str] | None:
+    """Match these sizes in a row. A symbolic one may be cut short, as it is on the edges."""
+    if not _SHAPE.fullmatch(word):
+        return None
+    sizes = [size if size.isdigit() else f"{re.escape(size)}[^×]*" for size in word.split("×")]
+    return re.compile(f"(^|×){'×'.join(sizes)}(×|$)")
 
 
 def _json(sheet: Sheet, entry: _Entry, types: Mapping[str, ValueType]) -> dict[str, Any]:
