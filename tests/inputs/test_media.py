@@ -140,6 +140,12 @@ def test_a_text_file_is_tokenised(text_model, tmp_path):
     assert feed.tokens == (("red", "fox", "runs"), ("fox", "[PAD]", "[PAD]"))
 
 
+def test_words_in_a_file_of_tensors_are_not_tokenised(text_model, tmp_path):
+    (tmp_path / "a.npz").write_text("not found")
+    with pytest.raises(InputError, match=r"a\.npz"):
+        resolve_inputs(text_model("S"), tmp_path / "a.npz")
+
+
 def test_text_is_cut_or_padded_to_a_fixed_length(text_model):
     feed = resolve_inputs(text_model(2), media=Media(texts=("red fox runs", "fox")))
     assert feed.values["input_ids"].tolist() == [[2, 3], [3, 1]]

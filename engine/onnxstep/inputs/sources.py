@@ -16,11 +16,14 @@ from onnxstep.model.graph import Graph, Model
 from onnxstep.tensors import dtypes
 from onnxstep.tensors.files import Entry
 from onnxstep.tensors.files.failures import reading
+from onnxstep.tensors.files.formats import SIGNED_SUFFIXES
 from onnxstep.tensors.files.reader import as_path, file_entries, in_natural_order
 from onnxstep.tensors.files.text import read_text
 from onnxstep.tensors.values import Value
 
 _TEST_INPUT = re.compile(r"input_\d+")
+# An .npz that holds words is a failed download, and not a text to tokenise.
+_NEVER_PROSE = (".csv", ".tsv", *SIGNED_SUFFIXES)
 _TYPED_VALUES = re.compile(r"\[.*|(true|false|[-+]?[\d.]+(e[-+]?\d+)?|[\s,])+", re.I | re.S)
 
 
@@ -101,7 +104,7 @@ def _open(model: Model, path: Path, sources: Sources) -> list[Entry]:
         if path.is_dir():
             return _folder_entries(model.graph, path, sources.notes)
         entries = file_entries(path)
-        is_text = entries[0].form == "table" and path.suffix.lower() not in (".csv", ".tsv")
+        is_text = entries[0].form == "table" and path.suffix.lower() not in _NEVER_PROSE
         if is_text and is_prose(text := read_text(path)) and _takes_tokens(model):
             sources.texts += [line for line in text.split("\n") if line.strip()]
             return []

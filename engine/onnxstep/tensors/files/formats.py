@@ -40,7 +40,7 @@ _LIKELY_REFUSALS = {
     rb"ID3[\x02-\x04]": "it is an MP3 file. Save it as WAV",
     rb"\x08[\x03-\x20][\x12\x3a]": "it is an ONNX model, not a file of tensors",
 }
-_SIGNED_SUFFIXES = (
+SIGNED_SUFFIXES = (
     *(".npy", ".npz", ".safetensors", ".wav", ".mp3", ".pt", ".pth", ".pkl", ".xlsx"),
     *(".png", ".jpg", ".jpeg", ".bmp", ".gif", ".webp", ".tif", ".tiff"),
 )
@@ -61,7 +61,7 @@ def identify(head: bytes, suffix: str) -> Format:
     if _is_text(head, suffix):
         return "text"
     _by_signature(head, {}, _LIKELY_REFUSALS)
-    if suffix in (*_SIGNED_SUFFIXES, *TEXT_SUFFIXES):
+    if suffix in (*SIGNED_SUFFIXES, *TEXT_SUFFIXES):
         raise FormatError(
             f"its content is not that of a {suffix} file, so it may be damaged or truncated. "
             "If it holds raw values, rename it to .bin"
