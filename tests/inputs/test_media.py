@@ -10,6 +10,7 @@ from PIL import Image
 from tokenizers import Tokenizer, models, pre_tokenizers
 
 import onnxstep
+from onnxstep.errors import InputError
 from onnxstep.inputs.media import Media
 from onnxstep.inputs.resolve import resolve_inputs
 from tests.builders import parse
