@@ -68,6 +68,15 @@ def test_the_key_b_toggles_a_breakpoint_on_the_current_node(open_page):
     press(page, "Rc", step=12)
 
 
+def test_the_page_says_when_the_server_is_gone_and_recovers(open_page):
+    page = open_page()
+    page.route("**/sync", lambda route: route.abort())
+    expect(page.locator("body")).to_have_attribute("data-offline", "")
+    page.unroute("**/sync")
+    expect(page.locator("body")).not_to_have_attribute("data-offline", "")
+    press(page, "n", step=1)
+
+
 def test_a_condition_that_does_not_parse_is_refused_as_it_is_typed(open_page):
     page = open_page()
     page.get_by_label("Add a breakpoint").click()

@@ -89,7 +89,7 @@ def test_a_view_takes_under_half_of_the_2_mb_allowed(shape, fill, is_paired):
     other = x if is_paired else None
     for view in shown(x, other).offered:
         pictures = shown(x, other, view=view, width=4000, height=2000).pictures
-        assert len(json.dumps(to_json(pictures))) < 0.95e6, view
+        assert len(to_json(pictures)) < 0.95e6, view
 
 
 @pytest.mark.parametrize(

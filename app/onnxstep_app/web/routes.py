@@ -27,7 +27,8 @@ def add_routes(server: Flask, workspace: Workspace) -> None:
     # Through a Dash callback, the renderer's bookkeeping would take half of a step's time.
     @server.post("/sync")
     def exchange() -> Response:
-        return _json(sync(workspace, json.loads(request.get_data())))
+        reply = sync(workspace, json.loads(request.get_data()))
+        return Response(reply, mimetype="application/json")
 
     @server.route("/query/<name>", methods=["GET", "POST"])
     def answer(name: str) -> Response:

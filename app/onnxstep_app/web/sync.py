@@ -16,8 +16,8 @@ COMMAND_WAIT = 0.08  # a command that takes longer is reported as running, and a
 READ_WAIT = 0.15
 
 
-def sync(workspace: Workspace, request: dict[str, Any]) -> dict[str, Any]:
-    """Return the reply for the script, with each panel and feed that has changed."""
+def sync(workspace: Workspace, request: dict[str, Any]) -> str:
+    """Return the reply for the script as JSON, with each panel and feed that has changed."""
     started = [_start(Page(workspace, request["view"]), each) for each in request["actions"]]
     wait(started, timeout=COMMAND_WAIT)
     outcomes = _collect(workspace, request["waiting"])
@@ -36,17 +36,21 @@ def sync(workspace: Workspace, request: dict[str, Any]) -> dict[str, Any]:
         page, digests = Page(workspace, view), dict(request["digests"])
         panels = _changed(page, _panels(page), due, digests, "panel")
         feeds = _changed(page, parts.FEEDS, due, digests, "feed")
-    return {
+    state = {
         "model": model_id,
         "view": view if request["model"] != model_id else None,
         "running": running,
         "working": working,
         "rested": resting,
         "outcomes": outcomes,
-        "panels": panels,
-        "feeds": feeds,
         "digests": digests,
     }
+    return _joined({"state": to_json(state), "panels": _joined(panels), "feeds": _joined(feeds)})
+
+
+def _joined(members: dict[str, str]) -> str:
+    """Return an object whose members are JSON already."""
+    return "{" + ",".join(f"{json.dumps(name)}:{text}" for name, text in members.items()) + "}"
 
 
 def current_tab(page: Page) -> str:

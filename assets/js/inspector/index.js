@@ -13,7 +13,7 @@ const HEIGHT_SHARE = 0.42; // of the window, for the pictures of one view
 const SUMMARY = 78; // pixels that the pictures give up to what other parts add above them
 const PADDING = 22; // pixels beside the pictures; see inspector.css
 const CONTROLS = 490; // pixels of the window that aren't left for pictures
-const ENLARGED_CONTROLS = 230;
+const ENLARGED_CONTROLS = 290;
 
 /** Before there is a picture, the pane tells how wide one will be, so that it is sent only once. */
 function pictureWidth() {

@@ -21,5 +21,5 @@ let lastStop;
 onFeed("stop", ({ stop, title }) => {
   if (lastStop !== undefined && stop !== lastStop) select();
   lastStop = stop;
-  document.title = title;
+  if (document.title !== title) document.title = title;
 });

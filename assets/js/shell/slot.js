@@ -57,7 +57,7 @@ function draw(node) {
 }
 
 /**
- * Draw panels, given as JSON text by the name of their slot, before returning. Those named in
+ * Draw panels, given by the name of their slot, before returning. Those named in
  * `later` wait for the frame after the next, so that they don't hold that one up.
  */
 export function fillSlots(panels, later = []) {
@@ -72,9 +72,9 @@ export function fillSlots(panels, later = []) {
 }
 
 function Slot({ id }) {
-  const [content, setContent] = useState();
+  const [content, setContent] = useState(null);
   slots.set(id, setContent);
-  const drawn = useMemo(() => draw(JSON.parse(content ?? "null")), [content]);
+  const drawn = useMemo(() => draw(content), [content]);
   return createElement("div", { id, className: "slot" }, drawn);
 }
 

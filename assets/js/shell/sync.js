@@ -100,25 +100,25 @@ async function exchange(asked) {
   if (isThere) return answerOf(response).catch((error) => notify(error.message, "error"));
 }
 
-function settle(reply) {
-  ({ digests, running } = reply);
-  for (const [token, outcome] of Object.entries(reply.outcomes)) {
+function settle({ state, panels, feeds }) {
+  ({ digests, running } = state);
+  for (const [token, outcome] of Object.entries(state.outcomes)) {
     lastActionAt = performance.now();
     waiting.get(token)?.(outcome);
     waiting.delete(token);
   }
   // Before the drawing, so that a fault there doesn't end the exchange.
   if (isDirty) queueMicrotask(flush);
-  else timer = setTimeout(flush, pause(reply));
+  else timer = setTimeout(flush, pause(state));
   document.body.toggleAttribute("data-running", running);
-  fillSlots(reply.panels, "stop" in reply.feeds ? DRAWER : []);
-  if (reply.view) resetView(reply.model, reply.view);
-  for (const [name, text] of Object.entries(reply.feeds)) publish(name, JSON.parse(text));
+  fillSlots(panels, "stop" in feeds ? DRAWER : []);
+  if (state.view) resetView(state.model, state.view);
+  for (const [name, data] of Object.entries(feeds)) publish(name, data);
 }
 
-function pause(reply) {
-  if (reply.running || reply.working || waiting.size) return BUSY_MS;
-  return reply.rested ? IDLE_MS : REST_MS;
+function pause({ working, rested }) {
+  if (running || working || waiting.size) return BUSY_MS;
+  return rested ? IDLE_MS : REST_MS;
 }
 
 function publish(name, data) {

@@ -49,21 +49,22 @@ def channels(side: Side, frame: Frame, options: Options, sides: Sequence[Side]) 
     stack = frame.take(side.tensor, 3)[:MOST_CHANNELS]
     count, rows, columns = stack.shape
     aspect = min(4, max(0.25, columns / rows))
-    across = _tiles_across(count, aspect, options)
-    width = min(options.width / across, options.height * aspect)
+    across, width = _tiling(count, aspect, options)
     planes = _planes(side, stack, width / aspect / CELL_PIXELS, width / CELL_PIXELS, sides)
     return {**planes, **_plane_labels(frame), "across": across, "tile": [width / aspect, width]}
 
 
-def _tiles_across(count: int, aspect: float, options: Options) -> int:
-    """Return the fewest with which the grid fits the room, unless its tiles would be too small."""
+def _tiling(count: int, aspect: float, options: Options) -> tuple[int, float]:
+    """Return how many tiles go across, and their width: the most that fits, if that is legible."""
+
+    def width(across: int) -> float:
+        row = options.height / math.ceil(count / across)
+        fitting = max((row - NUMBER_HEIGHT) * aspect, min(row * aspect, NUMBERED_TILE - 1))
+        return min(options.width / across, fitting)
+
     most = max(1, min(count, options.width // SMALLEST_TILE))
-    for across in range(1, most):
-        width = options.width / across
-        row = width / aspect + (NUMBER_HEIGHT if width >= NUMBERED_TILE else 0)
-        if math.ceil(count / across) * row <= options.height:
-            return across
-    return most
+    across = max(range(1, most + 1), key=width)
+    return (across, width(across)) if width(across) >= SMALLEST_TILE else (most, SMALLEST_TILE)
 
 
 def image(side: Side, frame: Frame, options: Options, sides: Sequence[Side]) -> Json:

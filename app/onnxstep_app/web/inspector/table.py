@@ -14,7 +14,7 @@ from onnxstep_app.web.inspector.text import LONGEST_TEXT, clipped, element
 LINE, HEADING, CHARACTER, PADDING, LABEL, SCROLLBAR = 20, 22, 7, 10, 92, 12
 DIGITS = 4
 WIDE_CELL = 22  # characters
-ESCAPED_CHARACTER = 14  # bytes at most, as JSON inside JSON
+ESCAPED_CHARACTER = 12  # bytes at most
 
 
 def table(side: Side, frame: Frame, options: Options, sides: Sequence[Side]) -> Json:

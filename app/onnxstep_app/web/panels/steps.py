@@ -39,7 +39,7 @@ def steps(page: Page) -> Element:
         )
     rows = _last_rows(page, count)
     log = table(COLUMNS, rows, source="steps", count=count, current=rows[-1]["node"])
-    return el(".split", log, _time_chart(page))
+    return el(".split.steps", log, _time_chart(page))
 
 
 @parts.query("steps")
@@ -111,7 +111,7 @@ def _time_chart(page: Page) -> Element:
         el(
             ".time-bar",
             el("span.clipped", f"{op} ×{totals.counts[op]:,}"),
-            el("i", style={"scale": f"{max(0.01, totals.seconds[op] / longest):.2f} 1"}),
+            el("i", style={"width": f"{totals.seconds[op] / longest:.0%}"}),
             el("span", seconds_text(totals.seconds[op])),
         )
         for op in ops
