@@ -84,6 +84,13 @@ def test_dragging_pans_and_the_wheel_zooms_around_the_pointer(open_page):
     page.keyboard.press("f")
     assert all(each["inView"] for each in boxes(page).values())
 
+    usual = page.locator("#graph").bounding_box()
+    choose(page, "view", "Hide the inspector and the tabs")
+    expect(page.locator("#inspector")).to_be_hidden()
+    assert page.locator("#graph").bounding_box()["width"] > usual["width"] + 299
+    choose(page, "view", "Hide the inspector and the tabs")
+    assert page.locator("#graph").bounding_box() == usual
+
 
 def test_search_finds_by_operator_name_tensor_and_shape(open_page, new_tab):
     page = open_page(graph_models.blocks())

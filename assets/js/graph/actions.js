@@ -39,6 +39,12 @@ export function viewMenu(pane) {
     null,
     { label: "Open all groups", run: () => setAll(true) },
     { label: "Close all groups", run: () => setAll(false) },
+    null,
+    {
+      label: "Hide the inspector and the tabs",
+      checked: document.body.classList.contains("graph-enlarged"),
+      run: () => document.body.classList.toggle("graph-enlarged"),
+    },
   ];
 }
 
