@@ -82,6 +82,9 @@ def test_a_narrow_window_keeps_room_for_the_graph(page):
     assert page.locator("#graph").bounding_box()["width"] > 300
     page.get_by_role("tab", name="Findings").click()
     expect(page.locator("#slot-tab")).to_contain_text("No faults")
+    page.get_by_role("tab", name="Precision").click()
+    expect(page.get_by_role("button", name="Try float16")).to_be_in_viewport(ratio=1)
+    assert page.locator("#drawer").bounding_box()["height"] > 200
 
 
 def test_the_toolbar_and_the_help_fit(page):
