@@ -19,8 +19,11 @@ open("seen", "w").write(f"{urllib.request.urlopen(url).status} {' '.join(sys.arg
 """
 WEBVIEW = """
 import urllib.request
-settings, urls = {}, []
-def create_window(title, url, **options): urls.append(url)
+class Screen: width, height = 1366, 768
+settings, urls, screens = {}, [], [Screen]
+def create_window(title, url, width, height, **options):
+    assert width < Screen.width and height < Screen.height
+    urls.append(url)
 def start(**options): open("seen", "w").write(f"{urllib.request.urlopen(urls[0]).status} webview")
 """
 NO_TOOLKIT = "raise SystemExit('There is no toolkit.')"
