@@ -121,7 +121,7 @@ export class Camera {
     const scale = now.scale < (this.#isZoomChosen ? LEAST_READABLE_SCALE : 1) ? 1 : now.scale;
     const [w, h] = [this.width / scale, this.height / scale];
     const height = Math.min(box.h, h / 2);
-    const x = nudge(now.x, w, box.x, box.w, 0.12);
+    const x = nudge(now.x, w, box.x, box.w, 0.16); // clear of the minimap
     const y = nudge(now.y, h, box.y, height, 0.18);
     const isFar = scale !== now.scale || Math.abs(x - now.x) > w / 2 || Math.abs(y - now.y) > h / 2;
     // Going further than it must leaves room for the next few steps, which then move nothing.

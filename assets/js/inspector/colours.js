@@ -1,7 +1,7 @@
 // From values to colours. A value becomes a level from 0 to 1, and a level a colour.
 
 import { h } from "./dom.js";
-import { finiteRange, shortText } from "./numbers.js";
+import { shortText, survey } from "./numbers.js";
 
 const NAMED = "nan inf outlier focus this other real difference grid ticks".split(" ");
 const STOPS = ["low-outlier", "low", "zero", "high", "high-outlier"];
@@ -42,27 +42,28 @@ function pixelsOf({ stops, nan, inf }) {
 }
 
 export function pixelOf(value, scale) {
-  const { pixels } = cached ?? theme();
+  const { pixels } = theme();
   if (Number.isFinite(value)) return pixels[Math.round(scale.level(value) * (SHADES - 1))];
   return pixels[Number.isNaN(value) ? SHADES : SHADES + 1];
 }
 
 // A scale about zero, or from the nearer end if all the values have one sign.
 export function scaleOf(...arrays) {
-  const [low, high] = finiteRange(...arrays);
+  const found = survey(...arrays);
+  const { low, high } = found;
   const origin = low === high ? 0 : Math.min(Math.max(0, low), high);
   const reach = Math.max(high - origin, origin - low);
   const knee = Math.max(bulkReach(arrays, origin) || reach * BULK, reach * 1e-30);
   const bend = Math.min(knee, reach * BULK);
   const outliers = Math.log(reach / bend);
+  const beyond = (far) => Math.min(1, BULK + ((1 - BULK) * Math.log(far / bend)) / outliers);
   const level = (value) => {
     const distance = Math.abs(value - origin);
     if (!distance) return 0.5;
-    const beyond = () => BULK + ((1 - BULK) * Math.log(distance / bend)) / outliers;
-    const share = distance <= bend ? (BULK * distance) / bend : Math.min(1, beyond());
+    const share = distance <= bend ? (BULK * distance) / bend : beyond(distance);
     return 0.5 + (value < origin ? -share : share) / 2;
   };
-  return { low, high, origin, bend, level };
+  return { ...found, origin, bend, level };
 }
 
 function bulkReach(arrays, origin) {
@@ -79,8 +80,7 @@ function bulkReach(arrays, origin) {
   return Float64Array.from(distances).sort()[Math.floor(distances.length * BULK_QUANTILE)];
 }
 
-export function legend(scale, ...arrays) {
-  const { low, high, origin, bend, level } = scale;
+export function legend({ low, high, origin, bend, level, hasFinite, hasNan, hasInf }) {
   const [first, last] = [level(low), level(high)];
   const percent = (place) => (100 * (place - first)) / (last - first || 1);
   const stops = theme().stops.map(([place, colour]) => `${colour} ${percent(place)}%`);
@@ -90,7 +90,6 @@ export function legend(scale, ...arrays) {
   });
   const tick = (value) =>
     h("span", { style: `left: ${percent(level(value))}%` }, shortText(value));
-  const has = (test) => arrays.some((values) => values.some(test));
   const ramp = h(
     "div",
     { class: "ramp" },
@@ -101,8 +100,8 @@ export function legend(scale, ...arrays) {
     "div",
     { class: "legend" },
     low < high && ramp,
-    low === high && has(Number.isFinite) && h("span", {}, `Every finite cell is ${shortText(low)}`),
-    has(Number.isNaN) && h("span", { class: "swatch nan" }, "NaN"),
-    has((value) => Math.abs(value) === Infinity) && h("span", { class: "swatch inf" }, "Inf"),
+    low === high && hasFinite && h("span", {}, `Every finite cell is ${shortText(low)}`),
+    hasNan && h("span", { class: "swatch nan" }, "NaN"),
+    hasInf && h("span", { class: "swatch inf" }, "Inf"),
   );
 }

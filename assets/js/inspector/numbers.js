@@ -14,10 +14,14 @@ const ARRAYS = {
 };
 
 export function unpack({ type, data }) {
-  const text = atob(data);
+  return new ARRAYS[type]((Uint8Array.fromBase64?.(data) ?? decode(data)).buffer);
+}
+
+function decode(base64) {
+  const text = atob(base64);
   const bytes = new Uint8Array(text.length);
   for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
-  return new ARRAYS[type](bytes.buffer);
+  return bytes;
 }
 
 // 64-bit integers arrive as BigInt, which keeps their digits but can't be drawn.
@@ -52,15 +56,24 @@ export function indexText(index) {
   return `[${index.join(", ")}]`;
 }
 
-export function finiteRange(...arrays) {
-  let low = Infinity;
-  let high = -Infinity;
+/** The range of the finite values, and which other kinds there are. */
+export function survey(...arrays) {
+  let [low, high, hasNan, hasInf] = [Infinity, -Infinity, false, false];
   for (const values of arrays) {
-    for (const value of values) {
-      if (!Number.isFinite(value)) continue;
-      if (value < low) low = value;
-      if (value > high) high = value;
+    for (let i = 0; i < values.length; i++) {
+      const value = values[i];
+      if (Number.isFinite(value)) {
+        if (value < low) low = value;
+        if (value > high) high = value;
+      } else if (Number.isNaN(value)) hasNan = true;
+      else hasInf = true;
     }
   }
-  return low <= high ? [low, high] : [0, 0];
+  const hasFinite = low <= high;
+  return { low: hasFinite ? low : 0, high: hasFinite ? high : 0, hasFinite, hasNan, hasInf };
+}
+
+export function finiteRange(...arrays) {
+  const { low, high } = survey(...arrays);
+  return [low, high];
 }

@@ -98,10 +98,9 @@ function shareScales(pictures) {
   const isPair = drawn[2]?.kind === "difference";
   const groups = isPair ? [drawn.slice(0, 2), drawn.slice(2)] : drawn.map((picture) => [picture]);
   for (const group of groups) {
-    const arrays = group.map(({ planes }) => planes.values);
-    const scale = scaleOf(...arrays);
+    const scale = scaleOf(...group.map(({ planes }) => planes.values));
     for (const picture of group) picture.scale = scale;
-    group.at(-1).legend = () => legend(scale, ...arrays);
+    group.at(-1).legend = () => legend(scale);
   }
 }
 

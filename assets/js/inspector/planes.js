@@ -60,11 +60,13 @@ export class Planes {
     const [nans, infs, outliers] = [[], [], []];
     const far = scale ? scale.bend * OUTLIER_FACTOR : Infinity;
     const origin = scale?.origin ?? 0;
-    this.values.forEach((value, cell) => {
-      if (Math.abs(value - origin) <= far && Number.isFinite(value)) return;
+    const { values } = this;
+    for (let cell = 0; cell < values.length; cell++) {
+      const value = values[cell];
+      if (Math.abs(value - origin) <= far && Number.isFinite(value)) continue;
       const found = Number.isFinite(value) ? outliers : Number.isNaN(value) ? nans : infs;
       if (found.length <= MOST_RINGS) found.push(cell);
-    });
+    }
     const ringed = (cells, most, colour) =>
       cells.length > most ? [] : cells.map((cell) => ({ cell, colour }));
     return [
@@ -75,25 +77,26 @@ export class Planes {
   }
 }
 
-// Returns a canvas with one pixel a cell. `pixel` gives the colour of each, by its number.
-export function raster(columns, rows, pixel) {
+// Returns a canvas with one pixel a cell. `paint` is given its pixels to fill, row by row.
+export function raster(columns, rows, paint) {
   const image = new ImageData(columns, rows);
-  const pixels = new Uint32Array(image.data.buffer);
-  for (let i = 0; i < pixels.length; i++) pixels[i] = pixel(i);
+  paint(new Uint32Array(image.data.buffer));
   const canvas = new OffscreenCanvas(columns, rows);
   canvas.getContext("2d").putImageData(image, 0, 0);
   return canvas;
 }
 
 // All the planes on one canvas, so many across, since a canvas for each of thousands is slow.
-export function rasterOf(planes, scales, across = 1) {
-  const { count, rows, columns, values } = planes;
+export function rasterOf({ count, rows, columns, values }, scales, across = 1) {
   const width = across * columns;
-  return raster(width, Math.ceil(count / across) * rows, (i) => {
-    const [x, y] = [i % width, Math.floor(i / width)];
-    const plane = Math.floor(y / rows) * across + Math.floor(x / columns);
-    if (plane >= count) return 0;
-    return pixelOf(values[planes.cellAt(plane, y % rows, x % columns)], scales[plane]);
+  return raster(width, Math.ceil(count / across) * rows, (pixels) => {
+    for (let plane = 0, cell = 0; plane < count; plane++) {
+      const corner = Math.floor(plane / across) * rows * width + (plane % across) * columns;
+      for (let row = 0; row < rows; row++) {
+        const start = corner + row * width;
+        for (let x = 0; x < columns; x++) pixels[start + x] = pixelOf(values[cell++], scales[plane]);
+      }
+    }
   });
 }
 

@@ -106,7 +106,7 @@ export class RgbImage extends Tiles {
     const [width, height] = [columns, rows].map((size) => Math.max(1, Math.round(size * zoom)));
     const [low, high] = brightnessRange(planes.values);
     const colours = [0, 1, 2].map((number) => planes.plane(number % planes.count));
-    const image = raster(planes.columns, planes.rows, (i) => {
+    const pixelAt = (i) => {
       let pixel = OPAQUE;
       for (let colour = 0; colour < 3; colour++) {
         const value = colours[colour][i];
@@ -114,7 +114,10 @@ export class RgbImage extends Tiles {
         pixel |= Math.round((255 * (value - low)) / (high - low || 1)) << (8 * colour);
       }
       return pixel;
-    });
+    };
+    const image = raster(planes.columns, planes.rows, (pixels) =>
+      pixels.forEach((_, i) => (pixels[i] = pixelAt(i))),
+    );
     this.element.setAttribute("aria-label", "The tensor as an image");
     const grid = { count: 1, across: 1, width, height, gap: 0, heading: 0 };
     this.draw(planes, image, grid, scene.focus);
