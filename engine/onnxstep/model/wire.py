@@ -14,6 +14,7 @@ SMALLEST_SKIPPED = 2048  # smaller fields are copied without a look inside
 MAX_NESTING = 30  # of subgraphs. Protobuf parses 100 levels of messages, and each takes three.
 
 _VARINT, _DELIMITED = 0, 2
+_LONGEST_VARINT = 10
 _FIXED_SIZES = {1: 8, 5: 4}
 # For each message, the numbers of the fields that can lead to a tensor.
 _PATHS = {
@@ -82,6 +83,19 @@ def _varint(value: int) -> bytes:
     return bytes([*encoded, value])
 
 
+def _read_varint(data: bytes, origin: int, start: int) -> tuple[int, int]:
+    """Return the number at `start`, and where it ends. `data` is the file from `origin` on."""
+    value = shift = 0
+    end = start
+    for byte in data[start - origin : start - origin + _LONGEST_VARINT]:
+        value |= (byte & 0x7F) << shift
+        end += 1
+        if byte < 0x80:
+            return value, end
+        shift += 7
+    raise WireError(start, end + 1 if end - start < _LONGEST_VARINT else None)
+
+
 class _Field(NamedTuple):
     number: int
     delimited: bool
@@ -137,13 +151,14 @@ class _Skimmer:
     def _fields(self, start: int, end: int) -> Iterator[_Field]:
         while start < end:
             self._stream.seek(start)
-            tag, body = self._varint(start)
+            head = self._stream.read(2 * _LONGEST_VARINT)
+            tag, body = _read_varint(head, start, start)
             number, form = tag >> 3, tag & 7
             if number and form == _DELIMITED:
-                size, body = self._varint(body)
+                size, body = _read_varint(head, start, body)
                 stop = body + size
             elif number and form == _VARINT:
-                stop = self._varint(body)[1]
+                stop = _read_varint(head, start, body)[1]
             elif number and form in _FIXED_SIZES:
                 stop = body + _FIXED_SIZES[form]
             else:
@@ -152,17 +167,6 @@ class _Skimmer:
                 raise WireError(start, stop if end == self._size else None)
             yield _Field(number, form == _DELIMITED, start, body, stop)
             start = stop
-
-    def _varint(self, start: int) -> tuple[int, int]:
-        """Read the number that the stream is at. Also return where it ends."""
-        value = 0
-        for count in range(10):
-            if not (byte := self._stream.read(1)):
-                raise WireError(start, start + count + 1)
-            value |= (byte[0] & 0x7F) << 7 * count
-            if byte[0] < 0x80:
-                return value, start + count + 1
-        raise WireError(start)
 
     def _read(self, start: int, end: int) -> bytes:
         self._stream.seek(start)
