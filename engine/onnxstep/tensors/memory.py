@@ -16,10 +16,10 @@ from typing import NamedTuple
 
 import numpy as np
 import numpy.typing as npt
-import psutil
 
 from onnxstep.errors import KernelError
 from onnxstep.tensors.sizes import size_text
+from onnxstep.tensors.system import available_memory
 from onnxstep.tensors.values import Tensor, shape_text
 
 SMALLEST_POOLED = 64 << 10  # malloc already recycles anything smaller
@@ -30,7 +30,7 @@ ALWAYS_FITS = 256 << 20  # not worth asking the system about
 
 def free_memory() -> int:
     """Return the bytes that this process can still take."""
-    return int(psutil.virtual_memory().available) + _pool.idle_bytes
+    return available_memory() + _pool.idle_bytes
 
 
 def check_fits(shape: Sequence[int], dtype: npt.DTypeLike) -> int:
