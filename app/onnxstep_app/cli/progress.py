@@ -33,12 +33,12 @@ class Progress:
         if not self._enabled or (now := time.monotonic()) < self._due:
             return
         self._due, self._drawn = now + REDRAW_SECONDS, True
-        line = terminal.harmless(f"{self._label} {_gauge(done, total)} {stage}")
+        line = terminal.harmless(f"{self._label}{_gauge(done, total)} {stage}")
         terminal.write(sys.stderr, f"\r{line[: shutil.get_terminal_size().columns - 1]}\x1b[K")
 
 
 def _gauge(done: int, total: int | None) -> str:
     if not total:
-        return f"{done:,}"
+        return f" {done:,}" if done else ":"
     filled = BAR_WIDTH * min(done, total) // total
-    return f"{'█' * filled}{'░' * (BAR_WIDTH - filled)} {done:,}/{total:,}"
+    return f" {'█' * filled}{'░' * (BAR_WIDTH - filled)} {done:,}/{total:,}"

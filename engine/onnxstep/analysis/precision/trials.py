@@ -48,7 +48,7 @@ class Trials:
         worst = EXACT_DB
         for sample in list(self._samples):
             self.runs += 1
-            beat = beating(self._progress, f"{self._stage}, run {self.runs:,}", self.runs, None)
+            beat = beating(self._progress, f"{self._stage}, run {self.runs:,}", 0, None)
             try:
                 worst = min(worst, sample.sqnr(model, policy, beat))
             except NodeError:
