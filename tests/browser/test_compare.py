@@ -55,6 +55,8 @@ def test_the_example_leads_from_the_menu_to_a_reproducer_that_runs(open_page, tm
     expect(pane(page).locator("figcaption")).to_contain_text(
         ["This run", "converted.onnx", "Difference"]
     )
+    page.set_viewport_size({"width": 1280, "height": 720})
+    expect(pane(page).locator("figure", has_text="Difference")).to_be_in_viewport(ratio=0.99)
     expect(page.locator("#graph-colour")).to_contain_text("total error")
     page.get_by_role("button", name="Changes").click()
     expect(page.locator(".listing")).to_contain_text("LayerNormalization")

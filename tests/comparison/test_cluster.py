@@ -12,7 +12,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 from onnxstep.comparison.sweeps import cluster as cluster_module
-from tests.cli.running import COMMAND, call
+from tests.cli.running import COMMAND, call, spawn
 from tests.comparison.sweeping import SWEEP, save_models, save_pair, save_plugin, save_sample
 
 
@@ -63,14 +63,23 @@ def test_a_cluster_without_workers_is_an_error(capsys, monkeypatch):
     assert (result.status, "has had no workers" in result.err) == (2, True)
 
 
-def test_a_scheduler_that_does_not_answer_is_an_error(capsys, monkeypatch):
+@pytest.mark.parametrize("is_listening", [False, True])
+def test_a_scheduler_that_does_not_answer_is_an_error(is_listening, capsys, monkeypatch):
     save_pair()
     monkeypatch.setattr(cluster_module, "CONNECT_SECONDS", 0.3)
     with socket.socket() as ours:
         ours.bind(("127.0.0.1", 0))
+        if is_listening:
+            ours.listen()
         address = f"tcp://127.0.0.1:{ours.getsockname()[1]}"
         result = call(capsys, *SWEEP, "--scheduler", address)
     assert (result.status, f"No Dask scheduler answers at '{address}'" in result.err) == (2, True)
+
+
+def test_a_malformed_address_gets_one_line():
+    save_pair()
+    result = spawn(*SWEEP, "--scheduler", "nonsense://")
+    assert (result.status, result.err.count("\n"), "nonsense" in result.err) == (2, 1, True)
 
 
 def test_a_missing_extra_gets_a_hint(capsys, monkeypatch):

@@ -5,6 +5,7 @@ from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
+from onnxstep.comparison.runtimes.worker import LEVELS
 from onnxstep.errors import Error, suggestion
 from onnxstep.inputs.samples import Samples
 from onnxstep.model.hub import is_hub_address
@@ -31,7 +32,6 @@ from onnxstep_app.web.elements import (
 from onnxstep_app.web.page import Page
 from onnxstep_app.web.paths import path_field, typed_path
 
-LEVELS = ("none", "basic", "extended", "all")
 PRECISIONS = ("fp16", "bf16", "mixed", "fp64")
 RUNTIMES = {
     "onnxruntime": "Optimised, as deployed",
@@ -114,7 +114,8 @@ def samples_dialog(page: Page) -> Element:
     last, many = last_request(page), sweeping.swept(page)
     samples = (last and last.samples) or (many and many.samples)
     typed = {"value": str(samples.folder) if samples else "", "data_takes_folder": ""}
-    box = path_field("samples", "Samples", placeholder="Type a folder, or drop files here", **typed)
+    typed |= {"placeholder": "Type a folder, or drop files here", "data_focus": ""}
+    box = path_field("samples", "Samples", **typed)
     hint = "A file or a folder for each set of inputs. The run then starts over on the worst."
     choices = {name: text for name, text in CHOICES.items() if name not in (INPUTS, UNEDITED)}
     return _form(page, choices | {FILE: "A second model"}, field("Samples", box, hint))

@@ -1,6 +1,7 @@
 """Comparing on many samples, and opening any of them."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from weakref import WeakKeyDictionary
 
 from onnxstep.comparison.options import Options
@@ -79,11 +80,15 @@ def _start_sweep(workspace: Workspace, request: Request, samples: Samples) -> No
 
     def work(progress: Progress) -> None:
         brief = brief_for(run.model, starting.named(request, progress), options, run.scenario)
-        result = sweep(brief, samples, progress, memory=run.store.budget)
+        result = sweep(brief, samples, partial(_report, progress), memory=run.store.budget)
         found = _swept[workspace] = Swept(result, brief, samples, replace(request, samples=None))
         workspace.submit(lambda: open_worst(found))
 
     starting.start_work(workspace, request, work)
+
+
+def _report(progress: Progress, stage: str, done: int, total: int | None) -> None:
+    progress(f"{done:,} of {total:,} done, {stage}", done, total)
 
 
 @parts.command("open_sample")

@@ -4,6 +4,7 @@ import contextlib
 import logging
 import math
 import secrets
+import threading
 import time
 import warnings
 from collections.abc import Iterator, Mapping
@@ -26,6 +27,11 @@ CHECK_SECONDS = 1
 AHEAD = 4  # samples for each thread, to hide the trips through the scheduler
 
 _NEEDS = "The scheduler and its workers need onnxstep, in the same version as here."
+
+
+class _Client(Client):  # type: ignore[misc]  # Dask's types are not read
+    def __del__(self) -> None:
+        """Dask's would wait in vain to close one that never connected, and print a traceback."""
 
 
 class Cluster:
@@ -76,9 +82,20 @@ class Cluster:
     def close(self) -> None:
         self._held.close()
 
-    def _connect(self) -> Client:
+    def _connect(self) -> _Client:
+        """Dask's timeout doesn't cover a server that accepts and then says nothing."""
+        connected: Future[_Client] = Future()
+
+        def connect() -> None:
+            try:
+                client = _Client(self._address, timeout=CONNECT_SECONDS, set_as_default=False)
+                connected.set_result(client)
+            except Exception as error:
+                connected.set_exception(error)
+
+        threading.Thread(target=connect, daemon=True).start()
         try:
-            return Client(self._address, timeout=CONNECT_SECONDS, set_as_default=False)
+            return connected.result(2 * CONNECT_SECONDS)
         except Exception as error:
             why = f" ({error})" if isinstance(error, ValueError) else ""
             raise Error(
@@ -120,12 +137,11 @@ class Cluster:
 @contextlib.contextmanager
 def _quiet() -> Iterator[None]:
     """Dask logs a traceback for what is then raised, and reported, anyway."""
-    logger = logging.getLogger("distributed")
-    level = logger.level
-    logger.setLevel(logging.CRITICAL + 1)
+    level = logging.root.manager.disable
+    logging.disable(logging.CRITICAL)
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="distributed")
             yield
     finally:
-        logger.setLevel(level)
+        logging.disable(level)

@@ -31,7 +31,7 @@ class SampleResult(NamedTuple):
 
 class Judgement(NamedTuple):
     result: SampleResult
-    blamed: Sequence[str] = ()  # the nodes of all its culprits
+    blamed: Sequence[str] = ()  # the nodes of all its culprits, worst first
 
     @classmethod
     def of(cls, name: str, comparison: Comparison) -> "Judgement":
@@ -43,7 +43,8 @@ class Judgement(NamedTuple):
                 local_db=worst.local_db,
                 failure=worst.failure,
             )
-        return cls(result, list({node for each in comparison.culprits for node in each.nodes}))
+        nodes = (node for each in comparison.culprits for node in each.nodes)
+        return cls(result, list(dict.fromkeys(nodes)))
 
     @classmethod
     def failed(cls, name: str, why: str) -> "Judgement":
@@ -101,6 +102,7 @@ class Tally:
         self._results: dict[str, SampleResult | None] = dict.fromkeys(names)
         self._blamed: Counter[str] = Counter()
         self._worst: Counter[str] = Counter()
+        self._ranks: Counter[str] = Counter()  # added up, to order nodes that are blamed as often
         self._shared: dict[tuple[str, ...], tuple[str, ...]] = {}  # a culprit may be a whole model
         self.counts: Counter[Verdict] = Counter()
 
@@ -109,6 +111,7 @@ class Tally:
         self._results[result.name] = result._replace(nodes=self._shared.setdefault(nodes, nodes))
         self._blamed.update(judgement.blamed)
         self._worst.update(nodes)
+        self._ranks.update({node: rank for rank, node in enumerate(judgement.blamed)})
         self.counts[result.verdict] += 1
 
     def give_up(self, why: str) -> None:
@@ -121,7 +124,7 @@ class Tally:
             for node in graph.steps
             if node.name in self._blamed
         ]
-        culprits.sort(key=lambda each: (-each.worst, -each.samples))
+        culprits.sort(key=lambda each: (-each.worst, -each.samples, self._ranks[each.node]))
         return Sweep(sorted(filter(None, self._results.values()), key=_severity), culprits)
 
 
