@@ -111,7 +111,7 @@ def caveats(found: Rescue) -> list[str]:
             f"or their opset lacks {TYPE_NAMES[found.policy.name]}."
         )
     if not found.complete:
-        notes.append("The search ran out of trials, so a smaller set may exist.")
+        notes.append("The search stopped early, so more trials may find a smaller set.")
     return notes
 
 

@@ -216,6 +216,26 @@ def test_cancellation_is_found_among_many_nodes_in_few_runs(study):
     assert report["forward_runs"] < 25
 
 
+def offset_from(start):
+    """300 nodes. Rounding any from `start` on is ruin, yet no node's own error stands out."""
+    ops = ["Neg", "Abs", "Identity"]
+    chain = [f"[n{i}] t{i + 1} = {ops[i % 3]}(t{i})" for i in range(300)]
+    chain[start], chain[-1] = f"t{start + 1} = Add(t{start}, big)", "t300 = Sub(t299, big)"
+    return parse(f"g (float[64] t0) => (float[64] t300) {{ {' '.join(chain)} }}", big=f32(1000))
+
+
+def test_the_sensitive_part_of_a_long_model_is_found_in_few_trials(study):
+    report = study(offset_from(100), {"t0": normal(64)}, "--max-trials", "20")
+    assert report["reached"]
+    assert len(report["keep_fp32"]) < 230
+
+
+def test_the_search_gives_up_on_a_model_that_is_sensitive_everywhere(study):
+    report = study(offset_from(0), {"t0": normal(64)})
+    assert (report["reached"], len(report["keep_fp32"])) == (True, 300)
+    assert report["forward_runs"] < 100
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

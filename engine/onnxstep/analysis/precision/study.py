@@ -67,7 +67,7 @@ class Rescue(NamedTuple):
     sqnr_db: float
     reached: bool
     runs: int  # the forward runs that the search took
-    complete: bool  # False if it ran out of trials, so that a smaller set may exist
+    complete: bool  # False if it stopped early, so that a smaller set may exist
     nodes: int  # all those that could be kept, at any depth
 
 
@@ -183,11 +183,12 @@ class Study:
         errors, free = self._survey.local_db, self._keeping.free
         one_step_db = -20 * math.log10(epsilon(TYPES[self.policy.name]))
         candidates = []
-        for address in sorted(filter(free.__contains__, errors), key=errors.__getitem__):
+        for place, address in enumerate(filter(free.__contains__, errors)):
             types, node = free[address]
             weights = sum(weight.size for name in node.inputs if (weight := types.weight(name)))
-            candidates.append(Candidate(address, node.op, errors[address] < one_step_db, weights))
-        return candidates
+            is_suspect = errors[address] < one_step_db
+            candidates.append(Candidate(address, node.op, is_suspect, weights, place))
+        return sorted(candidates, key=lambda each: errors[each.address])
 
     def _kept(self, policy: Policy) -> list[str]:
         unable = set(self._keeping.unable)
