@@ -117,7 +117,7 @@ def test_extract_saves_the_values_of_the_run_and_replaces_its_own_files(capsys, 
     ours = edited(chain(), X)
     words = ("extract", "m.onnx", "-i", "x.npz", "-o", "case", "--json", "--node")
     data = call(capsys, *words, "skip", "second").json
-    assert (data["inputs"], "'y': as expected" in data["checked"]) == (["b", "x"], True)
+    assert (data["inputs"], "'y': as expected" in data["summary"]) == (["b", "x"], True)
     onnx.checker.check_model("case/model.onnx", full_check=True)
     np.testing.assert_array_equal(saved("case", "output_0"), ours.tensor("y"))
     (tmp_path / "case/notes.txt").write_text("mine")

@@ -1,7 +1,6 @@
 """`onnxstep extract`: some nodes as a model of their own, in ONNX's test layout."""
 
 import argparse
-from dataclasses import asdict
 from pathlib import Path
 
 from onnxstep_app.cli import options, status, terminal
@@ -41,9 +40,10 @@ def execute(arguments: argparse.Namespace) -> int:
     scenario = loading.scenario_of(loading.open_inputs(model, arguments), arguments)
     found = extract(Run(model, scenario, memory_budget(arguments.memory)), arguments.nodes, folder)
     if arguments.json:
-        terminal.print_json({**asdict(found), "saved": arguments.output})
+        names = {"nodes": found.nodes, "inputs": found.inputs, "outputs": found.outputs}
+        terminal.print_json({**names, "summary": found.checked, "saved": arguments.output})
     else:
         terminal.say(f"Saved {counted(len(found.nodes), 'node')} to '{folder}'. {found.checked}")
         ends = {"input": found.inputs, "output": found.outputs}
-        print_table((), [(f"{k}_{i}", x) for k, names in ends.items() for i, x in enumerate(names)])
+        print_table((), [(f"{k}_{i}", x) for k, each in ends.items() for i, x in enumerate(each)])
     return status.FINE

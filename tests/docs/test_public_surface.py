@@ -1,0 +1,57 @@
+"""Options and JSON keys must work for ever, so none is added without a line in the manual."""
+
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from onnxstep_app.cli.parser import COMMANDS
+from tests.cli.running import call
+
+ROOT = Path(__file__).parents[2]
+EXAMPLES = ROOT / "assets" / "examples"
+NAMED_BY_THE_MODEL = ("opsets", "metadata")
+
+
+def quoted_words(*pages):
+    text = "\n".join(page.read_text(encoding="utf-8") for page in pages)
+    spans = re.findall(r"`([^`\n]+)`", text)
+    return set(re.findall(r"[\w-]+", " ".join(spans)))
+
+
+def keys_in(data):
+    if isinstance(data, list):
+        return {key for item in data for key in keys_in(item)}
+    if not isinstance(data, dict) or any(key[:1].isupper() for key in data):  # counts by operator
+        return set()
+    return set(data) | keys_in([data[key] for key in data if key not in NAMED_BY_THE_MODEL])
+
+
+@pytest.mark.parametrize("command", ["", *COMMANDS])
+def test_every_option_is_in_the_manual(command, capsys):
+    options = set(re.findall(r"--[a-z-]+", call(capsys, *command.split(), "--help").out))
+    assert "--plugin" in options
+    assert options - quoted_words(*ROOT.glob("docs/*.md")) == set()
+
+
+@pytest.mark.parametrize(
+    ("page", "example", "words"),
+    [
+        ("cli.md", "digits", "info"),
+        ("cli.md", "digits", "run --all"),
+        ("cli.md", "digits", "extract --node conv1 -o case"),
+        ("profiling.md", "draining", "profile --runs 1 --runtime onnxruntime"),
+        ("float16.md", "overflow", "precision -o mixed.onnx"),
+        ("comparing.md", "transformer", "compare --against converted.onnx"),
+    ],
+)
+def test_every_json_key_is_on_its_page(page, example, words, capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(EXAMPLES / "converted.onnx", tmp_path)
+    command, *options = words.split()
+    model = EXAMPLES / f"{example}.onnx"
+    inputs = [] if command == "info" else ["-i", model.with_suffix(".npz")]
+    keys = keys_in(call(capsys, command, model, *options, *inputs, "--json").json)
+    assert keys
+    assert keys - quoted_words(ROOT / "docs" / page) == set()
