@@ -120,6 +120,7 @@ def tensor(browser: Browser, folder: Path, _: int) -> Iterator[Result]:
                 view.click()
                 sizes.append(megabytes_sent())
             page.get_by_role("tab", name="Heatmap").click()
+            sizes.append(megabytes_sent())
             page.keyboard.press("e")
             sizes.append(megabytes_sent())
     yield Result(f"1 GB tensor, largest of {len(sizes)} views", max(sizes), "The limit", 2, "MB", 1)

@@ -2,7 +2,7 @@
 import { onKey } from "../shell/keys.js";
 import { notify } from "../shell/notices.js";
 import { defineWidget } from "../shell/slot.js";
-import { query } from "../shell/sync.js";
+import { onFeed, query } from "../shell/sync.js";
 import { onTheme } from "../shell/theme.js";
 import { onView, setView, view } from "../shell/view.js";
 import { forgetTheme } from "./colours.js";
@@ -37,15 +37,28 @@ onTheme(forgetTheme);
 onView(() => view.picture_room || reportRoom()); // opening a model clears the view
 addEventListener("resize", reportRoom);
 
+let latest = null;
+let redraw = null; // of the widget, while there is one
+
+onFeed("pictures", (data) => {
+  latest = data;
+  redraw?.();
+});
+
 defineWidget("tensor-pictures", (element) => {
   const pictures = new Pictures(element);
-  let latest;
+  let isDrawn = false;
   let width = view.picture_room?.[0] ?? 0; // kept, since measuring at every step forces a layout
   let isMeasured = false;
 
   function draw() {
-    if (latest && width) pictures.show(latest, width);
+    isDrawn = true;
+    if (latest && width && redraw === draw) pictures.show(latest, width);
   }
+
+  redraw = draw;
+  // A reply's feeds come just after its panels, so new pictures may be about to arrive.
+  queueMicrotask(() => isDrawn || draw());
 
   const resizes = new ResizeObserver(() => {
     if (isMeasured && element.clientWidth === width) return;
@@ -57,12 +70,8 @@ defineWidget("tensor-pictures", (element) => {
   resizes.observe(element);
   const stopTheme = onTheme(draw);
   return {
-    update(data) {
-      latest = data;
-      draw();
-    },
     destroy() {
-      latest = null;
+      if (redraw === draw) redraw = null;
       resizes.disconnect();
       stopTheme();
       pictures.remove();

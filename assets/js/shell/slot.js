@@ -10,7 +10,7 @@ const CLICKS = ["data-view", "data-action", "data-download"];
 
 /**
  * Let Python's `widget(kind, **data)` be drawn by script. `create(element)` returns
- * `{update(data), destroy?()}`, and the element is kept for as long as it keeps its place.
+ * `{update?(data), destroy?()}`, and the element is kept for as long as it keeps its place.
  */
 export function defineWidget(kind, create) {
   widgets.set(kind, create);
@@ -23,7 +23,7 @@ function Widget({ kind, classes, data }) {
     instance.current = widgets.get(kind)(element.current);
     return () => instance.current.destroy?.();
   }, []);
-  useLayoutEffect(() => void instance.current.update(data), [JSON.stringify(data)]);
+  useLayoutEffect(() => void instance.current.update?.(data), [JSON.stringify(data)]);
   return createElement("div", { ref: element, className: `${kind} ${classes}` });
 }
 

@@ -1,6 +1,8 @@
 """The part of the inspector that shows a tensor's values."""
 
+from onnxstep.errors import Error
 from onnxstep.tensors.slices import as_index
+from onnxstep_app.web import parts
 from onnxstep_app.web.elements import (
     Child,
     Element,
@@ -16,8 +18,9 @@ from onnxstep_app.web.elements import (
 from onnxstep_app.web.inspector import controls
 from onnxstep_app.web.inspector.export import downloads
 from onnxstep_app.web.inspector.figures import caption, figures, focus_reading
-from onnxstep_app.web.inspector.inspected import Inspected, shown
-from onnxstep_app.web.inspector.options import Options, options_of
+from onnxstep_app.web.inspector.framing import Json
+from onnxstep_app.web.inspector.inspected import Inspected, inspected, shown
+from onnxstep_app.web.inspector.options import options_of
 from onnxstep_app.web.inspector.pinning import pinned
 from onnxstep_app.web.inspector.showing import Showing
 from onnxstep_app.web.page import Page, Selection
@@ -45,23 +48,33 @@ def tensor_parts(page: Page, selection: Selection, subject: Inspected) -> tuple[
         _pin_bar(page, subject),
         note,
         focus_reading(showing),
-        _pictures(showing, asked),
+        widget("tensor-pictures"),
         controls.scale_switch(showing),
         subject.real and el("p.note", f"Real = {subject.real.formula}"),
     ]
 
 
-def _pictures(showing: Showing, asked: Options) -> Element:
-    is_paired = len(showing.sides) > 1
-    return widget(
-        "tensor-pictures",
-        view=showing.view,
-        pictures=showing.pictures,
-        captions=[caption(showing, side) for side in showing.sides if is_paired],
-        height=showing.height,
-        options=showing.options.changed()["inspect"],
-        is_scrolled=bool(asked.corner) and asked.shape == showing.frame.shape,
-    )
+@parts.feed("pictures")
+def pictures(page: Page) -> Json | None:
+    """They are large, so they travel apart from the panel, and only when they have changed."""
+    try:
+        subject = inspected(page)
+        if subject.problem or page.selection is None:
+            return None
+        showing = shown(page, page.selection, subject).showing
+    except Error:
+        return None  # the panel says why
+    if showing is None:
+        return None
+    asked, is_paired = options_of(page.view), len(showing.sides) > 1
+    return {
+        "view": showing.view,
+        "pictures": showing.pictures,
+        "captions": [caption(showing, side) for side in showing.sides if is_paired],
+        "height": showing.height,
+        "options": showing.options.changed()["inspect"],
+        "is_scrolled": bool(asked.corner) and asked.shape == showing.frame.shape,
+    }
 
 
 def _edit_button(text: str = "Edit") -> Element:
