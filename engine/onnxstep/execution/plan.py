@@ -1,7 +1,6 @@
 """What can be worked out before any run: each node's kernel, and when each value dies."""
 
 from collections import defaultdict
-from collections.abc import Hashable
 from dataclasses import dataclass
 
 from onnxstep.execution.address import Call
@@ -10,7 +9,7 @@ from onnxstep.execution.precision.assignment import Assignment
 from onnxstep.execution.precision.simulation import bind_rounding
 from onnxstep.model.graph import Graph, Model, Node
 from onnxstep.ops import registry
-from onnxstep.ops.binder import Bound, bind, likeness, takes_rng
+from onnxstep.ops.binder import Bound, bind, takes_rng
 from onnxstep.tensors.values import Tensor
 
 PLANS_KEPT = 4  # a precision search makes a new policy for every try
@@ -33,7 +32,6 @@ class Plan:
         self.types = Assignment(model, policy) if policy else None
         self.small_weights: dict[Graph, dict[str, Tensor]] = defaultdict(dict)
         self._steps: dict[Graph, tuple[Step, ...]] = {}
-        self._shared: dict[Hashable, Bound] = {}  # most nodes are like an earlier one
 
     def steps(self, graph: Graph) -> tuple[Step, ...]:
         if graph not in self._steps:
@@ -41,14 +39,11 @@ class Plan:
         return self._steps[graph]
 
     def bind(self, call: Call, step: Step) -> Bound:
-        node = step.node
-        step.random = takes_rng(node)
-        if self.types is not None:
-            step.run = bind_rounding(self.types.of_call(call), node)
-        elif (key := likeness(self.model, node)) is None:
-            step.run = bind(self.model, node)
+        step.random = takes_rng(step.node)
+        if self.types is None:
+            step.run = bind(self.model, step.node)
         else:
-            step.run = self._shared[key] = self._shared.get(key) or bind(self.model, node)
+            step.run = bind_rounding(self.types.of_call(call), step.node)
         return step.run
 
 

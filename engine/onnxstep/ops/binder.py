@@ -23,6 +23,7 @@ from onnxstep.tensors.values import Tensor, Value, sealed, tensors_in
 Bound = Callable[[Sequence[Value], np.random.RandomState | None], Outputs | Invoke]
 
 _DTYPE = attrgetter("dtype")
+_PLAIN = frozenset((int, str))
 _SUPPLIED = ("output_count", "opset", "rng")
 _OPTIONAL = defs.OpSchema.FormalParameterOption.Optional
 _NEVER_MATTERS = "consumed_inputs"  # opset 1's hint for reusing buffers
@@ -35,25 +36,24 @@ def bind(model: Model, node: Node) -> Bound:
     if body := function_body(model, node):
         return lambda inputs, rng: _call_function(node, body, inputs)
     if kernel := find_kernel(node.domain, node.op, node.opset):
-        return _BoundKernel(node, kernel).run
+        return _bind_kernel(model, node, kernel)
     if has_schema_body(node):
         return lambda inputs, rng: _call_function(node, schema_body(node, inputs), inputs)
     raise KernelError(why_unknown(node))
 
 
-def likeness(model: Model, node: Node) -> Hashable | None:
-    """Return a key that is equal for nodes that can share what `bind` returns, if this one can."""
-    if node.fault or model.function_of(node):
-        return None
-    kernel = find_kernel(node.domain, node.op, node.opset)
-    if kernel is None or isinstance(kernel.function, type):
-        return None
+def _bind_kernel(model: Model, node: Node, kernel: Kernel) -> Bound:
+    """Most nodes are like an earlier one, and share its binding."""
     # Floats are left out because 0.0 equals -0.0, and 1.0 equals 1.
-    for value in node.attributes.values():
-        if type(value[0] if type(value) is tuple and value else value) not in (int, str):
-            return None
+    firsts = (v[0] if type(v) is tuple and v else v for v in node.attributes.values())
+    if isinstance(kernel.function, type) or not _PLAIN.issuperset(map(type, firsts)):
+        return _BoundKernel(node, kernel).run
     named = tuple(map(bool, node.outputs))
-    return kernel, node.opset, len(node.inputs), named, *node.attributes.items()
+    key = (kernel, node.opset, len(node.inputs), named, *node.attributes.items())
+    shared: dict[Hashable, Bound] = model.derived.setdefault(_BoundKernel, {})
+    if key not in shared:
+        shared[key] = _BoundKernel(node, kernel).run
+    return shared[key]
 
 
 def is_known(model: Model, node: Node) -> bool:

@@ -31,7 +31,11 @@ def statusbar(page: Page) -> Element:
             classes="error-text" if failed else "",
         ),
         el("span.muted", f"step {cursor.step:,} of {known_steps(cursor):,}"),
-        el("span.muted", f"held {size_text(store.held())} of {size_text(store.budget)}", id="memory"),
+        el(
+            "span.muted",
+            f"held {size_text(store.held())} of {size_text(store.budget)}",
+            id="memory",
+        ),
         el("span.muted.clipped.remark", _remark(page), **shows(dialog="inputs")),
     )
 
