@@ -22,13 +22,13 @@ class _Application(Dash):
     def interpolate_index(self, *arguments: Any, **pieces: Any) -> Any:
         tags = pieces["scripts"].splitlines()
         used = [tag for tag in tags if not any(name in tag for name in _UNUSED_SCRIPTS)]
-        return super().interpolate_index(*arguments, **{**pieces, "scripts": "\n".join(used)})
+        return Dash.interpolate_index(self, *arguments, **{**pieces, "scripts": "\n".join(used)})
 
 
 def create_app(workspace: Workspace) -> Dash:
     for module in pkgutil.walk_packages(onnxstep_app.web.__path__, "onnxstep_app.web."):
         importlib.import_module(module.name)  # each registers its parts
-    app = _Application(
+    app: Dash = _Application(
         __name__,
         title="onnxstep",
         update_title=None,

@@ -3,6 +3,7 @@
 import json
 import zlib
 from concurrent.futures import Future, wait
+from operator import methodcaller
 from typing import Any
 
 from onnxstep.errors import Error
@@ -14,6 +15,11 @@ from onnxstep_app.web.workspace import Workspace
 
 COMMAND_WAIT = 0.08  # a command that takes longer is reported as running, and asked after again
 READ_WAIT = 0.15
+
+_AS_LIST = methodcaller("tolist")  # for NumPy's arrays and numbers
+_STRICT = json.JSONEncoder(
+    separators=(",", ":"), allow_nan=False, check_circular=False, default=_AS_LIST
+)
 
 
 def sync(workspace: Workspace, request: dict[str, Any]) -> str:
@@ -128,11 +134,7 @@ def _build(page: Page, builder: parts.Builder, kind: str) -> str:
 def to_json(data: Any) -> str:
     """Browsers parse only strict JSON, so NaN and Inf go as null."""
     try:
-        return json.dumps(data, separators=(",", ":"), allow_nan=False, default=_as_list)
+        return _STRICT.encode(data)
     except ValueError:
-        loose = json.dumps(data, default=_as_list)
-        return to_json(json.loads(loose, parse_constant=lambda _: None))
-
-
-def _as_list(array: Any) -> Any:
-    return array.tolist()
+        loose = json.dumps(data, default=_AS_LIST)
+        return _STRICT.encode(json.loads(loose, parse_constant=lambda _: None))

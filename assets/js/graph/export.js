@@ -1,5 +1,6 @@
 // Saves what is on screen, or the whole graph as it is opened, as a picture.
 
+import { saveBlob } from "../shell/files.js";
 import { paintScene } from "./paint.js";
 import { grown } from "./shapes.js";
 import { SvgContext } from "./svg.js";
@@ -13,11 +14,7 @@ export async function exportPicture(pane, format, whole) {
   const area = whole ? grown(pane.sheet.scene.bounds, MARGIN) : pane.camera.view;
   const scale = whole ? 1 : pane.camera.scale;
   const blob = await (format === "svg" ? toSvg : toPng)(pane.looks, area, scale);
-  const link = document.createElement("a");
-  link.download = `${pane.sheet.structure.model.replace(/\.onnx$/i, "") || "graph"}.${format}`;
-  link.href = URL.createObjectURL(blob);
-  link.click();
-  setTimeout(() => URL.revokeObjectURL(link.href), 60000);
+  saveBlob(blob, `${pane.sheet.structure.model.replace(/\.onnx$/i, "") || "graph"}.${format}`);
 }
 
 function paint(ctx, looks, area, scale) {

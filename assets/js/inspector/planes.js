@@ -91,10 +91,11 @@ export function rasterOf({ count, rows, columns, values }, scales, across = 1) {
   const width = across * columns;
   return raster(width, Math.ceil(count / across) * rows, (pixels) => {
     for (let plane = 0, cell = 0; plane < count; plane++) {
+      const scale = scales[plane];
       const corner = Math.floor(plane / across) * rows * width + (plane % across) * columns;
       for (let row = 0; row < rows; row++) {
         const start = corner + row * width;
-        for (let x = 0; x < columns; x++) pixels[start + x] = pixelOf(values[cell++], scales[plane]);
+        for (let x = 0; x < columns; x++) pixels[start + x] = pixelOf(values[cell++], scale);
       }
     }
   });

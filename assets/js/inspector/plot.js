@@ -94,7 +94,8 @@ export class Plot {
   /** Plotly has zoomed by itself, so the ticks were chosen for another range. */
   #retick() {
     const { xaxis, yaxis } = this.plot.layout;
-    const [x, y] = [{ ...this.chart.x, range: xaxis.range }, { ...this.chart.y, range: yaxis.range }];
+    const x = { ...this.chart.x, range: xaxis.range };
+    const y = { ...this.chart.y, range: yaxis.range };
     const changes = Object.entries(ticksFor({ ...this.chart, x, y }, this.box)).flatMap(
       ([name, { at, labels }]) => [
         [`${name}axis.tickvals`, at],

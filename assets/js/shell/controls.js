@@ -1,5 +1,5 @@
 // Gives meaning to the data attributes that panels put on their elements:
-//   data-action, data-arguments  send an action on click, submit or change (with the fields' values)
+//   data-action, data-arguments  send an action on click, submit or change, with fields' values
 //   data-view                    change the view state on click
 //   data-bind                    keep a view key equal to a field's value
 //   data-check                   on a form: a query that refuses its fields as they are typed

@@ -3,7 +3,7 @@ import { notify } from "./notices.js";
 import { answerOf, query, send } from "./sync.js";
 
 /** Send files to the server, and return their paths there. */
-export async function upload(files) {
+async function upload(files) {
   const batch = Math.random().toString(36).slice(2);
   const paths = [];
   for (const file of files) {
@@ -41,11 +41,13 @@ export async function download(name, args) {
 /** Files go to the path field that they were given to, or else are opened. */
 async function take(files, target) {
   try {
-    const home = target.closest(".path-field") ?? target.closest("dialog")?.querySelector("[data-takes-drops]");
+    const inDialog = target.closest("dialog")?.querySelector("[data-takes-drops]");
+    const home = target.closest(".path-field") ?? inDialog;
     const field = home?.querySelector(".path-field > input[name]");
     const paths = await upload(files);
     if (!field) return void send("open_files", { paths });
-    const folder = "takesFolder" in field.dataset && paths.length > 1 && paths[0].replace(/[\\/][^\\/]*$/, "");
+    const isFolder = "takesFolder" in field.dataset && paths.length > 1;
+    const folder = isFolder && paths[0].replace(/[\\/][^\\/]*$/, "");
     field.value = paths.find((path) => /\.onnx$/i.test(path)) ?? (folder || paths[0]);
     field.dispatchEvent(new Event("input", { bubbles: true }));
     field.dispatchEvent(new Event("change", { bubbles: true }));

@@ -10,7 +10,10 @@ export function loadPlotly() {
   loading ??= new Promise((resolve, reject) => {
     const script = Object.assign(document.createElement("script"), { src: "plotly.js" });
     script.onload = () => resolve(window.Plotly);
-    script.onerror = reject;
+    script.onerror = () => {
+      loading = null; // the next chart tries again
+      reject(new Error("Plotly could not be loaded."));
+    };
     document.head.append(script);
   });
   return loading;
@@ -18,6 +21,7 @@ export function loadPlotly() {
 
 function template() {
   const line = colour("border");
+  const ink = { color: colour("text") };
   const axis = { gridcolor: line, zerolinecolor: line, linecolor: line, automargin: true };
   return {
     layout: {
@@ -26,7 +30,7 @@ function template() {
       plot_bgcolor: "transparent",
       colorway: ["accent", "current", "good", "bad", "muted"].map(colour),
       margin: { l: 8, r: 12, t: 8, b: 8 },
-      hoverlabel: { bgcolor: colour("surface"), bordercolor: line, font: { color: colour("text") } },
+      hoverlabel: { bgcolor: colour("surface"), bordercolor: line, font: ink },
       showlegend: false,
       xaxis: axis,
       yaxis: axis,
@@ -44,7 +48,7 @@ function inTheme(figure) {
 }
 
 /** Draw `{data, layout}`. A click on a point whose `customdata` is an address selects its node. */
-export function createPlot(element) {
+function createPlot(element) {
   const chart = element.appendChild(document.createElement("div"));
   let figure;
   let isDue = false;
@@ -52,13 +56,13 @@ export function createPlot(element) {
     if (isDue) return;
     isDue = true;
     await atRest();
-    const Plotly = await loadPlotly();
-    isDue = false;
+    const Plotly = await loadPlotly().finally(() => (isDue = false));
     if (!chart.isConnected || !chart.offsetWidth) return;
     const { data, layout } = inTheme(figure);
     const size = { width: chart.offsetWidth, height: chart.offsetHeight };
     const isNew = !chart.on;
-    await Plotly.react(chart, data, { template: template(), ...size, ...layout }, { displayModeBar: false });
+    const styled = { template: template(), ...size, ...layout };
+    await Plotly.react(chart, data, styled, { displayModeBar: false });
     if (isNew) chart.on("plotly_click", ({ points }) => selectPoint(points[0]));
   }
   const resizes = new ResizeObserver(() => chart.on && draw());

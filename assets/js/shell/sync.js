@@ -8,7 +8,7 @@ const REST_MS = 180; // after the last action, before the slower panels catch up
 const DRAW_MS = 400;
 const BUSY_MS = 100;
 const IDLE_MS = 1500; // to notice another tab's commands, or a changed file
-const DRAWER = ["tabs", "tab"]; // after a move, the eye is on the graph and the inspector
+const SECONDARY = ["tabs", "tab", "stack"]; // after a move, the eye is on the graph and the inspector
 
 const tabId = Math.random().toString(36).slice(2);
 const feedListeners = new Map();
@@ -82,7 +82,8 @@ async function flush() {
   if (isInFlight) return;
   clearTimeout(timer);
   const resting = performance.now() - lastActionAt >= REST_MS;
-  const asked = { model: viewedModel, view, actions, waiting: [...waiting.keys()], digests, resting };
+  const tokens = [...waiting.keys()];
+  const asked = { model: viewedModel, view, actions, waiting: tokens, digests, resting };
   [actions, isDirty, isInFlight] = [[], false, true];
   const reply = await exchange(asked);
   isInFlight = false;
@@ -90,7 +91,7 @@ async function flush() {
   else timer = setTimeout(flush, IDLE_MS);
 }
 
-/** Returns the reply, or nothing if there is none. No action is sent twice: it may have been done. */
+/** Returns the reply, if there is one. No action is sent twice, since it may have been done. */
 async function exchange(asked) {
   const body = JSON.stringify(asked);
   const response = await fetch("sync", { method: "POST", body }).catch(() => null);
@@ -111,7 +112,7 @@ function settle({ state, panels, feeds }) {
   if (isDirty) queueMicrotask(flush);
   else timer = setTimeout(flush, pause(state));
   document.body.toggleAttribute("data-running", running);
-  fillSlots(panels, "stop" in feeds ? DRAWER : []);
+  fillSlots(panels, "stop" in feeds ? SECONDARY : []);
   if (state.view) resetView(state.model, state.view);
   for (const [name, data] of Object.entries(feeds)) publish(name, data);
 }

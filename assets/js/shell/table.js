@@ -190,7 +190,8 @@ class Table {
     row.role = "row";
     cells.forEach((cell, index) => {
       const text = Array.isArray(cell) ? cell[0] : cell;
-      const shown = Object.assign(div(this.data.columns[index].classes), { role: "cell", title: text });
+      const shown = div(this.data.columns[index].classes);
+      Object.assign(shown, { role: "cell", title: text });
       shown.append(Object.assign(document.createElement("bdi"), { textContent: text }));
       row.append(shown);
     });

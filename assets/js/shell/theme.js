@@ -9,7 +9,7 @@ export function colour(name) {
   return getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 }
 
-export const isDark = () => document.documentElement.dataset.theme === "dark";
+const isDark = () => document.documentElement.dataset.theme === "dark";
 
 /** Call `listener` after each change of theme. Returns a function that stops that. */
 export function onTheme(listener) {
