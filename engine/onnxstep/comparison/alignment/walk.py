@@ -3,8 +3,8 @@
 A node that both sides compute alike then gives a tensor that they have too, even after a fault.
 """
 
-from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 
 from onnxstep.comparison.alignment import likeness
@@ -19,7 +19,6 @@ from onnxstep.execution.plan import plan_for
 from onnxstep.execution.scenario import Scenario
 from onnxstep.model.graph import Model, Node
 from onnxstep.ops.binder import takes_rng
-from onnxstep.ops.invoke import Outputs
 from onnxstep.progress import Progress
 from onnxstep.tensors.values import Tensor, Value
 
@@ -52,6 +51,8 @@ class Walk:
         self._model, self._scenario, self._catalogue = model, scenario, catalogue
         self._caution = caution
         self._values: dict[str, Value] = dict(scenario.inputs)
+        # Not a method, since that cycle would keep the values until Python next collects garbage.
+        self._run = partial(evaluate, model, scenario=scenario)
         self._ground = Ground(model.graph, self._values, set(), self._run)
         self._sources = {name: [theirs] for name, theirs in catalogue.inputs.items()}
         self._inside: set[str] = set()  # of a region that is known to end well
@@ -72,9 +73,6 @@ class Walk:
             self._visit(step.node)
             for name in step.dead:
                 self._values.pop(name, None)
-
-    def _run(self, node: Node, values: Mapping[str, Value]) -> Outputs:
-        return evaluate(self._model, node, values, self._scenario)
 
     def _visit(self, node: Node) -> None:
         try:
