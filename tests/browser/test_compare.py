@@ -278,6 +278,7 @@ def test_a_sweep_lists_its_samples_and_opens_any(open_page, tmp_path, monkeypatc
     expect(page.locator("#notices")).to_contain_text("<b>junk.npz")
     page.get_by_role("button", name="Culprits").click()
     expect_verdict(page, "mismatch", "unseen.npz: Mismatch with 'b.onnx'")
+    expect(page.locator("#graph-colour")).to_contain_text("total error")
 
 
 def test_a_long_comparison_shows_its_progress_and_can_be_cancelled(open_page):

@@ -43,10 +43,10 @@ def compare_tab(page: Page) -> Element:
 @parts.feed("comparison", when="stepping")
 def state(page: Page) -> dict[str, Any] | None:
     """Tells the script when to bring up the tab, and what to show once there is a result."""
-    request, found = last_request(page), compared(page)
-    if request is None or TASK not in page.workspace.tasks:
+    found = compared(page)
+    request = found.request if found else last_request(page)
+    if request is None or not (found or TASK in page.workspace.tasks):
         return None
-    found = found if found and found.request is request else None
     culprits = found.comparison.culprits if found else []
     weighed = sum(each.impact_db is not None for each in culprits)
     is_unmoved = not page.cursor.position
@@ -144,7 +144,7 @@ def _listed(page: Page, found: Compared, name: str, listing: Listing) -> Element
 def _samples(page: Page, many: Swept) -> Element:
     def build() -> Element:
         tables = sample_table(many.sweep, opened), frequency_table(many.sweep)
-        return el(".split", tables, key="many")
+        return el(".split.even", tables, key="many")
 
     opened = many.sample(page)
     return page.workspace.cached("samples", (many, opened), build)
