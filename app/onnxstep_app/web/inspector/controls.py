@@ -11,7 +11,7 @@ from onnxstep_app.web.inspector.showing import Showing
 from onnxstep_app.web.inspector.text import clipped
 from onnxstep_app.web.inspector.views import VIEWS
 
-LETTER_PIXELS, TAB_PIXELS, MENU_PIXELS = 6.6, 11, 52
+LETTER_PIXELS, TAB_PIXELS, MENU_PIXELS = 6.6, 11, 64
 _POINTS_OUT = ("heatmap", "channels", "image", "values", "line")
 
 
