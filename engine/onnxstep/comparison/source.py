@@ -18,7 +18,7 @@ class Difference:
     The nodes of a "changed" or "weight" difference are allowed no more than their rounding.
     """
 
-    kind: Literal["added", "removed", "changed", "weight"]
+    kind: Literal["added", "removed", "replaced", "changed", "weight"]
     message: str
     nodes: tuple[str, ...] = ()  # ours
     their_nodes: tuple[str, ...] = ()

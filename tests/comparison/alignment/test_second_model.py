@@ -128,6 +128,14 @@ def test_a_faulty_fusion_is_blamed_as_a_region():
     assert blamed(fused, erased(model), X) == [("G",)]
 
 
+def test_a_fusion_is_one_difference():
+    model = small("t = Tanh(x)  m = MatMul(t, w)  a = Add(m, b)  y = Sigmoid(a)")
+    fused = small("t = Tanh(x)  g = Gemm(t, w, b)  y = Sigmoid(g)")
+    [difference] = onnxstep.compare(model, fused, X).differences
+    assert (difference.nodes, difference.their_nodes) == (("M", "A"), ("G",))
+    assert difference.message.endswith("the second model has Gemm.")
+
+
 def test_a_missing_node_and_an_extra_one_are_found_and_listed():
     longer = small("m = MatMul(x, w)  r = Relu(m)  n = MatMul(r, u)  t = Tanh(n)  y = Neg(t)")
     shorter = small("m = MatMul(x, w)  n = MatMul(m, u)  t = Tanh(n)  y = Neg(t)")

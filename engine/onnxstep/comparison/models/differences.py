@@ -15,6 +15,7 @@ from onnxstep.model.schemas import attribute_defaults
 from onnxstep.tensors.values import Tensor, describe, dtype_name
 
 SHOWN_ELEMENTS = 8
+_Group = tuple[Node, ...]
 _COMMUTATIVE = ("Add", "Mul", "And", "Or", "Xor", "Max", "Min", "Sum", "Mean", "Equal")
 
 
@@ -29,13 +30,29 @@ def differences(
         for difference in _NodePair(ours, theirs, mine, other, names).differences()
     ]
     kept = set(partners.values())
-    for nodes in _groups(ours, [node for node in ours.steps if node not in partners]):
-        message = f"Only the first model has {_listing(nodes)}."
-        found.append(Difference("removed", message, nodes=_names(nodes)))
-    for nodes in _groups(theirs, [node for node in theirs.steps if node not in kept]):
+    removed = _groups(ours, [node for node in ours.steps if node not in partners])
+    added = _groups(theirs, [node for node in theirs.steps if node not in kept])
+    return [*found, *_unpaired(removed, added, names)]
+
+
+def _unpaired(
+    removed: Iterable[_Group], added: Iterable[_Group], names: Mapping[str, str]
+) -> Iterator[Difference]:
+    """Where a group on each side leads to one tensor, as after quantising, they are one entry."""
+    left = dict.fromkeys(added)
+    writers = {name: group for group in left for node in group for name in node.outputs}
+    for nodes in removed:
+        options = (writers.get(names.get(name, "")) for name in nodes[-1].outputs if name in names)
+        if others := next((group for group in options if group in left), None):
+            del left[others]
+            message = f"In place of {_listing(nodes)}, the second model has {_sequence(others)}."
+            yield Difference("replaced", message, _names(nodes), _names(others))
+        else:
+            message = f"Only the first model has {_listing(nodes)}."
+            yield Difference("removed", message, nodes=_names(nodes))
+    for nodes in left:
         message = f"Only the second model has {_listing(nodes)}."
-        found.append(Difference("added", message, their_nodes=_names(nodes)))
-    return found
+        yield Difference("added", message, their_nodes=_names(nodes))
 
 
 def _partners(
@@ -168,7 +185,7 @@ def _shown(value: Any) -> str:
     return "unset" if value is None else f"{value:.7g}" if isinstance(value, float) else str(value)
 
 
-def _groups(graph: Graph, nodes: Sequence[Node]) -> Iterable[tuple[Node, ...]]:
+def _groups(graph: Graph, nodes: Sequence[Node]) -> Iterable[_Group]:
     """Split nodes into runs that lead to one result, so that a fusion is one entry."""
     left, groups = set(nodes), []
 
@@ -185,6 +202,11 @@ def _groups(graph: Graph, nodes: Sequence[Node]) -> Iterable[tuple[Node, ...]]:
 
 def _names(nodes: Sequence[Node]) -> tuple[str, ...]:
     return tuple(node.name for node in nodes)
+
+
+def _sequence(nodes: Sequence[Node]) -> str:
+    ops = ", ".join(node.op for node in nodes)
+    return ops if len(nodes) <= SHOWN_ELEMENTS else _listing(nodes)
 
 
 def _listing(nodes: Sequence[Node]) -> str:
