@@ -29,9 +29,7 @@ def _rule(study: Study, policy: Policy) -> str:
 
 def _row(name: str, precision: str) -> list[object]:
     model, policy = onnxstep.load(zoo.path(name)), Policy(precision)
-    study = Study(
-        model, [Scenario(onnxstep.Session(model, zoo.inputs(name)).inputs.values)], policy
-    )
+    study = Study(model, [Scenario(onnxstep.Session(model, zoo.inputs(name)).inputs)], policy)
     found, rescue = study.explain(), study.rescue()
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         file = write_mixed(study, rescue, Path(folder, "mixed.onnx"))

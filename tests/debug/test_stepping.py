@@ -153,7 +153,8 @@ def test_step_out_of_a_scope():
 
 def test_an_endless_loop_can_be_paused_and_stops_at_the_limit():
     session = Session(counting_loop(2**62), ONES, max_iterations=10**9)
-    session.on_progress = lambda: threading.Thread(target=session.pause).start()
+    pausers = [threading.Thread(target=session.pause)]
+    session.add_breakpoint(iteration=5, when=lambda _: pausers and pausers.pop().start())
     assert session.resume().reason == "paused"
     assert session.step().reason == "step"
 

@@ -1,4 +1,4 @@
-"""Options and JSON keys must work for ever, so none is added without a line in the manual."""
+"""Names, options and JSON keys must work for ever, so each needs a line in the manual."""
 
 import re
 import shutil
@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+import onnxstep
+import onnxstep_app
 from onnxstep_app.cli.parser import COMMANDS
 from tests.cli.running import call
 
@@ -55,3 +57,11 @@ def test_every_json_key_is_on_its_page(page, example, words, capsys, tmp_path, m
     keys = keys_in(call(capsys, command, model, *options, *inputs, "--json").json)
     assert keys
     assert keys - quoted_words(ROOT / "docs" / page) == set()
+
+
+def test_every_name_of_the_python_api_is_in_the_manual():
+    session = onnxstep.Session(EXAMPLES / "digits.onnx")
+    with onnxstep.compare(session, "fp16") as report:
+        holders = [onnxstep, onnxstep_app, session, session.step(), report, report.tensors[0]]
+        names = {name for holder in holders for name in dir(holder) if not name.startswith("_")}
+    assert names - quoted_words(*ROOT.glob("docs/*.md")) == set()

@@ -45,13 +45,11 @@ def test_two_pages_in_one_process_close_apart(capsys):
 
 def test_a_session_has_one_page_and_outlives_it():
     session = onnxstep.Session(mlp(), {"x": X})
-    session.on_progress = own = lambda: None
     with show(session) as view:
         assert show(session) is view
         session.step()
         with pytest.raises(onnxstep.Error, match="nothing"):
             session.edit("nothing", 1)
-    assert session.on_progress is own
     assert session.step().node.name == "second"
 
 
@@ -79,7 +77,7 @@ def test_threads_take_turns_on_a_shown_session():
 def test_ctrl_c_pauses_a_shown_session():
     session = onnxstep.Session(counting_loop(10**9), max_iterations=10**9)
     interrupts = [signal.SIGINT]
-    session.on_progress = lambda: interrupts and os.kill(os.getpid(), interrupts.pop())
+    session.add_breakpoint(when=lambda _: interrupts and os.kill(os.getpid(), interrupts.pop()))
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     with show(session), pytest.raises(KeyboardInterrupt):
         session.resume()

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from onnxstep.debug.cursor import Cursor
 from onnxstep.debug.hosting import Host
 from onnxstep.debug.persistence import carry_over
-from onnxstep.debug.session import Session, cursor_of, place, set_host
+from onnxstep.debug.session import Session, cursor_of, feed_of, place, set_host
 from onnxstep.errors import Error, InputError
 from onnxstep.execution.precision.overrides import fitted
 from onnxstep.execution.run import Run, memory_budget
@@ -64,7 +64,7 @@ class Workspace:
         old = self.session
         if not self.model_id or session.model is not old.model:
             self.model_id = secrets.token_hex(4)
-        if session.model is not old.model or session.inputs is not old.inputs:
+        if session.model is not old.model or feed_of(session) is not feed_of(old):
             self._drop_tasks()
         self.session, self._cache = session, {}
         set_host(old, Host())
@@ -81,7 +81,7 @@ class Workspace:
         if policy and model:
             policy, dropped = fitted(policy, model)
         settings = {
-            "inputs": old.inputs,
+            "inputs": feed_of(old),
             "seed": run.scenario.seed,
             "precision": policy,
             "memory": run.store.budget,

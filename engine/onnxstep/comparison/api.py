@@ -15,7 +15,7 @@ from onnxstep.comparison.runtimes.runtime import Runtime
 from onnxstep.comparison.sides import Side
 from onnxstep.comparison.source import Context, Source
 from onnxstep.comparison.tolerance import Tolerance
-from onnxstep.debug.session import Session
+from onnxstep.debug.session import Session, scenario_of
 from onnxstep.errors import Error
 from onnxstep.execution.precision import Policy, as_policy
 from onnxstep.execution.run import memory_budget
@@ -66,7 +66,7 @@ def compare(
     if isinstance(model, Session):
         if inputs is not None:
             raise Error("A Session brings its own inputs. Give either it or a model with inputs.")
-        opened, scenario = model.model, model.scenario
+        opened, scenario = model.model, scenario_of(model)
     else:
         opened = load(model)
         if settings is None and not is_precision(against):

@@ -11,7 +11,7 @@ from onnxstep.comparison.reruns import RunSource, in_precision
 from onnxstep.comparison.runtimes.runtime import RUNTIMES
 from onnxstep.comparison.sides import Side
 from onnxstep.comparison.source import Source
-from onnxstep.debug.session import Session
+from onnxstep.debug.session import Session, scenario_of
 from onnxstep.errors import Error, suggestion
 from onnxstep.execution.precision import as_policy
 from onnxstep.inputs.feed import Feed
@@ -30,7 +30,7 @@ def source_for(other: Other, ours: Side, mapping: NameMap) -> Source:
     if isinstance(other, Source):
         return other
     if isinstance(other, Session):
-        return RunSource(other.model, other.scenario, "the other session")
+        return RunSource(other.model, scenario_of(other), "the other session")
     if is_precision(other):
         return in_precision(ours, as_policy(str(other)))
     check_name(other)

@@ -9,7 +9,7 @@ from typing import Any
 from onnxstep.debug import saved
 from onnxstep.debug.breakpoints import Breakpoint, Check
 from onnxstep.debug.cursor import Cursor
-from onnxstep.debug.session import Session, cursor_of, place
+from onnxstep.debug.session import Session, cursor_of, feed_of, place, set_feed
 from onnxstep.debug.stop import Stop
 from onnxstep.errors import Error, ModelChangedError, ModelError
 from onnxstep.execution.failures import NodeError
@@ -26,7 +26,7 @@ _BREAKPOINT_PARTS = [each.name for each in fields(Breakpoint) if each.init]
 
 
 def save(session: Session, path: str | os.PathLike[str]) -> None:
-    cursor, model, feed = cursor_of(session), session.model, session.inputs
+    cursor, model, feed = cursor_of(session), session.model, feed_of(session)
     check_target(model, path)
     scenario, stop = cursor.main.run.scenario, session.stop
     breakpoints = [each for each in session.breakpoints if can_be_saved(each)]
@@ -80,7 +80,7 @@ def reopen(
 def carry_over(old: Session, new: Session) -> list[str]:
     """Give a new session an old one's breakpoints and watches. Returns what didn't fit."""
     new.watches = list(old.watches)
-    is_same_run = new.model is old.model and new.inputs is old.inputs
+    is_same_run = new.model is old.model and feed_of(new) is feed_of(old)
     notes = [
         f"The breakpoint '{each}' was dropped: it was about the earlier run."
         if isinstance(each.when, Check) and not is_same_run
@@ -151,9 +151,7 @@ def _new_session(model: Model, state: dict[str, Any], memory: str | int | None) 
     session = Session(model, dict(state["inputs"]), memory=memory, **settings)
     notes = [note for parts in state["breakpoints"] if (note := _add_breakpoint(session, parts))]
     tokens = tuple(map(tuple, state["tokens"]))
-    session.inputs = Feed(
-        session.inputs.values, tuple(notes), frozenset(state["generated"]), tokens
-    )
+    set_feed(session, Feed(session.inputs, tuple(notes), frozenset(state["generated"]), tokens))
     session.watches = [str(text) for text in state["watches"]]
     return session
 

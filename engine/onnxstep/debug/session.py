@@ -22,6 +22,7 @@ from onnxstep.execution.machine import check_outputs_exist
 from onnxstep.execution.precision import Policy, as_policy
 from onnxstep.execution.run import Run, memory_budget
 from onnxstep.execution.scenario import MAX_ITERATIONS, Edit, Scenario
+from onnxstep.inputs.feed import Feed
 from onnxstep.inputs.resolve import InputSource, resolve_inputs
 from onnxstep.model.loader import ModelSource, load
 from onnxstep.tensors.slices import spelt
@@ -49,11 +50,9 @@ class Session:
         max_iterations: int = MAX_ITERATIONS,
     ) -> None:
         self.model = load(model)
-        self.inputs = resolve_inputs(self.model, inputs, dims=dims, seed=seed, fill=fill)
+        self._feed = resolve_inputs(self.model, inputs, dims=dims, seed=seed, fill=fill)
         self.watches: list[str] = []
-        # Called now and then during a long command, which it may `pause`.
-        self.on_progress: Callable[[], None] = lambda: None
-        scenario = Scenario(self.inputs.values, seed, (), as_policy(precision), max_iterations)
+        scenario = Scenario(self._feed.values, seed, (), as_policy(precision), max_iterations)
         self._cursor = Cursor(Run(self.model, scenario, memory_budget(memory)))
         self._triggers: list[Trigger] = []
         self._host = Host()
@@ -155,6 +154,11 @@ class Session:
         return self._cursor.read(name)
 
     @property
+    def inputs(self) -> dict[str, Value]:
+        """The inputs as they were given or generated, without any edits."""
+        return dict(self._feed.values)
+
+    @property
     @reads
     def outputs(self) -> dict[str, Value]:
         cursor = self._cursor.main
@@ -214,12 +218,8 @@ class Session:
         self._triggers = [each for each in self._triggers if each.breakpoint is not breakpoint]
 
     @property
-    def scenario(self) -> Scenario:
-        return self._cursor.main.run.scenario
-
-    @property
     def edits(self) -> tuple[Edit, ...]:
-        return self.scenario.edits
+        return scenario_of(self).edits
 
     @moves
     def edit(self, name: str, value: object, index: object = None) -> Stop:
@@ -302,7 +302,6 @@ class Session:
 
     def _is_paused(self) -> bool:
         if monotonic() > self._progress_due:
-            self.on_progress()
             self._host.between_nodes()
             self._progress_due = monotonic() + PROGRESS_SECONDS
         return self._pause_asked
@@ -329,6 +328,20 @@ class Session:
 def cursor_of(session: Session) -> Cursor:
     """For the page and the analyses, which read the run itself. It is not public."""
     return session._cursor
+
+
+def scenario_of(session: Session) -> Scenario:
+    return session._cursor.main.run.scenario
+
+
+def feed_of(session: Session) -> Feed:
+    """Return the inputs, with the notes on where they came from."""
+    return session._feed
+
+
+def set_feed(session: Session, feed: Feed) -> None:
+    """Replace the notes on the inputs. Their values must be the same."""
+    session._feed = feed
 
 
 def set_host(session: Session, host: Host) -> None:

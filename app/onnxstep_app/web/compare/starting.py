@@ -9,7 +9,7 @@ from onnxstep.comparison.dispatch import Other, with_saved_inputs
 from onnxstep.comparison.reruns import RunSource
 from onnxstep.comparison.results import Comparison
 from onnxstep.comparison.source import Source
-from onnxstep.debug.session import Session, cursor_of
+from onnxstep.debug.session import Session, cursor_of, feed_of, scenario_of
 from onnxstep.errors import Error
 from onnxstep.inputs.resolve import resolve_inputs
 from onnxstep.model.graph import Model
@@ -52,7 +52,7 @@ def start(workspace: Workspace, request: Request) -> None:
 def present(workspace: Workspace, comparison: Comparison) -> None:
     """Show a comparison that the user's own code has made."""
     request = Request(GIVEN, name=comparison.against)
-    found = Compared(comparison, workspace.session.scenario, request)
+    found = Compared(comparison, scenario_of(workspace.session), request)
     start_work(workspace, request, lambda _: found)
 
 
@@ -102,8 +102,10 @@ def _open_file(workspace: Workspace, request: Request) -> Source | None:
     session = workspace.session
     if request.against != FILE or request.path is None or session.edits:
         return None
-    other, inputs = with_saved_inputs(session.model, request.path, session.inputs, request.mapping)
-    if inputs is not session.inputs:
+    other, inputs = with_saved_inputs(
+        session.model, request.path, feed_of(session), request.mapping
+    )
+    if inputs is not feed_of(session):
         workspace.restart_with(inputs=inputs, fill=True)
     return other if isinstance(other, Source) else None
 
@@ -111,7 +113,7 @@ def _open_file(workspace: Workspace, request: Request) -> Source | None:
 def _copy(session: Session) -> Session:
     """Return a session that the user's next edit won't reach."""
     run = cursor_of(session).main.run
-    return session_on(run.model, run.scenario, session.inputs, run.store.budget)
+    return session_on(run.model, run.scenario, feed_of(session), run.store.budget)
 
 
 def _other(request: Request, session: Session, progress: Progress) -> Other:

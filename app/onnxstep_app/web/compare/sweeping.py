@@ -8,7 +8,7 @@ from onnxstep.comparison.options import Options
 from onnxstep.comparison.sweeps.brief import Brief, brief_for
 from onnxstep.comparison.sweeps.results import Sweep
 from onnxstep.comparison.sweeps.running import sweep
-from onnxstep.debug.session import cursor_of
+from onnxstep.debug.session import cursor_of, feed_of
 from onnxstep.errors import Error
 from onnxstep.inputs.feed import Feed
 from onnxstep.inputs.samples import Samples
@@ -31,7 +31,7 @@ class Swept:
 
     def sample(self, page: Page) -> str | None:
         """Return the sample that the run is on, if it is on one."""
-        return self.opened[0] if self.opened and self.opened[1] is page.session.inputs else None
+        return self.opened[0] if self.opened and self.opened[1] is feed_of(page.session) else None
 
 
 # A task would be dropped with the inputs, which is just what opening a sample replaces.
@@ -105,6 +105,6 @@ def _open(workspace: Workspace, found: Swept, name: str) -> list[str]:
     feed = found.samples.read(found.brief.model, name, scenario.seed)
     starting.stop(workspace)
     notes = workspace.restart_with(inputs=feed, seed=scenario.seed, precision=scenario.precision)
-    found.opened = name, workspace.session.inputs
+    found.opened = name, feed_of(workspace.session)
     starting.start(workspace, replace(found.request, sample=name))
     return notes

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+from onnxstep.debug.session import feed_of
 from onnxstep.model.card import Card, Port, model_card
 from onnxstep.tensors.sizes import size_text
 from onnxstep_app.web.elements import Child, Element, el, heading, selects, shows
@@ -27,7 +28,7 @@ def model_section(page: Page) -> Element:
         bool(card.doc) and el("p.note", clipped(card.doc, LONGEST_DOC)),
         el(".cards", _totals(page, card)),
         _section("Inputs", _ports(page, card.inputs)),
-        [el("p.note", note) for note in page.session.inputs.notes],
+        [el("p.note", note) for note in feed_of(page.session).notes],
         _section("Outputs", _ports(page, card.outputs)),
         _section("About", _facts(_about(card))),
         _section("Metadata", _facts(card.metadata.items())),

@@ -1,6 +1,7 @@
 """The bar at the bottom, which says where the run stands, and the banner over the graph."""
 
 from onnxstep.debug.cursor import Cursor
+from onnxstep.debug.session import feed_of
 from onnxstep.errors import ModelChangedError
 from onnxstep.tensors.sizes import size_text
 from onnxstep_app.examples import example_at
@@ -51,7 +52,7 @@ def known_steps(cursor: Cursor) -> int:
 
 
 def _remark(page: Page) -> str:
-    feed = page.session.inputs
+    feed = feed_of(page.session)
     if feed.generated:
         return f"{counted(len(feed.generated), 'input')} generated"
     example = example_at(page.model.path)
