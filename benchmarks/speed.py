@@ -48,8 +48,8 @@ OTHER_TARGET, REFERENCE_TARGET = 1.8, 4
 FIRST_TARGET, FIRST_INT8_TARGET = 0.75, 1.0
 
 STARTS = 5
-ROUNDS = (3, 15)  # fewest and most; within those, as many as fit in WARM_SECONDS
-WARM_SECONDS = 3
+ROUNDS = (9, 31)  # fewest and most; within those, as many as fit in WARM_SECONDS
+WARM_SECONDS = 8
 PEER_SECONDS = 8  # for a slow peer's first run, or six times our own if that is longer
 
 

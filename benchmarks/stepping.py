@@ -20,7 +20,7 @@ from benchmarks.reporting import at_most, print_table
 
 LENGTHS = (5_000, 50_000)
 WAYS = {"onnxstep": "resume()", "onnxstep-by-step": "step()"}
-ROUNDS = 3
+ROUNDS = 9
 TARGET = 2
 FLAT = 1.2  # the most that a step may grow from the short chain to the long one
 

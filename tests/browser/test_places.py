@@ -159,6 +159,7 @@ def test_the_dialogs_take_a_hub_address(open_page, tmp_path):
         hub.is_flowing.set()
         expect(page.locator("#model-menu")).to_have_text("model.onnx")
         expect(page.get_by_role("dialog")).to_be_hidden()
+        expect_step(page, 0)  # while the model is still opening, c would pause
         press(page, "c", step=4)
         page.locator("#against-menu").click()
         page.get_by_role("button", name="A second model").click()

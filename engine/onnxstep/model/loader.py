@@ -1,16 +1,15 @@
 """Opening a model. If its graph can be read it opens, and whatever is wrong becomes a finding."""
 
-import gc
 import os
 from collections import ChainMap
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
 
 from onnx import ModelProto
 
+from onnxstep.collector import collector_paused
 from onnxstep.errors import ModelError
 from onnxstep.model.calls import CallLimits, FunctionKey, call_limits, first_calls, function_key
 from onnxstep.model.fields import read_metadata, read_opsets, text
@@ -70,23 +69,11 @@ def load_from_hub(address: str | os.PathLike[str], progress: Progress | None = N
 def _open(origin: Source, name: str, path: Path | None) -> Model:
     storage = Storage(origin)
     try:
-        with _collector_paused():
+        with collector_paused():
             proto, body = parse(origin, name)
             return _read(proto, TensorReader(storage, body), storage, path)
     except NestingError:
         raise too_deep(name) from None
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """A graph is many objects and no garbage, and looking for some takes a third of the time."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
 
 
 def _read(proto: ModelProto, tensors: TensorReader, storage: Storage, path: Path | None) -> Model:

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import gc
 import threading
 from collections import ChainMap
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from onnxstep.collector import collector_paused
 from onnxstep.errors import Error
 from onnxstep.execution.address import Call, Hop
 from onnxstep.model.bodies import bodies, schema_body
@@ -47,7 +47,7 @@ class Sheet:
 
     @cached_property
     def catalogue(self) -> Catalogue:
-        with _without_collecting():
+        with collector_paused():
             return Catalogue(self.model, self.graph, self.parent.weights if self.parent else {})
 
     @property
@@ -74,7 +74,7 @@ class Sheet:
         return hop.name if hop.name == hop.node.op else f"{hop.node.op} {hop.name}"
 
     def scene(self, opened: Collection[int] | None, shapes: bool, pairs: bool) -> dict[str, Any]:
-        with self._drawing, _without_collecting():
+        with self._drawing, collector_paused():
             if (shapes, pairs) not in self._pictures:
                 self._pictures[shapes, pairs] = Picture(self.catalogue, shapes, pairs)
             picture = self._pictures[shapes, pairs]
@@ -145,18 +145,6 @@ class Atlas:
                 self._sheets.append(sheet)
                 self._by_graph[graph] = sheet
             return self._by_graph[graph]
-
-
-@contextmanager
-def _without_collecting() -> Iterator[None]:
-    """A large layout makes millions of lasting objects, which Python would keep sweeping."""
-    was_collecting = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_collecting:
-            gc.enable()
 
 
 _atlases: WeakKeyDictionary[Workspace, Atlas] = WeakKeyDictionary()
