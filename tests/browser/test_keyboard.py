@@ -40,6 +40,20 @@ def test_menus_and_dialogs_give_the_focus_back(page):
     expect(page.locator("#inputs")).to_be_focused()
 
 
+def test_a_dialog_opens_again_before_the_server_has_heard_that_it_closed(page):
+    keys(page, "?")
+    expect(page.get_by_role("dialog")).to_be_visible()
+    held = []
+    page.route("**/sync", lambda route: held.append(route))
+    with page.expect_request("**/sync"):
+        pass  # the page's next poll, which keeps what follows waiting
+    keys(page, "Escape")
+    page.wait_for_function("!JSON.parse(sessionStorage['onnxstep.view']).view.dialog")
+    keys(page, "?")
+    page.unroute("**/sync")
+    expect(page.get_by_role("dialog")).to_be_visible()
+
+
 def test_a_side_form_gives_the_focus_back(page):
     add = page.get_by_label("Add a watch")
     for ending in ("Escape", "Enter"):

@@ -1,7 +1,10 @@
+import time
+
 import numpy as np
 import onnx
 from playwright.sync_api import expect
 
+import onnxstep
 from onnxstep_app.examples import find_example
 from tests.browser.driving import add_breakpoint, add_watch, expect_status, expect_step, press
 from tests.builders import f32, i64, parse
@@ -56,6 +59,27 @@ def test_a_burst_of_keys_loses_no_step_and_a_reload_keeps_the_place(open_page):
     page.locator("#timeline").fill("8")
     expect_step(page, 8)
     expect(page.locator("#debugging")).to_contain_text("loop[1]/body")
+
+
+PRESS_C_AT_FIRST_REST = """() => {
+  const observer = new MutationObserver(() => {
+    if (!document.querySelector("#status[data-step='1']:not([data-reason=running])")) return;
+    observer.disconnect();
+    document.body.dispatchEvent(new KeyboardEvent("keydown", { key: "c", bubbles: true }));
+  });
+  observer.observe(document.body, { subtree: true, attributes: true });
+}"""
+
+
+def test_c_continues_from_the_moment_that_the_page_shows_a_rest(open_page):
+    @onnxstep.op("Slow", domain="local")
+    def slow(x):
+        time.sleep(0.15)  # it ends while the server is making its reply
+        return x
+
+    page = open_page(parse("g (float[2] x) => (float[2] y) { a = local.Slow(x) y = Relu(a) }"))
+    page.evaluate(PRESS_C_AT_FIRST_REST)
+    press(page, "n", step=2)
 
 
 def test_the_key_b_toggles_a_breakpoint_on_the_current_node(open_page):

@@ -47,7 +47,7 @@ class Page:
     """Made anew for each request.
 
     The shell's view keys: `node` and `tensor` (addresses; with neither, the selection follows the
-    run), `card` (show the model instead), `tab` and `dialog`. Parts add keys of their own.
+    run), `card` (show the model instead), `tab`, `dialog` and its `opening`. Parts add their own.
     """
 
     workspace: Workspace
@@ -64,6 +64,11 @@ class Page:
     @property
     def cursor(self) -> Cursor:
         return cursor_of(self.session)
+
+    @cached_property
+    def running(self) -> bool:
+        """Whether a command is under way. Asked once, so that all parts of a reply agree."""
+        return self.workspace.worker.busy
 
     @cached_property
     def selection(self) -> Selection | None:

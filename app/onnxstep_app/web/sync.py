@@ -26,12 +26,14 @@ def sync(workspace: Workspace, request: dict[str, Any]) -> str:
     """Return the reply for the script as JSON, with each panel and feed that has changed."""
     started = [_start(Page(workspace, request["view"]), each) for each in request["actions"]]
     wait(started, timeout=COMMAND_WAIT)
-    outcomes = _collect(workspace, request["waiting"])
-    running = workspace.worker.busy
-    working = any(task.running for task in list(workspace.tasks.values()))
     with workspace.worker.reading(READ_WAIT) as readable:
+        # Only now, since a command may have ended during the wait.
+        outcomes = _collect(workspace, request["waiting"])
+        working = any(task.running for task in list(workspace.tasks.values()))
         model_id = workspace.model_id
         view = request["view"] if request["model"] == model_id else workspace.start_view
+        page, digests = Page(workspace, view), dict(request["digests"])
+        running = page.running
         resting = readable and request["resting"] and not running
         due = {
             "always": True,
@@ -39,7 +41,6 @@ def sync(workspace: Workspace, request: dict[str, Any]) -> str:
             "stepping": readable,
             "resting": resting,
         }
-        page, digests = Page(workspace, view), dict(request["digests"])
         panels = _changed(page, _panels(page), due, digests, "panel")
         feeds = _changed(page, parts.FEEDS, due, digests, "feed")
     state = {

@@ -25,12 +25,11 @@ def run_state(page: Page) -> dict[str, Any]:
     visit = visit_of(sheet, page.cursor)
     passed = visit.passed if visit else 0
     started = visit is not None and (page.cursor.position > 0 or stop.node is not None)
-    is_moving = page.workspace.worker.busy
-    current = None if is_moving else _current_step(page, sheet)
+    current = None if page.running else _current_step(page, sheet)
     return {
         "model": page.workspace.model_id,
         "graph": sheet.id,
-        "stop": None if is_moving else [stop.reason, stop.step, stop.address, stop.before],
+        "stop": None if page.running else [stop.reason, stop.step, stop.address, stop.before],
         "stopGraph": atlas.of_call(_stop_call(page)).id,
         "started": started,
         "passed": passed,

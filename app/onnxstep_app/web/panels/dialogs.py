@@ -50,12 +50,14 @@ def dialog(page: Page) -> Element | None:
     if name not in parts.DIALOGS:
         return None
     title, build = parts.DIALOGS[name]
+    opening = page.view.get("opening")
     head = el("header", el("h2", title), icon_button("close", "Close", **shows(dialog=None)))
     return el(
         "dialog",
         head,
         el(".dialog-body", build(page)),
-        key=name,
+        key=opening,
+        data_opening=opening,
         id=f"{name}-dialog",
         aria_label=title,
     )

@@ -14,7 +14,7 @@ from onnxstep_app.wording import counted
 
 @parts.panel("statusbar", when="always")
 def statusbar(page: Page) -> Element:
-    cursor, stop, running = page.cursor, page.session.stop, page.workspace.worker.busy
+    cursor, stop, running = page.cursor, page.session.stop, page.running
     store, upcoming = cursor.main.run.store, cursor.upcoming
     text = f"Running {upcoming or ''}" if running else stop.message
     failed = stop.reason == "error" and not running

@@ -30,7 +30,7 @@ def model(page: Page) -> Element:
 
 @parts.panel("moves", when="always")
 def moves(page: Page) -> Element:
-    return _moves(page.workspace.worker.busy)
+    return _moves(page.running)
 
 
 @parts.panel("tools", when="unhurried")
