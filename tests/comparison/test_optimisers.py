@@ -61,6 +61,40 @@ def test_the_nodes_the_level_and_the_cure_are_named(key):
     np.testing.assert_allclose(cured.run(None, INPUTS)[0], ours, atol=1e-5)
 
 
+# As if QLinearMatMul were wrong, as it is where it saturates.
+SKEWED = """
+import onnx, onnxruntime
+real = onnxruntime.InferenceSession
+
+def skewed(path, options, *arguments, **keywords):
+    options.optimized_model_filepath = options.optimized_model_filepath or f"{path}.optimised"
+    session = real(path, options, *arguments, **keywords)
+    nodes = onnx.load(options.optimized_model_filepath, "protobuf", False).graph.node
+    if any(node.op_type == "QLinearMatMul" for node in nodes):
+        run = session.run
+        session.run = lambda *given: [x // 2 if x.dtype == "uint8" else x for x in run(*given)]
+    return session
+
+onnxruntime.InferenceSession = skewed
+"""
+
+
+def test_a_fault_is_not_narrowed_into_another_fusion(tmp_path, monkeypatch):
+    """Alone, `weights` and `product` become MatMulNBits, which is inexact in its own way."""
+    (tmp_path / "sitecustomize.py").write_text(SKEWED)
+    monkeypatch.syspath_prepend(tmp_path)
+    text = """g (uint8[8,64] x) => (uint8[8,64] y) {
+        [weights] v = DequantizeLinear(w, fine, none)  [values] h = DequantizeLinear(x, fine, mid)
+        [product] p = MatMul(h, v)  [result] y = QuantizeLinear(p, coarse, mid) }"""
+    scales = {"fine": f32(0.02), "coarse": f32(0.1), "none": np.int8(0), "mid": np.uint8(128)}
+    model = parse(text, w=(normal(64, 64) * 15).astype(np.int8), **scales)
+    found = onnxstep.compare(model, "onnxruntime", (normal(8, 64) * 30 + 128).astype(np.uint8))
+    [culprit] = found.culprits
+    assert culprit.nodes == ("weights", "values", "product", "result")
+    assert "runs this as QLinearMatMul" in culprit.reason
+    assert any("x64quantprecision" in note for note in found.notes)
+
+
 def test_a_lower_level_is_clear_of_it():
     model = planted(*FAULTS["MatmulTransposeFusion extended"])
     assert onnxstep.compare(model, "onnxruntime:basic", INPUTS).verdict == "match"

@@ -26,7 +26,10 @@ PATIENCE = 50  # times our own run, before a runtime is taken to hang
 FAILURES_CURED = 4
 FAULTS_NARROWED = 24
 FUSED = "the optimised run, which has gone wrong by then, doesn't show it"
-_SATURATING = ("MatMulInteger", "QLinearMatMul", "QLinearConv", "QGemm", "DynamicQuantizeMatMul")
+_SATURATING = (
+    *("MatMulInteger", "MatMulIntegerToFloat", "DynamicQuantizeMatMul"),
+    *("QLinearMatMul", "QLinearConv", "QGemm"),
+)
 
 
 class Investigation:
@@ -39,6 +42,7 @@ class Investigation:
         self._sizes: dict[str, int] = {}
         self._failures: list[Culprit] = []
         self._notes: list[str] = []
+        self._fused: set[str] = set()  # the operators that faulty nodes were run as
 
     def run(self) -> Examination:
         runtime = self._runtime
@@ -119,6 +123,7 @@ class Investigation:
         sizes = {name: self._sizes.get(name, 0) for name in deployed.survivors}
         found = self._examine(deployed.observe(sizes, self._budget))
         faults = self._faults(found, kernels, deployed)
+        self._fused.update(*(each.fused for each in faults))
         # Look again with each fault's own ends exposed, so that its figures are its own.
         ends = {name for each in faults for name in (*each.region.reads, *each.region.outputs)}
         inside = {n for each in faults for node in each.region.nodes for n in node.outputs} - ends
@@ -141,7 +146,7 @@ class Investigation:
         for culprit in found.culprits[:FAULTS_NARROWED]:
             nodes = found.pairing.region(*culprit.tensors).nodes
             if not any(set(each.region.nodes) & set(self._nodes(culprit)) for each in faults):
-                fault = narrower.narrow(nodes, deployed.settings)
+                fault = narrower.narrow(nodes, deployed.settings, deployed.plain.kernels)
                 faults += [fault] if fault and fault not in faults else []
         return faults
 
@@ -178,7 +183,7 @@ class Investigation:
         if self._runtime.settings.runtime != "onnxruntime":
             return []
         hints, culprits = [], [each for each in result.culprits if not each.failure]
-        if any(op in _SATURATING for each in culprits for op in each.ops):
+        if self._fused.union(*(each.ops for each in culprits)).intersection(_SATURATING):
             hints.append(
                 "On x86 without VNNI, onnxruntime's uint8 × int8 products saturate at 16 bits. "
                 "Set session.x64quantprecision=1 there, or quantise with reduce_range."
@@ -196,6 +201,8 @@ class Investigation:
 
 def _blaming(culprit: Culprit, fault: Fault) -> Culprit:
     nodes, reason = fault.region.nodes, culprit.reason
+    if fault.fused:
+        reason += f" onnxruntime runs this as {listed(sorted(fault.fused), '')}."
     if fault.level not in (None, "none"):
         cure = f"Disabling {listed(fault.optimizers, '')} cures it."
         cure = cure if fault.optimizers else "No optimiser that can be disabled cures it."

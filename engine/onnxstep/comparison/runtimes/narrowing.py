@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import TypeVar
 
 from onnxstep.comparison.pairing import Pairing
@@ -38,6 +39,7 @@ class Fault:
     region: Region
     level: str | None = None
     optimizers: tuple[str, ...] = ()
+    fused: frozenset[str] = frozenset()  # the operators that onnxruntime puts in the nodes' place
 
 
 class Narrower:
@@ -49,17 +51,26 @@ class Narrower:
         self._runtime, self._pairing, self._failing = runtime, pairing, failing
         self._graph = pairing.graph
         self._blamed = set(blamed)  # wrong without any optimiser
+        self._foreign: set[str] = set()  # operators that pieces get, and the whole model doesn't
 
-    def narrow(self, nodes: Sequence[Node], settings: Settings) -> Fault | None:
-        """Return None if the fault doesn't show once the nodes are cut out of the model."""
+    def narrow(
+        self, nodes: Sequence[Node], settings: Settings, deployed: frozenset[str] = frozenset()
+    ) -> Fault | None:
+        """Return None if the fault doesn't show once the nodes are cut out of the model.
+
+        Part of one fusion may match another, which has faults of its own. So a piece counts only
+        if it is fused into operators that the whole model is `deployed` with.
+        """
         if self._pairing.ours.scenario.precision:  # our tensors don't have the model's types
             return None
-        windows = dict.fromkeys(_around(self._graph, nodes, reach) for reach in REACHES)
-        window = next((each for each in windows if self.is_bad(each, settings)), None)
-        if window is None:
-            return None
-        fewest = _fewest(window, lambda some: self.is_bad(some, settings))
-        return self.explain(fewest, settings)
+        while fewest := self._narrowest(nodes, settings):
+            fused = self._fused(fewest, settings) if deployed else frozenset()
+            if fused <= deployed:
+                return replace(self.explain(fewest, settings), fused=fused)
+            if self._foreign >= fused - deployed:
+                break
+            self._foreign |= fused - deployed
+        return None
 
     def explain(self, nodes: Sequence[Node], settings: Settings) -> Fault:
         region = region_of(self._graph, nodes)
@@ -80,12 +91,33 @@ class Narrower:
         finally:
             outcome.discard()
 
-    def _run(self, region: Region, settings: Settings, verbose: bool = False) -> Outcome:
+    def _narrowest(self, nodes: Sequence[Node], settings: Settings) -> Sequence[Node]:
+        def shows(some: Sequence[Node]) -> bool:
+            if not self.is_bad(some, settings):
+                return False
+            return not self._foreign or self._foreign.isdisjoint(self._fused(some, settings))
+
+        windows = dict.fromkeys(_around(self._graph, nodes, reach) for reach in REACHES)
+        # A window may get a foreign operator only at its edge, which pruning then removes.
+        bad = (each for each in windows if self._foreign and self.is_bad(each, settings))
+        window = next(chain(filter(shows, windows), bad), None)
+        return _fewest(window, shows) if window else ()
+
+    def _fused(self, nodes: Sequence[Node], settings: Settings) -> frozenset[str]:
+        outcome = self._run(region_of(self._graph, nodes), settings, with_places=True)
+        outcome.discard()
+        return outcome.kernels - {node.op for node in nodes}
+
+    def _run(
+        self, region: Region, settings: Settings, verbose: bool = False, with_places: bool = False
+    ) -> Outcome:
         try:
             piece = self._runtime.cut(self._pairing.ours.model, region, self._pairing.given)
         except NodeError:
             return Outcome()
-        return self._runtime.run(piece, settings, verbose=verbose) if region.outputs else Outcome()
+        if not region.outputs:
+            return Outcome()
+        return self._runtime.run(piece, settings, verbose=verbose, with_places=with_places)
 
     def _is_wrong(self, region: Region, outcome: Outcome) -> bool:
         pairing = self._pairing

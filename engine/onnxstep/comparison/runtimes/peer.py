@@ -18,11 +18,19 @@ from onnxstep.model.parsing import encode
 from onnxstep.model.saving import SMALLEST_EXTERNAL
 from onnxstep.tensors.proto import stored_size, to_bytes
 
-# Each tensor of an optimised graph, described by the operators around it.
-Places = dict[str, object]
-
 _ALIGNMENT = 4096
 _SEEDED = re.compile("Random(Normal|Uniform)(Like)?|Multinomial|Bernoulli")
+
+
+class Place(NamedTuple):
+    """A tensor of an optimised graph, described by the operators around it."""
+
+    op: str
+    domain: str
+    readers: list[str]
+
+
+Places = dict[str, Place]
 
 
 class Written(NamedTuple):

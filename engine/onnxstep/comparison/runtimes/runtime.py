@@ -11,7 +11,7 @@ from typing import Any, Literal
 from onnxstep.comparison.cutting import Piece, cut, with_sizes_fixed
 from onnxstep.comparison.regions import Region
 from onnxstep.comparison.runtimes import wire
-from onnxstep.comparison.runtimes.peer import Peer, Places, Written
+from onnxstep.comparison.runtimes.peer import Peer, Place, Places, Written
 from onnxstep.comparison.runtimes.worker import LEVELS
 from onnxstep.comparison.sides import Fetch
 from onnxstep.comparison.spill import Scratch, Stored, no_room
@@ -66,6 +66,11 @@ class Outcome:
     message: str = ""
     files: list[Path] = field(default_factory=list)
     places: Places = field(default_factory=dict)
+
+    @property
+    def kernels(self) -> frozenset[str]:
+        """The operators of the optimised graph, if that was asked for."""
+        return frozenset(each.op for each in self.places.values())
 
     def discard(self) -> None:
         for path in self.files:
@@ -191,6 +196,6 @@ def _places(path: Path) -> Places:
     except ModelError:
         return {}
     return {
-        name: (node.op, node.domain, sorted(each.op for each in graph.consumers.get(name, ())))
+        name: Place(node.op, node.domain, sorted(each.op for each in graph.consumers.get(name, ())))
         for name, node in graph.producers.items()
     }
