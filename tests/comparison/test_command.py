@@ -10,7 +10,7 @@ import pytest
 from onnx import numpy_helper
 
 import onnxstep
-from tests.builders import f32, i64, normal, parse
+from tests.builders import f32, i64, normal, parse, run_onnxruntime
 from tests.cli.running import call
 from tests.comparison.peers import X, chain, edited
 
@@ -84,7 +84,19 @@ def test_the_reproducer_of_a_second_model_holds_their_nodes_and_can_be_mended(ca
     np.testing.assert_array_equal(saved("case", "their_input_0"), saved("case", "input_0"))
     theirs.graph.node[0].op_type = "Tanh"
     onnx.save(theirs, "case/their_model.onnx")
-    assert run_script("case").returncode == 0
+    mended = run_script("case")
+    assert (mended.returncode, "their_model.onnx was edited" in mended.stdout) == (0, True)
+
+
+def test_the_reproducer_says_where_onnxruntime_saturates():
+    head = "g (uint8[2,64] x) => (float[2,16] y)"
+    exact = parse(f"{head} {{ f = Cast<to=1>(x)  y = MatMul(f, w) }}", w=f32([[126] * 16] * 64))
+    text = f"{head} {{ p = MatMulInteger(x, w)  y = Cast<to=1>(p) }}"
+    quantised, x = parse(text, w=np.full((64, 16), 127, np.int8)), np.full((2, 64), 255, np.uint8)
+    saturates = run_onnxruntime(quantised, {"x": x})[0].max() < 64 * 255 * 127  # by the processor
+    said = onnxstep.compare(exact, quantised, x).save_reproducer("case")
+    assert "'y': off by up to 1.63e+04" in said
+    assert ("in the comparison: " in said, "products saturate" in said) == (saturates, saturates)
 
 
 def test_the_reproducer_of_a_fusion_fails_by_itself_and_names_stay_text(capsys, tmp_path):

@@ -28,7 +28,7 @@ from onnxstep.tensors.files.protobuf import read_protobuf
 from onnxstep.tensors.values import Value
 
 SCRIPT, DATA = "reproduce.py", "test_data_set_0"
-WORDS_SHOWN = 300
+LINES_SHOWN, LINE_LENGTH = 4, 200
 _STATUSES = {0: "agrees", 1: "differs", 2: "refused"}
 _OURS = re.compile(rf"case\.json|{SCRIPT}|(their_)?(model\.onnx(\.data2?)?|(in|out)put_\d+\.pb)")
 
@@ -95,8 +95,15 @@ def run_script(folder: Path, seconds: float | None = None) -> tuple[str, str]:
         return "crashed", f"its process ended with status {done.returncode}"
     if "Traceback" in done.stderr:
         return "broken", done.stderr.strip().splitlines()[-1]
-    words = "; ".join(line for line in done.stdout.splitlines() if line.strip())
-    return _STATUSES[done.returncode], words[:WORDS_SHOWN] + "…" * (len(words) > WORDS_SHOWN)
+    return _STATUSES[done.returncode], _shortened(done.stdout)
+
+
+def _shortened(output: str) -> str:
+    """The last line stays, since it may explain the others."""
+    lines = [line for line in output.splitlines() if line.strip()]
+    if len(lines) > LINES_SHOWN:
+        lines[LINES_SHOWN - 1 : -1] = ["…"]
+    return "; ".join(line[:LINE_LENGTH] + "…" * (len(line) > LINE_LENGTH) for line in lines)
 
 
 def _write(case: Case, folder: Path) -> None:

@@ -18,6 +18,10 @@ from onnx import numpy_helper
 
 HERE = Path(__file__).parent
 CASE = json.loads((HERE / "case.json").read_text())
+SATURATION = (
+    "on x86 without VNNI, onnxruntime's uint8 x int8 products saturate; "
+    "with session.x64quantprecision=1 it gives the saved values"
+)
 
 
 def read(prefix: str, index: int, kind: str) -> Any:
@@ -29,7 +33,8 @@ def read(prefix: str, index: int, kind: str) -> Any:
     return numpy_helper.to_dict(onnx.MapProto.FromString(data)) if kind == "map" else None
 
 
-def run(runtime: str, side: str = "") -> Any:
+def run(runtime: str, side: str = "", precise: bool | None = None) -> Any:
+    """`precise` sets x64quantprecision, which does nothing unless the model is optimised."""
     model, listed = str(HERE / f"{side}model.onnx"), enumerate(CASE[f"{side}inputs"])
     inputs = {each["name"]: read(f"{side}input", index, each["kind"]) for index, each in listed}
     if runtime == "reference":
@@ -39,7 +44,9 @@ def run(runtime: str, side: str = "") -> Any:
         runnable = peer.onnx().load(model).into_model().into_runnable()
         return [from_tract(peer, each) for each in runnable.run(list(inputs.values()))]
     options = peer.SessionOptions()
-    options.graph_optimization_level = getattr(peer.GraphOptimizationLevel, CASE["level"])
+    level = CASE["level"] if precise is None else "ORT_ENABLE_ALL"
+    options.graph_optimization_level = getattr(peer.GraphOptimizationLevel, level)
+    options.add_session_config_entry("session.x64quantprecision", "1" if precise else "0")
     wanted = CASE["provider"].lower()
     providers = [each for each in peer.get_available_providers() if each.lower().startswith(wanted)]
     return peer.InferenceSession(model, options, providers).run(None, inputs)
@@ -81,15 +88,40 @@ def differs(label: str, values: Any) -> bool:
     return found
 
 
+def is_as_saved(side: str, values: Any) -> bool:
+    return not any(
+        difference(read(f"{side}output", index, output["kind"]), got, output)
+        for index, (output, got) in enumerate(zip(CASE["outputs"], values, strict=False))
+    )
+
+
+def saturates(runtime: str, side: str = "") -> bool:
+    """Say whether one setting, and not the level that it needs, is what cures a difference."""
+    if runtime != "onnxruntime":
+        return False
+    try:
+        cured, plain = (run(runtime, side, precise) for precise in (True, False))
+    except Exception:
+        return False
+    return is_as_saved(side, cured) and not is_as_saved(side, plain)
+
+
 def other_side_differs(runtime: str) -> bool:
     """Run their nodes if that can be done, and else go by what they gave."""
-    if CASE["runs_their_model"]:
-        try:
-            return differs("their_model.onnx", run(runtime, "their_"))
-        except Exception as error:
-            print(f"{runtime} fails on their_model.onnx: {str(error)!a}")
-    kinds = enumerate(CASE["saved"])
-    return differs("the other side", [read("their_output", *each) for each in kinds])
+    saved = [read("their_output", *each) for each in enumerate(CASE["saved"])]
+    if not CASE["runs_their_model"]:
+        return differs("the other side", saved)
+    try:
+        values = run(runtime, "their_")
+    except Exception as error:
+        print(f"{runtime} fails on their_model.onnx: {str(error)!a}")
+        return differs("the other side", saved)
+    found = differs("their_model.onnx", values)
+    if not is_as_saved("their_", values):
+        differs("in the comparison", saved)
+        other = f"their_model.onnx was edited, or {runtime} computes it otherwise than onnxstep"
+        print(SATURATION if saturates(runtime, "their_") else other)
+    return found
 
 
 def main() -> int:
@@ -102,6 +134,8 @@ def main() -> int:
         status = 2
     else:
         status = differs(runtime, values)
+        if status and saturates(runtime):
+            print(SATURATION)
     if CASE["saved"] and not CASE["runtime"]:  # the other side is no runtime
         return other_side_differs(runtime)
     return status
