@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from onnxstep.errors import Error
 
 if TYPE_CHECKING:
-    from onnxstep.api import run
+    from onnxstep.api import read_inputs, run
     from onnxstep.comparison.api import compare
     from onnxstep.comparison.dumps.recording import record_torch
     from onnxstep.comparison.results import Comparison
@@ -27,6 +27,7 @@ __all__ = [
     "compare",
     "load",
     "op",
+    "read_inputs",
     "record_torch",
     "run",
 ]
@@ -41,6 +42,7 @@ _HOMES = {
     "compare": "comparison.api",
     "load": "model.loader",
     "op": "ops.registry",
+    "read_inputs": "api",
     "record_torch": "comparison.dumps.recording",
     "run": "api",
 }

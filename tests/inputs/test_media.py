@@ -20,7 +20,7 @@ ORANGE = (255, 102, 0)
 
 
 def fed(declaration, path, **media):
-    return resolve_inputs(passing(f"{declaration} x"), path, media=Media(**media)).values["x"]
+    return onnxstep.read_inputs(passing(f"{declaration} x"), path, **media)["x"]
 
 
 @pytest.fixture
@@ -139,6 +139,17 @@ def test_a_text_file_is_tokenised(text_model, tmp_path):
     assert feed.values["input_ids"].tolist() == [[2, 3, 4], [3, 1, 1]]
     assert feed.values["attention_mask"].tolist() == [[1, 1, 1], [1, 0, 0]]
     assert feed.tokens == (("red", "fox", "runs"), ("fox", "[PAD]", "[PAD]"))
+
+
+def test_python_takes_one_text_or_a_batch(text_model):
+    model = text_model("S")
+    assert onnxstep.read_inputs(model, text="red fox")["input_ids"].tolist() == [[2, 3]]
+    batch = onnxstep.read_inputs(model, text=["red fox", "runs"])
+    assert onnxstep.run(model, batch)["attention_mask"].tolist() == [[1, 1], [1, 0]]
+    with pytest.raises(onnxstep.Error, match="must be a string"):
+        onnxstep.read_inputs(model, text=[1])
+    with pytest.raises(onnxstep.Error, match="sample rate"):
+        onnxstep.read_inputs(model, sample_rate=0)
 
 
 def test_words_in_a_file_of_tensors_are_not_tokenised(text_model, tmp_path):
