@@ -46,6 +46,7 @@ def test_every_option_is_in_the_manual(command, capsys):
         ("profiling.md", "draining", "profile --runs 1 --runtime onnxruntime"),
         ("float16.md", "overflow", "precision -o mixed.onnx"),
         ("comparing.md", "transformer", "compare --against converted.onnx"),
+        ("comparing.md", "transformer", "compare --against converted.onnx --samples inputs"),
     ],
 )
 def test_every_json_key_is_on_its_page(page, example, words, capsys, tmp_path, monkeypatch):
@@ -53,7 +54,9 @@ def test_every_json_key_is_on_its_page(page, example, words, capsys, tmp_path, m
     shutil.copy(EXAMPLES / "converted.onnx", tmp_path)
     command, *options = words.split()
     model = EXAMPLES / f"{example}.onnx"
-    inputs = [] if command == "info" else ["-i", model.with_suffix(".npz")]
+    Path("inputs").mkdir()
+    sample = shutil.copy(model.with_suffix(".npz"), "inputs")
+    inputs = [] if command == "info" or "--samples" in options else ["-i", sample]
     keys = keys_in(call(capsys, command, model, *options, *inputs, "--json").json)
     assert keys
     assert keys - quoted_words(ROOT / "docs" / page) == set()
