@@ -28,6 +28,7 @@ from tests.browser.driving import add_watch, expect_status, expect_step, press
 from tests.browser.inspecting import pane, show_view
 from tests.builders import parse
 from tests.comparison.sweeping import save_pair
+from tests.comparison.test_inner_graphs import looping
 from tests.web.test_server import serving
 
 WRONG_NORM = "/feed_forward_norm/RMSNormalization"
@@ -307,3 +308,12 @@ def test_names_stay_text_in_the_tab_and_its_chart(open_page, tmp_path):
     page.locator(".compare .textpoint").hover(force=True)
     expect(page.locator(".compare .hovertext")).to_contain_text('<b onmouseover="window.hit=1">')
     assert page.locator(".compare b").count() == 0
+
+
+def test_the_verdict_leads_to_a_culprit_inside_a_loop(open_page, tmp_path):
+    onnx.save(looping("Sigmoid(b)"), tmp_path / "other.onnx")
+    page = open_page(looping())
+    compare_with_file(page, tmp_path / "other.onnx")
+    page.locator("#verdict").get_by_role("link", name="loop[0]/body/act").click()
+    expect(page.locator("#inspector h2").first).to_have_text("Tanh")
+    expect(page.locator("#inspector .error-details")).to_contain_text("Sigmoid")

@@ -9,6 +9,7 @@ from pathlib import Path
 from onnxstep.atomic import replacing
 from onnxstep.comparison.results import Comparison, Culprit
 from onnxstep.comparison.sweeps.results import Sweep
+from onnxstep.comparison.wording import explanation
 from onnxstep.errors import Error
 from onnxstep.tensors.values import describe
 from onnxstep_app.report import words
@@ -111,7 +112,7 @@ def _details(comparison: Comparison, rank: int, culprit: Culprit) -> Element:
     return el(
         "section.card",
         el("h3", el("span.rank", rank), words.culprit_name(culprit)),
-        el("p", words.explanation(comparison, culprit)),
+        el("p", explanation(comparison, culprit)),
         len(culprit.nodes) > 1 and el("p.muted", f"Nodes: {', '.join(culprit.nodes[:MOST_ROWS])}"),
         el("dl", [el("div", el("dt", name), el("dd", text)) for name, text in facts]),
         _pictures(comparison, culprit),

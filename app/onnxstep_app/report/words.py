@@ -14,7 +14,6 @@ TOTAL = "Total, with what it inherited"
 LOCAL = "Local, given the same inputs"
 IMPACT = "Impact on the model's outputs"
 SCALE = "SQNR in dB: lower is worse"
-CHANGES_TOLD = 2
 STATUSES: dict[Status, str] = {
     "match": "matches",
     "created": "differs here",
@@ -78,13 +77,6 @@ def sample_culprit(sample: SampleResult) -> str:
 
 def _last_of(nodes: Sequence[str]) -> str:
     return nodes[-1] + (f" +{len(nodes) - 1:,}" if len(nodes) > 1 else "")
-
-
-def explanation(comparison: Comparison, culprit: Culprit) -> str:
-    """What a second model does otherwise at a culprit's nodes is the likeliest cause."""
-    nodes = set(culprit.nodes)
-    changes = [each.message for each in comparison.differences if nodes.intersection(each.nodes)]
-    return " ".join([*changes[:CHANGES_TOLD], culprit.reason])
 
 
 def culprit_facts(culprit: Culprit) -> list[tuple[str, str]]:

@@ -114,5 +114,4 @@ class Page:
     def _anywhere(self, location: Location) -> tuple[Cursor, Call | None, Graph, str, str]:
         cursor = self.cursor.main
         call = cursor.run.follow(location.hops, cursor.position)
-        prefix = "".join(f"{hop.node.name}/{hop.name}/" for hop in location.hops)
-        return cursor, call, location.graph, prefix, location.name
+        return cursor, call, location.graph, location.static_prefix, location.name

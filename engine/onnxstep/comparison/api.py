@@ -1,11 +1,18 @@
 """Comparing a model's run with another side's."""
 
 from collections.abc import Mapping
+from contextlib import closing, nullcontext
+from dataclasses import replace
+from functools import partial
 
 from onnxstep.comparison.alignment.mapping import NameMap
+from onnxstep.comparison.cutting import with_input
+from onnxstep.comparison.descent import Trial, is_caller, look_inside
 from onnxstep.comparison.dispatch import Other, is_precision, source_for, with_saved_inputs
 from onnxstep.comparison.examination import Examination, examine, report
 from onnxstep.comparison.masks import Mask
+from onnxstep.comparison.models.source import SecondModel
+from onnxstep.comparison.notes import inside_note
 from onnxstep.comparison.options import Options
 from onnxstep.comparison.pairing import Pairing
 from onnxstep.comparison.results import Comparison
@@ -27,6 +34,7 @@ from onnxstep.progress import Progress, no_progress
 
 # Of the memory budget. The rest is for the tensors being worked on.
 OUR_SHARE, THEIR_SHARE = 0.3, 0.3
+CULPRITS_OPENED = 3
 
 
 def compare(
@@ -84,8 +92,12 @@ def compare_scenario(
     budget: int,
     progress: Progress,
     peer: Peer | None = None,
+    opened: int = CULPRITS_OPENED,
 ) -> Comparison:
-    """A runtime's `peer` can serve one comparison after another."""
+    """A runtime's `peer` can serve one comparison after another.
+
+    Of the worst culprits, `opened` are looked inside if they run a graph.
+    """
     settings, tolerance = options.runtime_settings(against), options.tolerance
     ours = Side(model, scenario, int(budget * OUR_SHARE), progress)
     padding, context = Mask(ours, options.mask), Context(ours, int(budget * THEIR_SHARE), progress)
@@ -96,11 +108,39 @@ def compare_scenario(
     )
     try:
         if isinstance(other, Runtime):
-            return report(Investigation(other, context, padding, tolerance).run())
-        return report(_examine(other, context, padding, tolerance))
+            found = Investigation(other, context, padding, tolerance).run()
+        else:
+            found = _examine(other, context, padding, tolerance)
+        if settings or is_precision(against) or isinstance(other, SecondModel):
+            _open_culprits(found, opened, against, options, context)
+        return report(found)
     except BaseException:
         other.close()
         raise
+
+
+def _open_culprits(
+    found: Examination, count: int, against: Other, options: Options, context: Context
+) -> None:
+    settings, pairing = options.runtime_settings(against), (found.fallback or found).pairing
+    budget, progress = context.budget, context.progress
+
+    def compare_graph(trial: Trial, peer: Peer | None) -> Comparison:
+        piece, mask = trial.ours, options.mask
+        model, inputs = with_input(piece, mask, context.ours.value(mask)) if mask else piece
+        scenario = replace(context.ours.scenario, inputs=inputs, edits=())
+        inner = replace(options, mapping=trial.mapping)
+        other = trial.theirs or against
+        return compare_scenario(model, scenario, other, inner, budget, progress, peer, opened=1)
+
+    for rank, culprit in enumerate(found.culprits[:count]):
+        if not is_caller(context.model, culprit):
+            continue
+        with closing(Peer(settings.runtime)) if settings else nullcontext() as peer:
+            inside = look_inside(culprit, pairing, partial(compare_graph, peer=peer), progress)
+        if inside is not None:
+            found.culprits[rank] = replace(culprit, inside=inside)
+            found.notes.append(inside_note(found.culprits[rank]))
 
 
 def _examine(source: Source, context: Context, mask: Mask, tolerance: Tolerance) -> Examination:

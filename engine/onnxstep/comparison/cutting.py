@@ -66,6 +66,16 @@ def with_sizes_fixed(piece: Piece, whole: Model) -> Piece:
     return Piece(replace(piece.model, graph=graph), inputs)
 
 
+def with_input(piece: Piece, name: str, value: Value) -> Piece:
+    """Add an input that no node reads, unless the name is taken."""
+    graph = piece.model.graph
+    if graph.defines(name):
+        return piece
+    types = {**graph.types, name: type_of_value(value)}
+    graph = replace(graph, inputs=(*graph.inputs, name), types=types)
+    return Piece(replace(piece.model, graph=graph), {**piece.inputs, name: value})
+
+
 def with_outputs(model: Model, outputs: Iterable[str], types: Mapping[str, ValueType]) -> Model:
     graph = model.graph
     changed = replace(graph, outputs=tuple(dict.fromkeys(outputs)), types={**graph.types, **types})

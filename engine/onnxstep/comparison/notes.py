@@ -54,6 +54,18 @@ def notes_on(pairing: Pairing, survey: Survey, culprits: Sequence[Culprit]) -> l
     ]
 
 
+def inside_note(culprit: Culprit) -> str:
+    start = f"Inside '{culprit.nodes[0]}'"
+    if not culprit.inside:
+        return (
+            f"{start}, no node differs beyond rounding where it was tried. The cause may be "
+            "rounding that adds up, another iteration, or how the node runs its graph."
+        )
+    worst, count = culprit.inside[0], len(culprit.inside)
+    rank = f"the worst of {count:,} culprits" if count > 1 else "the only culprit"
+    return f"{start}, {rank} is {subject(worst)}. {worst.reason}"
+
+
 def _charge(culprits: Sequence[Culprit]) -> str:
     first, rest = culprits[0], len(culprits) - 1
     if first.failure:
@@ -61,6 +73,8 @@ def _charge(culprits: Sequence[Culprit]) -> str:
     else:
         charge = f"{subject(first)} {'are' if len(first.nodes) > 1 else 'is'} to blame"
         charge += _effect(first.impact_db)
+    if first.inside:
+        charge += f"; inside it, the worst is {subject(first.inside[0])}"
     if first.optimizers:
         charge += f"; disabling {listed(first.optimizers, '')} cures it"
     return charge + (f"; {counted(rest, 'lesser culprit')} follow{'s' * (rest == 1)}" * bool(rest))

@@ -12,6 +12,7 @@ from typing import Any, Literal, Protocol, Self
 
 from onnxstep.comparison.source import Difference
 from onnxstep.display import Summary, printable
+from onnxstep.execution.address import locate_node
 from onnxstep.execution.scenario import Scenario
 from onnxstep.model.graph import Model
 from onnxstep.tensors.metrics import Metrics
@@ -59,6 +60,8 @@ class Culprit:
     failure: Literal["refused", "crashed", "hung"] | None = None  # then it gave no value
     level: str | None = None  # onnxruntime's first optimisation level that goes wrong
     optimizers: tuple[str, ...] = ()  # the fewest whose removal cures it
+    # Of a node that runs a graph: that graph's own culprits, worst first and by address.
+    inside: tuple[Culprit, ...] = field(default=(), compare=False)
 
 
 class Evidence(Protocol):
@@ -109,8 +112,9 @@ class Comparison:
     @property
     def nodes_to_exclude(self) -> list[str]:
         """The culprits' nodes, worst first, by the names that onnxruntime's quantiser knows."""
-        nodes = self.model.graph.by_name
-        names = (nodes[name].stored_name for each in self.culprits for name in each.nodes)
+        culprits = (each for outer in self.culprits for each in (*outer.inside, outer))
+        places = (locate_node(self.model, name) for each in culprits for name in each.nodes)
+        names = (place.graph.by_name[place.name].stored_name for place in places)
         return [name for name in dict.fromkeys(names) if name]
 
     def ours(self, name: str) -> Value:

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from onnxstep.comparison.results import Culprit
+from onnxstep.comparison.results import Comparison, Culprit
 from onnxstep.tensors import metrics
 from onnxstep.tensors.metrics import Metrics
 from onnxstep.tensors.values import Tensor, Value
 
 NAMES_LISTED = 3
+CHANGES_TOLD = 2
 FEW_SHARE, MOST_SHARE = 0.13, 0.8  # a few rows, and most of the squared error
 FEWEST_ROWS = 8
 
@@ -40,6 +41,13 @@ def subject(culprit: Culprit) -> str:
     if len(nodes) <= NAMES_LISTED:
         return f"the nodes {listed(nodes)} ({', '.join(ops)})"
     return f"the {len(nodes):,} nodes from '{nodes[0]}' to '{nodes[-1]}'"
+
+
+def explanation(comparison: Comparison, culprit: Culprit) -> str:
+    """What a second model does otherwise at a culprit's nodes is the likeliest cause."""
+    nodes = set(culprit.nodes)
+    changes = [each.message for each in comparison.differences if nodes.intersection(each.nodes)]
+    return " ".join([*changes[:CHANGES_TOLD], culprit.reason])
 
 
 def describe_error(

@@ -96,6 +96,11 @@ class Location(NamedTuple):
         return "".join(parts) + self.name
 
     @property
+    def static_prefix(self) -> str:
+        """What precedes the name, without iteration numbers."""
+        return "".join(f"{hop.node.name}/{hop.name}/" for hop in self.hops)
+
+    @property
     def order(self) -> Order:
         """When the graph is entered, taking an open iteration as the first."""
         order: Order = ()

@@ -6,6 +6,7 @@ from functools import cached_property
 from onnxstep.comparison.regions import downstream
 from onnxstep.comparison.results import Comparison, Culprit, RegionResult, scenario_of
 from onnxstep.errors import Error
+from onnxstep.execution.address import locate_node
 from onnxstep.execution.scenario import Scenario
 from onnxstep.model.graph import Node
 from onnxstep_app.report.course import last_node
@@ -32,6 +33,16 @@ class Compared:
         """The rank of each culprit's nodes, from 1."""
         ranked = reversed(list(enumerate(self.comparison.culprits, 1)))
         return {node: rank for rank, culprit in ranked for node in culprit.nodes}
+
+    @cached_property
+    def inner_culprits(self) -> dict[str, Culprit]:
+        """Those inside the culprits' graphs, by their nodes' addresses without iterations."""
+        found = {}
+        for culprit in (each for outer in self.comparison.culprits for each in outer.inside):
+            for address in culprit.nodes:
+                place = locate_node(self.comparison.model, address)
+                found[place.static_prefix + place.name] = culprit
+        return found
 
     @cached_property
     def mismatches(self) -> frozenset[Node]:

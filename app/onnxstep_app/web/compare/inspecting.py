@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from onnxstep.comparison.results import Culprit, TensorResult
+from onnxstep.comparison.wording import explanation
 from onnxstep.errors import Error
 from onnxstep.tensors.metrics import Metrics
 from onnxstep.tensors.values import Value
@@ -43,7 +44,7 @@ def errors(page: Page, selection: Selection, name: str) -> Element | None:
     if (found := compared(page)) is None:
         return None
     if selection.graph is not found.graph:
-        return el(".errors", el("p.note", "An inner graph is compared as a whole, at its node."))
+        return _inner_errors(_inner_culprit(found, selection))
     result, rank = found.comparison.by_name.get(name), _rank(found, selection, name)
     if result is None and not rank:
         return None
@@ -68,17 +69,24 @@ def errors(page: Page, selection: Selection, name: str) -> Element | None:
 
 @hooks.section
 def details(page: Page, selection: Selection, name: str) -> Element | None:
-    found = compared(page)
-    if found is None or selection.graph is not found.graph:
+    if (found := compared(page)) is None:
         return None
+    if selection.graph is not found.graph:
+        inner = _inner_culprit(found, selection)
+        content = [inner is not None and _blame(found, inner)]
+    else:
+        content = _main_details(page, found, selection, name)
+    return el("section.error-details", heading("Error"), content) if any(content) else None
+
+
+def _main_details(page: Page, found: Compared, selection: Selection, name: str) -> list[Child]:
     result, rank = found.comparison.by_name.get(name), _rank(found, selection, name)
     is_checked = result is not None and result.status != "unchecked"
-    content = [
+    return [
         bool(rank) and _blame(found, found.culprit(rank)),
         _region(found, _writer(found, selection, name)),
         is_checked and _all_metrics(page, found, name),
     ]
-    return el("section.error-details", heading("Error"), content) if any(content) else None
 
 
 def exports_reproducer(rank: int) -> dict[str, str]:
@@ -150,8 +158,32 @@ def _card(name: str, meaning: str, db: float | None) -> Element:
 
 def _blame(found: Compared, culprit: Culprit) -> Child:
     facts = [(el("dt", name), el("dd", text)) for name, text in words.culprit_facts(culprit)]
-    reason = words.explanation(found.comparison, culprit)
-    return el("p.reason", reason), bool(facts) and el("dl", facts)
+    reason = explanation(found.comparison, culprit)
+    return el("p.reason", reason), bool(facts) and el("dl", facts), _inside(culprit)
+
+
+def _inside(culprit: Culprit) -> Child:
+    links = [
+        el("button.attribute", each.ops[-1], title=each.nodes[-1], **selects(each.nodes[-1]))
+        for each in culprit.inside[:MOST_NODES]
+        if each.nodes
+    ]
+    return bool(links) and (el("p.note", "Inside it, worst first:"), el(".attributes", links))
+
+
+def _inner_culprit(found: Compared, selection: Selection) -> Culprit | None:
+    node = selection.node
+    return found.inner_culprits.get(selection.prefix + node.name) if node else None
+
+
+def _inner_errors(culprit: Culprit | None) -> Element:
+    if culprit is None:
+        return el(".errors", el("p.note", "An inner graph's errors are counted at its node."))
+    return el(
+        ".errors",
+        _three_errors(None, culprit),
+        el(".facts", el("span.count.bad", "culprit"), el("span.muted", "within this graph")),
+    )
 
 
 def _region(found: Compared, node: str) -> Child:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from onnxstep.comparison.results import Culprit, TensorResult
 from onnxstep.comparison.source import Difference
+from onnxstep.comparison.wording import explanation
 from onnxstep_app.report import words
 from onnxstep_app.report.course import last_node
 from onnxstep_app.web.compare.compared import Compared
@@ -63,7 +64,7 @@ def _culprits(found: Compared, selected: str | None) -> Element:
     ranking = table([*columns, _IMPACT, _LOCAL, _TOTAL], rows, current=current)
     if len(rows) > FEW_CULPRITS:
         return ranking
-    reason = el("p.muted", words.explanation(found.comparison, found.culprit(rank or 1)))
+    reason = el("p.muted", explanation(found.comparison, found.culprit(rank or 1)))
     return el(".few", ranking, reason, style={"--rows": len(rows)})
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from onnxstep.comparison.results import RegionResult
+from onnxstep.comparison.results import Culprit, RegionResult
 from onnxstep_app.report.course import last_node
 from onnxstep_app.report.words import decibels
 from onnxstep_app.web.compare.compared import compared
@@ -11,6 +11,8 @@ from onnxstep_app.web.graph.overlays import Badge, ColourMode, badges, colour_mo
 from onnxstep_app.web.page import Page
 
 BADGES = 3
+_HINT = "The nodes that a comparison has measured take a colour."
+_Measured = RegionResult | Culprit
 
 # An exact or a ruined node must not stretch the scale until all the others look alike.
 _WORST_DB, _BEST_DB = -20.0, 140.0
@@ -30,23 +32,26 @@ def _mode(label: str, hint: str) -> ColourMode:
 def impact(page: Page, sheet: Sheet) -> dict[str, float]:
     found = compared(page)
     culprits = reversed(found.comparison.culprits) if found else ()
-    return {node: c.impact_db for c in culprits if c.impact_db is not None for node in c.nodes}
+    named = {node: each for each in culprits for node in each.nodes}
+    named |= found.inner_culprits if found else {}
+    return {node: each.impact_db for node, each in named.items() if each.impact_db is not None}
 
 
-@colour_mode("local_error", _mode("local error", "Choose something under Against."))
+@colour_mode("local_error", _mode("local error", _HINT))
 def local_error(page: Page, sheet: Sheet) -> dict[str, float]:
-    return _by_region(page, lambda region: region.local_db)
+    return _by_node(page, lambda each: each.local_db)
 
 
-@colour_mode("total_error", _mode("total error", "Choose something under Against."))
+@colour_mode("total_error", _mode("total error", _HINT))
 def total_error(page: Page, sheet: Sheet) -> dict[str, float]:
-    return _by_region(page, lambda region: region.total_db)
+    return _by_node(page, lambda each: each.total_db)
 
 
-def _by_region(page: Page, figure: Callable[[RegionResult], float | None]) -> dict[str, float]:
-    found = compared(page)
-    regions = found.region_of.items() if found else ()
-    return {node: db for node, region in regions if (db := figure(region)) is not None}
+def _by_node(page: Page, figure: Callable[[_Measured], float | None]) -> dict[str, float]:
+    if (found := compared(page)) is None:
+        return {}
+    measured: dict[str, _Measured] = {**found.region_of, **found.inner_culprits}
+    return {node: db for node, each in measured.items() if (db := figure(each)) is not None}
 
 
 @badges

@@ -48,7 +48,7 @@ def state(page: Page) -> dict[str, Any] | None:
     if request is None or not (found or TASK in page.workspace.tasks):
         return None
     culprits = found.comparison.culprits if found else []
-    weighed = sum(each.impact_db is not None for each in culprits)
+    weighed = sum(each.impact_db is not None for c in culprits for each in c.inside or [c])
     is_unmoved = not page.cursor.position
     return {
         "id": request.id,

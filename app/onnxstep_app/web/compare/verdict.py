@@ -11,7 +11,8 @@ def verdict(found: Compared) -> Element:
     """The worst culprit's name is a link, wherever the sentence has it."""
     comparison, sample = found.comparison, found.request.sample
     content: list[Child] = [comparison.summary]
-    for name in comparison.culprits[0].nodes if comparison.culprits else ():
+    worst = [each for outer in comparison.culprits[:1] for each in (outer, *outer.inside[:1])]
+    for name in (name for culprit in worst for name in culprit.nodes):
         before, has_name, after = comparison.summary.partition(f"'{name}'")
         if has_name:
             content = [before, el("a", name, role="link", **selects(name)), after]
