@@ -70,7 +70,8 @@ _WATCH_KEY = """() => {
     document.querySelector("#inspector .tensor-pictures :is(canvas, td), #inspector .tensor .note");
   const currentBox = () => {
     const { facts, scene } = pane.sheet;
-    return facts.stop?.[1] === Number(status.dataset.step) && scene.byItem.get(facts.current);
+    const isCurrent = facts.stop?.[1] === Number(status.dataset.step);
+    return isCurrent && scene.byItem.get(scene.standIn(facts.current));
   };
   const isInView = ({ x, y, w }, view) =>
     x + w / 2 > view.x && x + w / 2 < view.x + view.w && y > view.y && y + 20 < view.y + view.h;

@@ -12,7 +12,7 @@ _BOXES = """async () => {
   do await new Promise(requestAnimationFrame); while (pane.camera.tick());
   await new Promise(requestAnimationFrame);
   const { camera, sheet: { scene, structure } } = pane;
-  const origin = pane.root.getBoundingClientRect();
+  const origin = pane.stage.getBoundingClientRect();
   return Object.fromEntries([...scene.byItem.values()].map((box) => {
     const [x, y] = camera.toScreen(box.x, box.y);
     const [w, h] = [box.w * camera.scale, box.h * camera.scale];

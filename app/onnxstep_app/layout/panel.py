@@ -14,7 +14,7 @@ from onnxstep_app.layout.routing import Router
 
 _PADDING = 16
 _LABEL_ROOM = 124  # kept right of each closed box's centre, so that its label stays in the group
-_BEYOND_ROOT = 120  # the root has no border, so its labels may stick out
+_BEYOND_ROOT = 24  # the root has no border, so its labels may stick out into the view's margin
 _POINT, _TURN = Outline(0, 0), Outline(20, 0)
 
 

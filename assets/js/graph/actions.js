@@ -83,7 +83,7 @@ function groupEntries(pane, group) {
   const node = structure.address(structure.names[structure.lastStepIn(group)]);
   const stepOver = { label: "Run to its end", run: () => send("run_through", { node }) };
   return [
-    ...(structure.isDefinition ? [] : [stepOver, null]),
+    ...(structure.isDefinition || !structure.sizes[group] ? [] : [stepOver, null]),
     {
       label: scene.opened.has(group) ? "Close" : "Open",
       key: "Enter",

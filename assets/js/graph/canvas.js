@@ -37,16 +37,18 @@ export function graphCanvas(pane) {
     isDue = true;
   }
 
-  const resize = () => pane.camera.resize(pane.root.clientWidth || 1, pane.root.clientHeight || 1);
-  resize();
   new ResizeObserver(() => {
-    resize();
+    measureStage(pane);
     paint(); // at once, or the old picture would show stretched for a frame
-  }).observe(pane.root);
+  }).observe(pane.stage);
   onDensityChange(schedule);
   pane.addEventListener("change", schedule);
   pane.addEventListener("move", schedule);
   return canvas;
+}
+
+export function measureStage({ camera, stage }) {
+  camera.resize(stage.clientWidth || 1, stage.clientHeight || 1);
 }
 
 /** Give a canvas one pixel for each of the display's. */

@@ -1,4 +1,4 @@
-// The buttons, the trail and the notices that float over the canvas.
+// The bar of buttons over the canvas, with the trail, and the remarks in its corner.
 
 import { view } from "../shell/view.js";
 import { colourMenu, exportMenu, viewMenu } from "./actions.js";
@@ -6,24 +6,17 @@ import { element, icon, redraw } from "./dom.js";
 import { zoom } from "./keys.js";
 import { legend } from "./legend.js";
 import { openMenu } from "./menu.js";
+import { TITLE_HEIGHT } from "./scene.js";
 import { counted } from "./text.js";
 
-const BAR_HEIGHT = 36; // a title this near the top is as good as out of view
+/** It has a strip of its own, so that it never covers a box. */
+export function bar(pane) {
+  const parts = [...menuButtons(pane), trail(pane), ...cameraButtons(pane)];
+  return element("div", { class: "graph-bar" }, ...parts);
+}
 
-export function controls(pane) {
-  const top = element(
-    "div",
-    { class: "graph-top" },
-    element("div", { class: "graph-bar" }, ...menuButtons(pane)),
-    trail(pane),
-  );
-  const bottom = element(
-    "div",
-    { class: "graph-bottom" },
-    legend(pane),
-    element("div", { class: "graph-bar" }, ...cameraButtons(pane), notice(pane)),
-  );
-  return [top, bottom];
+export function remarks(pane) {
+  return element("div", { class: "graph-remarks" }, legend(pane), notice(pane));
 }
 
 function button(attributes, ...children) {
@@ -38,7 +31,10 @@ function menuButtons(pane) {
     };
     return button({ id, "aria-haspopup": "menu", onclick }, ...children, icon("down"));
   };
-  const [mode, folds] = [element("span", {}, "family"), element("span", { class: "muted" })];
+  const [mode, folds] = [
+    element("span", { class: "clipped" }, "family"),
+    element("span", { class: "muted" }),
+  ];
   pane.addEventListener("change", () => {
     const label = pane.sheet?.facts.modes.find(([key]) => key === view.colour)?.[1] ?? "family";
     const isFolded = Object.values(pane.folds).some(Boolean);
@@ -46,7 +42,12 @@ function menuButtons(pane) {
     redraw(folds, isFolded, () => [isFolded && "folded"]);
   });
   return [
-    menuButton("graph-colour", colourMenu, element("span", { class: "muted" }, "Colour"), mode),
+    menuButton(
+      "graph-colour",
+      colourMenu,
+      element("span", { class: "muted graph-word" }, "Colour"),
+      mode,
+    ),
     menuButton("graph-view", viewMenu, "View", folds),
     menuButton("graph-export", exportMenu, "Export"),
   ];
@@ -63,7 +64,7 @@ function cameraButtons(pane) {
   };
   const follow = button(
     { title: "Keep the current node in view", "aria-pressed": true, onclick: toggleFollow },
-    "Follow",
+    element("span", { class: "graph-word" }, "Follow"),
     icon("check"),
   );
   return [
@@ -84,20 +85,25 @@ function trail(pane) {
   const update = () => {
     const { structure, scene, facts } = pane.sheet;
     const { x, y, w, h } = pane.camera.view;
-    const hidden = y + BAR_HEIGHT / pane.camera.scale;
-    const groups = scene.groupsAt(x + w / 2, y + h / 4).filter((box) => box.y < hidden);
-    const here = structure.trail.length ? structure.label : "";
-    const { iteration } = facts;
-    redraw(nav, [structure.prefix, here, iteration, groups.map((box) => box.item)], () => [
+    const groups = scene
+      .groupsAt(x + w / 2, y + h / 4)
+      .filter((box) => box.y < y - TITLE_HEIGHT / 4);
+    const here = structure.trail.length ? structure.label + progress(facts) : "";
+    redraw(nav, [structure.prefix, here, groups.map((box) => box.item)], () => [
       ...structure.trail.map(({ label, graph, step }) =>
-        crumb(label, "Go back to this graph", () => pane.leaveTo(graph, step)),
+        crumb(label, `Go back to ${label}`, () => pane.leaveTo(graph, step)),
       ),
-      here && element("strong", {}, iteration === null ? here : `${here}, iteration ${iteration}`),
-      ...groups.map((box) => crumb(box.title, "Close this group", () => pane.toggle(box.item))),
+      here && element("strong", { title: structure.prefix }, here),
+      ...groups.map((box) => crumb(box.title, `Close ${box.title}`, () => pane.toggle(box.item))),
     ]);
   };
   pane.addEventListener("paint", update);
   return nav;
+}
+
+function progress({ skipped, iteration }) {
+  if (skipped) return ", not entered";
+  return iteration === null ? "" : `, iteration ${iteration}`;
 }
 
 function notice(pane) {

@@ -53,7 +53,8 @@ export function followRun(pane) {
       }
       if (!run.stop || (isAtNode && !isShown(run))) return;
       followed = String(run.stop);
-      if (isAtNode && run.current !== null) await pane.reveal(run.current);
+      if (isAtNode && run.current !== null)
+        await pane.reveal(pane.sheet.scene.standIn(run.current));
     });
   }
 

@@ -3,8 +3,8 @@
 import { onKey } from "../shell/keys.js";
 import { ready } from "../shell/sync.js";
 import { onTheme } from "../shell/theme.js";
-import { graphCanvas } from "./canvas.js";
-import { controls } from "./controls.js";
+import { graphCanvas, measureStage } from "./canvas.js";
+import { bar, remarks } from "./controls.js";
 import { element } from "./dom.js";
 import { followRun } from "./following.js";
 import { listenToKeys } from "./keys.js";
@@ -21,9 +21,12 @@ pane.preload(); // the server lays the graph out while Dash is still starting
 
 ready.then(() => {
   pane.root = document.getElementById("graph");
+  pane.stage = element("div", { class: "graph-stage" });
   const minimap = new Minimap(pane);
   const canvas = graphCanvas(pane);
-  pane.root.append(canvas, minimap.element, ...controls(pane), tooltip(pane, canvas));
+  pane.stage.append(canvas, minimap.element, remarks(pane), tooltip(pane, canvas));
+  pane.root.append(bar(pane), pane.stage);
+  measureStage(pane); // the opening view may be chosen before the first frame
   listenToPointer(pane, canvas);
   listenToKeys(pane, canvas);
 

@@ -87,6 +87,7 @@ class Walker {
   follow(direction) {
     const { structure, selected, facts, scene } = this.pane.sheet;
     const from = selected ?? facts.current;
+    if (structure.kinds[from] === "bundle") return this.#go(structure.members[from][0]);
     if (from !== null && structure.isGroup(from)) return this.#go(structure.firstStep[from]);
     if (from === null)
       return this.#go(structure.kinds.includes("input") ? structure.kinds.indexOf("input") : 0);

@@ -2,8 +2,8 @@
 
 import { element, redraw } from "./dom.js";
 
-// The margins, padding and buttons between the legend's entries and the corner of the pane.
-const BELOW = 56;
+// The margins and padding between the legend's entries and the corner of the pane.
+const BELOW = 20;
 const BESIDE = 28;
 const LABEL_REACH = 50; // beyond its box
 

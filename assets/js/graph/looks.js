@@ -25,9 +25,11 @@ export class Looks {
     if (this.sheet.highlight) return this.sheet.highlight.items.has(box.item) ? 1 : FAINT;
     if (box === this.current || box === this.selected) return 1;
     const { structure } = this;
-    if (box.kind === "input" || box.kind === "capture") return 1;
-    if (box.kind === "output") return this.#isUnmade(structure.reads[box.item][0]) ? PENDING : 1;
-    return this.isPending(structure.firstStep[box.item]) ? PENDING : 1;
+    const item = box.kind === "bundle" ? structure.members[box.item][0] : box.item;
+    const kind = structure.kinds[item];
+    if (kind === "input" || kind === "capture") return 1;
+    if (kind === "output") return this.#isUnmade(structure.reads[item][0]) ? PENDING : 1;
+    return this.isPending(structure.firstStep[item]) ? PENDING : 1;
   }
 
   /** One of "faint", "pending", "light", "done" and "lit". */

@@ -26,8 +26,8 @@ export function outline(pane) {
 /** Groups, and steps that hold graphs. A graph with neither lists its steps instead. */
 function entriesOf(structure, group) {
   const members = structure.members[group] ?? [];
-  const found = members.filter((item) => structure.isGroup(item) || item in structure.bodies);
-  const isFlat = group === structure.root && !members.some((item) => structure.isGroup(item));
+  const found = members.filter((item) => structure.isPart(item) || item in structure.bodies);
+  const isFlat = group === structure.root && !members.some((item) => structure.isPart(item));
   return isFlat ? members.filter((item) => structure.isStep(item)) : found;
 }
 
@@ -58,6 +58,8 @@ function row(pane, item, depth) {
     else pane.openBody(item, structure.bodies[item][0]);
   };
   const name = structure.names[item];
+  // The rows above a step say what its scopes do, and the end of its name tells it apart.
+  const label = isGroup || !depth ? name : name.split("/").pop() || name;
   const attributes = {
     class: "outline-row",
     role: "treeitem",
@@ -78,12 +80,14 @@ function row(pane, item, depth) {
       { class: "outline-twisty", onclick: opens ? twist : null },
       opens && icon("right"),
     ),
-    element("span", { class: "outline-name" }, name),
+    element("span", { class: "outline-name name" }, element("bdi", {}, label)),
     element("span", { class: "outline-marks" }),
     element(
       "span",
       { class: "outline-count" },
-      isGroup ? String(structure.sizes[item]) : structure.ops[item],
+      isGroup
+        ? String(structure.sizes[item])
+        : !label.includes(structure.ops[item]) && structure.ops[item],
     ),
   );
 }

@@ -7,7 +7,6 @@ import { fit, measure } from "./text.js";
 export const RADIUS = 6;
 const INSET = 10;
 const MOST_TITLE_WIDTH = 256;
-const MENUS_HEIGHT = 76;
 
 export function groupFill(palette, depth) {
   return depth % 2 ? palette["group-odd"] : palette["group-even"];
@@ -28,13 +27,12 @@ export function paintGroup({ ctx, palette, looks, view, scale }, box) {
   );
 }
 
-export function paintGroupTitle({ ctx, palette, fonts, looks, view, scale }, box) {
+export function paintGroupTitle({ ctx, palette, fonts, looks, view }, box) {
   const y = box.y + TITLE_HEIGHT / 2 + 1;
   const colour = looks.hover?.box === box ? palette.text : palette.muted;
   const title = fit(box.title, fonts.name, Math.min(MOST_TITLE_WIDTH, box.w - 34));
-  // A wide group's title keeps to the part that is in view, unless the menus would cover it there.
-  const left = (y - view.y) * scale > MENUS_HEIGHT ? view.x : box.x;
-  const x = Math.max(box.x, Math.min(left, box.x + box.w - 34 - measure(title, fonts.name)));
+  // A wide group's title keeps to the part that is in view.
+  const x = Math.max(box.x, Math.min(view.x, box.x + box.w - 34 - measure(title, fonts.name)));
   chevron(ctx, x + 14, y, true, colour);
   write(ctx, title, x + 24, y, fonts.name, colour);
 }
@@ -42,6 +40,7 @@ export function paintGroupTitle({ ctx, palette, fonts, looks, view, scale }, box
 export function paintBox(brush, box) {
   const { ctx, looks, palette } = brush;
   if (box.kind === "node") paintStep(brush, box);
+  else if (box.kind === "sizes" || box.kind === "bundle") paintSmallGroup(brush, box);
   else if (looks.structure.isGroup(box.item)) paintClosedGroup(brush, box);
   else paintTerminal(brush, box);
   // A veil over the whole box keeps its text readable, which fading each part would not.
@@ -111,7 +110,8 @@ function paintRow({ ctx, palette, fonts, looks }, box, row, place) {
   const [left, right] = [box.x + INSET, box.x + box.w - INSET];
   if (kind === "body") {
     chevron(ctx, left + 3, y, false, palette.selected);
-    const name = fit(label, fonts.row, right - left - 8);
+    const name = fit(label, fonts.row, right - left - 14 - measure(text, fonts.row));
+    write(ctx, text, right, y, fonts.row, palette.muted, "right");
     return write(ctx, name, left + 12, y, fonts.row, palette.selected);
   }
   const isLit = looks.lit.has(tensor) || (kind === "weight" && looks.hover?.row === row);
@@ -136,10 +136,26 @@ function paintClosedGroup(brush, box) {
   write(ctx, fit(box.title, fonts.name, room), box.x + 24, y, fonts.name, ink);
   if (!brush.detail) return;
   write(ctx, box.note, box.x + box.w - INSET, y, fonts.row, muted, "right");
-  for (const [, summary] of box.rows) {
-    const text = fit(summary, fonts.row, box.w - 2 * INSET);
+  for (const [, operators, weights] of box.rows) {
+    const text = fit(operators, fonts.row, box.w - 2 * INSET - measure(weights, fonts.row));
     write(ctx, text, box.x + INSET, y + ROW_HEIGHT, fonts.row, muted);
+    write(ctx, weights, box.x + box.w - INSET, y + ROW_HEIGHT, fonts.row, muted, "right");
   }
+}
+
+/** Shape arithmetic, which is quiet beside the data's path, or a bundle of inputs or outputs. */
+function paintSmallGroup({ ctx, palette, fonts, looks, titles }, box) {
+  const swatch = looks.swatch(box);
+  const isBundle = box.kind === "bundle";
+  const muted = swatch?.ink ?? palette.muted;
+  const border = isBundle || looks.hover?.box === box ? palette.edge : palette.border;
+  roundBox(ctx, box, isBundle ? box.h / 2 : RADIUS, swatch?.fill ?? palette.card, border);
+  if (!titles) return;
+  const y = box.y + box.h / 2;
+  const title = fit(box.title, fonts.name, box.w - 36 - measure(box.note, fonts.row));
+  chevron(ctx, box.x + 14, y, false, muted);
+  write(ctx, title, box.x + 24, y, fonts.name, isBundle ? palette.text : muted);
+  write(ctx, box.note, box.x + box.w - INSET, y, fonts.row, muted, "right");
 }
 
 /** A bar that shows a closed group's share of each operator family. */

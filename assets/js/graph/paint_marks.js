@@ -14,8 +14,7 @@ export function paintRings(brush) {
   const { current, selected, hover, facts } = looks;
   const size = markSize(brush);
   const ring = (box, gap, colour, width) => {
-    const radius =
-      box.kind === "node" || box.rows.length || box.h > HEAD_HEIGHT ? RADIUS : box.h / 2;
+    const radius = box.kind === "node" || looks.structure.isGroup(box.item) ? RADIUS : box.h / 2;
     roundBox(ctx, grown(box, gap * size), radius + gap * size, null, colour, width * size);
   };
   if (hover?.box && !hover.gutter && !looks.structure.isGroup(hover.box.item)) {
@@ -47,10 +46,11 @@ export function paintMarks(brush, boxes, area) {
     if (marks.findings.length) paintFinding(brush, box, marks.findings);
     if (marks.badges.length) paintBadge(brush, box, marks.badges);
   }
-  // A folded step has no box, so the box that stands in for it says what it stands for.
+  // The box that stands in for the current step says what it stands for.
   const { current } = looks.facts;
-  if (brush.titles && looks.current && looks.scene.isFolded(current)) {
-    const text = `folded ${looks.structure.ops[current]}`;
+  if (brush.titles && looks.current && looks.scene.standIn(current) !== current) {
+    const op = looks.structure.ops[current];
+    const text = looks.scene.isFolded(current) ? `folded ${op}` : op;
     const x = looks.current.x - 42 - measure(text, brush.fonts.row) - 16;
     pill(brush, text, x, headMiddle(looks.current), brush.palette.current);
   }

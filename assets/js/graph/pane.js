@@ -13,6 +13,7 @@ import { overlaps } from "./spatial.js";
 
 export class Pane extends EventTarget {
   root = null;
+  stage = null; // the part under the bar, which the canvas fills
   camera = new Camera(() => this.dispatchEvent(new Event("move")));
   sheet = null;
   hover = null;

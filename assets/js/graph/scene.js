@@ -16,6 +16,7 @@ export class Scene {
     [this.width, this.height] = json.size;
     this.opened = new Set(json.opened);
     this.hosts = json.hosts;
+    this.first = json.start;
     this.groups = []; // the open ones, each before those inside it
     this.boxes = []; // all the rest
     this.byItem = new Map();
@@ -34,16 +35,24 @@ export class Scene {
     return { x: 0, y: 0, w: this.width, h: this.height };
   }
 
-  /** Where reading begins: at the highest input, or else the highest box. */
+  /** Where reading begins: at the top of the main path, or else at the highest box. */
   get start() {
-    const inputs = this.boxes.filter((box) => box.kind === "input");
-    const boxes = inputs.length ? inputs : this.boxes;
-    return boxes.reduce((a, b) => (b.y < a.y ? b : a), boxes[0] ?? this.bounds);
+    const first = this.first === null ? null : this.boxOf(this.first);
+    return first ?? this.boxes.reduce((a, b) => (b.y < a.y ? b : a), this.boxes[0] ?? this.bounds);
   }
 
   /** The drawn item that a folded step hides behind, or the item itself. */
   host(item) {
     return this.hosts[item] ?? item;
+  }
+
+  /** What stepping shows for a step: its host, or the closed box of shape arithmetic it is in. */
+  standIn(step) {
+    const { kinds, parents } = this.structure;
+    const item = this.host(step);
+    return kinds[parents[item]] === "sizes" && !this.opened.has(parents[item])
+      ? parents[item]
+      : item;
   }
 
   isFolded(item) {

@@ -4,6 +4,7 @@ import { Structure } from "./structure.js";
 
 const NO_FACTS = {
   started: false,
+  skipped: false,
   passed: 0,
   current: null,
   failed: false,

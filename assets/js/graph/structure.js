@@ -1,6 +1,7 @@
 // The items and tensors of one graph, as numbered by the server's catalogue.
 
 const OPENED_WHOLE = 12; // steps
+const GROUP_KINDS = new Set(["group", "section", "sizes", "bundle"]);
 
 export class Structure {
   constructor(json) {
@@ -19,6 +20,11 @@ export class Structure {
   }
 
   isGroup(item) {
+    return GROUP_KINDS.has(this.kinds[item]);
+  }
+
+  /** Whether a group is a part of the model, unlike shape arithmetic or a bundle of inputs. */
+  isPart(item) {
     return this.kinds[item] === "group" || this.kinds[item] === "section";
   }
 
@@ -51,7 +57,8 @@ export class Structure {
 
   /** A group, and if it is small those inside it, which would each take a click for very little. */
   openedWith(group) {
-    return [group, ...(this.sizes[group] <= OPENED_WHOLE ? this.groupsIn(group) : [])];
+    const inside = this.sizes[group] <= OPENED_WHOLE ? this.groupsIn(group) : [];
+    return [group, ...inside.filter((each) => this.isPart(each))];
   }
 
   lastStepIn(group) {

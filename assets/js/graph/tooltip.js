@@ -56,7 +56,11 @@ function describe(pane, { box, row, route, gutter }) {
     const path = [...structure.lineage(item), item]
       .map((group) => structure.names[group])
       .join(" / ");
-    const hint = `${counted(structure.sizes[item], "step")}. Click to ${box.open ? "close" : "open"}.`;
+    const [count, noun] =
+      kind === "bundle"
+        ? [structure.members[item].length, "tensor"]
+        : [structure.sizes[item], "step"];
+    const hint = `${counted(count, noun)}. Click to ${box.open ? "close" : "open"}.`;
     return [path, hint, ...findings];
   }
   if (kind === "node")

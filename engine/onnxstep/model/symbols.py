@@ -4,6 +4,7 @@ It makes up a name wherever it doesn't know a size, and passes that name on. One
 ids is enough to turn a transformer's `batch×sequence` into made-up names from there to the end.
 """
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TypeAlias
@@ -20,10 +21,12 @@ _BROADCASTING = frozenset({
     "Add", "And", "Div", "Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "MatMul",
     "Max", "Mean", "Min", "Mod", "Mul", "Or", "Pow", "Sub", "Sum", "Where", "Xor",
 })  # fmt: skip
+# As onnx writes them, and as PyTorch does: an operator, its output and an axis, run together.
+_MADE_UP = re.compile(r"unk__.*|[A-Z][A-Za-z].*_dim_\d+")
 
 
 def is_made_up(size: Size) -> bool:
-    return isinstance(size, str) and size.startswith("unk__")
+    return isinstance(size, str) and _MADE_UP.fullmatch(size) is not None
 
 
 def restated(type_: ValueType, meanings: Mapping[Size, Size]) -> ValueType:

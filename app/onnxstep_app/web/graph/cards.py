@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
@@ -11,15 +11,17 @@ from onnxstep.model.graph import Node, Weight
 from onnxstep.tensors import dtypes
 from onnxstep.tensors.values import dtype_name, shape_text
 from onnxstep_app.web.graph.families import family_of
+from onnxstep_app.wording import amount_text
 
 # assets/js/graph/paint_boxes.js draws to these measures.
 HEAD_HEIGHT = 26
 GROUP_HEIGHT = 36
 ROW_HEIGHT = 17
 _ROWS_PADDING = 6
-_LEAST_WIDTH, _LEAST_GROUP_WIDTH, _MOST_WIDTH = 64, 148, 300
+_LEAST_WIDTH, _LEAST_GROUP_WIDTH, _MOST_WIDTH = 64, 184, 300
 _MOST_ROWS = 6
 _MOST_VALUES = 6
+_FEWEST_PARAMETERS = 1000  # fewer may be mere axes and scales
 
 
 class Row(NamedTuple):
@@ -45,6 +47,10 @@ def card_size(card: Card, is_group: bool) -> tuple[int, int]:
     return math.ceil(width / 4) * 4, height
 
 
+def sizes_card_size(card: Card) -> tuple[int, int]:
+    return math.ceil((_width(card.title) + _width(card.note) + 44) / 4) * 4, HEAD_HEIGHT
+
+
 def limit_rows(rows: list[Row]) -> list[Row]:
     if len(rows) <= _MOST_ROWS:
         return rows
@@ -67,7 +73,10 @@ def weight_text(weight: Weight) -> str:
 def module_note(node: Node, modules: Sequence[str]) -> str:
     """Name the modules around a node, but for those such as "convolution" that only restate it."""
     restating = (node.op.lower(), "convolution", "activation", "normalization")
-    return "/".join([module for module in modules if module.lower() not in restating][:2])
+    named = [module for module in modules if module.lower() not in restating]
+    # A list's items repeat its name, as in "layer/layer.0".
+    pairs = zip(named, [*named[1:], ""], strict=False)
+    return "/".join([outer for outer, inner in pairs if not inner.startswith(f"{outer}.")][:2])
 
 
 def attribute_note(node: Node) -> str:
@@ -87,12 +96,21 @@ def attribute_note(node: Node) -> str:
     return ""
 
 
-def operator_summary(nodes: Iterable[Node]) -> str:
-    """Name the commonest operators of a section, layers before the rest."""
+def summary_row(nodes: Sequence[Node], weights: Mapping[str, Weight]) -> Row:
+    """Say what is in a closed group: its main operators, and the size of the weights it reads."""
+    read = {name for node in nodes for name in node.inputs if name in weights}
+    count = sum(weights[name].size for name in read)
+    is_heavy = count >= _FEWEST_PARAMETERS
+    parameters = f"{amount_text(count)} params" if is_heavy else ""
+    return Row("text", _main_operators(nodes, 1 if is_heavy else 2), parameters)
+
+
+def _main_operators(nodes: Iterable[Node], most: int) -> str:
+    """Name the commonest operators, layers before the rest."""
     counts = Counter(node.op for node in nodes)
     ranks = {"layer": 0, "control": 0, "movement": 2, "quantisation": 2}
     ops = sorted(counts, key=lambda op: (ranks.get(family_of(op), 1), -counts[op]))
-    return ", ".join(op if counts[op] == 1 else f"{op} ×{counts[op]}" for op in ops[:2])
+    return ", ".join(op if counts[op] == 1 else f"{op} ×{counts[op]}" for op in ops[:most])
 
 
 def _value_text(value: object) -> str:

@@ -12,10 +12,14 @@ from onnxstep.model.scopes import ScopePath
 from onnxstep_app.web.graph.families import family_of
 from onnxstep_app.web.graph.groups import Group, group_tree
 
-Kind = Literal["node", "input", "capture", "output", "group", "section"]
+Kind = Literal["node", "input", "capture", "output", "group", "section", "sizes", "bundle"]
 
 # With more inputs or outputs than this (key-value caches, say), most go where they are used.
-_MOST_AT_TOP = 8
+_MOST_AT_TOP = 5
+_MOST_UNNUMBERED = 8
+# More of them than this that all meet the same steps, as at a merged decoder's If, share a box.
+_MOST_UNBUNDLED = 4
+_KINDS: dict[str, Kind] = {"scope": "group", "sizes": "sizes"}
 
 
 @dataclass(slots=True)
@@ -57,13 +61,18 @@ class Catalogue:
             yield (item := waiting.pop())
             waiting += reversed(self.items[item].members)
 
+    def steps_in(self, item: int) -> list[Node]:
+        steps = self.graph.steps
+        return [steps[each] for each in self.walk(item) if each < len(steps)]
+
     def family(self, node: Node) -> str:
         return "control" if self.model.function_of(node) else family_of(node.op)
 
     def body_names(self, node: Node) -> list[str]:
         if self.model.function_of(node):
             return [node.op]
-        return list(bodies(self.model, node)) if node.attributes else []
+        names = bodies(self.model, node) if node.attributes else ()
+        return sorted(names, key=lambda name: name == "else_branch")  # some files have it first
 
     def to_json(self) -> dict[str, Any]:
         """Return the items and tensors as columns, which is what search and walking need."""
@@ -94,7 +103,7 @@ class Catalogue:
 
     def _add_group(self, group: Group, parent: int) -> int:
         number = len(self.items)
-        item = Item("group" if group.kind == "scope" else "section", group.name, parent, group.size)
+        item = Item(_KINDS.get(group.kind, "section"), group.name, parent, group.size)
         item.scope = self.items[parent].scope if group.path is None else group.path
         self.items.append(item)
         for member in group.members:
@@ -109,27 +118,48 @@ class Catalogue:
         graph = self.graph
         kinds: dict[str, Kind] = dict.fromkeys(graph.required_inputs, "input")
         kinds.update({name: "capture" for name in graph.captures if name not in self.weights})
-        at_top = _at_top(list(kinds))
-        for name, kind in kinds.items():
-            readers = [] if name in at_top else graph.consumers.get(name, [])
-            self.sources.setdefault(name, self._add_terminal(kind, name, readers))
+        readers = {name: graph.consumers.get(name, []) for name in kinds}
+        for name, item in self._add_terminals(kinds, readers).items():
+            self.sources.setdefault(name, item)
 
     def _add_outputs(self) -> dict[str, int]:
-        graph = self.graph
-        outputs, at_top = {}, _at_top(graph.outputs)
-        for name in dict.fromkeys(graph.outputs):
-            producer = graph.producers.get(name)
-            nearby = [producer] if producer and name not in at_top else []
-            outputs[name] = self._add_terminal("output", name, nearby)
-        return outputs
+        names, producers = self.graph.outputs, self.graph.producers
+        kinds: dict[str, Kind] = dict.fromkeys(names, "output")
+        return self._add_terminals(kinds, {n: [producers[n]] for n in names if n in producers})
 
-    def _add_terminal(self, kind: Kind, name: str, nearby: list[Node]) -> int:
-        lineages = [self.lineage(self.graph.positions[node]) for node in nearby]
+    def _add_terminals(
+        self, kinds: Mapping[str, Kind], nearby: Mapping[str, list[Node]]
+    ) -> dict[str, int]:
+        """Add inputs or outputs, given the steps that read or make each. Returns their items."""
+        at_top = _at_top(list(kinds))
+        alike: dict[tuple[Node, ...], list[str]] = {}
+        for name in kinds:
+            alike.setdefault(() if name in at_top else tuple(nearby.get(name, ())), []).append(name)
+        parents = {}
+        for steps, names in alike.items():
+            parent = self._group_around(steps)
+            if steps and len(names) > _MOST_UNBUNDLED:
+                parent = self._add_item("bundle", _pattern(names), parent)
+            parents.update(dict.fromkeys(names, parent))
+        return {name: self._add_item(kind, name, parents[name]) for name, kind in kinds.items()}
+
+    def _group_around(self, steps: Sequence[Node]) -> int:
+        lineages = [self.lineage(self.graph.positions[node]) for node in steps]
         shared = [level[0] for level in zip(*lineages, strict=False) if len(set(level)) == 1]
-        parent = shared[-1] if shared else self.root
+        return next((g for g in reversed(shared) if self.items[g].kind != "sizes"), self.root)
+
+    def _add_item(self, kind: Kind, name: str, parent: int) -> int:
         self.items.append(Item(kind, name, parent))
         self.items[parent].members.append(len(self.items) - 1)
         return len(self.items) - 1
+
+
+def _pattern(names: Sequence[str]) -> str:
+    """Return what the names start with, as in "present.*"."""
+    start = min(names)
+    while not max(names).startswith(start):
+        start = start[:-1]
+    return f"{start}*"
 
 
 def _at_top(names: Sequence[str]) -> set[str]:
@@ -137,4 +167,4 @@ def _at_top(names: Sequence[str]) -> set[str]:
     if len(names) <= _MOST_AT_TOP:
         return set(names)
     unnumbered = [name for name in names if not any(map(str.isdigit, name))]
-    return {names[0], *unnumbered[:_MOST_AT_TOP]}
+    return {names[0], *unnumbered[:_MOST_UNNUMBERED]}

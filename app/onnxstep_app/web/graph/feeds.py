@@ -32,6 +32,7 @@ def run_state(page: Page) -> dict[str, Any]:
         "stop": None if page.running else [stop.reason, stop.step, stop.address, stop.before],
         "stopGraph": atlas.of_call(_stop_call(page)).id,
         "started": started,
+        "skipped": visit is None and page.cursor.position > 0 and not sheet.is_definition,
         "passed": passed,
         "iteration": visit and visit.call.iteration,
         "current": current,

@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from itertools import groupby, pairwise
 from typing import Literal
 
+from onnxstep.model.folding import shape_arithmetic
 from onnxstep.model.graph import Graph, Node
 from onnxstep.model.scopes import Scope, ScopePath, scope_tree
 from onnxstep_app.web.graph import cuts
 from onnxstep_app.web.graph.calls import Stretch
+from onnxstep_app.web.graph.clumps import clumps
 
 # A group with more than this share of the steps is open in the first overview.
 DOMINANT_SHARE = 0.6
@@ -18,6 +20,7 @@ DOMINANT_SHARE = 0.6
 SHOWN_WHOLE = 48
 
 _MOST_DISSOLVED = 3  # steps; a frame round so few takes more room than it explains
+_MOST_UNDIVIDED = 8  # steps; so few are read at a glance, with no frames among them
 _MOST_MEMBERS = 500
 _MOST_IN_OVERVIEW = 130
 _SHORTEST_RUN = 4  # of steps between a dominant group's subgroups that is worth a section
@@ -27,9 +30,9 @@ _MOST_SECTIONS = 10
 
 @dataclass(eq=False)
 class Group:
-    """A scope; a block, which is a run of steps that repeats; or a section, which is any run."""
+    """A scope, a block (a run of steps that repeats), a section (any run), or shape arithmetic."""
 
-    kind: Literal["scope", "block", "section"]
+    kind: Literal["scope", "block", "section", "sizes"]
     name: str
     members: list[Member]  # in the order that they first run
     size: int
@@ -41,7 +44,22 @@ Member = Group | Node
 
 def group_tree(graph: Graph) -> Group:
     grouper, root = _Grouper(graph), scope_tree(graph).root
-    return grouper.convert(root, "", sorted(graph.steps, key=grouper.start))
+    tree = grouper.convert(root, "", sorted(graph.steps, key=grouper.start))
+    if len(graph.steps) > SHOWN_WHOLE:
+        _gather_sizes(graph, tree, shape_arithmetic(graph))
+    return tree
+
+
+def _gather_sizes(graph: Graph, group: Group, sizes: frozenset[Node]) -> None:
+    """Put each clump of shape arithmetic in a box, so that the data's path stands out."""
+    for member in group.members:
+        if isinstance(member, Group):
+            _gather_sizes(graph, member, sizes)
+    homes: dict[Member, Group] = {}
+    for clump in clumps(graph, [m for m in group.members if isinstance(m, Node) and m in sizes]):
+        if len(clump) < group.size:
+            homes.update(dict.fromkeys(clump, Group("sizes", "sizes", [*clump], len(clump))))
+    group.members = list(dict.fromkeys(homes.get(member, member) for member in group.members))
 
 
 class _Grouper:
@@ -71,7 +89,7 @@ class _Grouper:
         return self._end(member.members[-1]) if isinstance(member, Group) else self._times[member]
 
     def _members(self, scope: Scope, steps: list[Node], dissolved: int) -> list[Member]:
-        if not scope.children:
+        if not scope.children or (self._is_large and len(steps) <= _MOST_UNDIVIDED):
             return [*steps]
         level = len(scope.lineage())
         children: dict[Scope, list[Node]] = {}

@@ -3,7 +3,7 @@
 from collections.abc import Container, Mapping
 
 from onnxstep.model.folding import weight_preparation
-from onnxstep.model.graph import Graph, Node
+from onnxstep.model.graph import Node
 from onnxstep_app.layout import LIGHT, Net
 from onnxstep_app.web.graph.catalogue import Catalogue
 from onnxstep_app.web.graph.families import family_of
@@ -13,20 +13,31 @@ from onnxstep_app.web.graph.folds import Folds
 _SIDE_WEIGHT = 0.4
 
 
-def nets_of(catalogue: Catalogue, folds: Folds, boxes: Mapping[int, int]) -> dict[str, Net]:
+class Paths:
+    """Tells the data's main paths from side paths and bookkeeping."""
+
+    def __init__(self, catalogue: Catalogue, folds: Folds) -> None:
+        graph = catalogue.graph
+        self.light = {*folds.sizes, *weight_preparation(graph)}
+        main = _main_inputs(catalogue, self.light)
+        self.heavy = {folds.original(name) for name in (*main.values(), *graph.outputs)}
+        self.spine = _spine(catalogue, folds, main)
+        sources = (catalogue.sources.get(name) for name in reversed(self.spine))
+        self.start = next((item for item in sources if item is not None), None)  # the spine's top
+
+
+def nets_of(
+    catalogue: Catalogue, folds: Folds, paths: Paths, boxes: Mapping[int, int]
+) -> dict[str, Net]:
     """Return the net of each value that is drawn. `boxes` has the box of each drawn item."""
-    graph = catalogue.graph
-    light = {*folds.sizes, *weight_preparation(graph)}
-    main = _main_inputs(graph, light)
-    heavy = {folds.original(name) for name in (*main.values(), *graph.outputs)}
     readers = _readers(catalogue, folds, boxes)
-    spine = _spine(catalogue, folds, main)
     nets = {}
     for name, source in catalogue.sources.items():
         if readers.get(name) and source in boxes:
-            is_light = graph.producers.get(name) in light
-            weight = LIGHT if is_light else 1 if name in heavy else _SIDE_WEIGHT
-            nets[name] = Net(boxes[source], readers[name], weight, boxes.get(spine.get(name, -1)))
+            is_light = catalogue.graph.producers.get(name) in paths.light
+            weight = LIGHT if is_light else 1 if name in paths.heavy else _SIDE_WEIGHT
+            lead = boxes.get(paths.spine.get(name, -1))
+            nets[name] = Net(boxes[source], readers[name], weight, lead)
     return nets
 
 
@@ -41,13 +52,14 @@ def _readers(catalogue: Catalogue, folds: Folds, boxes: Mapping[int, int]) -> di
     return readers
 
 
-def _main_inputs(graph: Graph, ignored: Container[Node]) -> dict[Node, str]:
+def _main_inputs(catalogue: Catalogue, ignored: Container[Node]) -> dict[Node, str]:
     """Return the input of each step that has had the most work done on it."""
-    work = dict.fromkeys(graph.required_inputs, 1)
+    graph = catalogue.graph
+    work = {name: 1 for name in catalogue.sources if name not in graph.producers}
     main = {}
     for node in graph.steps:
-        if node.inputs and node not in ignored:
-            main[node] = source = max(node.inputs, key=lambda name: work.get(name, 0))
+        if (reads := node.reads) and node not in ignored:
+            main[node] = source = max(reads, key=lambda name: work.get(name, 0))
             own = 1 if family_of(node.op) in ("movement", "quantisation") else 10
             work.update(dict.fromkeys(filter(None, node.outputs), work.get(source, 0) + own))
     return main

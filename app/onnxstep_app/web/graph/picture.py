@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 from itertools import chain
 from typing import Any
 
+from onnxstep.model.bodies import bodies
 from onnxstep.model.graph import Node
 from onnxstep.model.scopes import scope_of
 from onnxstep_app.layout import LIGHT, Box, Diagram, Frame, Layout, Route
@@ -14,8 +15,9 @@ from onnxstep_app.web.graph.cards import Card, Row
 from onnxstep_app.web.graph.catalogue import Catalogue
 from onnxstep_app.web.graph.folds import Folds
 from onnxstep_app.web.graph.groups import DOMINANT_SHARE, SHOWN_WHOLE
-from onnxstep_app.web.graph.nets import nets_of
+from onnxstep_app.web.graph.nets import Paths, nets_of
 from onnxstep_app.web.inspector.operators import formal_names
+from onnxstep_app.wording import counted
 
 # An overview with fewer closed groups than this opens the largest, unless even that is small.
 _FEWEST_GROUPS = 4
@@ -32,7 +34,9 @@ class Picture:
         self._items = self._folds.shown_items()
         self._boxes = {item: box for box, item in enumerate(self._items)}
         self._cards = [self._card(item) for item in self._items]
-        nets = nets_of(catalogue, self._folds, self._boxes)
+        paths = Paths(catalogue, self._folds)
+        self._start = paths.start
+        nets = nets_of(catalogue, self._folds, paths, self._boxes)
         self._are_light = [int(net.weight == LIGHT) for net in nets.values()]
         self._tensors = [catalogue.tensors[name] for name in nets]
         boxes = [self._box(item, card) for item, card in zip(self._items, self._cards, strict=True)]
@@ -42,7 +46,7 @@ class Picture:
         """Choose the groups that start open: enough to show the model's main parts."""
         items, total = self._catalogue.items, len(self._graph.steps)
         if total <= SHOWN_WHOLE:
-            return [item for item in self._items[1:] if items[item].members]
+            return [item for item in self._items[1:] if items[item].size and items[item].members]
         opened: list[int] = []
         closed = self._groups_in(self._catalogue.root)
         while closed:
@@ -63,6 +67,7 @@ class Picture:
         return {
             "size": [round(root.width), round(root.height)],
             "opened": list(opened),
+            "start": self._start,
             "boxes": [self._frame_json(frame) for frame in frames],
             "routes": [self._route_json(route) for route in drawing.routes],
             "hosts": self._folds.hosts,
@@ -70,31 +75,39 @@ class Picture:
 
     def _groups_in(self, group: int) -> list[int]:
         items = self._catalogue.items
-        return [item for item in items[group].members if items[item].members]
+        return [item for item in items[group].members if items[item].kind in ("group", "section")]
 
     def _box(self, number: int, card: Card) -> Box:
         item = self._catalogue.items[number]
-        return Box(*cards.card_size(card, bool(item.members)), self._boxes.get(item.parent, 0))
+        parent = self._boxes.get(item.parent, 0)
+        if item.kind == "sizes":
+            return Box(*cards.sizes_card_size(card), parent)
+        return Box(*cards.card_size(card, bool(item.members)), parent)
 
     def _card(self, number: int) -> Card:
         catalogue, steps = self._catalogue, self._graph.steps
         item = catalogue.items[number]
         if item.kind == "node":
             node = steps[number]
-            rows = [Row("body", name) for name in catalogue.body_names(node)]
-            rows += self._input_rows(node)
+            rows = [*self._body_rows(node), *self._input_rows(node)]
             return Card(node.op, self._note(node), cards.limit_rows(rows))
-        if item.kind == "section":
-            inside = (steps[each] for each in catalogue.walk(number) if each < len(steps))
-            return Card(item.name, str(item.size), [Row("text", cards.operator_summary(inside))])
-        return Card(item.name, str(item.size) if item.kind == "group" else "")
+        if item.kind in ("group", "section") and number != catalogue.root:
+            summary = cards.summary_row(catalogue.steps_in(number), catalogue.weights)
+            return Card(item.name, str(item.size), [summary])
+        return Card(item.name, str(len(item.members) or ""))
 
     def _note(self, node: Node) -> str:
-        """Name the module that a node is in, if that is too small to have a box of its own."""
+        """Give a node's telling attribute, and its module if that has no box of its own."""
         items, path = self._catalogue.items, scope_of(node)
         around = items[items[self._graph.positions[node]].parent].scope
         own = path[len(around) :] if path[: len(around)] == around else ()
-        return cards.module_note(node, own) or cards.attribute_note(node)
+        module, attribute = cards.module_note(node, own) if own else "", cards.attribute_note(node)
+        return f"{module}, {attribute}" if module and attribute else module or attribute
+
+    def _body_rows(self, node: Node) -> Iterator[Row]:
+        for name in self._catalogue.body_names(node):
+            graph = bodies(self._catalogue.model, node).get(name)
+            yield Row("body", name, counted(len(graph.steps), "step") if graph else "")
 
     def _input_rows(self, node: Node) -> Iterator[Row]:
         weights, tensors = self._catalogue.weights, self._catalogue.tensors

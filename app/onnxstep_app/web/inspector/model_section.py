@@ -17,9 +17,12 @@ LONGEST_DOC = 2000
 
 def model_section(page: Page) -> Element:
     card = page.workspace.cached("model card", page.model, lambda: model_card(page.model))
+    # An exporter may give each of the model's functions a domain, whose version says nothing.
+    own_domains = {function.name.rpartition(".")[0] for function in card.functions}
     opsets = [
         el("span.chip", f"{'opset' if domain == 'ai.onnx' else domain} {version}")
         for domain, version in card.opsets.items()
+        if domain not in own_domains
     ]
     path = card.path and el("p.address.clipped.name", el("bdi", card.path), title=card.path)
     return el(
@@ -58,7 +61,7 @@ def _ports(page: Page, ports: Sequence[Port]) -> Element | None:
         el(
             "button.port",
             el("span.clipped.name", el("bdi", port.name)),
-            el("span.type.clipped", short_type(page.model.graph.type_of(port.name))),
+            el("span.type", short_type(page.model.graph.type_of(port.name))),
             type="button",
             title=f"{port.name}\n{port.type}",
             **selects(None, port.name),
@@ -91,7 +94,7 @@ def _operators(card: Card) -> Element | None:
     most = max(card.operators.values(), default=0)
     rows = [
         [
-            el("span.clipped", name, title=name),
+            el("span.clipped.name", el("bdi", name), title=name),
             el("i", style={"width": f"{100 * count / most:.1f}%"}),
             el("span", f"{count:,}"),
         ]

@@ -7,6 +7,7 @@ from functools import lru_cache, partial
 from onnxstep.execution.run import Run
 from onnxstep_app.web import parts
 from onnxstep_app.web.elements import Element, el
+from onnxstep_app.web.inspector.text import short_type
 from onnxstep_app.web.page import Page
 from onnxstep_app.web.tables import Column, Row, row, table
 from onnxstep_app.wording import seconds_text
@@ -17,9 +18,9 @@ OPERATORS_CHARTED = 8
 
 COLUMNS = [
     Column("Step", "52px", "number", "Double-click a row to go back to it"),
-    Column("Node", "minmax(60px, 3fr)", "name"),
-    Column("Operator", "minmax(76px, 1.2fr)"),
-    Column("Output", "minmax(152px, 2fr)", "mono"),
+    Column("Node", "minmax(60px, 4fr)", "name"),
+    Column("Operator", "minmax(86px, 1fr)"),
+    Column("Output", "minmax(126px, 1.6fr)", "mono"),
     Column("Time", "62px", "number", "In our NumPy kernel, the first time that it ran"),
 ]
 
@@ -69,7 +70,9 @@ def _flaw(run: Run, step: int) -> str:
 def _row(run: Run, step: int, flaw: str) -> Row:
     record = run.history.record(_tick(run, step))
     node, address = record.address.node, str(record.address)
-    types = [str(each) for each, name in zip(record.types, node.outputs, strict=True) if name]
+    types = [
+        short_type(each) for each, name in zip(record.types, node.outputs, strict=True) if name
+    ]
     return row(
         f"{record.step:,}",
         address,

@@ -69,7 +69,7 @@ def precision_menu(page: Page) -> Element:
     ]
     count = bool(overrides) and el("span.count", f"+{len(overrides):,}", title="Overrides")
     return menu(
-        [el("span.muted", "Precision"), el("span", name or "as stored"), count],
+        [el("span.muted", "Precision"), el("span.clipped", name or "as stored"), count],
         items,
         heading("More"),
         menu_item("Overrides…", "By operator, scope or node", **shows(dialog="overrides")),

@@ -1,0 +1,23 @@
+"""Finds the clumps of shape arithmetic that can each be drawn as one box.
+
+A clump's results leave it through one step, so no path goes out of its box and back in.
+"""
+
+from collections.abc import Sequence
+
+from onnxstep.model.folding import readers_of
+from onnxstep.model.graph import Graph, Node
+
+_FEWEST_STEPS = 2
+
+
+def clumps(graph: Graph, steps: Sequence[Node]) -> list[list[Node]]:
+    """Gather steps, which come in order, with the one that all their results go through."""
+    exits: dict[Node, Node] = {}
+    for node in reversed(steps):
+        onward = {exits.get(reader) for reader in readers_of(graph, node)}
+        exits[node] = (onward.pop() if len(onward) == 1 else None) or node
+    found: dict[Node, list[Node]] = {}
+    for node in steps:
+        found.setdefault(exits[node], []).append(node)
+    return [clump for clump in found.values() if len(clump) >= _FEWEST_STEPS]
