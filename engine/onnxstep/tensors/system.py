@@ -9,6 +9,7 @@ import psutil
 
 MEMBERSHIP = Path("/proc/self/cgroup")
 GROUPS = Path("/sys/fs/cgroup")
+_UNLIMITED = 1 << 62  # how version 1 says so; reading its other files would slow every Session
 
 
 class _Version(NamedTuple):
@@ -34,7 +35,8 @@ def available_memory() -> int:
     rooms = [int(psutil.virtual_memory().available)]
     for folder, version in _groups():
         with suppress(OSError, ValueError):  # it has no limit: no such file, or "max" in it
-            rooms.append(_room(folder, version))
+            if (limit := int((folder / version.limit).read_text())) < _UNLIMITED:
+                rooms.append(_room(folder, version, limit))
     return min(rooms)
 
 
@@ -51,9 +53,8 @@ def _groups() -> Iterator[tuple[Path, _Version]]:
             yield from ((GROUPS / version.mount / up, version) for up in (group, *group.parents))
 
 
-def _room(folder: Path, version: _Version) -> int:
-    limit, usage = (int((folder / name).read_text()) for name in (version.limit, version.usage))
-    cached = 0
+def _room(folder: Path, version: _Version, limit: int) -> int:
+    usage, cached = int((folder / version.usage).read_text()), 0
     with suppress(OSError):  # some sandboxes have only the two totals
         figures = dict(line.split() for line in (folder / "memory.stat").read_text().splitlines())
         cached = sum(int(figures.get(name, 0)) for name in version.caches)
