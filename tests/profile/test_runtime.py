@@ -70,6 +70,29 @@ def test_convolutions_in_another_layout_are_found_without_names(profiled, tmp_pa
     assert groups == [["Conv#0", "Relu#1"], ["Conv#2", "Relu#3"]]
 
 
+def kernels_nodes(profiled, folder, model, **ops):
+    events = [event(name, start, 1, op) for start, (name, op) in enumerate(ops.items())]
+    kernels = profiled(model, "--runtime", written(folder, events))["runtime"]["kernels"]
+    return {each["name"]: sorted(each["nodes"]) for each in kernels}
+
+
+def test_a_nameless_kernel_keeps_its_nodes_from_the_one_before(profiled, tmp_path):
+    text = """g (float[1, 2, 8] x) => (float[1, 2, 8] y) {
+        [conv] c = Conv(x, w)  [a] d = Div(c, k)  [b] e = Erf(d)  [c] s = Add(e, k)
+        [d] m = Mul(c, s)  [e] y = Mul(m, k) }"""
+    model = parse(text, w=normal(2, 2, 1), k=normal(1))
+    found = kernels_nodes(profiled, tmp_path, model, conv="Conv", Gelu="Gelu")
+    assert found == {"conv": ["conv"], "Gelu": list("abcde")}
+
+
+def test_an_inserted_kernel_leaves_the_node_that_it_is_named_after(profiled, tmp_path):
+    text = """g (float[2, 8] x) => (float[2, 8] y) {
+        [relu] r = Relu(x)  [add] s = Add(r, x)  [norm] y = LayerNormalization(s, w) }"""
+    ops = {"relu": "Relu", "Skip": "SkipLayerNormalization", "norm_q": "QuantizeLinear"}
+    found = kernels_nodes(profiled, tmp_path, parse(text, w=normal(8)), **ops)
+    assert found == {"relu": ["relu"], "Skip": ["add", "norm"], "norm_q": []}
+
+
 def test_a_files_first_run_is_the_warm_up_and_a_loop_holds_its_body(profiled, tmp_path):
     events = []
     for run, less in enumerate([900, 10, 30, 20]):

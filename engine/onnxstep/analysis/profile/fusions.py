@@ -11,6 +11,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from onnx import defs
+
 from onnxstep.analysis.profile.patterns import pattern_of
 from onnxstep.analysis.profile.records import NodeProfile, Profile, RuntimeKernel, RuntimeProfile
 from onnxstep.errors import Error
@@ -31,7 +33,8 @@ def attach(profile: Profile, runtime: RuntimeProfile) -> RuntimeProfile:
     for kernel in kernels:
         matcher.anchor_by_name(kernel, whole=True)
     for kernel in kernels:
-        matcher.anchor_by_name(kernel, whole=False)
+        # An inserted Cast, say, is named after a node that it doesn't replace.
+        matcher.anchor_by_name(kernel, whole=False, any_op=not defs.has(kernel.op))
     named = [kernel for kernel in kernels if kernel.rows]
     if runtime.file and len(named) < LEAST_MATCHED * len(kernels):
         raise Error(
@@ -43,6 +46,8 @@ def attach(profile: Profile, runtime: RuntimeProfile) -> RuntimeProfile:
     for kernel in kernels:
         matcher.anchor_by_operator(kernel)
     matcher.grow()
+    for kernel in kernels:
+        matcher.anchor_by_name(kernel, whole=False)
     for kernel in kernels:
         kernel.rows.sort(key=lambda row: -row.own_seconds)
     return runtime
@@ -77,13 +82,15 @@ class _Matcher:
         for row in self._data:
             self._by_op[row.node.op].append(row)
         self._claims: dict[NodeProfile, _Claim] = {}
+        self._anchors: dict[NodeProfile, _Claim] = {}
 
-    def anchor_by_name(self, kernel: RuntimeKernel, whole: bool) -> None:
+    def anchor_by_name(self, kernel: RuntimeKernel, whole: bool, any_op: bool = True) -> None:
         """A fused kernel's name starts with that of a node, or a tensor, that it replaced."""
         name = _SERIAL_NUMBER.sub("", kernel.name).removeprefix("fused ")
         starts = [name[: match.start()] for match in _SEPARATOR.finditer(name)]
         for text in [kernel.name, name] if whole else reversed(starts):
-            rows = [row for row in self._named.get(text, ()) if self._may_anchor(kernel, row)]
+            named = self._named.get(text, ())
+            rows = [row for row in named if self._may_anchor(kernel, row, any_op)]
             if rows and not kernel.rows:
                 self._anchor(kernel, min(rows, key=lambda r: (r.node.op != kernel.op, _depth(r))))
 
@@ -96,6 +103,10 @@ class _Matcher:
                 return
 
     def grow(self) -> None:
+        """Start again from the anchors, since a new one may have the better right to a node."""
+        self._claims = dict(self._anchors)
+        for kernel in self._turns:
+            del kernel.rows[1:]
         for row in self._data:
             if row not in self._claims:
                 self._join_producer(row)
@@ -103,14 +114,15 @@ class _Matcher:
             if row not in self._claims:
                 self._join_consumer(row)
 
-    def _may_anchor(self, kernel: RuntimeKernel, row: NodeProfile) -> bool:
+    def _may_anchor(self, kernel: RuntimeKernel, row: NodeProfile, any_op: bool = True) -> bool:
         pattern, around = pattern_of(kernel.op), kernel.caller
-        fits = row.node.op in (kernel.op, *pattern.ops) or not pattern.ops
+        fits = row.node.op in (kernel.op, *pattern.ops) or (any_op and not pattern.ops)
         is_inside = not (around and around.rows) or row.address.startswith(around.rows[0].address)
         return fits and is_inside and row not in self._claims
 
     def _anchor(self, kernel: RuntimeKernel, row: NodeProfile) -> None:
         self._claim(row, kernel, pattern_of(kernel.op).places(row.node.op))
+        self._anchors[row] = self._claims[row]
 
     def _claim(self, row: NodeProfile, kernel: RuntimeKernel, places: list[int]) -> None:
         self._claims[row] = _Claim(self._turns[kernel], places, kernel)
