@@ -14,13 +14,14 @@ from tests.builders import i64, one_node, run_onnxruntime, run_op
 TEXTS = [
     *["", "a", "A", "b", "ab", "aB", "AB", "aab", "a\n", "a\nb", "\n", "a b", "a.b", "a{,2}"],
     *["é", "É", "1", "٣", "_", " ", "\v", "\u00a0", "-", "]", "[", "&", "^", "\\", "😀", "aé"],
+    *["i", "I", "\u0130", "\u0131", "a{01}"],
 ]
 PATTERNS = r"""
     \w+ \W \d \D \s \S [\w-] [^\W_] [\D1] [^\S\n] a$\n? (?m)a$\n^b a\z . (?s). a.b a\b.* a\B. \B
     (?i)é a(?i)b a(?i)b|é (?i:a)B (?i)a(?-i)b ((?i)a)b (?i)[a-b]+ (?i)[^a] (?U)a+b a{,2} a{2}b a*?b
     [[:alpha:]]+ [[:^alpha:]] [^[:punct:]a] [[:space:]] \pL+ \p{Lu} \PL \p{^Nd} [\p{Ll}\d] \p{Any}
     \Qa.b\E \Qa\E+b \x61 \x{1F600} \141 [\x41-\x5a]+ []a] [^]a] [[] [a&&b] [a-] [--a] [\]\\^] \-
-    (?P<x>a)b (?<x>a)|b a| ]
+    (?P<x>a)b (?<x>a)|b a| ] (?i)[a-z] (?i)\x{131} (?i)\W a{01}
 """.split()  # noqa: SIM905
 
 
@@ -61,9 +62,9 @@ def test_split(attributes):
 
 
 def test_normalizer_changes_case_a_letter_at_a_time():
-    x = strings(["Grüße", "ÉTÉ", "ΟΔΟΣ"])
+    x = strings(["Grüße", "ÉTÉ", "ΟΔΟΣ", "ᾳ"])
     upper = run_op("StringNormalizer", x, case_change_action="UPPER", stopwords=["été"])
-    assert upper.tolist() == ["GRÜßE", "ΟΔΟΣ"]
+    assert upper.tolist() == ["GRÜßE", "ΟΔΟΣ", "ᾼ"]
     assert run_op("StringNormalizer", x, case_change_action="LOWER")[2] == "οδοσ"
     with pytest.raises(onnxstep.Error, match="locale 'tr_TR' are not supported"):
         run_op("StringNormalizer", x, case_change_action="UPPER", locale="tr_TR")
@@ -105,6 +106,8 @@ def test_ngram_weights_follow_the_pool_and_not_the_output():
         {"tokenexp": "[a-zA-Z0-9_]+"},
         {"tokenexp": r"\b\w\w+\b", "mark": 1},
         {"tokenexp": "c|ca|cat"},
+        {"tokenexp": "ca*(at)*"},
+        {"tokenexp": r"^.|\Ba|\Bat\b"},
         {"tokenexp": r"\pL+", "mincharnum": 3},
         {"tokenexp": "."},
         {"separators": [""], "mark": 1},
@@ -116,3 +119,10 @@ def test_tokenizer(attributes):
     x = strings([["a cat, the café.", "cab"], ["", "no  more"]])
     settings = {"mark": 0, "mincharnum": 1, "pad_value": "#"} | attributes
     assert_like_onnxruntime("Tokenizer", x, domain="com.microsoft", **settings)
+
+
+@pytest.mark.parametrize("shape", [(0,), (2, 0)])
+def test_the_tokenizer_adds_no_axis_to_an_empty_input(shape):
+    settings = {"mark": 0, "mincharnum": 1, "pad_value": "#", "tokenexp": "a"}
+    y = run_op("Tokenizer", np.empty(shape, object), domain="com.microsoft", **settings)
+    assert y.shape == shape

@@ -35,6 +35,7 @@ _POSITIONS = {r"\A": r"\A", r"\z": r"\Z", r"\b": r"(?a:\b)", r"\B": r"(?!(?a:\b)
 
 _NAMED = r"\\[dDsSwW] | \\[pP](?:\{[^}]*\}|.)"
 _LETTER = r"\\x\{[0-9A-Fa-f]+\} | \\x[0-9A-Fa-f]{2} | \\(?:0[0-7]{,2}|[1-7][0-7]{1,2}) | \\?."
+_COUNT = "(?:0|[1-9][0-9]*)"
 _POSIX = r"\[:\^?[a-z]+:\]"
 _CLASS_ITEM = re.compile(
     rf"(?P<named>{_POSIX} | {_NAMED}) | (?P<low>{_LETTER}) (?:-(?P<high>{_LETTER}))?", re.X | re.S
@@ -44,7 +45,7 @@ _TOKEN = re.compile(
     | (?P<set>\[\^?+\]?+(?:{_POSIX}|\\.|[^\]\\])*+\])
     | (?P<flags>\(\?[imsU]*(?:-[imsU]+)?[:)])
     | (?P<open>\(\?P?<\w+>|\((?!\?))
-    | (?P<repeat>(?:[*+?]|\{{\d+(?:,\d*)?\}})\??)
+    | (?P<repeat>(?:[*+?]|\{{{_COUNT}(?:,{_COUNT}?)?\}})\??)
     | (?P<special>[.^$|)]|\\[AzbB])
     | (?P<named>{_NAMED})
     | (?P<unknown>\(\?.?|\[|\\\Z)
@@ -60,6 +61,15 @@ def compile_re2(pattern: str) -> re.Pattern[str]:
     except (re.error, OverflowError, RecursionError) as error:
         reason = getattr(error, "msg", error)
         raise KernelError(f"the RE2 pattern {pattern!r} can't be used: {reason}") from None
+
+
+@lru_cache(maxsize=256)
+def finds_longest(pattern: str) -> bool:
+    """Say whether Python's first match is sure to be the longest: only one greedy repeat varies."""
+    tokens = list(_TOKEN.finditer(pattern))
+    repeats = [token[0] for token in tokens if token.lastgroup == "repeat"]
+    is_lazy = any(repeat[1:].endswith("?") for repeat in repeats)
+    return len(repeats) < 2 and not is_lazy and all(token[0] != "|" for token in tokens)
 
 
 def _translate(pattern: str) -> str:
@@ -103,7 +113,13 @@ def _element(text: str, kind: str, flags: set[str]) -> str:
         atoms = [re.escape(letter) for letter in text[2:].removesuffix(r"\E")]
     else:
         atoms = [{"set": _set, "named": _named_class, "letter": _letter}[kind](text)]
-    return "".join(f"(?i:{atom})" if "i" in flags else atom for atom in atoms)
+    return "".join(map(_either_case, atoms) if "i" in flags else atoms)
+
+
+def _either_case(atom: str) -> str:
+    """Python takes Turkish's dotted and dotless letters for cases of i. RE2 doesn't."""
+    letters = r"[iI\u0130\u0131]"
+    return f"(?:(?={letters})(?ai:{atom})|(?!{letters})(?i:{atom}))"
 
 
 def _letter(text: str) -> str:

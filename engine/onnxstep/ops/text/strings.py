@@ -64,7 +64,12 @@ def _lower(text: str) -> str:
 def _upper(text: str) -> str:
     if text.isascii():
         return text.upper()
-    return "".join(big if len(big := letter.upper()) == 1 else letter for letter in text)
+    return "".join(map(_capital, text))
+
+
+def _capital(letter: str) -> str:
+    """A Greek letter with an iota below has its one-letter capital as its title case."""
+    return next(form for form in (letter.upper(), letter.title(), letter) if len(form) == 1)
 
 
 _CASE_CHANGES: dict[str, Callable[[str], str]] = {"LOWER": _lower, "UPPER": _upper, "NONE": str}

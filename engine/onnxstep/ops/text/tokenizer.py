@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from onnxstep.errors import KernelError
 from onnxstep.ops.registry import op
-from onnxstep.ops.text.re2 import compile_re2
+from onnxstep.ops.text.re2 import compile_re2, finds_longest
 from onnxstep.ops.text.strings import padded, strings_of
 from onnxstep.tensors.values import Tensor, describe
 
@@ -27,6 +27,8 @@ def tokenizer(
         raise KernelError(f"its input must have one or two axes, but is {describe(x)}")
     if bool(separators) == bool(tokenexp):
         raise KernelError("exactly one of the attributes separators, tokenexp must be set")
+    if not x.shape[-1]:
+        return x
     rows = [
         [token for token in _tokens(text, separators, tokenexp) if len(token) >= max(mincharnum, 1)]
         for text in strings_of(x)
@@ -55,21 +57,22 @@ def _split(separator: str, text: str) -> list[str]:
 def _matches(expression: str, text: str) -> Iterator[tuple[int, int]]:
     """Yield the spans of the leftmost, longest matches."""
     pattern, position = compile_re2(expression), 0
-    # Python takes the first alternative that fits, which only then may not be the longest.
-    has_choices = "|" in expression or "?" in expression
     while position < len(text) and (match := pattern.search(text, position)):
-        start, end = _longest(pattern, match) if has_choices else match.span()
+        start, end = match.span() if finds_longest(expression) else _longest(match)
         if end > start:
             yield start, end
         position = max(end, start + 1)
 
 
-def _longest(pattern: re.Pattern[str], match: re.Match[str]) -> tuple[int, int]:
-    text, (start, end) = match.string, match.span()
+def _longest(match: re.Match[str]) -> tuple[int, int]:
+    """Match again from the same start, each time with a lookbehind that demands a later end."""
+    start, end = match.span()
+    # Cutting the text makes the lookbehind depend only on a token's length, so that few patterns
+    # are compiled. The one letter that is kept before the start is for \b and ^.
+    cut = max(start - 1, 0)
+    text = match.string[cut:]
     while True:
-        # The lookahead demands a later end, and unlike cutting the text it keeps \b and $ true.
-        left = len(text) - end
-        longer = re.compile(f"(?:{pattern.pattern})(?!(?s:.){{{left}}})").match(text, start)
-        if longer is None:
+        further = re.compile(f"(?:{match.re.pattern})(?<=(?s:.){{{end - cut + 1}}})")
+        if (longer := further.match(text, start - cut)) is None:
             return start, end
-        end = longer.end()
+        end = cut + longer.end()
