@@ -49,47 +49,34 @@ class _Mapping:
         return self._values[self._table.find(x).reshape(-1)].reshape(x.shape)
 
 
-@dataclass(kw_only=True)
 class _TwoWayMapper:
     """Turns strings into integers, and integers into strings."""
 
-    default_int64: int
-    default_string: str
-
-    def mappings(self, strings: Strings, integers: Ints) -> tuple[_Mapping, _Mapping]:
+    def __init__(self, strings: Strings, integers: Ints, no_name: str, no_number: int) -> None:
         names, numbers = np.array(strings, STRING), np.array(integers, np.int64)
-        to_numbers = _Mapping(names, numbers, self.default_int64)
-        return to_numbers, _Mapping(numbers, names, self.default_string)
+        self._to_numbers = _Mapping(names, numbers, no_number)
+        self._to_names = _Mapping(numbers, names, no_name)
+
+    def __call__(self, x: Tensor, /) -> Tensor:
+        return (self._to_numbers if x.dtype == STRING else self._to_names).apply(x)
 
 
 @op("CategoryMapper", domain=ML)
-@dataclass(kw_only=True)
 class CategoryMapper(_TwoWayMapper):
-    cats_strings: Strings
-    cats_int64s: Ints
-
-    @cached_property
-    def both_ways(self) -> tuple[_Mapping, _Mapping]:
-        check_lengths(cats_strings=self.cats_strings, cats_int64s=self.cats_int64s)
-        return self.mappings(self.cats_strings, self.cats_int64s)
-
-    def __call__(self, x: Tensor, /) -> Tensor:
-        to_numbers, to_names = self.both_ways
-        return (to_numbers if x.dtype == STRING else to_names).apply(x)
+    def __init__(
+        self, *, cats_strings: Strings, cats_int64s: Ints, default_string: str, default_int64: int
+    ) -> None:
+        check_lengths(cats_strings=cats_strings, cats_int64s=cats_int64s)
+        super().__init__(cats_strings, cats_int64s, default_string, default_int64)
 
 
 @op("LabelEncoder", domain=ML)
-@dataclass(kw_only=True)
 class LabelEncoderOfClasses(_TwoWayMapper):
-    classes_strings: Strings
-
-    @cached_property
-    def both_ways(self) -> tuple[_Mapping, _Mapping]:
-        return self.mappings(self.classes_strings, range(len(self.classes_strings)))
-
-    def __call__(self, x: Tensor, /) -> Tensor:
-        to_numbers, to_names = self.both_ways
-        return (to_numbers if x.dtype == STRING else to_names).apply(x)
+    def __init__(
+        self, *, classes_strings: Strings, default_string: str, default_int64: int
+    ) -> None:
+        places = range(len(classes_strings))
+        super().__init__(classes_strings, places, default_string, default_int64)
 
 
 @op("LabelEncoder", domain=ML, since=2)
