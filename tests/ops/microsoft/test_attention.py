@@ -137,3 +137,16 @@ def test_rotary_embedding_agrees_with_onnxruntime(interleaved, shape, positions,
     caches = normal(2, 6, 2 if partial else 4, seed=1)
     inputs = normal(*shape), positions, *caches
     assert_agrees("RotaryEmbedding", *inputs, interleaved=interleaved, **partial)
+
+
+def test_one_column_of_positions_is_not_spread_over_a_sequence():
+    with pytest.raises(onnxstep.Error, match="position_ids has shape 2×1"):
+        run_microsoft("RotaryEmbedding", Q, i64([[1], [2]]), *normal(2, 6, 4))
+
+
+@pytest.mark.parametrize("layout", [0, 1])
+@pytest.mark.parametrize("shape", [(2, 3, 32), (2, 2, 3, 16)])
+def test_multimodal_rotary_embedding_agrees_with_onnxruntime(layout, shape):
+    inputs = normal(*shape), i64(codes(3, 2, 3) % 9), *normal(2, 9, 6, seed=1)
+    options = {"num_heads": 2, "rotary_embedding_dim": 12, "mrope_layout": layout}
+    assert_agrees("MRotaryEmbedding", *inputs, mrope_section=[3, 2, 1], **options)

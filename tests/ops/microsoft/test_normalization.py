@@ -72,6 +72,14 @@ def test_a_token_outside_the_table_is_named():
         run_microsoft("EmbedLayerNormalization", *inputs)
 
 
+@pytest.mark.parametrize("name", ["segment_ids", "position_ids"])
+def test_one_column_of_ids_is_not_spread_over_a_sequence(name):
+    ids = {"segment_ids": SEGMENTS, "position_ids": SEGMENTS, name: SEGMENTS[:, :1]}
+    inputs = IDS, ids["segment_ids"], *normal(3, 6, 8), *normal(2, 8), None, ids["position_ids"]
+    with pytest.raises(onnxstep.Error, match=f"{name} has shape 2×1"):
+        run_microsoft("EmbedLayerNormalization", *inputs)
+
+
 def test_group_norm_is_the_standard_one_with_channels_last_and_silu():
     x, skip, (gamma, beta, bias) = normal(2, 3, 5, 4), normal(2, 4, seed=1), normal(3, 4, seed=2)
     total = x + skip[:, None, None] + bias

@@ -159,6 +159,7 @@ def test_products_to_float_agree_with_onnxruntime(dtype, columns):
     a = codes(2, 6, 40, seed=1)
     assert_agrees("MatMulIntegerToFloat", a, b, f32(0.1), b_scale, u8(99), b_zero, normal(6))
     assert_agrees("MatMulIntegerToFloat", a, b, b_scale, f32(0.1))
+    assert_agrees("MatMulIntegerToFloat", a, b[:, :1], scales(2, 6, 1), f32(0.1))
 
 
 @pytest.mark.parametrize("output", [(), (f32(0.9), u8(131))])

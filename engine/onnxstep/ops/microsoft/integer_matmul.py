@@ -23,7 +23,7 @@ def matmul_integer_to_float(
     /,
 ) -> Tensor:
     # The optimiser takes the two scales from a Mul, in whichever order it finds them.
-    if a_scale.size > 1 and b_scale.size == 1 and a_scale.shape[-1:] == b.shape[-1:]:
+    if b_scale.size == 1 and a_scale.shape[-1:] == b.shape[-1:] != (1,):
         a_scale, b_scale = b_scale, a_scale
     sums = exact_product(a, b, a_zero, b_zero)
     return add_bias(rescaled(sums, product_scale(a, b, a_scale, b_scale)), bias)

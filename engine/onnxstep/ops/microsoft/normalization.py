@@ -6,6 +6,7 @@ import numpy as np
 
 from onnxstep.errors import KernelError
 from onnxstep.ops.activations import sigmoid
+from onnxstep.ops.arguments import check_shape
 from onnxstep.ops.microsoft import DOMAIN
 from onnxstep.ops.microsoft.checks import add_bias, look_up
 from onnxstep.ops.microsoft.qlinear import real_values
@@ -82,9 +83,11 @@ def _embeddings(
     if (segment_ids is None) != (segments is None):
         raise KernelError("it needs both segment ids and a segment embedding, or neither")
     if position_ids is None:
-        position_ids = np.arange(ids.shape[1])
+        position_ids = np.arange(ids.shape[1])[None]
+    check_shape(position_ids, "position_ids", ids.shape, (1, ids.shape[1]))
     rows = [look_up(words, ids, "token id"), look_up(positions, position_ids, "position")]
     if segment_ids is not None and segments is not None:
+        check_shape(segment_ids, "segment_ids", ids.shape)
         rows.append(look_up(segments, segment_ids, "segment id"))
     return rows
 
