@@ -97,6 +97,17 @@ def test_a_cache_takes_its_head_size_from_the_queries(key, width):
     assert shapes(resolve_inputs(model))["past_key"] == (1, 2, 0, 8)
 
 
+def test_a_sliding_cache_is_as_long_as_its_window_and_counts_for_no_past():
+    text = """g (float[B, S, 64] x, int64[B, total] attention_mask, float[B, 2, past, 8] past_key)
+        => (float[] y) {
+        y = com.microsoft.GroupQueryAttention
+            <num_heads=4, kv_num_heads=2, sliding_window_cache=1, local_window_size=5>
+            (x, "", "", past_key)
+    }"""
+    sizes = shapes(resolve_inputs(onnxstep.load(parse(text))))
+    assert (sizes["past_key"], sizes["attention_mask"]) == ((1, 2, 5, 8), (1, 16))
+
+
 def test_a_cache_does_not_empty_the_batch():
     feed = resolve_inputs(passing("float[2, N, 8] conv_cache, float[N, 4] x"))
     assert shapes(feed) == {"conv_cache": (2, 1, 8), "x": (1, 4)}

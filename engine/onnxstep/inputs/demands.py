@@ -73,4 +73,10 @@ def _cache_demands(use: Use) -> dict[int, int | None]:
     if min(heads, cache_heads) < 1:
         return {}
     is_packed = not any(use.node.inputs[1:2])  # queries, keys and values in one tensor
-    return {-3: cache_heads, -1: use.width_of(0) // (heads + 2 * cache_heads * is_packed)}
+    features = use.width_of(0) // (heads + 2 * cache_heads * is_packed)
+    return {-3: cache_heads, -2: window_of(use), -1: features}
+
+
+def window_of(use: Use) -> int:
+    """Return the size of a cache that keeps only the latest tokens, however many there were."""
+    return max(use.number("local_window_size"), 0) if use.number("sliding_window_cache") else 0

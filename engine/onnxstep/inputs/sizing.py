@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from onnxstep.inputs.demands import declared_shape, demanded_sizes
+from onnxstep.inputs.demands import declared_shape, demanded_sizes, window_of
 from onnxstep.inputs.roles import RECURRENT, TOKEN_ROLES, Purpose, Role, has_word
 from onnxstep.inputs.shapes import fixed_size, size_key
 from onnxstep.tensors.values import Shape
@@ -137,6 +137,8 @@ class Sizing:
         if axis.purpose.role != Role.CACHE or has_word(name, "encoder|cross") or "+" in axis.key:
             return False
         if self._is_batch(axis) or axis.key in self._data_keys:
+            return False
+        if any(map(window_of, axis.purpose.uses)):
             return False
         others = [each for each in self._open_axes(name) if each.place and each != axis]
         is_called_so = _is_named(axis) and has_word(axis.key, "past")
