@@ -18,8 +18,8 @@ from onnxstep_app.layout.layers import OUTSIDE, Wiring
 from onnxstep_app.layout.panel import Panel, Plan, Size, build_panel
 
 _CACHED_PANELS = 2048
-# Once this many boxes have been ordered, the rest get a brief search, so a huge graph opens soon.
-_ORDERED_WITH_CARE = 8000
+# A drawing of more boxes than this orders only its first few with care, so that it comes soon.
+_MOST_WITH_CARE, _FIRST_WITH_CARE = 8000, 500
 
 
 class _Group(NamedTuple):
@@ -52,12 +52,15 @@ class Layout:
             self._split(index, net)
         self._groups: dict[int, _Group] = {}
         self._plans: dict[Wiring, Plan] = {}
-        self._ordered = 0
+        self._care = 0  # how many more boxes the drawing at hand may order with care
         self._panel = lru_cache(_CACHED_PANELS)(build_panel)
 
     def draw(self, opened: Collection[int] = ()) -> Drawing:
         """Return the picture in which these groups are open, as far as their parents are."""
-        root = self._open(ROOT, self._members.keys() & opened)
+        groups = self._members.keys() & opened
+        new = sum(len(self._members[group]) for group in groups - self._groups.keys())
+        self._care = _MOST_WITH_CARE if new <= _MOST_WITH_CARE else _FIRST_WITH_CARE
+        root = self._open(ROOT, groups)
         drawing = Drawing([Frame(ROOT, 0, 0, root.panel.size.width, root.panel.size.height)], [])
         self._paste(root, 0, 0, drawing)
         return drawing
@@ -93,8 +96,8 @@ class Layout:
             inlets, outlets = (tuple(own[net] for net in side) for side in self._ports(box))
             wiring = Wiring(len(self._members[box]), tuple(nets.values()), inlets, outlets)
             if wiring not in self._plans:
-                self._plans[wiring] = Plan(wiring, with_care=self._ordered < _ORDERED_WITH_CARE)
-                self._ordered += wiring.size
+                self._plans[wiring] = Plan(wiring, with_care=self._care > 0)
+                self._care -= wiring.size
             self._groups[box] = _Group(self._plans[wiring], list(nets))
         return self._groups[box]
 

@@ -2,13 +2,12 @@
 
 import random
 from bisect import bisect_right, insort
-from collections.abc import Callable
 from itertools import pairwise
 
 from onnxstep_app.layout.layers import Cell, Rows
 
 _MOST_STARTS, _BRIEF_STARTS = 8, 1
-_MOST_SWEEPS = 6
+_MOST_SWEEPS, _BRIEF_SWEEPS = 6, 2
 # Starts times cells stays under this, so large groups get one start and time stays linear.
 _EFFORT = 4000
 _MOST_SWAP_PASSES = 4
@@ -24,11 +23,11 @@ def order_rows(rows: Rows, with_care: bool) -> None:
     _number(rows)
     shuffler = random.Random(0)
     best, fewest = rows[:], None
-    starts = _MOST_STARTS if with_care else _BRIEF_STARTS
+    starts, sweeps = (_MOST_STARTS, _MOST_SWEEPS) if with_care else (_BRIEF_STARTS, _BRIEF_SWEEPS)
     for start in range(max(1, min(starts, _EFFORT // max(1, len(cells))))):
         downward = start % 2 == 0
         _walk_depth_first(rows, below if downward else above, downward, start > 1, shuffler)
-        found, crossings = _improve(rows, above, below, downward)
+        found, crossings = _improve(rows, above, below, downward, sweeps)
         if fewest is None or crossings < fewest:
             best, fewest = found, crossings
         if not fewest:
@@ -62,12 +61,12 @@ def _walk_depth_first(
 
 
 def _improve(
-    rows: Rows, above: _Neighbours, below: _Neighbours, downward: bool
+    rows: Rows, above: _Neighbours, below: _Neighbours, downward: bool, sweeps: int
 ) -> tuple[Rows, int]:
     """Sweep up and down until two sweeps in turn gain nothing. Returns the best order seen."""
     best, fewest = [row[:] for row in rows], _count_crossings(rows, below)
     idle = 0
-    for _ in range(_MOST_SWEEPS):
+    for _ in range(sweeps):
         if not fewest or idle == 2:
             break
         downward = not downward
@@ -84,31 +83,30 @@ def _improve(
 
 def _sort_by_barycentre(row: list[Cell], fixed: _Neighbours) -> None:
     """Sort by the mean place of each cell's neighbours. A cell with none keeps its place."""
-    centres = {
-        cell: sum([other.place for other in others]) / len(others)
-        for cell in row
-        if (others := fixed[cell])
-    }
+    centres: dict[Cell, float] = {}
+    for cell in row:
+        others = fixed[cell]
+        if len(others) == 1:  # most cells are lanes
+            centres[cell] = others[0].place
+        elif others:
+            centres[cell] = sum([other.place for other in others]) / len(others)
     moved = iter(sorted(centres, key=centres.__getitem__))
     row[:] = [next(moved) if cell in centres else cell for cell in row]
     _number([row])
 
 
 def _swap_neighbours(rows: Rows, above: _Neighbours, below: _Neighbours) -> None:
-    def gain(left: Cell, right: Cell) -> int:
-        return _excess(above[left], above[right]) + _excess(below[left], below[right])
-
     for row in rows[1:-1]:
         for _ in range(_MOST_SWAP_PASSES):
-            if len(row) < 2 or not _swap_pass(row, gain):
+            if len(row) < 2 or not _swap_pass(row, above, below):
                 break
 
 
-def _swap_pass(row: list[Cell], gain: Callable[[Cell, Cell], int]) -> bool:
+def _swap_pass(row: list[Cell], above: _Neighbours, below: _Neighbours) -> bool:
     swapped = False
     for place in range(len(row) - 1):
         left, right = row[place], row[place + 1]
-        if gain(left, right) > 0:
+        if _excess(above[left], above[right]) + _excess(below[left], below[right]) > 0:
             row[place], row[place + 1] = right, left
             right.place, left.place = place, place + 1
             swapped = True
@@ -131,9 +129,9 @@ def _count_crossings(rows: Rows, below: _Neighbours) -> int:
             continue
         ends: list[int] = []
         for cell in row:
-            places = [other.place for other in below[cell]]
-            for place in places:
-                crossings += len(ends) - bisect_right(ends, place)
-            for place in places:
-                insort(ends, place)
+            others = below[cell]
+            for other in others:
+                crossings += len(ends) - bisect_right(ends, other.place)
+            for other in others:
+                insort(ends, other.place)
     return crossings

@@ -10,6 +10,7 @@ from bisect import bisect_left
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import pairwise
+from typing import NamedTuple
 
 from onnxstep_app.layout.layers import Cell, Kind, Link, Rows
 
@@ -21,8 +22,7 @@ _SPINE_WORTH = 1e6
 _MOST_SLIDES = 60
 
 
-@dataclass(frozen=True, slots=True)
-class Outline:
+class Outline(NamedTuple):
     """A cell's size, and for an open group where each net crosses its border, from its centre."""
 
     width: float
@@ -70,6 +70,9 @@ def place_cells(rows: Rows, outlines: Outlines) -> dict[Cell, float]:
 
 def _straight_links(row: list[Cell]) -> list[Link]:
     """Return the heaviest run of links below a row whose two ends both move strictly right."""
+    links = [link for cell in row for link in cell.below]
+    if all(a.upper is not b.upper and a.lower.place < b.lower.place for a, b in pairwise(links)):
+        return links
     # The best run found for each rightmost lower end. Worth rises along the lists.
     ends, worths = [-1], [0.0]
     runs: list[int] = [-1]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from onnxstep_app.layout.diagram import Point, Room, Route
 from onnxstep_app.layout.layers import Cell, Kind, Link, Rows
@@ -17,8 +17,7 @@ _PORT_SPACING = 16
 _PORT_INSET = 10
 
 
-@dataclass(frozen=True, slots=True)
-class _Band:
+class _Band(NamedTuple):
     """The heights at which a row's boxes and the straight stretches around them start and end."""
 
     entry: float
@@ -32,11 +31,13 @@ class Router:
 
     def __init__(self, rows: Rows, outlines: Outlines, xs: Mapping[Cell, float]) -> None:
         self._rows, self._outlines, self._xs = rows, outlines, xs
+        self._closed = {c for c, o in outlines.items() if c.kind is Kind.BOX and o.inlets is None}
         self._starts: dict[Link, float] = {}
         self._ends: dict[Link, float] = {}
         for row in rows:
             for cell in row:
-                self._assign_ports(cell)
+                if len(cell.above) > 1 or len(cell.below) > 1:
+                    self._assign_ports(cell)
         self._bands = list(self._stack_rows())
 
     @property
@@ -54,13 +55,10 @@ class Router:
             for cell in row:
                 if cell.kind is Kind.TURN:
                     yield self._turn(cell)
-                rooms = self._label_rooms(cell, left, right) if self._is_closed(cell) else {}
+                rooms = self._label_rooms(cell, left, right) if cell in self._closed else {}
                 for link in cell.below:
                     if not _continues_a_route(link):
                         yield from self._follow(link, rooms.get(link))
-
-    def _is_closed(self, cell: Cell) -> bool:
-        return cell.kind is Kind.BOX and self._outlines[cell].inlets is None
 
     def _assign_ports(self, cell: Cell) -> None:
         """Give each link in, and each distinct value out, its own spot on a box's edge."""
@@ -70,7 +68,7 @@ class Router:
             links = sorted(cell.below or cell.above, key=self._far_end)
             step = width / max(1, len(links) - 1)
             ports.update({link: x - width / 2 + i * step for i, link in enumerate(links)})
-        elif self._is_closed(cell):
+        elif cell in self._closed:
             if len(cell.above) > 1:
                 origins = [self._start(link, link.nets[0]) for link in cell.above]
                 self._ends.update(zip(cell.above, _spread(origins, x, width), strict=True))
@@ -97,9 +95,9 @@ class Router:
     def _stack_rows(self) -> Iterator[_Band]:
         entry = 0.0
         for rank, row in enumerate(self._rows):
-            closed = any(self._is_closed(cell) for cell in row)
+            closed = not self._closed.isdisjoint(row)
             # The same over an open group, so that opening one moves nothing above it.
-            tip = _TIP if any(cell.kind is Kind.BOX for cell in row) else _MARGIN
+            tip = _TIP if closed or any(cell.kind is Kind.BOX for cell in row) else _MARGIN
             top = entry + tip if rank else 0
             bottom = top + max([self._outlines[cell].height for cell in row], default=0)
             leave = bottom + (_STEM if closed else _MARGIN if rank else _TITLE)
@@ -125,7 +123,7 @@ class Router:
             strands.setdefault((self._start(first, net), self._end(links[-1], net)), []).append(net)
         for (start, end), nets in strands.items():
             points = self._trace(links, start, end)
-            yield Route(nets, points, self._is_closed(links[-1].lower), room)
+            yield Route(nets, points, links[-1].lower in self._closed, room)
             room = None  # strands leave by one stem, so only the first has a label
 
     def _trace(self, links: list[Link], x: float, end: float) -> list[Point]:
@@ -160,11 +158,11 @@ class Router:
         if cell.place:
             other = row[cell.place - 1]
             # Labels go to the right by preference, so a closed neighbour has claimed that gap.
-            left = self._xs[cell] if self._is_closed(other) else self._side(other, 1)
+            left = self._xs[cell] if other in self._closed else self._side(other, 1)
         if cell.place + 1 < len(row):
             other = row[cell.place + 1]
             right = self._side(other, -1)
-            if self._is_closed(other):  # a label may pass under it, as far as its stem
+            if other in self._closed:  # a label may pass under it, as far as its stem
                 right, drop = (
                     self._xs[other],
                     max(0, self._bottom_of(other) - self._bottom_of(cell)),

@@ -34,9 +34,10 @@ class Row(NamedTuple):
 class Card(NamedTuple):
     title: str
     note: str = ""
-    rows: Sequence[Row] = ()
+    rows: tuple[Row, ...] = ()
 
 
+@lru_cache(4096)
 def card_size(card: Card, is_group: bool) -> tuple[int, int]:
     head = _width(card.title) * 1.06 + (_width(card.note) + 10 if card.note else 0)
     rows = [(_width(row.label) + _width(row.text)) * 0.92 + 12 for row in card.rows]
@@ -51,10 +52,10 @@ def sizes_card_size(card: Card) -> tuple[int, int]:
     return math.ceil((_width(card.title) + _width(card.note) + 44) / 4) * 4, HEAD_HEIGHT
 
 
-def limit_rows(rows: list[Row]) -> list[Row]:
+def limit_rows(rows: list[Row]) -> tuple[Row, ...]:
     if len(rows) <= _MOST_ROWS:
-        return rows
-    return [*rows[: _MOST_ROWS - 1], Row("text", f"and {len(rows) - _MOST_ROWS + 1} more")]
+        return tuple(rows)
+    return (*rows[: _MOST_ROWS - 1], Row("text", f"and {len(rows) - _MOST_ROWS + 1} more"))
 
 
 def weight_text(weight: Weight) -> str:
@@ -81,6 +82,8 @@ def module_note(node: Node, modules: Sequence[str]) -> str:
 
 def attribute_note(node: Node) -> str:
     """Return the attribute without which an operator's name says too little."""
+    if not node.attributes:
+        return ""
     target, order = node.attributes.get("to"), node.attributes.get("perm")
     if node.op == "Cast" and isinstance(target, int):
         try:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from onnxstep.model.bodies import bodies, has_schema_body
+from onnxstep.model.folding import shape_arithmetic
 from onnxstep.model.graph import Graph, Model, Node, Weight
 from onnxstep.model.scopes import ScopePath
 from onnxstep_app.web.graph.families import family_of
@@ -40,7 +41,8 @@ class Catalogue:
         captured = {name: outer_weights[name] for name in graph.captures if name in outer_weights}
         self.weights = {**captured, **graph.weights}
         self.items = [Item("node", node.name, size=1) for node in graph.steps]
-        self.root = self._add_group(group_tree(graph), -1)
+        self.sizes = shape_arithmetic(graph)
+        self.root = self._add_group(group_tree(graph, self.sizes), -1)
         # The item that each value comes from. Weights have none: they are rows in their readers.
         self.sources = {name: graph.positions[node] for name, node in graph.producers.items()}
         self._add_inputs()
@@ -61,9 +63,14 @@ class Catalogue:
             yield (item := waiting.pop())
             waiting += reversed(self.items[item].members)
 
-    def steps_in(self, item: int) -> list[Node]:
-        steps = self.graph.steps
-        return [steps[each] for each in self.walk(item) if each < len(steps)]
+    def steps_in(self, group: int) -> list[Node]:
+        steps, found = self.graph.steps, []
+        for member in self.items[group].members:
+            if member < len(steps):
+                found.append(steps[member])
+            else:
+                found += self.steps_in(member)
+        return found
 
     def family(self, node: Node) -> str:
         return "control" if self.model.function_of(node) else family_of(node.op)

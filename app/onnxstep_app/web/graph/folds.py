@@ -2,16 +2,15 @@
 
 from functools import cached_property
 
-from onnxstep.model.folding import quantisation_pairs, readers_of, shape_arithmetic
+from onnxstep.model.folding import quantisation_pairs, readers_of
 from onnxstep_app.web.graph.catalogue import Catalogue
 
 
 class Folds:
     def __init__(self, catalogue: Catalogue, shapes: bool, quantisation: bool) -> None:
         self._catalogue = catalogue
-        self.sizes = shape_arithmetic(catalogue.graph)  # whether or not they are folded
         pairs = quantisation_pairs(catalogue.graph) if quantisation else {}
-        self.steps = {*pairs, *(self.sizes if shapes else ())}
+        self.steps = {*pairs, *(catalogue.sizes if shapes else ())}
         self._originals = {node.outputs[0]: source for node, source in pairs.items()}
 
     def original(self, name: str) -> str:

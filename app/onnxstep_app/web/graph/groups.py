@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from itertools import groupby, pairwise
 from typing import Literal
 
-from onnxstep.model.folding import shape_arithmetic
 from onnxstep.model.graph import Graph, Node
 from onnxstep.model.scopes import Scope, ScopePath, scope_tree
 from onnxstep_app.web.graph import cuts
@@ -42,11 +41,12 @@ class Group:
 Member = Group | Node
 
 
-def group_tree(graph: Graph) -> Group:
+def group_tree(graph: Graph, sizes: frozenset[Node]) -> Group:
+    """Return a graph's groups. `sizes` is its shape arithmetic."""
     grouper, root = _Grouper(graph), scope_tree(graph).root
     tree = grouper.convert(root, "", sorted(graph.steps, key=grouper.start))
-    if len(graph.steps) > SHOWN_WHOLE:
-        _gather_sizes(graph, tree, shape_arithmetic(graph))
+    if sizes and len(graph.steps) > SHOWN_WHOLE:
+        _gather_sizes(graph, tree, sizes)
     return tree
 
 

@@ -18,7 +18,7 @@ class Paths:
 
     def __init__(self, catalogue: Catalogue, folds: Folds) -> None:
         graph = catalogue.graph
-        self.light = {*folds.sizes, *weight_preparation(graph)}
+        self.light = {*catalogue.sizes, *weight_preparation(graph)}
         main = _main_inputs(catalogue, self.light)
         self.heavy = {folds.original(name) for name in (*main.values(), *graph.outputs)}
         self.spine = _spine(catalogue, folds, main)

@@ -93,7 +93,7 @@ class Picture:
             return Card(node.op, self._note(node), cards.limit_rows(rows))
         if item.kind in ("group", "section") and number != catalogue.root:
             summary = cards.summary_row(catalogue.steps_in(number), catalogue.weights)
-            return Card(item.name, str(item.size), [summary])
+            return Card(item.name, str(item.size), (summary,))
         return Card(item.name, str(len(item.members) or ""))
 
     def _note(self, node: Node) -> str:
