@@ -176,9 +176,8 @@ class QMoE(_Mixture):
     fc2_expert_weight_bits: Literal[2, 4, 8, None] = None
     fc3_expert_weight_bits: Literal[2, 4, 8, None] = None
     quant_type: Literal["int"] = "int"
-    weights_prepacked: Literal[
-        -1, 0
-    ] = -1  # -1 is the runtime's own layout: on a CPU, the plain one
+    # -1 is the runtime's own layout, which on a CPU is the plain one.
+    weights_prepacked: Literal[-1, 0] = -1
 
     def __call__(
         self,
