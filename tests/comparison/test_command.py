@@ -120,6 +120,34 @@ def test_the_reproducer_of_a_fusion_fails_by_itself_and_names_stay_text(capsys, 
     assert run_script("case").returncode == 0
 
 
+@pytest.mark.parametrize(
+    ("options", "reason"),
+    [
+        (["--reproducer", "x.npz/case"], "not a folder that you may write to"),
+        (["--reproducer", "case", "--html", "./case"], "the same path"),
+        (["--reproducer", "case", "--precision", "fp16"], "own types"),
+    ],
+)
+def test_a_reproducer_that_cannot_be_saved_is_refused_before_the_work(capsys, options, reason):
+    result = call(capsys, "compare", "m.onnx", "--against", "dump.npz", "-i", "x.npz", *options)
+    assert (result.status, result.out, reason in result.err) == (2, "", True)
+
+
+def test_the_report_can_go_into_the_reproducers_folder(capsys, tmp_path):
+    words = ("compare", "m.onnx", "--against", "dump.npz", "-i", "x.npz", "--reproducer", "case")
+    assert call(capsys, *words, "--html", "case/report.html").status == 1
+    assert {"report.html", "model.onnx"} <= {each.name for each in (tmp_path / "case").iterdir()}
+
+
+def test_onnxruntime_is_started_without_telemetry(tmp_path, monkeypatch):
+    note = "import os; print(os.getenv('ORT_DISABLE_TELEMETRY'), file=open('seen', 'a'))"
+    (tmp_path / "sitecustomize.py").write_text(note)
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY", raising=False)
+    monkeypatch.syspath_prepend(tmp_path)
+    onnxstep.compare(chain(), "onnxruntime", X)
+    assert (tmp_path / "seen").read_text().split() == ["1"]
+
+
 def test_a_match_has_no_reproducer():
     with pytest.raises(onnxstep.Error, match="nothing to reproduce"):
         onnxstep.compare(chain(), "fp64", X).save_reproducer("case")

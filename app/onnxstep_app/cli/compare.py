@@ -73,10 +73,10 @@ def execute(arguments: argparse.Namespace) -> int:
         arguments.inputs = [*arguments.inputs, loading.samples_of(arguments).folder / sweep.worst]
     with _compare(model, arguments) as comparison:
         _print(comparison, sweep, arguments.json)
+        if arguments.reproducer is not None:  # first, since the report may go into its folder
+            _save_reproducer(comparison, arguments.reproducer)
         if arguments.html is not None:
             _save_report(comparison, sweep, arguments.html)
-        if arguments.reproducer is not None:
-            _save_reproducer(comparison, arguments.reproducer)
         if comparison.culprits or (sweep and sweep.counts["mismatch"]):
             return status.CHECK_FAILED
     return status.NOT_DONE if sweep and sweep.failed else status.FINE
@@ -84,6 +84,7 @@ def execute(arguments: argparse.Namespace) -> int:
 
 def _check(arguments: argparse.Namespace) -> None:
     """Refuse now what would otherwise show only once the work is done."""
+    from onnxstep.comparison.reproducers.cases import NEEDS_OWN_TYPES
     from onnxstep.comparison.reproducers.folder import check_folder
     from onnxstep.errors import Error
 
@@ -91,6 +92,13 @@ def _check(arguments: argparse.Namespace) -> None:
         raise Error("--jobs and --scheduler share out many samples. Give a folder with --samples.")
     if arguments.reproducer is not None:
         check_folder(Path(arguments.reproducer))
+        if arguments.precision or arguments.overrides:
+            raise Error(NEEDS_OWN_TYPES)
+        if (
+            arguments.html
+            and Path(arguments.html).resolve() == Path(arguments.reproducer).resolve()
+        ):
+            raise Error("--html and --reproducer name the same path. Give each its own.")
     if arguments.html is not None:
         from onnxstep_app.report.document import check_report_path
 
@@ -164,7 +172,8 @@ def _print(comparison: Comparison, sweep: Sweep | None, as_json: bool) -> None:
     if sweep and sweep.samples[0].verdict != comparison.verdict:
         terminal.warn(
             f"'{sweep.worst}' was a {sweep.samples[0].verdict} in the sweep, but is a "
-            f"{comparison.verdict} now. The other side is not repeatable, or a worker's differs."
+            f"{comparison.verdict} now. Rounding, which depends on BLAS's threads, decides it; "
+            "or the other side is not repeatable."
         )
     if sweep and sweep.failed and as_json:
         first = sweep.failed[0]

@@ -19,7 +19,7 @@ def check_target(
     weights = [file.path for file in model.storage.files] if model.storage else []
     if any(_is_same(Path(text), Path(other)) for other in [*weights, *others]):
         raise Error(f"Saving to '{text}' would overwrite a file that is needed. Choose another.")
-    _check_folder(text)
+    check_writable(text)
 
 
 def _is_same(one: Path, other: Path) -> bool:
@@ -28,7 +28,7 @@ def _is_same(one: Path, other: Path) -> bool:
     return False
 
 
-def _check_folder(text: str) -> None:
+def check_writable(text: str) -> None:
     """Missing folders are made, so the nearest one that exists is what counts."""
     if os.access(text, os.W_OK):
         return

@@ -24,6 +24,8 @@ from onnxstep.model.graph import ValueType
 from onnxstep.progress import no_progress
 from onnxstep.tensors.values import Value
 
+NEEDS_OWN_TYPES = "A reproducer has the model's own types. Compare without --precision for one."
+
 
 @dataclass(frozen=True)
 class Extraction:
@@ -45,7 +47,7 @@ def reproduce(
     if not culprit.nodes:
         raise Error(f"There is no node to cut out: {subject(culprit)} is what differs.")
     if pairing.ours.scenario.precision:
-        raise Error("A reproducer has the model's own types. Compare without --precision for one.")
+        raise Error(NEEDS_OWN_TYPES)
     nodes = in_order(graph, [graph.by_name[name] for name in culprit.nodes])
     region = region_of(graph, nodes) if runtime else Region(nodes, culprit.tensors)
 

@@ -1,6 +1,7 @@
 """Writes a case in ONNX's test layout, and runs what was written."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -15,6 +16,7 @@ import numpy as np
 from onnx import OptionalProto, numpy_helper
 
 from onnxstep.comparison.cutting import Piece
+from onnxstep.comparison.runtimes.child import QUIET
 from onnxstep.comparison.runtimes.runtime import DEFAULT_SECONDS, Settings
 from onnxstep.comparison.runtimes.worker import LEVELS
 from onnxstep.comparison.tolerance import Grade, Tolerance
@@ -23,6 +25,7 @@ from onnxstep.execution.machine import execute
 from onnxstep.execution.scenario import Scenario
 from onnxstep.model.loader import load
 from onnxstep.model.saving import save
+from onnxstep.model.targets import check_writable
 from onnxstep.tensors import metrics, proto
 from onnxstep.tensors.files.protobuf import read_protobuf
 from onnxstep.tensors.values import Value
@@ -54,6 +57,7 @@ def check_folder(folder: Path) -> None:
         raise Error(f"Can't use '{folder}' as a folder: {error.strerror}.") from error
     if not is_free and not all((folder / name).is_file() for name in ("case.json", SCRIPT)):
         raise Error(f"'{folder}' already holds other files. Name a new or an empty folder.")
+    check_writable(str(folder / SCRIPT))
 
 
 def write_case(case: Case, folder: Path) -> None:
@@ -84,6 +88,7 @@ def run_script(folder: Path, seconds: float | None = None) -> tuple[str, str]:
         done = subprocess.run(
             command,
             stdin=subprocess.DEVNULL,
+            env={**os.environ, **QUIET},
             capture_output=True,
             text=True,
             errors="replace",
