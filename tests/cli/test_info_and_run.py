@@ -127,7 +127,7 @@ def test_a_failed_run_keeps_the_old_output(cli):
     assert sorted(path.name for path in Path().iterdir()) == ["m.onnx", "out.npz", "x.npy"]
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_an_interrupted_run_leaves_nothing_behind(cli, number):
     @onnxstep.op("Interrupted", domain="local")
     def interrupted(x):
@@ -135,9 +135,10 @@ def test_an_interrupted_run_leaves_nothing_behind(cli, number):
 
     text = "g (float[1] x) => (float[1] y) { t = Neg(x)  y = local.Interrupted(t) }"
     onnx.save(parse(text), "m.onnx")
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # ignored in the background
+    usual = signal.default_int_handler if number == signal.SIGINT else signal.SIG_DFL
+    previous = signal.signal(number, usual)  # ignored in the background, or under nohup
     status, _, err = cli("run", "m.onnx", "--all", "-o", "out.npz")
-    signal.signal(signal.SIGINT, previous)
+    signal.signal(number, previous)
     assert (status, err.splitlines()[-1]) == (2, "error: Interrupted.")
     assert sorted(path.name for path in Path().iterdir()) == ["m.onnx", "x.npy"]
 

@@ -32,15 +32,19 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 @contextmanager
 def _tidy_termination() -> Iterator[None]:
-    """Treat `kill` and `timeout` as Ctrl-C, so that they leave no temporary files behind."""
+    """Treat `kill` and a closed terminal as Ctrl-C, so that they leave no temporary files."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    numbers = [signal.SIGTERM]
+    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # by nohup
+        numbers.append(signal.SIGHUP)
+    previous = {each: signal.signal(each, signal.default_int_handler) for each in numbers}
     try:
         yield
     finally:
-        signal.signal(signal.SIGTERM, previous)
+        for number, handler in previous.items():
+            signal.signal(number, handler)
 
 
 def _explain(error: Exception) -> str:
