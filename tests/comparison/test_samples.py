@@ -71,6 +71,7 @@ def test_bad_samples_are_listed_last_and_never_pass(capsys):
     Path("in/cut.npz").write_bytes(Path("in/gross.npz").read_bytes()[:99])
     np.savez("in/narrow.npz", x=normal(2, 5))
     Path("in/README.md").write_text("No sample.")
+    Path("in/__pycache__").mkdir()
     result = call(capsys, *SWEEP, "--json")
     cut, narrow = result.json["samples"][11:]
     assert (result.status, cut["verdict"], narrow["verdict"]) == (1, "error", "error")

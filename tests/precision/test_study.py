@@ -177,6 +177,16 @@ def test_every_sample_must_reach_the_target(study, tmp_path):
     assert [each["node"] for each in report["overflows"]] == ["a2", "b2"]
 
 
+@pytest.mark.parametrize("bad", [{"x": f32([1])}, {"x": f32([1]), "i": i64([5])}])
+def test_a_sample_that_cannot_be_read_or_run_is_named(capsys, tmp_path, bad):
+    model = parse("g (float[1] x, int64[1] i) => (float[1] y) { y = Gather(x, i) }")
+    (tmp_path / "m.onnx").write_bytes(model.SerializeToString())
+    np.savez(tmp_path / "first.npz", x=f32([1]), i=i64([0]))
+    np.savez(tmp_path / "second.npz", **bad)
+    result = call(capsys, "precision", tmp_path / "m.onnx", "--samples", tmp_path)
+    assert (result.status, "Sample 'second.npz': " in result.err) == (2, True)
+
+
 def test_overrides_count_towards_the_verdict_and_bind_the_search(study):
     model, feed = parse(TWO_SQUARES), {"a": f32([300]), "b": f32([1])}
     report = study(model, feed, "--override", "op:Mul=fp32", "--override", "op:Sqrt=fp32")

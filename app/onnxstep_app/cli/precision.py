@@ -44,9 +44,9 @@ def execute(arguments: argparse.Namespace) -> int:
     loading.check_targets(model, arguments, arguments.output)
     target = MIN_SQNR_DB if arguments.min_sqnr is None else arguments.min_sqnr
     settings = {"min_sqnr": target, "mask": arguments.mask, "memory": arguments.memory}
-    scenarios, written = _scenarios(model, arguments), None
+    (names, scenarios), written = _scenarios(model, arguments), None
     with Progress("Studying") as progress:
-        study = Study(model, scenarios, policy, **settings, progress=progress)
+        study = Study(model, scenarios, policy, **settings, names=names, progress=progress)
         explanation = study.explain(progress)
         rescue = study.rescue(progress, arguments.max_trials or MAX_TRIALS)
         if arguments.output is not None:
@@ -58,14 +58,18 @@ def execute(arguments: argparse.Namespace) -> int:
     return status.CHECK_FAILED if explanation.is_degraded else status.FINE
 
 
-def _scenarios(model: Model, arguments: argparse.Namespace) -> list[Scenario]:
-    """Return one for each sample, or else for the one set of inputs."""
+def _scenarios(model: Model, arguments: argparse.Namespace) -> tuple[list[str], list[Scenario]]:
+    """Return the samples' names, if there are any, and a scenario for each set of inputs."""
+    from onnxstep.inputs.samples import naming
     from onnxstep_app.cli import loading
 
     if arguments.samples is None:
-        return [loading.scenario_of(loading.open_inputs(model, arguments), arguments)]
+        return [], [loading.scenario_of(loading.open_inputs(model, arguments), arguments)]
     samples = loading.samples_of(arguments)
-    feeds = [samples.read(model, name, arguments.seed) for name in samples.names()]
+    names, feeds = samples.names(), []
+    for name in names:
+        with naming(name):
+            feeds.append(samples.read(model, name, arguments.seed))
     for message in dict.fromkeys(note for feed in feeds for note in feed.notes):
         terminal.note(message)
-    return [loading.scenario_of(feed, arguments) for feed in feeds]
+    return names, [loading.scenario_of(feed, arguments) for feed in feeds]

@@ -1,11 +1,12 @@
 """A folder that holds many sets of inputs."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from onnxstep.errors import InputError
+from onnxstep.errors import Error, InputError
 from onnxstep.inputs.feed import Feed
 from onnxstep.inputs.media import Media
 from onnxstep.inputs.resolve import resolve_inputs
@@ -46,5 +47,14 @@ class Samples:
         )
 
 
+@contextmanager
+def naming(sample: str) -> Iterator[None]:
+    """Say which of many samples an error is about."""
+    try:
+        yield
+    except Error as error:
+        raise Error(f"Sample '{sample}': {error}") from error
+
+
 def _is_neighbour(name: str) -> bool:
-    return name.endswith(_NEIGHBOURS) or name in ("readme", "readme.txt")
+    return name.endswith(_NEIGHBOURS) or name in ("readme", "readme.txt", "__pycache__")

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -23,6 +24,7 @@ from onnxstep.execution.precision.constants import ChangedConstant, changed_cons
 from onnxstep.execution.precision.policy import TYPES
 from onnxstep.execution.run import memory_budget
 from onnxstep.execution.scenario import Scenario
+from onnxstep.inputs.samples import naming
 from onnxstep.model.graph import Model
 from onnxstep.progress import Progress, no_progress
 from onnxstep.tensors.metrics import EXACT_DB, epsilon
@@ -83,6 +85,7 @@ class Study:
         min_sqnr: float = MIN_SQNR_DB,
         mask: str | None = None,
         memory: str | int | None = None,
+        names: Sequence[str] = (),  # of the samples that the scenarios come from
         progress: Progress = no_progress,
     ) -> None:
         if policy.name not in TARGETS:
@@ -97,7 +100,8 @@ class Study:
         budget = memory_budget(memory) // len(scenarios)
         for done, scenario in enumerate(scenarios):
             beat = beating(progress, "Measuring ranges in float32", done, len(scenarios))
-            self.samples.append(Sample(model, scenario, mask, budget, beat))
+            with naming(names[done]) if names else nullcontext():
+                self.samples.append(Sample(model, scenario, mask, budget, beat))
             self._baselines.append(self._survey.add(self.samples[-1], beat))
         self._stored = StoredTypes(model, self._survey.seen)
         self._keeping = Keeping(self._types, self._stored)
