@@ -107,8 +107,8 @@ def caveats(found: Rescue) -> list[str]:
     notes = []
     if found.unable:
         notes.append(
-            f"{counted(len(found.unable), 'node')} must stay float32 anyway: they hold sequences, "
-            f"or their opset lacks {TYPE_NAMES[found.policy.name]}."
+            f"{counted(len(found.unable), 'node')} must stay float32 anyway, for holding sequences "
+            f"or for an opset that lacks {TYPE_NAMES[found.policy.name]}."
         )
     if not found.complete:
         notes.append("The search stopped early, so more trials may find a smaller set.")

@@ -31,10 +31,10 @@ def print_report(report: Report) -> None:
 def _print_summary(report: Report) -> None:
     ours, total = report.ours, report.ours.total
     runs = ours.run_seconds
+    spread = f"whole runs took {seconds_text(min(runs))} to {seconds_text(max(runs))}"
+    method = f"medians of {len(runs):,} runs; {spread}" if len(runs) > 1 else "one run"
     terminal.say(
-        f"{counted(total.nodes, 'node')} took {seconds_text(total.seconds)} in NumPy "
-        f"(medians of {counted(len(runs), 'run')}; whole runs took "
-        f"{seconds_text(min(runs))} to {seconds_text(max(runs))}).",
+        f"{counted(total.nodes, 'node')} took {seconds_text(total.seconds)} in NumPy ({method}).",
         f"{amount_text(total.flops or 0, 'FLOP')} at {rate_text(total.gflops or 0)} GFLOP/s, "
         f"{size_text(total.bytes_moved)} moved, {amount_text(total.parameters)} parameters.",
     )
