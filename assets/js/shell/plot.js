@@ -52,10 +52,12 @@ function createPlot(element) {
   const chart = element.appendChild(document.createElement("div"));
   let figure;
   let isDue = false;
+  let pointedAt = 0; // Plotly drops a click if it redraws just after the pointer has moved
+  chart.addEventListener("pointermove", () => chart.on && (pointedAt = performance.now()));
   async function draw() {
     if (isDue) return;
     isDue = true;
-    await atRest();
+    await atRest(() => pointedAt);
     const Plotly = await loadPlotly().finally(() => (isDue = false));
     if (!chart.isConnected || !chart.offsetWidth) return;
     const { data, layout } = inTheme(figure);

@@ -45,9 +45,13 @@ export async function send(name, args) {
   return outcome;
 }
 
-/** Resolves once the user has stopped stepping, when slow drawing delays no key. */
-export async function atRest() {
-  while (performance.now() - lastActionAt < DRAW_MS || (waiting.size && !running)) {
+/**
+ * Resolves once the user has stopped stepping, when slow drawing delays no key. `lastUsedAt`
+ * gives the time of any other doing that should hold it up.
+ */
+export async function atRest(lastUsedAt = () => 0) {
+  const idleFor = () => performance.now() - Math.max(lastActionAt, lastUsedAt());
+  while (idleFor() < DRAW_MS || (waiting.size && !running)) {
     await new Promise((resolve) => setTimeout(resolve, REST_MS));
   }
 }
