@@ -38,7 +38,7 @@ def read_inputs(
     model: ModelSource,
     inputs: InputSource = None,
     *,
-    text: str | Sequence[str] = (),
+    text: str | Sequence[str] | None = None,
     tokenizer: PathLike | None = None,
     normalise: Normalisation = "unit",
     layout: Layout | None = None,
@@ -51,7 +51,7 @@ def read_inputs(
 ) -> dict[str, Value]:
     """Return the values that a model is fed, by name, as the command line would make them."""
     media = Media(
-        texts=(text,) if isinstance(text, str) else tuple(text),
+        texts=(text,) if isinstance(text, str) else tuple(() if text is None else text),
         tokenizer=tokenizer,
         normalise=normalise,
         layout=layout,

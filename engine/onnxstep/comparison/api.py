@@ -54,7 +54,7 @@ def compare(
     dims: Mapping[str, int] | None = None,
     fill: bool = False,
     max_iterations: int = MAX_ITERATIONS,
-    progress: Progress = no_progress,
+    progress: Progress | None = None,
 ) -> Comparison:
     """Compare a model's tensors with another side's, and name the nodes to blame.
 
@@ -72,8 +72,10 @@ def compare(
     options, budget = Options(rtol, atol, mask, mapping, provider, timeout), memory_budget(memory)
     settings = options.runtime_settings(against)
     if isinstance(model, Session):
-        if inputs is not None:
+        if inputs is not None or dims or fill:
             raise Error("A Session brings its own inputs. Give either it or a model with inputs.")
+        if precision is not None or seed or max_iterations != MAX_ITERATIONS:
+            raise Error("A Session brings its own precision, seed and loop limit. Set them there.")
         opened, scenario = model.model, scenario_of(model)
     else:
         opened = load(model)
@@ -81,7 +83,7 @@ def compare(
             against, inputs = with_saved_inputs(opened, against, inputs, mapping)
         feed = resolve_inputs(opened, inputs, dims=dims, seed=seed, fill=fill)
         scenario = Scenario(feed.values, seed, (), as_policy(precision), max_iterations)
-    return compare_scenario(opened, scenario, against, options, budget, progress)
+    return compare_scenario(opened, scenario, against, options, budget, progress or no_progress)
 
 
 def compare_scenario(

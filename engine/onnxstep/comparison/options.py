@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from numbers import Real
 
 from onnxstep.comparison.alignment.mapping import NameMap
 from onnxstep.comparison.runtimes.runtime import Settings, is_runtime, settings_for
@@ -22,8 +23,15 @@ class Options:
 
     def __post_init__(self) -> None:
         Tolerance(self.rtol, self.atol)  # which refuses what isn't a tolerance
-        if self.timeout is not None and not 0 < self.timeout < math.inf:
-            raise Error(f"The timeout must be a number of seconds above 0, not {self.timeout!r}.")
+        seconds = self.timeout
+        if seconds is not None and not (
+            isinstance(seconds, Real) and 0 < float(seconds) < math.inf
+        ):
+            raise Error(f"The timeout must be a number of seconds above 0, not {seconds!r}.")
+        if not isinstance(self.mask, str | None):
+            raise Error("Give the mask as the name of an input, such as 'attention_mask'.")
+        if not isinstance(self.provider, str | None):
+            raise Error("Give the provider as one name, such as 'CUDAExecutionProvider'.")
 
     @property
     def tolerance(self) -> Tolerance:

@@ -12,6 +12,7 @@ from typing import Any, Literal, Protocol, Self
 
 from onnxstep.comparison.source import Difference
 from onnxstep.display import Summary, printable
+from onnxstep.errors import Error
 from onnxstep.execution.address import locate_node
 from onnxstep.execution.scenario import Scenario
 from onnxstep.model.graph import Model
@@ -92,6 +93,7 @@ class Comparison:
     _scenario: Scenario = field(kw_only=True)
     # Reading a tensor may replay a run, and a page and a notebook may both be asking.
     _lock: threading.Lock = field(init=False, default_factory=threading.Lock)
+    _closed: threading.Event = field(init=False, default_factory=threading.Event)
 
     @property
     def verdict(self) -> Literal["match", "mismatch"]:
@@ -119,31 +121,31 @@ class Comparison:
 
     def ours(self, name: str) -> Value:
         with self._lock:
-            return self._evidence.ours(name)
+            return self._open().ours(name)
 
     def theirs(self, name: str) -> Value:
         """Return the other side's value of a tensor, or raise Error if it has none."""
         with self._lock:
-            return self._evidence.theirs(name)
+            return self._open().theirs(name)
 
     def local(self, name: str) -> Value:
         """Return what we compute for a tensor from their values of those before it."""
         with self._lock:
-            return self._evidence.local(name)
+            return self._open().local(name)
 
     def metrics(self, name: str, *, local: bool = False) -> Metrics:
         """Return every figure of a tensor's total error, or of its local one."""
         with self._lock:
-            return self._evidence.metrics(name, local)
+            return self._open().metrics(name, local)
 
     def save_reproducer(
         self, folder: str | os.PathLike[str], culprit: Culprit | None = None
     ) -> str:
         """Write a reproducer of a culprit, by default the worst, and say what running it showed."""
+        if culprit is not None and not isinstance(culprit, Culprit):
+            raise Error("Give one of the comparison's culprits, such as culprits[1].")
         with self._lock:
-            return self._evidence.reproduce(
-                culprit or next(iter(self.culprits), None), Path(folder)
-            )
+            return self._open().reproduce(culprit or next(iter(self.culprits), None), Path(folder))
 
     def to_dict(self) -> dict[str, Any]:
         """Return what `onnxstep compare --json` prints."""
@@ -166,6 +168,7 @@ class Comparison:
 
     def close(self) -> None:
         with self._lock:
+            self._closed.set()
             self._evidence.close()
 
     def __enter__(self) -> Self:
@@ -182,6 +185,11 @@ class Comparison:
 
     def _repr_html_(self) -> str:
         return self._summary().html()
+
+    def _open(self) -> Evidence:
+        if self._closed.is_set():
+            raise Error("The comparison is closed, so its tensors are gone. Read them before that.")
+        return self._evidence
 
     def _summary(self) -> Summary:
         counts = ", ".join(f"{count:,} {status}" for status, count in self.counts.items())

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from numbers import Integral
 
+from onnxstep.errors import Error
 from onnxstep.execution.address import Order
 from onnxstep.execution.precision import Policy
 from onnxstep.tensors import memory
@@ -50,3 +52,7 @@ class Scenario:
     edits: tuple[Edit, ...] = ()
     precision: Policy | None = None  # None runs every node in the types that the model stores
     max_iterations: int = MAX_ITERATIONS
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.max_iterations, Integral):
+            raise Error(f"max_iterations must be a whole number, not {self.max_iterations!r}.")

@@ -47,6 +47,10 @@ def resolve_inputs(
     In a mapping, a value can also be a path, a `Typed` text or a `Generated` choice. A partial set
     is an error unless `fill` is set. `dims` settles open sizes, by their names in `open_sizes`.
     """
+    if not isinstance(seed, int | np.integer):
+        raise InputError(f"The seed must be a whole number, not {seed!r}.")
+    if not isinstance(dims, Mapping | None):
+        raise InputError("Give dims as a dict from names to sizes, such as {'batch': 4}.")
     if isinstance(given, Feed):
         return _refit(model, given, seed, fill)
     resolver = _Resolver(model, _checked_dims(model, dims or {}), media or Media())
@@ -155,7 +159,7 @@ class _Resolver:
             purpose = self._purposes[name]
             recipe = how if isinstance(how, Recipe) else choose_recipe(how, purpose, sizing)
             # A stream for each input, so that its values don't depend on which others are given.
-            rng = np.random.default_rng([seed % 2**64, self._graph.inputs.index(name)])
+            rng = np.random.default_rng([int(seed) % 2**64, self._graph.inputs.index(name)])
             declared = self._graph.type_of(name)
             values[name] = value = generate(declared, purpose, sizing.shape(name), recipe, rng)
             is_empty = not any(x.size for x in tensors_in(value))
