@@ -59,6 +59,32 @@ def bookkeeping():
     return parse(text, scale=f32(0.5), order=i64([0, 1]))
 
 
+def reshaping(count=10):
+    """Layers that each work out a shape in four steps, too many to be shown whole."""
+    lines = [
+        f"""["/l{i}/Relu"] r{i} = Relu(t{i})  ["/l{i}/Shape"] s{i} = Shape(r{i})
+        ["/l{i}/Gather"] n{i} = Gather(s{i}, first)  ["/l{i}/Abs"] a{i} = Abs(n{i})
+        ["/l{i}/Concat"] c{i} = Concat<axis = 0>(a{i}, rest)
+        ["/l{i}/Reshape"] t{i + 1} = Reshape(r{i}, c{i})"""
+        for i in range(count)
+    ]
+    text = f"g (float[2, 4] t0) => (float[2, 4] t{count}) {{ {' '.join(lines)} }}"
+    return parse(text, first=i64([0]), rest=i64([-1]))
+
+
+def merged_decoder(layers=24):
+    """One If, which reads and writes a cache for each layer."""
+
+    def listed(text, separator=", "):
+        return separator.join(text.replace("#", str(i)) for i in range(layers))
+
+    return parse(f"""g (bool cached, {listed("float[2] past_#")}) => ({listed("float[2] new_#")}) {{
+        [choose] {listed("new_#")} = If(cached) <
+          else_branch = no () => ({listed("float[2] b#")}) {{ {listed("b# = Abs(past_#)", " ")} }},
+          then_branch = yes () => ({listed("float[2] a#")}) {{ {listed("a# = Neg(past_#)", " ")} }}
+        > }}""")
+
+
 def nested():
     """A function's call, and then a Loop that holds an If."""
     text = """g (float[4] x) => (float[4] y) {

@@ -175,6 +175,29 @@ def test_subgraphs_and_functions_are_browsed_before_a_run(open_page):
     assert box(page, "grow")["inView"]
 
 
+def test_a_merged_decoder_opens_whole_with_its_caches_in_two_boxes(open_page):
+    page = open_page(graph_models.merged_decoder())
+    shown = boxes(page)
+    assert set(shown) == {"cached", "past_*", "choose", "new_*"}
+    assert all(each["inView"] for each in shown.values())
+    assert [text for text in texts(page) if "branch" in text] == ["then_branch", "else_branch"]
+    click(page, "past_*")
+    box(page, "past_23")
+
+
+def test_in_a_notebooks_width_the_buttons_keep_to_their_rows(open_page):
+    model = graph_models.blocks()
+    model.graph.name = "a_model_with_a_name_as_long_as_they_come"
+    page = open_page(model)
+    page.set_viewport_size({"width": 900, "height": 650})
+    assert page.locator("#toolbar").bounding_box()["height"] < 50
+    drawing = page.locator(".graph-stage").bounding_box()
+    for button in page.locator(".graph-bar > button").all():
+        found = button.bounding_box()
+        assert found["y"] + found["height"] <= drawing["y"]
+        assert found["x"] + found["width"] <= drawing["x"] + drawing["width"]
+
+
 def test_names_stay_text_and_pictures_export(open_page):
     name = "<img src=x onerror=f()>&\x01"
     page = open_page(graph_models.hostile_names(name))

@@ -32,6 +32,27 @@ def test_stepping_opens_groups_and_the_camera_follows(open_page):
     until(page, lambda: is_current(page, "/net/block.11/Add"))
 
 
+def test_a_box_of_shape_arithmetic_names_the_current_step_and_opens_on_a_click(open_page):
+    page = open_page(graph_models.reshaping())
+    press(page, "nnn", 3)
+    until(page, lambda: "Gather" in texts(page) and is_current(page, "sizes"))
+    assert "/l0/Gather" not in boxes(page)
+    click(page, "sizes")
+    box(page, "/l0/Gather")
+    press(page, "n", 4)
+    until(page, lambda: is_current(page, "/l0/Abs"))
+
+
+def test_a_branch_that_was_not_taken_says_so(open_page):
+    page = open_page(graph_models.nested())
+    page.keyboard.press("c")
+    expect_status(page, "Finished")
+    page.evaluate("location.hash = 'node=loop/body/branch/else_branch/shrink&tensor=v'")
+    expect(page.locator(".graph-trail strong")).to_have_text("If else_branch, not entered")
+    canvas.expect_inspected(page, "has not been entered")
+    expect(page.get_by_role("button", name="Run through its node")).to_have_count(0)
+
+
 def test_a_click_in_the_margin_sets_a_breakpoint(open_page):
     page = open_page(graph_models.branches())
     click(page, "join", across=-13)

@@ -35,6 +35,15 @@ def test_scopes_come_from_the_dynamo_exporters_metadata():
     assert [scope_of(node) for node in graph.steps] == [("net", "layers.0"), ("net", "head")]
 
 
+def test_the_dynamo_exporters_stand_in_for_a_module_is_not_a_scope():
+    marker = "_empty_nn_module_stack_from_metadata_hook"
+    entries = {
+        "namespace": f"{marker}: {marker}/sym_size_int_1: aten.sym_size.int",
+        "pkg.torch.onnx.name_scopes": str([marker, "sym_size_int_1"]),
+    }
+    assert scope_of(chain("node_Shape_0", metadata=[entries]).steps[0]) == ()
+
+
 def test_scopes_with_one_member_are_merged_away():
     graph = chain("/m/a/b/x", "/m/a/b/y", "/m/c/d/x", "/m/c/e/x", "/m/f/x")
     tree = scope_tree(graph)

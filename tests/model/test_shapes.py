@@ -34,6 +34,13 @@ def test_symbols_are_followed_without_the_weights(tmp_path):
     assert inferred_types(model) is inferred_types(model)
 
 
+def test_a_size_that_pytorch_made_up_is_unknown_and_a_sum_is_bracketed():
+    proto = parse("g (float[N, 2] x) => (y) { a = Mystery(x)  b = Mystery(x)  y = Neg(x) }")
+    declare(proto, "a", ["Mysterya_dim_0", "hidden_dim_2"])
+    types = types_of(declare(proto, "b", ["past + 1", 64]))
+    assert (types["a"], types["b"]) == ("float32 ?×hidden_dim_2", "float32 (past + 1)×64")
+
+
 @pytest.mark.parametrize(
     ("opset", "unsqueeze"), [(11, "Unsqueeze<axes = [0]>(n)"), (18, "Unsqueeze(n, zeros)")]
 )

@@ -6,7 +6,7 @@ import onnxstep
 from onnxstep_app.web.graph.atlas import Atlas
 from onnxstep_app.web.graph.search import search
 from tests.browser import graph_models
-from tests.builders import parse
+from tests.builders import normal, parse
 
 
 def drawn(model, *opened):
@@ -39,6 +39,42 @@ def test_each_call_of_a_shared_module_is_a_group_of_its_own():
 def test_a_tiny_module_of_a_large_graph_is_named_on_its_steps():
     boxes = drawn(graph_models.blocks(), "block.0")
     assert boxes[1:7] == ["block.0 4", "MatMul dense", "Relu dense", "Add", "Tanh", "block.1 4"]
+
+
+def test_shape_arithmetic_is_one_box_until_it_is_opened():
+    assert drawn(graph_models.reshaping(), "l0")[1:6] == [
+        "l0 6",
+        "Relu",
+        "sizes 4",
+        "Reshape",
+        "l1 6",
+    ]
+    opened = drawn(graph_models.reshaping(), "l0", "sizes")
+    assert opened[3:8] == ["sizes 4", "Shape", "Gather", "Abs", "Concat"]
+
+
+def test_a_closed_group_names_its_main_operator_and_counts_a_shared_weight_once():
+    lines = (f'["/l{i // 30}/{i}"] t{i + 1} = MatMul(t{i}, w)' for i in range(120))
+    text = f"g (float[50] t0) => (float[50] t120) {{ {' '.join(lines)} }}"
+    scene = Atlas(onnxstep.load(parse(text, w=normal(50, 50)))).main.scene(None, False, False)
+    rows = [row[1:3] for box in scene["boxes"] for row in box[-1]]
+    assert rows == [("MatMul ×30", "2.5 k params")] * 4
+
+
+def test_loose_steps_on_both_sides_of_a_module_are_not_one_section():
+    def chain(name, source, length, scope=""):
+        reads = [source, *(f"{name}{i}" for i in range(length - 1))]
+        return " ".join(f'["/{scope}{name}{i}"] {name}{i} = Neg({x})' for i, x in enumerate(reads))
+
+    # The module starts before either run of loose steps, but its end waits for the first.
+    body = f"""{chain("m", "x", 9, "inner/")} {chain("a", "x", 20)}
+        ["/inner/join"] j = Add(m8, a19) {chain("b", "j", 20)}"""
+    boxes = drawn(parse(f"g (float[2] x) => (float[2] b19) {{ {body} }}"))
+    assert [box for box in boxes if box != "Neg"][1:-1] == [
+        "Steps 10–29 20",
+        "inner 10",
+        "Steps 31–50 20",
+    ]
 
 
 def test_numbered_inputs_go_where_they_are_used_and_the_others_stay_in_view():

@@ -25,11 +25,11 @@ export function legend(pane) {
 
 /** Once the legend of families has hidden part of the graph, it shrinks until it is pointed at. */
 function giveWay(pane, box) {
-  let [size, model] = [null, null];
+  let [size, sheet] = [null, null];
   const check = () => {
     if (!size) return;
-    if (model !== pane.sheet.model) box.classList.remove("is-aside");
-    model = pane.sheet.model;
+    if (sheet !== pane.sheet) box.classList.remove("is-aside");
+    sheet = pane.sheet;
     if (box.classList.contains("is-aside")) return;
     const { camera } = pane;
     const [x, y] = camera.toScene(0, camera.height - size.height - BELOW);

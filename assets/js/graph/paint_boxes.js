@@ -152,6 +152,11 @@ function paintSmallGroup({ ctx, palette, fonts, looks, titles }, box) {
   roundBox(ctx, box, isBundle ? box.h / 2 : RADIUS, swatch?.fill ?? palette.card, border);
   if (!titles) return;
   const y = box.y + box.h / 2;
+  if (box === looks.current && !isBundle) {
+    // Stepping leaves it closed, so it says which of its steps the run is at.
+    const op = fit(looks.structure.ops[looks.facts.current], fonts.title, box.w - INSET);
+    return write(ctx, op, box.x + box.w / 2, y, fonts.title, swatch?.ink ?? palette.text, "center");
+  }
   const title = fit(box.title, fonts.name, box.w - 36 - measure(box.note, fonts.row));
   chevron(ctx, box.x + 14, y, false, muted);
   write(ctx, title, box.x + 24, y, fonts.name, isBundle ? palette.text : muted);

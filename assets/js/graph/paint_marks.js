@@ -46,11 +46,10 @@ export function paintMarks(brush, boxes, area) {
     if (marks.findings.length) paintFinding(brush, box, marks.findings);
     if (marks.badges.length) paintBadge(brush, box, marks.badges);
   }
-  // The box that stands in for the current step says what it stands for.
+  // A folded step has no box, so the box that stands in for it says what it stands for.
   const { current } = looks.facts;
-  if (brush.titles && looks.current && looks.scene.standIn(current) !== current) {
-    const op = looks.structure.ops[current];
-    const text = looks.scene.isFolded(current) ? `folded ${op}` : op;
+  if (brush.titles && looks.current && looks.scene.isFolded(current)) {
+    const text = `folded ${looks.structure.ops[current]}`;
     const x = looks.current.x - 42 - measure(text, brush.fonts.row) - 16;
     pill(brush, text, x, headMiddle(looks.current), brush.palette.current);
   }

@@ -16,6 +16,8 @@ ScopePath = tuple[str, ...]
 MAX_DEPTH = 32
 # With a smaller share of its steps in scopes, a graph's scopes don't account for the rest.
 _LEAST_STATED = 0.2
+# What PyTorch records for a node that one of its own passes added.
+_NO_MODULE = "_empty_nn_module_stack_from_metadata_hook"
 
 
 @dataclass(eq=False, repr=False)
@@ -57,6 +59,12 @@ def scope_of(node: Node) -> ScopePath:
     return _stated_scope(node) or ()
 
 
+def scoped_name(node: Node) -> str:
+    """Return a node's name with its scopes, which the dynamo exporter puts only in the metadata."""
+    is_flat = node.metadata and "/" not in node.name
+    return "/".join([*scope_of(node), node.name]) if is_flat else node.name
+
+
 def scope_tree(graph: Graph) -> ScopeTree:
     """Return a graph's scopes. Every scope but the root has at least two members."""
     if graph not in _trees:
@@ -69,6 +77,8 @@ def scope_tree(graph: Graph) -> ScopeTree:
 
 def _stated_scope(node: Node) -> ScopePath | None:
     """Return None if the node says nothing, and () if it says that it is at the top level."""
+    if _NO_MODULE in node.metadata.get("namespace", ""):
+        return None
     if scopes := node.metadata.get("pkg.torch.onnx.name_scopes"):
         return _relative(re.findall(r"'([^']*)'", scopes)[:-1])
     if namespace := node.metadata.get("namespace"):

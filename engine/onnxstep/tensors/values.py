@@ -56,7 +56,14 @@ def dtype_name(dtype: DType) -> str:
 
 
 def shape_text(shape: Sequence[int | str | None]) -> str:
-    return "×".join("?" if size is None else str(size) for size in shape) or "scalar"
+    return "×".join(map(_size_text, shape)) or "scalar"
+
+
+def _size_text(size: int | str | None) -> str:
+    """A sum gets brackets, or `past + 1×64` would read as something else."""
+    if isinstance(size, str):
+        return f"({size})" if "+" in size or " - " in size else size
+    return "?" if size is None else str(size)
 
 
 def describe(value: Value) -> str:

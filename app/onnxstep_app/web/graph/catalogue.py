@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -174,4 +175,6 @@ def _at_top(names: Sequence[str]) -> set[str]:
     if len(names) <= _MOST_AT_TOP:
         return set(names)
     unnumbered = [name for name in names if not any(map(str.isdigit, name))]
-    return {names[0], *unnumbered[:_MOST_UNNUMBERED]}
+    first, *others = (re.sub(r"\d+", "", name) for name in names)
+    leading = [] if first in others else [names[0]]  # unless it is merely one of a series
+    return {*leading, *unnumbered[:_MOST_UNNUMBERED]}

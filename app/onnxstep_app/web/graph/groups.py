@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from itertools import groupby, pairwise
 from typing import Literal
@@ -12,6 +13,7 @@ from onnxstep.model.scopes import Scope, ScopePath, scope_tree
 from onnxstep_app.web.graph import cuts
 from onnxstep_app.web.graph.calls import Stretch
 from onnxstep_app.web.graph.clumps import clumps
+from onnxstep_app.web.graph.stages import stages
 
 # A group with more than this share of the steps is open in the first overview.
 DOMINANT_SHARE = 0.6
@@ -22,7 +24,7 @@ _MOST_DISSOLVED = 3  # steps; a frame round so few takes more room than it expla
 _MOST_UNDIVIDED = 8  # steps; so few are read at a glance, with no frames among them
 _MOST_MEMBERS = 500
 _MOST_IN_OVERVIEW = 130
-_SHORTEST_RUN = 4  # of steps between a dominant group's subgroups that is worth a section
+_SHORTEST_RUN = 4  # of steps between a large group's subgroups that is worth a section
 _SECTION_SIZE = 32
 _MOST_SECTIONS = 10
 
@@ -77,7 +79,7 @@ class _Grouper:
         is_dominant = self._is_large and len(steps) > DOMINANT_SHARE * len(self._graph.steps)
         dissolved = _MOST_DISSOLVED if self._is_large and not is_dominant else 1
         members = self._members(scope, steps, dissolved)
-        if is_dominant and scope.children:
+        if (is_dominant or len(steps) > _MOST_MEMBERS) and scope.children:
             members = self._wrap_loose_steps(members)
         most = _MOST_IN_OVERVIEW if is_dominant else _MOST_MEMBERS
         return Group("scope", name, self._divide(members, most), len(steps), scope.path)
@@ -105,8 +107,18 @@ class _Grouper:
         return list(dict.fromkeys(homes.get(node, node) for node in steps))
 
     def _wrap_loose_steps(self, members: list[Member]) -> list[Member]:
+        """Make a section of each run of steps. If that makes a loop, cut the runs shorter."""
+        wrapped = self._wrap_runs(members, {})
+        if len(wrapped) < len(members) and self._stages(wrapped) is None:
+            return self._wrap_runs(members, self._stages(members) or {})
+        return wrapped
+
+    def _stages(self, members: list[Member]) -> dict[Hashable, int] | None:
+        return stages(self._graph, {step: m for m in members for step in _steps([m])})
+
+    def _wrap_runs(self, members: list[Member], stage: Mapping[Hashable, int]) -> list[Member]:
         wrapped: list[Member] = []
-        for is_step, found in groupby(members, key=lambda member: isinstance(member, Node)):
+        for (is_step, _), found in groupby(members, lambda m: (isinstance(m, Node), stage.get(m))):
             run = list(found)
             wrapped += [self._section(run)] if is_step and len(run) >= _SHORTEST_RUN else run
         return wrapped
@@ -143,8 +155,21 @@ class _Grouper:
         if _is_named(first) and _is_named(last):
             name = f"{first.name} to {last.name}"
         else:
-            name = f"Steps {self.start(first) + 1}–{self._end(last) + 1}"
+            start, end = self._span(members)
+            name = f"Steps {start + 1}–{end + 1}"
         return Group("section", name, self._divide(members, 3 * _SECTION_SIZE), _size(members))
+
+    def _span(self, members: list[Member]) -> tuple[int, int]:
+        """Return a run's first and last position, less any steps that were moved to join it."""
+        start, end = self.start(members[0]), self._end(members[-1])
+        if start == end:  # nothing else would be left
+            positions = [self._graph.positions[step] for step in _steps(members)]
+            return min(positions), max(positions)
+        return start, end
+
+
+def _steps(members: list[Member]) -> list[Node]:
+    return [step for m in members for step in (_steps(m.members) if isinstance(m, Group) else [m])]
 
 
 def _is_named(member: Member) -> bool:

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from onnxstep.model.graph import Node, ValueType
-from onnxstep.model.scopes import scope_of
+from onnxstep.model.graph import ValueType
+from onnxstep.model.scopes import scoped_name
 from onnxstep_app.web.graph.atlas import Sheet
 from onnxstep_app.web.graph.labels import shape_label
 
@@ -50,7 +50,7 @@ def _entries(sheet: Sheet) -> Iterator[_Entry]:
         item = catalogue.items[number]
         if item.kind == "node":
             node = graph.steps[number]
-            yield _Entry(number, node.op, _with_scope(node), node.outputs)
+            yield _Entry(number, node.op, scoped_name(node), node.outputs)
         elif item.kind in ("input", "output"):
             yield _Entry(number, item.kind.capitalize(), item.name, (item.name,))
         elif item.kind == "group" and number != catalogue.root:
@@ -60,12 +60,6 @@ def _entries(sheet: Sheet) -> Iterator[_Entry]:
     for name in graph.initializers:
         if readers := graph.consumers.get(name):
             yield _Entry(graph.positions[readers[0]], "Weight", name, (name,), is_weight=True)
-
-
-def _with_scope(node: Node) -> str:
-    """The dynamo exporter's names are flat, and its scopes are only in the metadata."""
-    is_flat = node.metadata and "/" not in node.name
-    return "/".join([*scope_of(node), node.name]) if is_flat else node.name
 
 
 def _rank(entry: _Entry, words: list[str], types: Mapping[str, ValueType]) -> int | None:

@@ -17,12 +17,11 @@ LONGEST_DOC = 2000
 
 def model_section(page: Page) -> Element:
     card = page.workspace.cached("model card", page.model, lambda: model_card(page.model))
-    # An exporter may give each of the model's functions a domain, whose version says nothing.
-    own_domains = {function.name.rpartition(".")[0] for function in card.functions}
+    domains = _operator_domains(card)
     opsets = [
         el("span.chip", f"{'opset' if domain == 'ai.onnx' else domain} {version}")
         for domain, version in card.opsets.items()
-        if domain not in own_domains
+        if domain in domains
     ]
     path = card.path and el("p.address.clipped.name", el("bdi", card.path), title=card.path)
     return el(
@@ -37,6 +36,12 @@ def model_section(page: Page) -> Element:
         _section("Metadata", _facts(card.metadata.items())),
         _section("Operators", _operators(card)),
     )
+
+
+def _operator_domains(card: Card) -> set[str]:
+    """Leave out the domains of the model's own functions, and those that nothing uses."""
+    operators = card.operators.keys() - {function.name for function in card.functions}
+    return {"ai.onnx", *(name.rpartition(".")[0] for name in operators)}
 
 
 def _section(title: str, content: Element | None) -> Child:
@@ -73,9 +78,12 @@ def _ports(page: Page, ports: Sequence[Port]) -> Element | None:
 
 def _about(card: Card) -> list[tuple[str, str]]:
     external = f", with {counted(card.external_files, 'data file')}" * bool(card.external_files)
+    domains = _operator_domains(card)
+    others = (f"{name} {version}" for name, version in card.opsets.items() if name not in domains)
     return [
         ("Producer", card.producer),
         ("IR version", str(card.ir_version)),
+        ("Other opsets", ", ".join(others)),
         ("Domain", card.domain),
         ("Version", str(card.version or "")),
         ("File", size_text(card.file_bytes) + external if card.file_bytes else ""),

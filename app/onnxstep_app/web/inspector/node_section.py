@@ -66,11 +66,10 @@ def failure(page: Page, selection: Selection, node: Node, address: str) -> Child
 def ports(page: Page, selection: Selection, node: Node, address: str, chosen: str) -> Element:
     inputs, outputs = operators.formal_names(page.model, node)
     captured = [name for name in node.reads if name not in node.inputs]
-    roles = [
-        *((f"in {role}", name) for role, name in zip(inputs, node.inputs, strict=True)),
-        *(("reads", name) for name in captured),
-    ][:MOST_PORTS]
+    roles = [(f"in {role}", name) for role, name in zip(inputs, node.inputs, strict=True)]
+    del roles[MOST_PORTS:]
     roles += [(f"out {role}", name) for role, name in zip(outputs, node.outputs, strict=True)]
+    roles += [("reads", name) for name in captured]  # last, since an If may read every weight
     rows = [
         port(page, selection, role, name, name == chosen, selects(address, name))
         for role, name in roles[: 2 * MOST_PORTS]

@@ -122,7 +122,10 @@ def _pin_bar(page: Page, subject: Inspected) -> Child:
 def _no_value(page: Page, selection: Selection, subject: Inspected) -> Element:
     """A node that can't run has its own offer, beside its error."""
     producer = selection.graph.producers.get(subject.name)
-    can_run = producer is not None and page.session.stop.reason != "error"
+    reason = page.session.stop.reason
+    if producer is not None and reason == "end":  # in a branch that wasn't taken
+        return el(".no-value", el("p.note", subject.problem))
+    can_run = producer is not None and reason != "error"
     run = producer and does("run_through", node=selection.prefix + producer.name)
     return el(
         ".no-value",

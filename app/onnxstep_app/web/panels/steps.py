@@ -5,6 +5,7 @@ from collections import Counter
 from functools import lru_cache, partial
 
 from onnxstep.execution.run import Run
+from onnxstep.model.scopes import scoped_name
 from onnxstep_app.web import parts
 from onnxstep_app.web.elements import Element, el
 from onnxstep_app.web.inspector.text import short_type
@@ -75,7 +76,7 @@ def _row(run: Run, step: int, flaw: str) -> Row:
     ]
     return row(
         f"{record.step:,}",
-        address,
+        address.removesuffix(node.name) + scoped_name(node),
         node.op,
         flaw + ", ".join(types),
         seconds_text(record.seconds),
