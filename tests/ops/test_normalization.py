@@ -167,3 +167,23 @@ def test_a_scale_of_the_wrong_size_is_named():
 def test_integers_are_refused_and_not_truncated():
     with pytest.raises(onnxstep.Error, match="its input must be of a float type, not int64"):
         run_op("LayerNormalization", np.array([1, 2, 4]), np.array([1, 1, 1]))
+
+
+@pytest.mark.parametrize("width", [768, 5000])
+def test_a_constant_row_normalises_to_zero(width):
+    x = np.linspace(0.1, 250, 50, dtype=np.float32).repeat(width).reshape(1, 50, width)
+    ones, zeros = np.ones(50, np.float32), np.zeros(50, np.float32)
+    y, mean = run_op("LayerNormalization", x, np.ones(width, np.float32), epsilon=1e-12, outputs=2)
+    assert not y.any()
+    assert_array_equal(mean, x[..., :1])
+    assert not run_op("InstanceNormalization", x, ones, zeros).any()
+    assert not run_op("GroupNormalization", x, ones, zeros, num_groups=50).any()
+    assert not run_op("MeanVarianceNormalization", x, axes=[2]).any()
+    assert not run_op("BatchNormalization", x, ones, zeros, zeros, ones, training_mode=1).any()
+
+
+def test_a_row_far_from_zero_is_as_accurate_as_its_neighbours():
+    x = normal(3, 768) + f32([[0], [3000], [-1e5]])
+    exact = x - x.mean(1, np.float64, keepdims=True)
+    y = run_op("LayerNormalization", x, np.ones(768, np.float32), epsilon=0.0)
+    assert_allclose(y, exact / exact.std(1, keepdims=True), atol=2e-6)

@@ -20,6 +20,7 @@ from onnxstep.tensors.values import Tensor, shape_text
 # The least precision of the statistics: float32, float16, float64 or bfloat16.
 StashType = Literal[1, 10, 11, 16]
 DEFAULT_EPSILON = float(np.float32(1e-5))
+FAR_FROM_ZERO = 64  # a squared mean of this many variances has a rounding error that shows
 
 
 def _row_means(rows: Tensor, of: Literal["values", "squares"]) -> Tensor:
@@ -30,7 +31,16 @@ def _row_means(rows: Tensor, of: Literal["values", "squares"]) -> Tensor:
 
 def centred(rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Return a matrix less each row's mean, then the means and variances as float64 columns."""
-    rows = memory.contiguous(rows)
+    y, mean, variance = _centred_once(memory.contiguous(rows))
+    far = (mean * mean > FAR_FROM_ZERO * variance).nonzero()[0]
+    if len(far):
+        # What the rounded mean leaves behind would be scaled up as if it were the row's spread.
+        y[far], rest, variance[far] = _centred_once(y[far])
+        mean[far] = mean[far].astype(y.dtype) + rest
+    return y, mean, variance
+
+
+def _centred_once(rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     mean = _row_means(rows, "values")
     y = np.subtract(rows, mean.astype(rows.dtype), out=memory.empty(rows.shape, rows.dtype))
     return y, mean, _row_means(y, "squares")
