@@ -132,6 +132,14 @@ def test_a_power_of_one_half_is_not_quite_a_square_root():
     assert not np.signbit(y[1])
 
 
+@pytest.mark.parametrize("repeats", [1, 5000])
+def test_an_exponent_for_each_row_means_the_same_at_any_length(repeats):
+    y = run_op("Pow", np.tile(f32([-np.inf, -0.0, 4]), (2, repeats)), f32([[0.5], [1]]))
+    expected = np.tile(f32([[np.inf, 0, 2], [-np.inf, -0.0, 4]]), repeats)
+    same(y, expected)
+    same(np.signbit(y), np.signbit(expected))
+
+
 def test_float16_is_rounded_between_nodes_but_not_inside_one():
     # float16 counts in twos from 2048, so 2048 + 1 rounds back to 2048.
     text = """g (float16 a, float16 b) => (float16 twice, float16 once) {

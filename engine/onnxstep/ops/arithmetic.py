@@ -58,10 +58,10 @@ def power(base: Tensor, exponent: Tensor, /) -> Tensor:
         square = binary(np.multiply, base, base)
         return square if exponent.item() == 2 else np.multiply(square, base, out=square)
     result = binary(np.power, base, exponent)
-    if exponent.size == 1 and exponent.item() == 0.5:
-        # NumPy takes a square root here, which differs from a power at -0 and -inf.
-        np.copyto(result, np.inf, where=base == -np.inf)
-        result += 0
+    if (roots := exponent == 0.5).any():
+        # Along a row with one exponent NumPy takes a square root, which differs at -0 and -inf.
+        np.copyto(result, np.inf, where=roots & (base == -np.inf))
+        np.absolute(result, out=result, where=roots)
     return result
 
 
