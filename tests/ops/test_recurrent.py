@@ -114,3 +114,12 @@ def test_bad_inputs_are_named():
         run_op("LSTM", x, w, r, None, np.array([4], np.int32))
     with pytest.raises(onnxstep.Error, match="the activation 'Swish' is unknown"):
         run_op("LSTM", x, w, r, activations=["Sigmoid", "Swish", "Tanh"])
+
+
+@pytest.mark.parametrize("op", GATES)
+def test_nan_times_a_lone_zero_is_nan(op):
+    w, r = normal(1, GATES[op] * 3, 1), normal(1, GATES[op] * 3, 3)
+    assert np.isnan(run_op(op, f32([[[0]]]), w * np.nan, r)).all()
+    w, r = normal(1, GATES[op], 1), normal(1, GATES[op], 1)
+    assert np.isnan(run_op(op, f32([[[np.nan], [np.nan]]]), w * 0, r)).all()
+    assert np.isnan(run_op(op, f32([[[1]]]), w, r * np.inf)).all()

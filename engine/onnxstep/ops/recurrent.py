@@ -8,6 +8,7 @@ import numpy as np
 
 from onnxstep.errors import KernelError
 from onnxstep.ops.arguments import check_shape
+from onnxstep.ops.elementwise import binary
 from onnxstep.ops.gates import Gate, clipped, gates_named
 from onnxstep.ops.registry import op
 from onnxstep.tensors import memory
@@ -112,6 +113,8 @@ def gates_by_direction(
 
 
 def _times(weights: Tensor) -> Product:
+    if weights.shape[1] == 1:  # `dot` skips a lone factor of 0, and so loses NaN and Inf
+        return partial(binary, np.multiply, weights.T)
     return partial(_multiply, memory.contiguous(weights).T)
 
 
