@@ -55,6 +55,19 @@ def test_a_nan_behind_the_causal_mask_shows_at_any_length(length):
     assert_array_equal(np.isnan(y[0, 0]), [[True, False]] * length)
 
 
+@pytest.mark.parametrize("length", [8, 600])
+@pytest.mark.parametrize("cause", ["nan", "inf", "overflow"])
+def test_a_bad_score_behind_the_causal_mask_shows_at_any_length(length, cause):
+    q, k, v = (normal(1, 1, length, 2, seed=seed) for seed in range(3))
+    mask = np.zeros((length, length), np.float32)
+    if cause == "overflow":
+        q[0, 0, 0] = k[0, 0, -1] = 1e20
+    else:
+        mask[0, -1] = float(cause)
+    y = run_op("Attention", q, k, v, mask, is_causal=1)
+    assert_array_equal(np.isnan(y[0, 0, :, 0]), np.arange(length) == 0)
+
+
 @pytest.mark.parametrize("outputs", [1, 4])
 @pytest.mark.parametrize(("queries", "keys"), [(0, 3), (3, 0)])
 def test_no_queries_or_no_keys(queries, keys, outputs):

@@ -85,7 +85,7 @@ def attend(
     Neighbouring query heads share a key head. A query that may see no key gives zeros.
     """
     shape = score_shape(q, k, v)
-    bias = None if bias is None else _fitted(bias, shape)
+    fitted = None if bias is None else _fitted(bias, shape)
     (batch, heads, length, count), shared = shape, q.shape[1] // k.shape[1]
     y = memory.full((batch, heads, length, v.shape[3]), 0, q.dtype)
     if not math.prod(shape):
@@ -94,8 +94,7 @@ def attend(
     query_step = max(rows // shared, 1)
     head_step = max(rows // (shared * length), 1)
     batch_step = max(rows // (heads * length), 1)
-    # A NaN spoils the result even from behind a mask, so only finite keys may be skipped.
-    skips = length > query_step and band and all(np.isfinite(x.sum()) for x in (q, k, v))
+    skips = length > query_step and band and _hidden_keys_are_harmless(q, k, v, bias)
     for image, head, start in itertools.product(
         range(0, batch, batch_step), range(0, k.shape[1], head_step), range(0, length, query_step)
     ):
@@ -106,7 +105,7 @@ def attend(
         images, seen = slice(image, image + batch_step), slice(keys.start, keys.stop)
         own = images, slice(head * shared, (head + head_step) * shared), slice(start, queries.stop)
         theirs = images, slice(head, head + head_step), seen
-        biases = [] if bias is None else [bias[(*own, seen)]]
+        biases = [] if fitted is None else [fitted[(*own, seen)]]
         biases += [band.bias(queries, keys, q.dtype)] if band else []
         scores = _capped(scaled_scores(q[own], k[theirs], scale), softcap)
         for each in biases:
@@ -114,6 +113,13 @@ def attend(
         totals, blind = _exponentiate(scores, biases)
         np.divide(mix_heads(scores, v[theirs]), totals, out=y[own], where=blind is None or ~blind)
     return y
+
+
+def _hidden_keys_are_harmless(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None) -> bool:
+    """NaN and Inf spoil the result even from behind a mask. Finite norms bound every product."""
+    if bias is not None and not bias.max() < np.inf:
+        return False
+    return all(np.isfinite(np.vecdot(x, x).max(initial=0)) for x in (q, k, v))
 
 
 def attend_in_stages(
