@@ -138,3 +138,11 @@ def test_bit_cast_keeps_the_bits():
     same(run_op("BitCast", np.array([-1, 2], "int4"), to=TensorProto.FLOAT4E2M1), [-6, 1])
     with refused("the bits of float32 can't be read as int64"):
         run_op("BitCast", f32([1, 2]), to=TensorProto.INT64)
+
+
+@pytest.mark.parametrize(("dtype", "sign"), [(np.int64, 1), (np.int64, -1), (np.uint64, 1)])
+def test_a_huge_integer_rounds_to_bfloat16_only_once(dtype, sign):
+    tie = 2**60 + 2**52
+    x = np.array([sign * n for n in (tie - 1, tie, tie + 1, 3)], dtype)
+    y = run_op("Cast", x, to=TensorProto.BFLOAT16).astype(float)
+    assert (y * sign).tolist() == [2**60, 2**60, 2**60 + 2**53, 3]

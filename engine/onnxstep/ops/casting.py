@@ -85,8 +85,17 @@ def _rounded_to_odd(x: Tensor) -> Tensor:
     near = convert(x, FLOAT32)
     if np.can_cast(x.dtype, FLOAT32):
         return near
+    if is_integer(x.dtype) and x.itemsize == 8:
+        x = _within_53_bits(x)
     toward_zero = near.view(np.uint32) - (np.abs(near) > np.abs(convert(x, FLOAT64)))
     return np.asarray(toward_zero | (near != x)).view(FLOAT32)
+
+
+def _within_53_bits(x: Tensor) -> Tensor:
+    """Round huge integers to odd as well, since NumPy compares them with floats in float64."""
+    low = x & 0x7FF
+    huge = np.abs(convert(x, FLOAT64)) >= 2**53
+    return np.where(huge & (low != 0), (x - low) | 0x800, x)
 
 
 def _to_narrow_float(x: Tensor, dtype: DType, saturate: int, opset: int) -> Tensor:
