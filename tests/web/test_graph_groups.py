@@ -77,6 +77,20 @@ def test_loose_steps_on_both_sides_of_a_module_are_not_one_section():
     ]
 
 
+def test_the_inputs_and_outputs_of_a_loops_body_say_what_they_are_for():
+    def notes(model, step):
+        atlas = Atlas(onnxstep.load(model))
+        boxes = atlas.body(atlas.main, step, "body").scene(None, False, False)["boxes"]
+        return {title: note for *_, title, note, _rows in boxes if note}
+
+    inputs = {"i": "iteration", "c": "condition", "s": "carried"}
+    assert notes(graph_models.nested(), 1) == {**inputs, "d": "condition", "t": "next s"}
+    scan = parse("""g (float[2] h, float[3, 2] xs) => (float[2] last, float[3, 2] ys) {
+        last, ys = Scan(h, xs) <num_scan_inputs = 1, body = b (float[2] s, float[2] x) =>
+            (float[2] t, float[2] y) { t = Add(s, x)  y = Neg(t) }> }""")
+    assert notes(scan, 0) == {"s": "carried", "x": "slice", "t": "next s", "y": "stacked"}
+
+
 def test_numbered_inputs_go_where_they_are_used_and_the_others_stay_in_view():
     inputs = ", ".join(f"float[4] past{i}" for i in range(30))
     body = '["/l0/first"] t0 = Mul(ids, mask)'

@@ -181,6 +181,10 @@ function paintTerminal({ ctx, palette, fonts, titles }, box) {
   roundBox(ctx, box, box.h / 2, palette.card, palette.edge, box.kind === "output" ? 2 : 1);
   ctx.setLineDash([]);
   if (!titles) return;
-  const name = fit(box.title, fonts.name, box.w - 16);
-  write(ctx, name, box.x + box.w / 2, box.y + box.h / 2, fonts.name, palette.text, "center");
+  const y = box.y + box.h / 2;
+  const role = fit(box.note, fonts.row, box.w * 0.7);
+  const room = box.w - (role && measure(role, fonts.row) + 6);
+  if (role) write(ctx, role, box.x + box.w - INSET, y, fonts.row, palette.muted, "right");
+  const name = fit(box.title, fonts.name, room - 16);
+  write(ctx, name, box.x + room / 2, y, fonts.name, palette.text, "center");
 }

@@ -20,6 +20,7 @@ from onnxstep.model.shapes import inferred_types
 from onnxstep_app.web.graph.catalogue import Catalogue
 from onnxstep_app.web.graph.families import LEGEND
 from onnxstep_app.web.graph.picture import Picture
+from onnxstep_app.web.graph.roles import body_roles
 from onnxstep_app.web.page import Page
 from onnxstep_app.web.workspace import Workspace
 
@@ -76,7 +77,8 @@ class Sheet:
     def scene(self, opened: Collection[int] | None, shapes: bool, pairs: bool) -> dict[str, Any]:
         with self._drawing, collector_paused():
             if (shapes, pairs) not in self._pictures:
-                self._pictures[shapes, pairs] = Picture(self.catalogue, shapes, pairs)
+                roles = body_roles(self.hops[-1].node, self.graph) if self.hops else {}
+                self._pictures[shapes, pairs] = Picture(self.catalogue, roles, shapes, pairs)
             picture = self._pictures[shapes, pairs]
             return picture.scene(picture.overview() if opened is None else opened)
 

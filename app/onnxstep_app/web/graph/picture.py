@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from itertools import chain
 from typing import Any
 
@@ -26,8 +26,14 @@ _ALIKE = 0.9  # of an encoder and a decoder this close in size, both open or nei
 
 
 class Picture:
-    def __init__(self, catalogue: Catalogue, fold_shapes: bool, fold_quantisation: bool) -> None:
-        self._catalogue, self._graph = catalogue, catalogue.graph
+    def __init__(
+        self,
+        catalogue: Catalogue,
+        roles: Mapping[tuple[str, str], str],
+        fold_shapes: bool,
+        fold_quantisation: bool,
+    ) -> None:
+        self._catalogue, self._graph, self._roles = catalogue, catalogue.graph, roles
         self._folds = Folds(catalogue, fold_shapes, fold_quantisation)
         self._weight_texts: dict[str, str] = {}
         self._labels: dict[tuple[str, str, int, int], list[str]] = {}
@@ -94,7 +100,9 @@ class Picture:
         if item.kind in ("group", "section") and number != catalogue.root:
             summary = cards.summary_row(catalogue.steps_in(number), catalogue.weights)
             return Card(item.name, str(item.size), (summary,))
-        return Card(item.name, str(len(item.members) or ""))
+        if item.members:
+            return Card(item.name, str(len(item.members)))
+        return Card(item.name, self._roles.get((item.kind, item.name), ""))
 
     def _note(self, node: Node) -> str:
         """Give a node's telling attribute, and its module if that has no box of its own."""

@@ -13,7 +13,7 @@ def stages(graph: Graph, homes: Mapping[Node, Hashable]) -> dict[Hashable, int] 
     """
     sources: dict[Hashable, set[Hashable]] = {home: set() for home in homes.values()}
     for node, home in homes.items():
-        producers = (graph.producers.get(name) for name in node.reads)
+        producers = (graph.producers[name] for name in node.reads if name in graph.producers)
         sources[home].update({homes[each] for each in producers if each in homes} - {home})
     try:
         order = list(TopologicalSorter(sources).static_order())

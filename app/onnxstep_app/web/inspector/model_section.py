@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from onnxstep.debug.session import feed_of
 from onnxstep.model.card import Card, Port, model_card
+from onnxstep.model.symbols import restated
 from onnxstep.tensors.sizes import size_text
 from onnxstep_app.web.elements import Child, Element, el, heading, selects, shows
 from onnxstep_app.web.inspector.text import clipped, short_type
@@ -66,7 +67,7 @@ def _ports(page: Page, ports: Sequence[Port]) -> Element | None:
         el(
             "button.port",
             el("span.clipped.name", el("bdi", port.name)),
-            el("span.type", short_type(page.model.graph.type_of(port.name))),
+            el("span.type", short_type(restated(page.model.graph.type_of(port.name), {}))),
             type="button",
             title=f"{port.name}\n{port.type}",
             **selects(None, port.name),
