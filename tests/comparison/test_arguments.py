@@ -30,6 +30,12 @@ def test_what_a_session_settles_cannot_be_given_too(keywords):
         onnxstep.compare(onnxstep.Session(chain(), X), "fp32", **keywords)
 
 
+@pytest.mark.parametrize("against", ["fp16", "onnxruntime"])
+def test_a_mapping_that_would_have_no_effect(against):
+    with pytest.raises(onnxstep.Error, match="second model or a dump"):
+        onnxstep.compare(chain(), against, X, mapping={"b": None})
+
+
 def test_a_closed_comparison_keeps_its_figures_only(tmp_path):
     with onnxstep.compare(chain(), edited(chain(), X, b="x * 2"), X) as report:
         assert report.theirs("b").shape == X["x"].shape

@@ -187,6 +187,25 @@ def test_a_sample_that_cannot_be_read_or_run_is_named(capsys, tmp_path, bad):
     assert (result.status, "Sample 'second.npz': " in result.err) == (2, True)
 
 
+@pytest.mark.parametrize(
+    ("option", "folder", "target"),
+    [
+        ("--samples", "in", "in/first.npz"),
+        ("--samples", "in", "in/b/x.npy"),
+        ("-i", "in/b", "in/b/x.npy"),
+    ],
+)
+def test_inputs_in_a_folder_are_not_overwritten(capsys, tmp_path, option, folder, target):
+    model = parse("g (float[1] x) => (float[1] y) { y = Neg(x) }")
+    (tmp_path / "m.onnx").write_bytes(model.SerializeToString())
+    (tmp_path / "in/b").mkdir(parents=True)
+    np.savez(tmp_path / "in/first.npz", x=f32([1]))
+    np.save(tmp_path / "in/b/x.npy", f32([2]))
+    words = ("precision", tmp_path / "m.onnx", option, tmp_path / folder, "-o")
+    assert "would overwrite" in call(capsys, *words, tmp_path / target).err
+    assert [call(capsys, *words, tmp_path / folder / "mixed.onnx").status for _ in "12"] == [0, 0]
+
+
 def test_overrides_count_towards_the_verdict_and_bind_the_search(study):
     model, feed = parse(TWO_SQUARES), {"a": f32([300]), "b": f32([1])}
     report = study(model, feed, "--override", "op:Mul=fp32", "--override", "op:Sqrt=fp32")

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+from pathlib import Path
 
 from onnxstep.execution.precision import Policy, as_policy
 from onnxstep.execution.precision.policy import parse_override
@@ -43,10 +44,24 @@ def check_targets(model: Model, arguments: argparse.Namespace, *paths: str | Non
     named = [text.partition("=")[2] for text in arguments.inputs]
     files = [*arguments.inputs, *named, *arguments.plugin, arguments.tokenizer]
     files.append(getattr(arguments, "runtime", None))
+    if any(paths):
+        files += _files_in_folders(model, arguments)
     for path in paths:
         if path is not None:
             check_target(model, path, map(os.path.expanduser, filter(None, files)))
             files.append(path)
+
+
+def _files_in_folders(model: Model, arguments: argparse.Namespace) -> list[Path]:
+    """Return the samples, and those files of a folder of inputs that are named as inputs."""
+    folders = [as_path(each) for each in arguments.inputs]
+    samples = []
+    if getattr(arguments, "samples", None) is not None:
+        found = samples_of(arguments)
+        samples = [found.folder / name for name in found.names()]
+    inner = (file for each in filter(os.path.isdir, folders + samples) for file in each.glob("*"))
+    names = model.graph.inputs
+    return [*samples, *(x for x in inner if x.stem in names or x.stem.startswith("input"))]
 
 
 def open_inputs(model: Model, arguments: argparse.Namespace) -> Feed:

@@ -46,7 +46,7 @@ def check_name(other: Other) -> None:
         raise Error(f"'{other}' is not a runtime, a precision or a file.{hint}")
 
 
-def is_precision(other: Other) -> bool:
+def is_precision(other: object) -> bool:
     return isinstance(other, str) and other in PRECISIONS
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from numbers import Real
 
 from onnxstep.comparison.alignment.mapping import NameMap
+from onnxstep.comparison.dispatch import is_precision
 from onnxstep.comparison.runtimes.runtime import Settings, is_runtime, settings_for
 from onnxstep.comparison.tolerance import Tolerance
 from onnxstep.errors import Error
@@ -39,14 +40,12 @@ class Options:
 
     def runtime_settings(self, against: object) -> Settings | None:
         """Return None if the other side is no runtime. Refuses the options that don't suit it."""
+        if self.mapping is not None and (is_runtime(against) or is_precision(against)):
+            raise Error(f"A mapping is for a second model or a dump. {against} keeps the names.")
         if not is_runtime(against):
             if self.provider:
                 raise Error(
                     "A provider is a setting of onnxruntime, but the other side is not that."
                 )
             return None
-        if self.mapping is not None:
-            raise Error(
-                "A mapping is for a second model or a dump. A runtime uses the model's names."
-            )
         return settings_for(str(against), self.provider)
