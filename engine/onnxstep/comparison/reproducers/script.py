@@ -20,7 +20,7 @@ HERE = Path(__file__).parent
 CASE = json.loads((HERE / "case.json").read_text())
 SATURATION = (
     "on x86 without VNNI, onnxruntime's uint8 x int8 products saturate; "
-    "with session.x64quantprecision=1 it gives the saved values"
+    "session.x64quantprecision=1 removes that error"
 )
 
 
@@ -88,11 +88,9 @@ def differs(label: str, values: Any) -> bool:
     return found
 
 
-def is_as_saved(side: str, values: Any) -> bool:
-    return not any(
-        difference(read(f"{side}output", index, output["kind"]), got, output)
-        for index, (output, got) in enumerate(zip(CASE["outputs"], values, strict=False))
-    )
+def noise(side: str, values: Any) -> float:
+    pairs = ((read(f"{side}output", index, "tensor"), got) for index, got in enumerate(values))
+    return sum(float(np.square(saved.astype(np.float64) - got).sum()) for saved, got in pairs)
 
 
 def saturates(runtime: str, side: str = "") -> bool:
@@ -100,10 +98,10 @@ def saturates(runtime: str, side: str = "") -> bool:
     if runtime != "onnxruntime":
         return False
     try:
-        cured, plain = (run(runtime, side, precise) for precise in (True, False))
-    except Exception:
+        cured, plain = (noise(side, run(runtime, side, precise)) for precise in (True, False))
+    except Exception:  # it fails when optimised, or its outputs are not numbers of that shape
         return False
-    return is_as_saved(side, cured) and not is_as_saved(side, plain)
+    return cured < plain / 100  # a quantised value may still be a step out
 
 
 def other_side_differs(runtime: str) -> bool:
@@ -117,7 +115,7 @@ def other_side_differs(runtime: str) -> bool:
         print(f"{runtime} fails on their_model.onnx: {str(error)!a}")
         return differs("the other side", saved)
     found = differs("their_model.onnx", values)
-    if not is_as_saved("their_", values):
+    if any(map(difference, saved, values, CASE["outputs"])):
         differs("in the comparison", saved)
         other = f"their_model.onnx was edited, or {runtime} computes it otherwise than onnxstep"
         print(SATURATION if saturates(runtime, "their_") else other)
