@@ -61,7 +61,7 @@ def test_the_nodes_the_level_and_the_cure_are_named(key):
     np.testing.assert_allclose(cured.run(None, INPUTS)[0], ours, atol=1e-5)
 
 
-# As if QLinearMatMul were wrong, as it is where it saturates.
+# As if every quantised product were wrong, as they are on some processors.
 SKEWED = """
 import onnx, onnxruntime
 real = onnxruntime.InferenceSession
@@ -70,9 +70,9 @@ def skewed(path, options, *arguments, **keywords):
     options.optimized_model_filepath = options.optimized_model_filepath or f"{path}.optimised"
     session = real(path, options, *arguments, **keywords)
     nodes = onnx.load(options.optimized_model_filepath, "protobuf", False).graph.node
-    if any(node.op_type == "QLinearMatMul" for node in nodes):
+    if {"QLinearMatMul", "MatMulIntegerToFloat", "MatMulNBits"} & {each.op_type for each in nodes}:
         run = session.run
-        session.run = lambda *given: [x // 2 if x.dtype == "uint8" else x for x in run(*given)]
+        session.run = lambda *given: [x // 2 for x in run(*given)]
     return session
 
 onnxruntime.InferenceSession = skewed
@@ -80,7 +80,7 @@ onnxruntime.InferenceSession = skewed
 
 
 def test_a_fault_is_not_narrowed_into_another_fusion(tmp_path, monkeypatch):
-    """Alone, `weights` and `product` become MatMulNBits, which is inexact in its own way."""
+    """Fewer of these nodes are wrong too, but as kernels that the whole model never runs."""
     (tmp_path / "sitecustomize.py").write_text(SKEWED)
     monkeypatch.syspath_prepend(tmp_path)
     text = """g (uint8[8,64] x) => (uint8[8,64] y) {
