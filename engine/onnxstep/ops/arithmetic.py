@@ -58,7 +58,7 @@ def power(base: Tensor, exponent: Tensor, /) -> Tensor:
         square = binary(np.multiply, base, base)
         return square if exponent.item() == 2 else np.multiply(square, base, out=square)
     result = binary(np.power, base, exponent)
-    if (roots := exponent == 0.5).any():
+    if (roots := exponent == 0.5).any() and np.signbit(base).any():
         # Along a row with one exponent NumPy takes a square root, which differs at -0 and -inf.
         np.copyto(result, np.inf, where=roots & (base == -np.inf))
         np.absolute(result, out=result, where=roots)
