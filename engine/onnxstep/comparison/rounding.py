@@ -12,6 +12,7 @@ from typing import Literal
 import numpy as np
 
 from onnxstep.comparison import operators
+from onnxstep.comparison.alignment.likeness import MASKED
 from onnxstep.comparison.pairing import Pairing
 from onnxstep.comparison.regions import Region
 from onnxstep.comparison.tolerance import Grade, ordinary
@@ -179,9 +180,19 @@ class _Shaker:
         floor = offset * min(SHAKE_EPSILONS * metrics.epsilon(x.dtype) / abs(self._size), 1) / 8
         with np.errstate(all="ignore"):
             moved = dtypes.convert(np.asarray(x + (np.abs(x) + floor) * noise), value.dtype)
-            moved = np.where(np.isfinite(dtypes.widen(moved)), moved, value)
+            moved = np.where(np.isfinite(dtypes.widen(moved)) & ~_masked(x), moved, value)
         moved.setflags(write=False)
         return moved
+
+
+def _masked(x: Tensor) -> Tensor:
+    """Return where a mask's number has swallowed all else. Every runtime keeps those equal.
+
+    Shaken apart, they would make a Softmax over masked places anything at all.
+    """
+    lowest = np.fmin.reduce(x, None, initial=0) if x.dtype.kind == "f" else 0
+    places = np.asarray(x == lowest)
+    return places if lowest < MASKED and places.sum() > 1 else np.asarray(False)
 
 
 def _errors(a: Tensor, b: Tensor) -> Tensor:

@@ -66,6 +66,7 @@ class Match:
     layout: Layout = PLAIN
     distance: float = math.inf
     is_equal: bool = False  # but for rounding
+    is_guess: bool = False  # nothing speaks for it but that it is close
 
     def read(self) -> Value:
         return self.layout.to_ours(self.candidate.read())
@@ -137,6 +138,18 @@ class Catalogue:
                     queue.append(follower)
                     yield follower
 
+    def copies_of(self, candidate: Candidate) -> list[Candidate]:
+        """Return the candidates that hold this one's elements, in any shape, itself among them."""
+        return self._copies.get(_fingerprint(candidate), [candidate])
+
+    @cached_property
+    def _copies(self) -> dict[tuple[int, bytes], list[Candidate]]:
+        groups: dict[tuple[int, bytes], list[Candidate]] = {}
+        for each in self.candidates:
+            if each.is_telling:
+                groups.setdefault(_fingerprint(each), []).append(each)
+        return groups
+
     @cached_property
     def positions(self) -> dict[Candidate, int]:
         return {candidate: position for position, candidate in enumerate(self.candidates)}
@@ -157,6 +170,10 @@ class Catalogue:
             }
             for key, shelf in groups.items()
         }
+
+
+def _fingerprint(candidate: Candidate) -> tuple[int, bytes]:
+    return candidate.size, candidate.sketch.tobytes()
 
 
 def _shelf(x: Tensor) -> tuple[int, bool]:

@@ -19,6 +19,8 @@ class Lookup:
         self.pairs: dict[str, Match] = {}
         self.layouts: Counter[str] = Counter()  # how often each kind has been needed
         self._taken: dict[Candidate, Match] = {}
+        # Paired only for being close. They don't count as taken, so a better claim can win.
+        self.guessed: set[Candidate] = set()
         self._passed: set[str] = set()
         self._line: deque[int | None] = deque([None, -1], 2)  # where the last two pairs lie
         self._promised: dict[Candidate, list[str]] = {}
@@ -41,11 +43,22 @@ class Lookup:
         if match is None:
             return
         self.pairs[name] = match
+        if match.is_guess:
+            self.guessed.update(self.catalogue.copies_of(match.candidate))
         is_hinted = match.candidate in self.hints(name)
         if is_hinted:
             self.layouts[match.layout.kind] += 1
         if is_hinted or (likeness.is_numeric(value) and likeness.is_distinctive(value)):
             self._taken[match.candidate] = match
+
+    def withdraw(self, candidate: Candidate) -> list[str]:
+        """Undo the pairs with a guessed candidate or its copies. Returns our tensors in them."""
+        copies = self.catalogue.copies_of(candidate)
+        self.guessed.difference_update(copies)
+        names = [name for name, match in self.pairs.items() if match.candidate in copies]
+        for name in names:
+            self._taken.pop(self.pairs.pop(name).candidate, None)
+        return names
 
     @property
     def has_telling_pair(self) -> bool:
@@ -60,7 +73,7 @@ class Lookup:
         return candidates[last + 1] if last == -1 or before == last - 1 else None
 
     def is_taken(self, candidate: Candidate) -> bool:
-        return candidate in self._taken
+        return candidate in self._taken and candidate not in self.guessed
 
     def promised_to(self, candidate: Candidate) -> list[str]:
         """Return our tensors, still to come, whose hints point to a candidate."""
@@ -91,7 +104,7 @@ class Lookup:
         assert candidate.dtype is not None
         if match.distance > SKETCH_SLACK * likeness.rounding(value.dtype, candidate.dtype):
             return False
-        earlier = self._taken.get(candidate)
+        earlier = self._taken[candidate] if self.is_taken(candidate) else None
         if match.layout.kind != "plain":
             # It may be what one of our own Reshapes or Transposes makes, further on.
             is_free = earlier is None and not self.promised_to(candidate)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
+from onnxstep.comparison.alignment.likeness import FEW
 from onnxstep.execution.failures import NodeError
 from onnxstep.model.graph import Graph, Node
 from onnxstep.ops.invoke import Outputs
@@ -31,10 +32,14 @@ class Trial:
         self._ground, self._graph, self._name, self._reach = ground, ground.graph, name, reach
         self._made: dict[str, Value] = dict(start)
         self._values = ChainMap(self._made, dict(ground.values))
+        self._sizes = {name: getattr(value, "size", 0) for name, value in ground.values.items()}
         self._ran: set[Node] = set()
         self._queue: list[int] = []
         self._queued: set[int] = set()
         self._closed: set[str] = set()
+        self._derived = {name}
+        self.mixed: set[str] = set()  # what a weight or another tensor has gone into as well
+        self.has_failed = False
         self.is_contained = True  # every way forward has been followed to a closed tensor
 
     def close(self, name: str) -> None:
@@ -48,13 +53,23 @@ class Trial:
             made = self._run_with_needs(node)
             if node.op in SIZE_OPS and not node.domain:
                 continue
+            if any(map(self._mixes_in, node.reads)):
+                self.mixed.update(node.outputs)
+            self._derived.update(node.outputs)
             self._reach -= 1
             self.is_contained &= made is not None
+            self.has_failed |= made is None
             for name, value in (made or {}).items():
                 yield name, value
                 if name not in self._closed:
                     self._follow(name)
         self.is_contained &= not self._queue
+
+    def _mixes_in(self, name: str) -> bool:
+        if name in self._derived:
+            return name in self.mixed
+        weight = self._graph.weights.get(name)
+        return (weight.size if weight else self._sizes.get(name, 0)) > FEW
 
     def _follow(self, name: str) -> None:
         self.is_contained &= name not in self._graph.outputs
@@ -86,6 +101,7 @@ class Trial:
             outputs = self._ground.run(node, self._values)
             made = {name: x for name, x in zip(node.outputs, outputs, strict=True) if name}
             self._made |= made
+            self._sizes |= {name: getattr(value, "size", 0) for name, value in made.items()}
         self._ran.add(node)
         for name in node.reads:
             readers = self._graph.consumers[name]

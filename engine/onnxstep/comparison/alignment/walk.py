@@ -3,7 +3,7 @@
 A node that both sides compute alike then gives a tensor that they have too, even after a fault.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 
@@ -85,6 +85,8 @@ class Walk:
             ours = made.get(name)
             match = self._counterpart(node, made, name, sources)
             self.lookup.settle(name, ours, match)
+            if self._is_lossy:  # then close is as good as it gets
+                self.lookup.guessed.clear()
             self._sources[name] = [match.candidate] if match else sources
             if match:
                 made[name] = stand_in(match, ours)
@@ -115,9 +117,21 @@ class Walk:
             match = equal
         match = match or self._last_saved(name, made[name])
         self._score_names(name, made[name], match)
+        if match:
+            self._review_guesses(match, sources)
         if match and not match.is_equal and not takes_rng(node):
             self.differing.append(name)
         return match
+
+    def _review_guesses(self, match: Match, sources: list[Candidate]) -> None:
+        """Where they fused two nodes and our second is at fault, our first only came close."""
+        is_passed_on = match.is_equal and self._is_among(match.candidate, sources)
+        if match.candidate in self.lookup.guessed and not is_passed_on:
+            withdrawn = self.lookup.withdraw(match.candidate)
+            self.differing = [name for name in self.differing if name not in withdrawn]
+
+    def _is_among(self, candidate: Candidate, sources: list[Candidate]) -> bool:
+        return not set(sources).isdisjoint(self._catalogue.copies_of(candidate))
 
     def _last_saved(self, name: str, ours: Tensor) -> Match | None:
         """Nothing follows an output to confirm it, but a dump without names ends with one."""
@@ -157,15 +171,18 @@ class Walk:
             return in_line
         equal = rearranged or self.lookup.other_equal(ours, sources)
         options = self._hinted_options(name, ours, as_stored=rearranged is not None)
-        if any(likeness.differ_only_in_masking(ours, o.match.read()) for o in _numeric(options)):
+        if _masks_otherwise(ours, options):
             return None
         backed = [option for option in options if option.is_twin or option.is_vouched]
         if takes_rng(node) and (drawn := [o for o in backed if o.match.distance < float("inf")]):
             return equal or drawn[0].match
         if equal is not None:
-            options = backed
+            options = backed + self._rivals_of(equal, node, name, ours, sources)
         elif not any(option.is_twin for option in options):
-            options += self._other_options(name, ours, sources, options)
+            others = self._other_options(name, ours, sources, options)
+            if _masks_otherwise(ours, others):
+                return None
+            options += others
         is_sure = equal is not None and equal.layout == PLAIN and equal.candidate.is_telling
         if in_line and not is_sure:
             options.insert(0, Option(in_line))
@@ -175,7 +192,23 @@ class Walk:
         plain_only = equal is not None and self._doubts_layout(node, name, equal)
         weighing = Weighing(self.lookup, self._ground, made, name, options, reach, plain_only)
         chosen = self._choose(name, weighing, has_equal=equal is not None)
-        return chosen.match if chosen else equal
+        if chosen or equal or weighing.outlook.rejoins:
+            return chosen.match if chosen else equal
+        return self._guess(weighing.options)
+
+    def _rivals_of(
+        self, equal: Match, node: Node, name: str, ours: Tensor, sources: list[Candidate]
+    ) -> list[Option]:
+        """A fault can give an equal too: by doing nothing, or by mimicking another layout."""
+        if self._is_lossy or not equal.candidate.is_telling:
+            return []
+        if equal.candidate in self.lookup.hints(name):
+            return []
+        is_moved = self._doubts_layout(node, name, equal)
+        rivals = [Option(measure(ours, equal.candidate))] if is_moved else []
+        if self._is_among(equal.candidate, sources):
+            rivals += self._other_options(name, ours, sources, [])
+        return [option for option in rivals if not option.match.is_equal]
 
     def _in_line(self, name: str, ours: Tensor) -> Match | None:
         """In a dump without names, order finds a tensor even if a fault has changed its shape."""
@@ -196,14 +229,20 @@ class Walk:
         backed = next((o for o in options if o.is_twin or (o.is_vouched and not has_equal)), None)
         if backed and (backed.is_twin or (self._is_lossy and backed.match.distance < CLOSE)):
             return backed
-        if confirmed := weighing.confirmed():
-            return confirmed
-        if backed:
-            if backed.match.distance >= CLOSE:
-                self.on_trust.append(name)
-            return backed
-        close = [o for o in options if o.is_likely and o.match.distance < CLOSE and not has_equal]
-        return min(close, key=lambda option: option.match.distance, default=None)
+        confirmed = weighing.confirmed()
+        if backed and not confirmed and backed.match.distance >= CLOSE:
+            self.on_trust.append(name)
+        return confirmed or backed
+
+    def _guess(self, options: list[Option]) -> Match | None:
+        """Return the closest likely option that no other tensor has been paired with."""
+        lookup = self.lookup
+        close = [o.match for o in options if o.is_likely and o.match.distance < CLOSE]
+        for match in sorted(close, key=lambda each: each.distance):
+            copies = self._catalogue.copies_of(match.candidate)
+            if lookup.guessed.isdisjoint(copies) and not any(map(lookup.is_taken, copies)):
+                return replace(match, is_guess=True)
+        return None
 
     def _reach(self, backed: list[Option]) -> int:
         if self._caution.short_trials:
@@ -248,20 +287,30 @@ class Walk:
     ) -> list[Option]:
         """Return the free tensors that resemble ours, or that lie where its counterpart would."""
         catalogue, known = self._catalogue, {option.match.candidate for option in hinted}
-        near = [m.candidate for m in catalogue.near(ours, RELATED) if self._is_free(m.candidate)]
+        near = [m.candidate for m in catalogue.near(ours, RELATED) if self._is_spare(m.candidate)]
         following = list(islice(catalogue.after(sources), NEIGHBOURS))
-        tried = near[:MAX_NEAR]
+        is_dump, tried = catalogue.followers is None, near[:MAX_NEAR]
+        tried += [each for each in sources if each in self.lookup.guessed and self._is_free(each)]
         if name not in self._inside and not self._is_lossy:
-            free = [c for c in following if c.size == ours.size and self._is_free(c)]
+            free = [c for c in following if c.size == ours.size and self._is_spare(c)]
             tried += [each for each in free if each.is_same_kind(ours)][:MAX_FOLLOWING]
+            if not is_dump and likeness.is_distinctive(ours):  # a fault may have changed the size
+                nearest = following[:MAX_NEAR]
+                tried += [c for c in nearest if c.is_same_kind(ours) and self._is_free(c)]
         tried += [each for each in near[MAX_NEAR:] if each in following][:MAX_NEAR]
         could_guess = ours.size >= likeness.FEW and likeness.is_distinctive(ours)
-        is_dump = catalogue.followers is None
         return [
             Option(best_fit(ours, each), is_likely=could_guess and (is_dump or each in following))
             for each in dict.fromkeys(tried)
             if each not in known
         ]
+
+    def _is_spare(self, candidate: Candidate) -> bool:
+        """A dump may hold one tensor several times: from a layer, its dropout and its parent."""
+        is_dump = self._catalogue.followers is None
+        return all(
+            map(self._is_free, self._catalogue.copies_of(candidate) if is_dump else [candidate])
+        )
 
     def _is_free(self, candidate: Candidate) -> bool:
         wanting = self.lookup.promised_to(candidate)
@@ -279,5 +328,7 @@ class Walk:
             self._names_wrong += match.candidate not in named
 
 
-def _numeric(options: list[Option]) -> list[Option]:
-    return [option for option in options if option.match.candidate.dtype is not None]
+def _masks_otherwise(ours: Tensor, options: list[Option]) -> bool:
+    """Tell whether an option is our tensor with another number for "never", which is no fault."""
+    matches = (option.match for option in options if option.match.candidate.dtype is not None)
+    return any(likeness.differ_only_in_masking(ours, match.read()) for match in matches)

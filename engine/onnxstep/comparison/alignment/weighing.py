@@ -18,6 +18,7 @@ from onnxstep.tensors.values import Tensor, Value
 
 CLOSE = 0.35  # quantisation leaves a tensor about this near, at worst
 RIVAL = 0.6  # further apart than this, which of two tensors is nearer is chance
+UNCHANGED = 0.01  # by a Cast, or by adding an epsilon
 CONFIRMATIONS = 6  # look-alike branches, as of queries and keys, share their first few nodes
 
 
@@ -28,6 +29,10 @@ class Option:
     is_vouched: bool = False  # by a name, where names have proved right
     is_likely: bool = False  # it is where a counterpart would be, and no other tensor wants it
 
+    @property
+    def is_unrelated(self) -> bool:
+        return self.match.distance >= RIVAL and not (self.is_twin or self.is_vouched)
+
 
 @dataclass
 class Outlook:
@@ -37,6 +42,7 @@ class Outlook:
     closing: dict[str, Match] = field(default_factory=dict)  # the first distinctive equals
     seen: list[str] = field(default_factory=list)
     rivals: dict[Candidate, float] = field(default_factory=dict)  # how near later tensors come
+    passing: set[str] = field(default_factory=set)  # later tensors that are much the same
     rejoins: bool = False  # every way forward comes to a tensor that they have too
 
 
@@ -93,12 +99,14 @@ class Weighing:
         return best
 
     def _carry_on(self, options: list[Option]) -> Outlook:
-        outlook = Outlook()
+        outlook, own = Outlook(), self._made[self._name]
         trial = Trial(self._ground, self._made, self._name, self._reach)
         for name, value in trial:
             outlook.seen.append(name)
             if not likeness.is_numeric(value):
                 continue
+            if likeness.distance(own, value) < UNCHANGED:
+                outlook.passing.add(name)
             hints = self._lookup.hints(name)
             # A tensor that has a name of its own on their side has no claim to this one's.
             open_to = (
@@ -137,22 +145,33 @@ class Weighing:
         return trial.is_contained and (is_hinted or is_better)
 
     def _confirmations(self, option: Option) -> int:
-        count = 0
-        for name, value in self._trial_of(option):
-            match = self._equal(name, value) if likeness.is_numeric(value) else None
-            if match is None:
+        """Count the later tensors that equal one of theirs only once the option is put in."""
+        trial, shape = self._trial_of(option), self._made[self._name].shape
+        copies = self._lookup.catalogue.copies_of(option.match.candidate)
+        count, is_placed, is_contradicted = 0, False, False
+        for name, value in trial:
+            if not likeness.is_numeric(value) or name in self.outlook.passing:
                 continue
-            if match.candidate is option.match.candidate:
-                # Their node may change nothing either, as adding an epsilon doesn't.
-                match = self._lookup.other_equal(value, besides=match.candidate) or match
-            if match.candidate is option.match.candidate:
-                if match.layout.kind == "plain" and not option.is_twin:
-                    return 0  # it is that node's output: a Relu, say, changes nothing a second time
-            elif self._is_news(name, match):
+            if (match := self._equal(name, value)) is None:
+                is_contradicted |= likeness.is_distinctive(value)
+                continue
+            is_copy, is_hinted = (
+                match.candidate in copies,
+                match.candidate in self._lookup.hints(name),
+            )
+            if is_copy and value.shape == shape and not option.is_twin:
+                return 0  # it is that node's output: a Relu, say, changes nothing a second time
+            if not self._is_news(name, match):
+                if name in self.outlook.closing:  # all that follows agrees with our own value too
+                    trial.close(name)
+            elif is_hinted or not is_copy:  # our Reshape would make a copy of any tensor
                 count += 1
+                is_placed |= is_hinted or name in trial.mixed
             if count == CONFIRMATIONS:
-                break
-        return count
+                return count
+        # Every layer has its activations and Transposes, so those alone would confirm any layer's.
+        is_stray = option.is_unrelated and not is_placed
+        return 0 if is_stray and (is_contradicted or trial.has_failed) else count
 
     def _is_news(self, name: str, match: Match) -> bool:
         own = self.outlook.equal.get(name)

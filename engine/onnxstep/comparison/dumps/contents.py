@@ -10,6 +10,7 @@ from typing import TypeAlias
 import numpy as np
 
 from onnxstep.comparison.alignment.mapping import Pairs, checked_mapping
+from onnxstep.comparison.dumps.modules import module_keys
 from onnxstep.comparison.dumps.names import match_names
 from onnxstep.errors import InputError
 from onnxstep.model.graph import Graph
@@ -60,8 +61,7 @@ class Labels:
         # Keras calls its inputs input_1 and input_2, which a test folder stores as 0 and 1.
         self._ordered = self._in_test_layout("input", graph.required_inputs)
         self._ordered |= self._in_test_layout("output", graph.outputs)
-        taken = set(self._ordered.values())
-        self.named = match_names(graph, [key for key in dump.entries if key not in taken])
+        self.named = self._by_name(dump.entries.keys() - self._ordered.values())
         self.named |= {name: [key] for name, key in self._ordered.items()}
         self.inputs = self._inputs()
 
@@ -79,6 +79,15 @@ class Labels:
         used = {key for keys in self.named.values() for key in keys}
         pattern = _NUMBERED.format("output") + "|output/.*"
         return [key for key in self._dump.entries if key not in used and re.fullmatch(pattern, key)]
+
+    def _by_name(self, keys: set[str]) -> dict[str, list[str]]:
+        graph, modules = self._graph, module_keys(self._graph, keys)
+        in_order = [key for key in self._dump.entries if key in keys]
+        named = match_names(graph, [key for key in in_order if key not in modules])
+        ends = {*graph.inputs, *graph.outputs}
+        if len(modules) <= len(named.keys() - ends):  # then it goes by tensors, but decorated
+            return match_names(graph, in_order) if modules else named
+        return {name: found for name, found in named.items() if name in ends}
 
     def _in_test_layout(self, role: str, names: Sequence[str]) -> dict[str, str]:
         files = {

@@ -1,7 +1,7 @@
 """Reads the names of PyTorch modules in a dump as the scopes that an exporter made of them."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 from onnxstep.comparison.dumps.names import Words, words_of
 from onnxstep.model.graph import Graph
@@ -30,6 +30,19 @@ def match_modules(
             for name, key in zip(names, group, strict=True):
                 found.setdefault(name, []).append(key)
     return found
+
+
+def module_keys(graph: Graph, keys: Collection[str]) -> set[str]:
+    """Return the keys that name modules, if the dump goes by modules and not by tensors.
+
+    One key can't tell: a module may be called `linear_1`, and so is another module's result.
+    """
+    exits = _exits(graph)
+    modules = {key for key in keys if _scope_named(key, exits)}
+    is_recorded = any(key.startswith("input/") for key in keys)
+    return (
+        modules if len(modules) + is_recorded > sum(k in graph.producers for k in keys) else set()
+    )
 
 
 def _scope_named(key: str, exits: Mapping[Words, list[str]]) -> Words | None:

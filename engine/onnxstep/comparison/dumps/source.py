@@ -63,6 +63,7 @@ class DumpSource(AlignedSource):
             if name in graph.producers and (key is None or key in candidates)
         }
         self.align(context, catalogue, mapped, self._other_inputs(context, inputs))
+        self._pair_spare_outputs(context, catalogue, labels, candidates)
         self._check_outcome(context, catalogue)
         self._note_unused(catalogue)
 
@@ -126,6 +127,28 @@ class DumpSource(AlignedSource):
             if name in graph.producers and candidate.could_be(_ours(context, name))
         }
 
+    def _pair_spare_outputs(
+        self,
+        context: Context,
+        catalogue: Catalogue,
+        labels: Labels,
+        candidates: Mapping[str, Candidate],
+    ) -> None:
+        """Outputs of other sizes are a mismatch, once neither has proved to be an inner tensor."""
+        graph, used = context.model.graph, self._used(catalogue)
+        settled = {*self.pairs, *catalogue.excluded}
+        ours = [name for name in graph.outputs if name in graph.producers and name not in settled]
+        saved = (candidates[key] for key in labels.unnamed_outputs() if key in candidates)
+        theirs = [each for each in saved if each not in used and not each.is_flat]
+        if len(ours) == len(theirs):
+            for name, candidate in zip(ours, theirs, strict=True):
+                if candidate.could_be(_ours(context, name)):
+                    self.pairs[name] = Match(candidate)
+
+    def _used(self, catalogue: Catalogue) -> set[Candidate]:
+        paired = {match.candidate for match in self.pairs.values()}
+        return {copy for each in paired for copy in catalogue.copies_of(each)}
+
     def _other_inputs(self, context: Context, inputs: Mapping[str, Candidate]) -> dict[str, Match]:
         """Return the inputs that the dump was made with, where they aren't ours."""
         fits = {name: best_fit(context.inputs[name], each) for name, each in inputs.items()}
@@ -169,7 +192,7 @@ class DumpSource(AlignedSource):
             )
 
     def _note_unused(self, catalogue: Catalogue) -> None:
-        used = {match.candidate for match in self.pairs.values()}
+        used = self._used(catalogue)
         unused = [each for each in catalogue.candidates if each not in used]
         named = {each for found in catalogue.named.values() for each in found}
         if stored := [each.name for each in unused if each in named and _is_quantised(each)]:
