@@ -10,11 +10,11 @@ from pathlib import Path
 import onnxstep
 from benchmarks import zoo
 from benchmarks.reporting import print_table
-from onnxstep.analysis.precision.study import Study
-from onnxstep.analysis.precision.writing import write_mixed
 from onnxstep.execution.precision import Policy
 from onnxstep.execution.precision.assignment import Assignment
 from onnxstep.execution.scenario import Scenario
+from onnxstep.repairs.float16.study import Study
+from onnxstep.repairs.float16.writing import write_mixed
 from onnxstep_app.precision_wording import decibels
 
 CASES = [("t5", "fp16"), ("t5", "bf16"), ("minilm", "fp16")]

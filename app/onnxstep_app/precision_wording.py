@@ -4,9 +4,9 @@ import json
 import re
 from collections.abc import Callable, Sequence
 
-from onnxstep.analysis.precision.overflows import Overflow
-from onnxstep.analysis.precision.study import Explanation, Rescue
-from onnxstep.analysis.precision.writing import Written
+from onnxstep.repairs.float16.overflows import Overflow
+from onnxstep.repairs.float16.study import Explanation, Rescue
+from onnxstep.repairs.float16.writing import Written
 from onnxstep.tensors.metrics import EXACT_DB, RUINED_DB
 from onnxstep.tensors.sizes import size_text
 from onnxstep_app.wording import counted

@@ -3,7 +3,7 @@
 from onnx import helper
 
 import onnxstep
-from onnxstep_app.web.graph.atlas import Atlas
+from onnxstep_app.web.graph.graph_cache import Atlas
 from onnxstep_app.web.graph.search import search
 from tests.browser import graph_models
 from tests.builders import normal, parse

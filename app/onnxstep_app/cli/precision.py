@@ -35,8 +35,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from onnxstep.analysis.precision.study import MAX_TRIALS, MIN_SQNR_DB, Study
-    from onnxstep.analysis.precision.writing import write_mixed
+    from onnxstep.repairs.float16.study import MAX_TRIALS, MIN_SQNR_DB, Study
+    from onnxstep.repairs.float16.writing import write_mixed
     from onnxstep_app.cli import loading, precision_report
 
     model = loading.open_model(arguments)

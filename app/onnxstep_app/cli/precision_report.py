@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from onnxstep.analysis.precision.block_list import block_list
-from onnxstep.analysis.precision.ranges import Range
-from onnxstep.analysis.precision.study import Explanation, Rescue
-from onnxstep.analysis.precision.writing import Written
 from onnxstep.model.graph import Model
+from onnxstep.repairs.float16.block_list import block_list
+from onnxstep.repairs.float16.ranges import Range
+from onnxstep.repairs.float16.study import Explanation, Rescue
+from onnxstep.repairs.float16.writing import Written
 from onnxstep_app import precision_wording as wording
 from onnxstep_app.cli import terminal
 from onnxstep_app.cli.tables import print_rest, print_table

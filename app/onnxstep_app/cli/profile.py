@@ -10,10 +10,10 @@ from onnxstep_app.cli import options, status, terminal
 from onnxstep_app.cli.progress import Progress
 
 if TYPE_CHECKING:
-    from onnxstep.analysis.profile.records import RuntimeProfile
-    from onnxstep.analysis.profile.report import Report
     from onnxstep.execution.scenario import Scenario
     from onnxstep.model.graph import Model
+    from onnxstep.profile.records import RuntimeProfile
+    from onnxstep.profile.report import Report
 
 EXAMPLES = """\
   onnxstep profile model.onnx                        with generated inputs
@@ -45,9 +45,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from onnxstep.analysis.profile.exports import chrome_trace, csv_table
-    from onnxstep.analysis.profile.report import as_json
     from onnxstep.atomic import replacing
+    from onnxstep.profile.exports import chrome_trace, csv_table
+    from onnxstep.profile.report import as_json
     from onnxstep_app.cli import loading
     from onnxstep_app.cli.profile_tables import print_report
 
@@ -75,10 +75,10 @@ def execute(arguments: argparse.Namespace) -> int:
 def _measure(
     model: Model, scenario: Scenario, arguments: argparse.Namespace, runtime: RuntimeProfile | None
 ) -> Report:
-    from onnxstep.analysis.profile.fusions import attach
-    from onnxstep.analysis.profile.report import Report
-    from onnxstep.analysis.profile.runtime import profile_onnxruntime
-    from onnxstep.analysis.profile.timing import DEFAULT_RUNS, profile
+    from onnxstep.profile.fusions import attach
+    from onnxstep.profile.report import Report
+    from onnxstep.profile.runtime import profile_onnxruntime
+    from onnxstep.profile.timing import DEFAULT_RUNS, profile
 
     runs = arguments.runs or DEFAULT_RUNS
     with Progress("Profiling") as progress:
@@ -90,9 +90,9 @@ def _measure(
 
 def _open_runtime(text: str | None) -> RuntimeProfile | None:
     """Read a profile file, or see that onnxruntime is there, before any time is spent."""
-    from onnxstep.analysis.profile.runtime import check_installed
-    from onnxstep.analysis.profile.runtime_file import read_profile
     from onnxstep.errors import Error
+    from onnxstep.profile.runtime import check_installed
+    from onnxstep.profile.runtime_file import read_profile
 
     if text == "onnxruntime":
         check_installed()

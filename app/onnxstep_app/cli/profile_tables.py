@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from onnxstep.analysis.profile.records import NodeProfile, RuntimeProfile, Total
-from onnxstep.analysis.profile.report import Report
-from onnxstep.analysis.profile.totals import Group
+from onnxstep.profile.records import NodeProfile, RuntimeProfile, Total
+from onnxstep.profile.report import Report
+from onnxstep.profile.totals import Group
 from onnxstep.tensors.sizes import size_text
 from onnxstep_app.cli import terminal
 from onnxstep_app.cli.tables import print_table

@@ -1,6 +1,6 @@
 """The error along the run as SVG, since Plotly's library would outweigh the rest of the report."""
 
-from onnxstep_app.report.course import Course, Point
+from onnxstep_app.report.error_curve import Course, Point
 from onnxstep_app.report.words import decibels
 from onnxstep_app.web.elements import Child, Element, el
 

@@ -14,7 +14,7 @@ from onnxstep.errors import Error
 from onnxstep.tensors.values import describe
 from onnxstep_app.report import words
 from onnxstep_app.report.chart import chart
-from onnxstep_app.report.course import MARKED_CULPRITS, course_of
+from onnxstep_app.report.error_curve import MARKED_CULPRITS, course_of
 from onnxstep_app.report.markup import html_of
 from onnxstep_app.report.pictures import heatmaps
 from onnxstep_app.report.samples import samples_section

@@ -10,7 +10,7 @@ import onnxstep_app.web
 from onnxstep_app.resources import ASSETS
 from onnxstep_app.web.document import document
 from onnxstep_app.web.frame import frame
-from onnxstep_app.web.graph.atlas import prepare
+from onnxstep_app.web.graph.graph_cache import prepare
 from onnxstep_app.web.routes import add_routes
 from onnxstep_app.web.workspace import Workspace
 

@@ -6,20 +6,15 @@ from dataclasses import replace
 from functools import partial
 
 from onnxstep.comparison.alignment.mapping import NameMap
-from onnxstep.comparison.cutting import with_input
 from onnxstep.comparison.descent import Trial, is_caller, look_inside
 from onnxstep.comparison.dispatch import Other, is_precision, source_for, with_saved_inputs
 from onnxstep.comparison.examination import Examination, examine, report
-from onnxstep.comparison.masks import Mask
 from onnxstep.comparison.models.source import SecondModel
 from onnxstep.comparison.notes import inside_note
 from onnxstep.comparison.options import Options
 from onnxstep.comparison.pairing import Pairing
 from onnxstep.comparison.results import Comparison
 from onnxstep.comparison.runtimes.investigation import Investigation
-from onnxstep.comparison.runtimes.peer import Peer
-from onnxstep.comparison.runtimes.runtime import Runtime
-from onnxstep.comparison.sides import Side
 from onnxstep.comparison.source import Context, Source
 from onnxstep.comparison.tolerance import Tolerance
 from onnxstep.debug.session import Session, scenario_of
@@ -27,10 +22,15 @@ from onnxstep.errors import Error
 from onnxstep.execution.precision import Policy, as_policy
 from onnxstep.execution.run import memory_budget
 from onnxstep.execution.scenario import MAX_ITERATIONS, Scenario
+from onnxstep.experiments.cutting import with_input
+from onnxstep.experiments.masks import Mask
+from onnxstep.experiments.sides import Side
 from onnxstep.inputs.resolve import InputSource, resolve_inputs
 from onnxstep.model.graph import Model
 from onnxstep.model.loader import ModelSource, load
 from onnxstep.progress import Progress, no_progress
+from onnxstep.runtimes.peer import Peer
+from onnxstep.runtimes.runtime import Runtime
 
 # Of the memory budget. The rest is for the tensors being worked on.
 OUR_SHARE, THEIR_SHARE = 0.3, 0.3

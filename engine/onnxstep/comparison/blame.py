@@ -7,13 +7,13 @@ from functools import partial
 
 import numpy as np
 
-from onnxstep.comparison.impact import Impact, Replacement
 from onnxstep.comparison.operators import FORGETFUL
 from onnxstep.comparison.pairing import Pairing, in_type_of
-from onnxstep.comparison.regions import in_order, upstream
 from onnxstep.comparison.results import Culprit
 from onnxstep.comparison.survey import Survey
 from onnxstep.comparison.wording import describe_error
+from onnxstep.experiments.impact import Impact, Replacement
+from onnxstep.experiments.regions import in_order, upstream
 from onnxstep.model.graph import Node
 from onnxstep.progress import Progress
 from onnxstep.tensors import dtypes, metrics

@@ -9,13 +9,13 @@ from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from onnxstep.comparison.cutting import Piece, cut
 from onnxstep.comparison.inner_graphs import Execution, callers, executions
 from onnxstep.comparison.models.source import SecondModel
 from onnxstep.comparison.pairing import Pairing, in_type_of
 from onnxstep.comparison.results import Comparison, Culprit
 from onnxstep.comparison.wording import explanation
 from onnxstep.errors import Error, ModelChangedError
+from onnxstep.experiments.cutting import Piece, cut
 from onnxstep.model.bodies import bodies
 from onnxstep.model.graph import Model
 from onnxstep.progress import Progress

@@ -8,16 +8,16 @@ from typing import TypeAlias
 from onnxstep.comparison.alignment.mapping import NameMap
 from onnxstep.comparison.files import dump_source, is_dump, model_or_dump
 from onnxstep.comparison.reruns import RunSource, in_precision
-from onnxstep.comparison.runtimes.runtime import RUNTIMES
-from onnxstep.comparison.sides import Side
 from onnxstep.comparison.source import Source
 from onnxstep.debug.session import Session, scenario_of
 from onnxstep.errors import Error, suggestion
 from onnxstep.execution.precision import as_policy
+from onnxstep.experiments.sides import Side
 from onnxstep.inputs.feed import Feed
 from onnxstep.inputs.resolve import InputSource
 from onnxstep.model.graph import Model
 from onnxstep.model.loader import ModelSource
+from onnxstep.runtimes.runtime import RUNTIMES
 from onnxstep.tensors.values import Value
 
 Other: TypeAlias = ModelSource | Source | Session | Mapping[str, Value]

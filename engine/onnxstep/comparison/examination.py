@@ -6,14 +6,14 @@ from pathlib import Path
 from onnxstep.comparison.blame import find_culprits, measure_pair
 from onnxstep.comparison.notes import notes_on, summarise
 from onnxstep.comparison.pairing import Pairing
-from onnxstep.comparison.regions import in_order, upstream
 from onnxstep.comparison.reproducers.cases import reproduce
 from onnxstep.comparison.results import Comparison, Culprit, RegionResult, Status
-from onnxstep.comparison.runtimes.runtime import Runtime
 from onnxstep.comparison.source import Context
 from onnxstep.comparison.survey import Survey, survey
 from onnxstep.errors import Error, suggestion
+from onnxstep.experiments.regions import in_order, upstream
 from onnxstep.model.graph import Node
+from onnxstep.runtimes.runtime import Runtime
 from onnxstep.tensors.metrics import Metrics
 from onnxstep.tensors.values import Value
 

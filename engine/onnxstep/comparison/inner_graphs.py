@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from onnxstep.comparison.cutting import Piece, cut
-from onnxstep.comparison.regions import Region
 from onnxstep.execution.address import Call
 from onnxstep.execution.machine import Machine
 from onnxstep.execution.scenario import Scenario
+from onnxstep.experiments.cutting import Piece, cut
+from onnxstep.experiments.regions import Region
 from onnxstep.model.bodies import bodies
 from onnxstep.model.graph import Model, Node
 from onnxstep.model.weights import array_weight

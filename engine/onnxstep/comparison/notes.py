@@ -6,9 +6,7 @@ from statistics import median
 
 import numpy as np
 
-from onnxstep.comparison.masks import Mask
 from onnxstep.comparison.pairing import DRAWN, Pairing
-from onnxstep.comparison.regions import downstream, upstream
 from onnxstep.comparison.results import Culprit, TensorResult
 from onnxstep.comparison.survey import Survey
 from onnxstep.comparison.wording import (
@@ -20,6 +18,8 @@ from onnxstep.comparison.wording import (
     squared_errors,
     subject,
 )
+from onnxstep.experiments.masks import Mask
+from onnxstep.experiments.regions import downstream, upstream
 from onnxstep.tensors import dtypes
 from onnxstep.tensors.metrics import EXACT_DB, RUINED_DB
 

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from onnxstep.comparison.sides import Fetch
+from onnxstep.experiments.sides import Fetch
 from onnxstep.model.bodies import bodies
 from onnxstep.model.graph import Graph, Model, Node
 from onnxstep.ops.binder import takes_rng

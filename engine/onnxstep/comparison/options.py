@@ -6,9 +6,9 @@ from numbers import Real
 
 from onnxstep.comparison.alignment.mapping import NameMap
 from onnxstep.comparison.dispatch import is_precision
-from onnxstep.comparison.runtimes.runtime import Settings, is_runtime, settings_for
 from onnxstep.comparison.tolerance import Tolerance
 from onnxstep.errors import Error
+from onnxstep.runtimes.runtime import Settings, is_runtime, settings_for
 
 
 @dataclass(frozen=True)

@@ -6,14 +6,14 @@ from functools import cached_property
 
 import numpy as np
 
-from onnxstep.comparison.masks import Mask
 from onnxstep.comparison.operators import is_random
-from onnxstep.comparison.regions import Region, region_behind
-from onnxstep.comparison.sides import Side
 from onnxstep.comparison.source import Source
 from onnxstep.comparison.tolerance import Grade, Tolerance
 from onnxstep.errors import Error, suggestion
 from onnxstep.execution.precision import as_policy
+from onnxstep.experiments.masks import Mask
+from onnxstep.experiments.regions import Region, region_behind
+from onnxstep.experiments.sides import Side
 from onnxstep.model.graph import Node
 from onnxstep.ops.binder import is_known
 from onnxstep.tensors import dtypes, metrics

@@ -3,12 +3,12 @@
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
-from onnxstep.comparison.regions import Region
-from onnxstep.comparison.sides import Fetch, Side
 from onnxstep.comparison.source import Context, Source
 from onnxstep.execution.failures import NodeError
 from onnxstep.execution.precision import Policy
 from onnxstep.execution.scenario import Scenario
+from onnxstep.experiments.regions import Region
+from onnxstep.experiments.sides import Fetch, Side
 from onnxstep.model.graph import Model
 from onnxstep.tensors.values import Value
 

@@ -14,9 +14,9 @@ import numpy as np
 from onnxstep.comparison import operators
 from onnxstep.comparison.alignment.likeness import MASKED
 from onnxstep.comparison.pairing import Pairing
-from onnxstep.comparison.regions import Region
 from onnxstep.comparison.tolerance import Grade, ordinary
 from onnxstep.execution.failures import NodeError
+from onnxstep.experiments.regions import Region
 from onnxstep.model.graph import Node
 from onnxstep.tensors import dtypes, metrics
 from onnxstep.tensors.values import Tensor, Value

@@ -4,8 +4,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from onnxstep.comparison.regions import Region
-from onnxstep.comparison.sides import Fetch, Side
+from onnxstep.experiments.regions import Region
+from onnxstep.experiments.sides import Fetch, Side
 from onnxstep.model.graph import Model
 from onnxstep.progress import Progress
 from onnxstep.tensors.values import DType, Value

@@ -9,13 +9,13 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from onnxstep.comparison.pairing import DRAWN, Pairing, in_type_of
-from onnxstep.comparison.regions import in_order, upstream
 from onnxstep.comparison.results import Status, TensorResult
 from onnxstep.comparison.rounding import Arbiter
-from onnxstep.comparison.sides import walk_nodes
-from onnxstep.comparison.spill import Spill
 from onnxstep.comparison.tolerance import Grade
 from onnxstep.execution.failures import NodeError
+from onnxstep.experiments.regions import in_order, upstream
+from onnxstep.experiments.sides import walk_nodes
+from onnxstep.experiments.spill import Spill
 from onnxstep.model.graph import Node
 from onnxstep.progress import Progress
 from onnxstep.tensors import metrics

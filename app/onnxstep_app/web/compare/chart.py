@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from onnxstep_app.report.course import Course, Point, thinned
+from onnxstep_app.report.error_curve import Course, Point, thinned
 from onnxstep_app.report.words import decibels
 from onnxstep_app.web.elements import Element, el
 from onnxstep_app.web.figures import label, plot

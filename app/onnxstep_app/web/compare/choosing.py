@@ -5,10 +5,10 @@ from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
-from onnxstep.comparison.runtimes.worker import LEVELS
 from onnxstep.errors import Error, suggestion
 from onnxstep.inputs.samples import Samples
 from onnxstep.model.hub import is_hub_address
+from onnxstep.runtimes.worker import LEVELS
 from onnxstep.tensors.files.reader import as_path
 from onnxstep_app.web import parts
 from onnxstep_app.web.compare import starting, sweeping

@@ -3,13 +3,13 @@
 import threading
 from functools import cached_property
 
-from onnxstep.comparison.regions import downstream
 from onnxstep.comparison.results import Comparison, Culprit, RegionResult, scenario_of
 from onnxstep.errors import Error
 from onnxstep.execution.address import locate_node
 from onnxstep.execution.scenario import Scenario
+from onnxstep.experiments.regions import downstream
 from onnxstep.model.graph import Node
-from onnxstep_app.report.course import last_node
+from onnxstep_app.report.error_curve import last_node
 from onnxstep_app.web.compare.requests import Request
 from onnxstep_app.web.page import Page
 

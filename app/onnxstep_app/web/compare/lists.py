@@ -7,7 +7,7 @@ from onnxstep.comparison.results import Culprit, TensorResult
 from onnxstep.comparison.source import Difference
 from onnxstep.comparison.wording import explanation
 from onnxstep_app.report import words
-from onnxstep_app.report.course import last_node
+from onnxstep_app.report.error_curve import last_node
 from onnxstep_app.web.compare.compared import Compared
 from onnxstep_app.web.elements import Element, el, icon, selects, shows
 from onnxstep_app.web.tables import Cell, Column, Row, row, table

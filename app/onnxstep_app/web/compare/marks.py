@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator
 
 from onnxstep.comparison.results import Culprit, RegionResult
-from onnxstep_app.report.course import last_node
+from onnxstep_app.report.error_curve import last_node
 from onnxstep_app.report.words import decibels
 from onnxstep_app.web.compare.compared import compared
-from onnxstep_app.web.graph.atlas import Sheet
+from onnxstep_app.web.graph.graph_cache import Sheet
 from onnxstep_app.web.graph.overlays import Badge, ColourMode, badges, colour_mode
 from onnxstep_app.web.page import Page
 

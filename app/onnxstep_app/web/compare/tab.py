@@ -3,7 +3,7 @@
 from typing import Any
 
 from onnxstep_app.report import words
-from onnxstep_app.report.course import course_of
+from onnxstep_app.report.error_curve import course_of
 from onnxstep_app.web import parts
 from onnxstep_app.web.compare.chart import error_chart
 from onnxstep_app.web.compare.compared import TASK, Compared, compared

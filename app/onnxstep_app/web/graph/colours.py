@@ -7,7 +7,7 @@ from onnxstep.execution.run import Run
 from onnxstep.model.graph import ValueType
 from onnxstep.tensors import dtypes
 from onnxstep.tensors.sizes import size_text
-from onnxstep_app.web.graph.atlas import Sheet
+from onnxstep_app.web.graph.graph_cache import Sheet
 from onnxstep_app.web.graph.overlays import ColourMode, colour_mode, logarithm
 from onnxstep_app.web.graph.visit import visit_of
 from onnxstep_app.web.inspector.text import rounded

@@ -7,7 +7,7 @@ from typing import Any
 
 from onnxstep.execution.address import Call
 from onnxstep_app.web import parts
-from onnxstep_app.web.graph.atlas import Sheet, atlas_of
+from onnxstep_app.web.graph.graph_cache import Sheet, atlas_of
 from onnxstep_app.web.graph.labels import made_json
 from onnxstep_app.web.graph.overlays import MODES, badges_json, colours_json, step_at
 from onnxstep_app.web.graph.visit import visit_of

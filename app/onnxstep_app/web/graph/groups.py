@@ -12,7 +12,7 @@ from onnxstep.model.graph import Graph, Node
 from onnxstep.model.scopes import Scope, ScopePath, scope_tree
 from onnxstep_app.web.graph import cuts
 from onnxstep_app.web.graph.calls import Stretch
-from onnxstep_app.web.graph.clumps import clumps
+from onnxstep_app.web.graph.shape_subgraphs import clumps
 from onnxstep_app.web.graph.stages import stages
 
 # A group with more than this share of the steps is open in the first overview.

@@ -5,7 +5,7 @@ from typing import Any
 
 from onnxstep.model.graph import ValueType
 from onnxstep.tensors.values import dtype_name, shape_text
-from onnxstep_app.web.graph.atlas import Sheet
+from onnxstep_app.web.graph.graph_cache import Sheet
 from onnxstep_app.web.graph.visit import Visit
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from onnxstep.execution.address import graphs, locate_node, locate_tensor
 from onnxstep_app.web import parts
-from onnxstep_app.web.graph.atlas import Sheet, atlas_of
+from onnxstep_app.web.graph.graph_cache import Sheet, atlas_of
 from onnxstep_app.web.graph.labels import made_json, types_json
 from onnxstep_app.web.graph.search import search
 from onnxstep_app.web.graph.visit import visit_of

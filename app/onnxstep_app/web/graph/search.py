@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from onnxstep.model.graph import ValueType
 from onnxstep.model.scopes import scoped_name
-from onnxstep_app.web.graph.atlas import Sheet
+from onnxstep_app.web.graph.graph_cache import Sheet
 from onnxstep_app.web.graph.labels import shape_label
 
 _MOST_SHOWN = 200

@@ -12,7 +12,7 @@ from onnxstep.execution.address import DONE, Call
 from onnxstep.execution.history import type_of
 from onnxstep.execution.run import Run
 from onnxstep.model.graph import Node, ValueType
-from onnxstep_app.web.graph.atlas import Sheet
+from onnxstep_app.web.graph.graph_cache import Sheet
 
 _run_names: WeakKeyDictionary[Run, str] = WeakKeyDictionary()
 

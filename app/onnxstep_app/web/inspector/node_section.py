@@ -2,11 +2,11 @@
 
 import re
 
-from onnxstep.analysis.profile.costs import flops
 from onnxstep.execution.address import Address
 from onnxstep.execution.failures import NodeError
 from onnxstep.model.graph import Node
 from onnxstep.model.shapes import inferred_types
+from onnxstep.profile.costs import flops
 from onnxstep_app.web.elements import Child, Element, button, el, heading, icon, selects, shows
 from onnxstep_app.web.inspector import operators
 from onnxstep_app.web.inspector.inspected import actual_type

@@ -6,9 +6,9 @@ from typing import Any
 
 import ml_dtypes
 
-from onnxstep.analysis.precision.ranges import Range
-from onnxstep.analysis.precision.study import Explanation
 from onnxstep.execution.precision.policy import TYPES
+from onnxstep.repairs.float16.ranges import Range
+from onnxstep.repairs.float16.study import Explanation
 from onnxstep_app.precision_wording import TYPE_NAMES, magnitude
 from onnxstep_app.web.elements import Element, el
 from onnxstep_app.web.figures import label, plot

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from onnxstep.analysis.precision.block_list import block_list
-from onnxstep.analysis.precision.study import MIN_SQNR_DB, TARGETS
+from onnxstep.repairs.float16.block_list import block_list
+from onnxstep.repairs.float16.study import MIN_SQNR_DB, TARGETS
 from onnxstep_app import precision_wording as wording
 from onnxstep_app.web import parts
 from onnxstep_app.web.elements import (

@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from onnxstep.analysis.precision.overflows import Overflow
-from onnxstep.analysis.precision.ranges import Range
-from onnxstep.analysis.precision.study import Explanation, Rescue
+from onnxstep.repairs.float16.overflows import Overflow
+from onnxstep.repairs.float16.ranges import Range
+from onnxstep.repairs.float16.study import Explanation, Rescue
 from onnxstep_app import precision_wording as wording
 from onnxstep_app.web.elements import Element, button, does, el, empty_state, icon, selects
 from onnxstep_app.web.tables import Column, Row, row, table

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 
-from onnxstep.analysis.precision.ranges import Range
 from onnxstep.execution.precision import Policy
 from onnxstep.execution.precision.assignment import Assignment
 from onnxstep.execution.precision.operators import ignores_values
@@ -11,10 +10,11 @@ from onnxstep.execution.precision.policy import TYPES
 from onnxstep.execution.precision.rounding import FLOATS
 from onnxstep.model.graph import Node, ValueType
 from onnxstep.model.shapes import inferred_types
+from onnxstep.repairs.float16.ranges import Range
 from onnxstep.tensors.values import DType
 from onnxstep_app import precision_wording as wording
 from onnxstep_app.web.elements import Child, Element, choice, does, el, heading
-from onnxstep_app.web.graph.atlas import Sheet
+from onnxstep_app.web.graph.graph_cache import Sheet
 from onnxstep_app.web.graph.overlays import Badge, ColourMode, badges, colour_mode
 from onnxstep_app.web.inspector import hooks
 from onnxstep_app.web.page import Page, Selection

@@ -4,13 +4,13 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any
 
-from onnxstep.analysis.precision.study import MIN_SQNR_DB, Explanation, Rescue, Study
-from onnxstep.analysis.precision.writing import Written, write_mixed
 from onnxstep.errors import Error
 from onnxstep.execution.precision import Policy
 from onnxstep.inputs.samples import Samples
 from onnxstep.model.targets import check_target
 from onnxstep.progress import Progress
+from onnxstep.repairs.float16.study import MIN_SQNR_DB, Explanation, Rescue, Study
+from onnxstep.repairs.float16.writing import Written, write_mixed
 from onnxstep_app.web import parts
 from onnxstep_app.web.page import Page
 from onnxstep_app.web.paths import typed_path

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from onnxstep.analysis.precision.study import Rescue
+from onnxstep.repairs.float16.study import Rescue
 from onnxstep_app import precision_wording as wording
 from onnxstep_app.web import parts
 from onnxstep_app.web.elements import Child, Element, button, does, el, icon, selects, shows

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from onnxstep.analysis.profile.records import NodeProfile, RuntimeKernel
-from onnxstep.analysis.profile.report import Report
-from onnxstep.analysis.profile.timeline import Span, spans_of
-from onnxstep.analysis.profile.totals import Group
+from onnxstep.profile.records import NodeProfile, RuntimeKernel
+from onnxstep.profile.report import Report
+from onnxstep.profile.timeline import Span, spans_of
+from onnxstep.profile.totals import Group
 from onnxstep.tensors.sizes import size_text
 from onnxstep_app.web.elements import Element
 from onnxstep_app.web.figures import label, plot

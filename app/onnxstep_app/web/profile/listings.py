@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Sequence
 
-from onnxstep.analysis.profile.records import NodeProfile, Total
-from onnxstep.analysis.profile.report import Report
-from onnxstep.analysis.profile.totals import Group
+from onnxstep.profile.records import NodeProfile, Total
+from onnxstep.profile.report import Report
+from onnxstep.profile.totals import Group
 from onnxstep.tensors.sizes import size_text
 from onnxstep_app.web.elements import Element, el, empty_state
 from onnxstep_app.web.tables import Cell, Column, Row, row, table

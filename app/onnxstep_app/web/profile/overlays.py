@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from typing import Self
 
-from onnxstep.analysis.profile.records import NodeProfile, RuntimeKernel
-from onnxstep.analysis.profile.report import Report
+from onnxstep.profile.records import NodeProfile, RuntimeKernel
+from onnxstep.profile.report import Report
 from onnxstep.tensors.sizes import size_text
 from onnxstep_app.web.elements import Child, Element, el, heading, selects
-from onnxstep_app.web.graph.atlas import Sheet
+from onnxstep_app.web.graph.graph_cache import Sheet
 from onnxstep_app.web.graph.overlays import ColourMode, colour_mode, logarithm
 from onnxstep_app.web.inspector import hooks
 from onnxstep_app.web.page import Page, Selection

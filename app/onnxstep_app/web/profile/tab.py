@@ -3,8 +3,8 @@
 import json
 from collections.abc import Callable
 
-from onnxstep.analysis.profile.report import Report
-from onnxstep.analysis.profile.timing import DEFAULT_RUNS
+from onnxstep.profile.report import Report
+from onnxstep.profile.timing import DEFAULT_RUNS
 from onnxstep.tensors.sizes import size_text
 from onnxstep_app.web import parts
 from onnxstep_app.web.elements import (

@@ -6,15 +6,15 @@ from pathlib import Path
 
 from flask import Response, send_file
 
-from onnxstep.analysis.profile.exports import chrome_trace, csv_table
-from onnxstep.analysis.profile.fusions import attach
-from onnxstep.analysis.profile.records import RuntimeProfile
-from onnxstep.analysis.profile.report import Report
-from onnxstep.analysis.profile.runtime import check_installed, profile_onnxruntime
-from onnxstep.analysis.profile.runtime_file import read_profile
-from onnxstep.analysis.profile.timing import DEFAULT_RUNS, profile
 from onnxstep.errors import Error
 from onnxstep.execution.scenario import Scenario
+from onnxstep.profile.exports import chrome_trace, csv_table
+from onnxstep.profile.fusions import attach
+from onnxstep.profile.records import RuntimeProfile
+from onnxstep.profile.report import Report
+from onnxstep.profile.runtime import check_installed, profile_onnxruntime
+from onnxstep.profile.runtime_file import read_profile
+from onnxstep.profile.timing import DEFAULT_RUNS, profile
 from onnxstep.progress import Progress
 from onnxstep_app.web import parts
 from onnxstep_app.web.inspector.export import file_name

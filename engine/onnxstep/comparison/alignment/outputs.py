@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from onnxstep.comparison.alignment.catalogue import Candidate, best_fit
-from onnxstep.comparison.alignment.weighing import CLOSE
-from onnxstep.comparison.sides import Side
+from onnxstep.comparison.alignment.mismatch_resolution import CLOSE
 from onnxstep.execution.failures import NodeError
+from onnxstep.experiments.sides import Side
 
 
 def pair_outputs(

@@ -6,7 +6,7 @@ from dataclasses import replace
 from onnxstep.comparison.alignment.align import align
 from onnxstep.comparison.alignment.catalogue import Candidate, Catalogue, Match
 from onnxstep.comparison.alignment.mapping import Pairs
-from onnxstep.comparison.alignment.weighing import stand_in
+from onnxstep.comparison.alignment.mismatch_resolution import stand_in
 from onnxstep.comparison.source import Context, Source
 from onnxstep.inputs.matching import listed
 from onnxstep.tensors.values import Value

@@ -11,8 +11,8 @@ from onnxstep.comparison.alignment import likeness
 from onnxstep.comparison.alignment.catalogue import Candidate, Catalogue, Match, best_fit, measure
 from onnxstep.comparison.alignment.layouts import PLAIN, layouts_between
 from onnxstep.comparison.alignment.lookup import NEIGHBOURS, Lookup
+from onnxstep.comparison.alignment.mismatch_resolution import CLOSE, Option, Weighing, stand_in
 from onnxstep.comparison.alignment.trials import Ground
-from onnxstep.comparison.alignment.weighing import CLOSE, Option, Weighing, stand_in
 from onnxstep.execution.failures import NodeError
 from onnxstep.execution.machine import evaluate
 from onnxstep.execution.plan import plan_for

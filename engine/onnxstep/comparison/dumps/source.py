@@ -12,10 +12,10 @@ from onnxstep.comparison.dumps.contents import Dump, Labels
 from onnxstep.comparison.dumps.decoding import as_computed_in, computed_type, decode
 from onnxstep.comparison.dumps.modules import match_modules
 from onnxstep.comparison.models.inputs import channels_as_declared
-from onnxstep.comparison.regions import downstream
 from onnxstep.comparison.source import Context
 from onnxstep.errors import Error, InputError
 from onnxstep.execution.failures import NodeError
+from onnxstep.experiments.regions import downstream
 from onnxstep.inputs.matching import listed
 from onnxstep.model.graph import Model
 from onnxstep.tensors.dtypes import is_integer

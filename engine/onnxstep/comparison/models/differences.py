@@ -8,8 +8,8 @@ import numpy as np
 
 from onnxstep.comparison.alignment import likeness
 from onnxstep.comparison.models.real_values import RealValues
-from onnxstep.comparison.regions import in_order, upstream
 from onnxstep.comparison.source import Difference
+from onnxstep.experiments.regions import in_order, upstream
 from onnxstep.model.graph import Graph, Node, Weight
 from onnxstep.model.schemas import attribute_defaults
 from onnxstep.tensors.values import Tensor, describe, dtype_name

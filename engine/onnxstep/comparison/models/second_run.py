@@ -5,14 +5,14 @@ from functools import partial
 
 from onnxstep.comparison.alignment.catalogue import Candidate
 from onnxstep.comparison.alignment.likeness import is_numeric
-from onnxstep.comparison.cutting import Piece, cut
 from onnxstep.comparison.models.real_values import RealValues
-from onnxstep.comparison.regions import region_behind
-from onnxstep.comparison.spill import Spill
 from onnxstep.execution.failures import NodeError
 from onnxstep.execution.machine import evaluate
 from onnxstep.execution.plan import plan_for
 from onnxstep.execution.scenario import Scenario
+from onnxstep.experiments.cutting import Piece, cut
+from onnxstep.experiments.regions import region_behind
+from onnxstep.experiments.spill import Spill
 from onnxstep.model.graph import Model
 from onnxstep.progress import Progress
 from onnxstep.tensors.dtypes import is_integer

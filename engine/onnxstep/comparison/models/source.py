@@ -7,7 +7,6 @@ from onnxstep.comparison.alignment.catalogue import Candidate, Catalogue
 from onnxstep.comparison.alignment.mapping import Pairs, checked_mapping
 from onnxstep.comparison.alignment.outputs import pair_outputs
 from onnxstep.comparison.alignment.source import AlignedSource
-from onnxstep.comparison.cutting import Piece
 from onnxstep.comparison.models.differences import differences
 from onnxstep.comparison.models.inputs import fit_input, pair_inputs
 from onnxstep.comparison.models.real_values import RealValues, real_values, unquantised_name
@@ -17,6 +16,7 @@ from onnxstep.comparison.source import Context
 from onnxstep.errors import Error
 from onnxstep.execution.machine import check_outputs_exist
 from onnxstep.execution.scenario import Scenario
+from onnxstep.experiments.cutting import Piece
 from onnxstep.inputs.matching import listed
 from onnxstep.model.graph import Graph, Model
 

@@ -4,14 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from onnxstep.comparison.cutting import Piece, cut, type_of_value, with_outputs
 from onnxstep.comparison.models.source import SecondModel
 from onnxstep.comparison.pairing import Pairing
-from onnxstep.comparison.regions import Region, in_order, region_of
 from onnxstep.comparison.reproducers.folder import SCRIPT, Case, run_script, write_case
 from onnxstep.comparison.results import Culprit
-from onnxstep.comparison.runtimes.runtime import Runtime
-from onnxstep.comparison.spill import loaded
 from onnxstep.comparison.tolerance import Grade, Tolerance
 from onnxstep.comparison.wording import counted, subject
 from onnxstep.errors import Error
@@ -20,8 +16,12 @@ from onnxstep.execution.failures import NodeError
 from onnxstep.execution.machine import execute
 from onnxstep.execution.run import Run
 from onnxstep.execution.scenario import Scenario
+from onnxstep.experiments.cutting import Piece, cut, type_of_value, with_outputs
+from onnxstep.experiments.regions import Region, in_order, region_of
+from onnxstep.experiments.spill import loaded
 from onnxstep.model.graph import ValueType
 from onnxstep.progress import no_progress
+from onnxstep.runtimes.runtime import Runtime
 from onnxstep.tensors.values import Value
 
 NEEDS_OWN_TYPES = "A reproducer has the model's own types. Compare without --precision for one."

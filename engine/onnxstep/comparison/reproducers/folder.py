@@ -15,17 +15,17 @@ from typing import Any
 import numpy as np
 from onnx import OptionalProto, numpy_helper
 
-from onnxstep.comparison.cutting import Piece
-from onnxstep.comparison.runtimes.child import QUIET
-from onnxstep.comparison.runtimes.runtime import DEFAULT_SECONDS, Settings
-from onnxstep.comparison.runtimes.worker import LEVELS
 from onnxstep.comparison.tolerance import Grade, Tolerance
 from onnxstep.errors import Error
 from onnxstep.execution.machine import execute
 from onnxstep.execution.scenario import Scenario
+from onnxstep.experiments.cutting import Piece
 from onnxstep.model.loader import load
 from onnxstep.model.saving import save
 from onnxstep.model.targets import check_writable
+from onnxstep.runtimes.child import QUIET
+from onnxstep.runtimes.runtime import DEFAULT_SECONDS, Settings
+from onnxstep.runtimes.worker import LEVELS
 from onnxstep.tensors import metrics, proto
 from onnxstep.tensors.files.protobuf import read_protobuf
 from onnxstep.tensors.values import Value

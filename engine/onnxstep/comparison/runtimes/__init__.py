@@ -1,1 +1,1 @@
-"""Other runtimes as the other side, each in a child process."""
+"""A comparison with a runtime: its kernels, what it does as deployed, and narrowing a fault."""

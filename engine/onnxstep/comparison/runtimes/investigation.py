@@ -5,20 +5,20 @@ from time import monotonic
 
 from onnxstep.comparison.blame import severity
 from onnxstep.comparison.examination import Examination, examine
-from onnxstep.comparison.masks import Mask
 from onnxstep.comparison.pairing import Pairing
-from onnxstep.comparison.regions import downstream
 from onnxstep.comparison.results import Culprit, TensorResult
 from onnxstep.comparison.runtimes.narrowing import Fault, Narrower
 from onnxstep.comparison.runtimes.observing import Observed, Optimised, Unoptimised
-from onnxstep.comparison.runtimes.runtime import DEFAULT_SECONDS, Outcome, Runtime
 from onnxstep.comparison.source import Context
 from onnxstep.comparison.tolerance import Tolerance
 from onnxstep.comparison.wording import counted, listed, subject
 from onnxstep.errors import Error
 from onnxstep.execution.failures import NodeError
+from onnxstep.experiments.masks import Mask
+from onnxstep.experiments.regions import downstream
 from onnxstep.model.graph import Node
 from onnxstep.ops.binder import is_known
+from onnxstep.runtimes.runtime import DEFAULT_SECONDS, Outcome, Runtime
 from onnxstep.tensors.dtypes import FLOAT16
 from onnxstep.tensors.values import tensors_in
 

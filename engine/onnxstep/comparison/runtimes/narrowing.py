@@ -7,13 +7,13 @@ from itertools import chain
 from typing import TypeVar
 
 from onnxstep.comparison.pairing import Pairing
-from onnxstep.comparison.regions import Region, in_order, region_of
 from onnxstep.comparison.rounding import Arbiter
-from onnxstep.comparison.runtimes.runtime import Outcome, Runtime, Settings
-from onnxstep.comparison.runtimes.worker import LEVELS
-from onnxstep.comparison.spill import loaded
 from onnxstep.execution.failures import NodeError
+from onnxstep.experiments.regions import Region, in_order, region_of
+from onnxstep.experiments.spill import loaded
 from onnxstep.model.graph import Graph, Node
+from onnxstep.runtimes.runtime import Outcome, Runtime, Settings
+from onnxstep.runtimes.worker import LEVELS
 from onnxstep.tensors.values import Value
 
 T = TypeVar("T")

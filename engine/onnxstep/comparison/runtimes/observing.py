@@ -4,16 +4,16 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial
 from typing import TypeVar
 
-from onnxstep.comparison.cutting import Piece, with_outputs
 from onnxstep.comparison.pairing import in_type_of
-from onnxstep.comparison.regions import Region
-from onnxstep.comparison.runtimes.runtime import Outcome, Runtime, Settings
-from onnxstep.comparison.sides import Side
 from onnxstep.comparison.source import Source
-from onnxstep.comparison.spill import Spill, loaded
 from onnxstep.comparison.tolerance import Grade, Tolerance
 from onnxstep.execution.failures import NodeError
+from onnxstep.experiments.cutting import Piece, with_outputs
+from onnxstep.experiments.regions import Region
+from onnxstep.experiments.sides import Side
+from onnxstep.experiments.spill import Spill, loaded
 from onnxstep.model.graph import Node
+from onnxstep.runtimes.runtime import Outcome, Runtime, Settings
 from onnxstep.tensors import memory, metrics
 from onnxstep.tensors.values import Value
 

@@ -10,17 +10,17 @@ from onnxstep.comparison.alignment.mapping import read_mapping
 from onnxstep.comparison.api import compare_scenario
 from onnxstep.comparison.dispatch import check_name, is_precision
 from onnxstep.comparison.files import is_dump
-from onnxstep.comparison.masks import check_mask_name
 from onnxstep.comparison.options import Options
 from onnxstep.comparison.results import Comparison
-from onnxstep.comparison.runtimes.peer import Peer
 from onnxstep.errors import Error
 from onnxstep.execution.precision import as_policy
 from onnxstep.execution.scenario import Scenario
+from onnxstep.experiments.masks import check_mask_name
 from onnxstep.model.graph import Model
 from onnxstep.model.loader import load
 from onnxstep.ops.plugins import load_plugin
 from onnxstep.progress import Progress
+from onnxstep.runtimes.peer import Peer
 from onnxstep.tensors.values import Value
 
 

@@ -15,7 +15,7 @@ from typing import Any
 from distributed import Client, KilledWorker
 
 from onnxstep.comparison.sweeps.brief import Brief
-from onnxstep.comparison.sweeps.crew import Parcel
+from onnxstep.comparison.sweeps.process_pool import Parcel
 from onnxstep.comparison.sweeps.results import Judgement
 from onnxstep.comparison.sweeps.shipment import Shipment, judge_on_worker
 from onnxstep.errors import Error

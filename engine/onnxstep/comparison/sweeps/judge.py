@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 
-from onnxstep.comparison.runtimes.child import UnavailableError
-from onnxstep.comparison.runtimes.peer import Peer
 from onnxstep.comparison.sweeps.brief import Brief
 from onnxstep.comparison.sweeps.results import Judgement
 from onnxstep.errors import Error, ModelChangedError
 from onnxstep.progress import Progress
+from onnxstep.runtimes.child import UnavailableError
+from onnxstep.runtimes.peer import Peer
 from onnxstep.tensors.values import Value
 
 SESSIONS_SHARE = 0.3  # of the memory budget, for what a runtime keeps between samples

@@ -5,12 +5,12 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Protocol
 
-from onnxstep.comparison.spill import Scratch
 from onnxstep.comparison.sweeps.brief import Brief, to_json
-from onnxstep.comparison.sweeps.crew import Crew, Parcel
 from onnxstep.comparison.sweeps.judge import Judge
+from onnxstep.comparison.sweeps.process_pool import Crew, Parcel
 from onnxstep.comparison.sweeps.results import Judgement
 from onnxstep.errors import Error
+from onnxstep.experiments.spill import Scratch
 from onnxstep.model.graph import Model
 from onnxstep.progress import Progress
 from onnxstep.tensors.values import Value

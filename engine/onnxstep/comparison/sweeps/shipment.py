@@ -9,8 +9,8 @@ from typing import Any
 from distributed import WorkerPlugin, get_worker
 
 from onnxstep.comparison.sweeps.brief import Brief, to_json
-from onnxstep.comparison.sweeps.crew import Crew, Parcel
 from onnxstep.comparison.sweeps.pools import own_place
+from onnxstep.comparison.sweeps.process_pool import Crew, Parcel
 from onnxstep.comparison.sweeps.results import Judgement
 from onnxstep.errors import Error
 from onnxstep.execution.run import DEFAULT_SHARE, memory_budget

@@ -4,12 +4,12 @@ import json
 import sys
 from pathlib import Path
 
-from onnxstep.comparison.runtimes import wire
-from onnxstep.comparison.runtimes.serving import Answer, Job, serve
 from onnxstep.comparison.sweeps.brief import from_json
 from onnxstep.comparison.sweeps.judge import FATAL, Judge
 from onnxstep.inputs.feed import frozen_copy
 from onnxstep.progress import no_progress
+from onnxstep.runtimes import wire
+from onnxstep.runtimes.serving import Answer, Job, serve
 
 
 class _Worker:

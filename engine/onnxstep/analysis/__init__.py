@@ -1,1 +1,0 @@
-"""Studies of a whole model, which run it many times."""

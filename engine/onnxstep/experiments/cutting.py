@@ -1,0 +1,120 @@
+"""Some nodes of a model as a model of their own."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from onnxstep.experiments.regions import Region
+from onnxstep.experiments.sides import Fetch
+from onnxstep.model.graph import Function, Graph, Model, Node, ValueType
+from onnxstep.model.weights import array_weight
+from onnxstep.tensors.dtypes import FLOAT32, STRING
+from onnxstep.tensors.values import Value
+
+MOST_SIZES = 64
+
+
+class Piece(NamedTuple):
+    model: Model
+    inputs: dict[str, Value]  # in the order of the model's
+
+
+def cut(model: Model, region: Region, fetch: Fetch, graph: Graph | None = None) -> Piece:
+    """Weights stay weights, and all else that the region reads becomes an input.
+
+    A tensor keeps the type that the file declares, since what a runtime fuses depends on it.
+    """
+    graph = graph or model.graph
+    reads = dict.fromkeys(region.reads)
+    defaults = [name for name in reads if name in graph.weights and name in graph.inputs]
+    inputs = {name: fetch(name) for name in reads if name not in graph.weights}
+    constants = [n for n in graph.nodes if n.is_constant and n.outputs[0] in reads]
+    weights = {name: graph.initializers[name] for name in reads if name in graph.initializers}
+    for name, weight in weights.items():
+        if (value := fetch(name)) is not weight.load():  # edited, or given as an input
+            weights[name] = array_weight(name, value)
+    types = {name: graph.type_of(name) for name in region.outputs if name in graph.outputs}
+    for name, value in inputs.items():
+        is_declared = graph is model.graph and name in graph.inputs
+        declared = graph.type_of(name)
+        keeps = value is None or (is_declared and declared.shape is not None)
+        types[name] = declared if keeps else type_of_value(value, declared)
+    nodes = (*constants, *region.nodes)
+    piece = Graph(graph.name, nodes, (*inputs, *defaults), region.outputs, weights, types)
+    opsets = {**model.opsets, **{node.domain: node.opset for node in region.nodes if node.opset}}
+    functions = _functions_used(model, nodes)
+    return Piece(Model(piece, opsets, functions, ir_version=model.ir_version), inputs)
+
+
+def with_sizes_fixed(piece: Piece, whole: Model) -> Piece:
+    """Make weights of the small inputs that the whole model works out from shapes alone."""
+    static = _static_tensors(whole)
+    fixed = {
+        name: array_weight(name, value)
+        for name, value in piece.inputs.items()
+        if name in static and isinstance(value, np.ndarray) and value.size <= MOST_SIZES
+    }
+    graph = piece.model.graph
+    graph = replace(
+        graph,
+        inputs=tuple(name for name in graph.inputs if name not in fixed),
+        initializers={**graph.initializers, **fixed},
+    )
+    inputs = {name: value for name, value in piece.inputs.items() if name not in fixed}
+    return Piece(replace(piece.model, graph=graph), inputs)
+
+
+def with_input(piece: Piece, name: str, value: Value) -> Piece:
+    """Add an input that no node reads, unless the name is taken."""
+    graph = piece.model.graph
+    if graph.defines(name):
+        return piece
+    types = {**graph.types, name: type_of_value(value)}
+    graph = replace(graph, inputs=(*graph.inputs, name), types=types)
+    return Piece(replace(piece.model, graph=graph), {**piece.inputs, name: value})
+
+
+def with_outputs(model: Model, outputs: Iterable[str], types: Mapping[str, ValueType]) -> Model:
+    graph = model.graph
+    changed = replace(graph, outputs=tuple(dict.fromkeys(outputs)), types={**graph.types, **types})
+    return replace(model, graph=changed)
+
+
+def type_of_value(value: Value, declared: ValueType | None = None) -> ValueType:
+    declared = declared or ValueType()
+    if declared.kind == "optional" or value is None:
+        return declared
+    if isinstance(value, list):
+        first = type_of_value(value[0]) if value else ValueType("tensor", FLOAT32)
+        return ValueType("sequence", element=declared.element or replace(first, shape=None))
+    if isinstance(value, dict):
+        key, item = next(iter(value.items()), (0, np.float32(0)))
+        keys = STRING if isinstance(key, str) else np.dtype(np.int64)
+        found = ValueType("map", keys, element=type_of_value(np.asarray(item)))
+        return declared if declared.kind == "map" else found
+    return ValueType("tensor", STRING if value.dtype.kind == "U" else value.dtype, value.shape)
+
+
+def _static_tensors(model: Model) -> set[str]:
+    if _static_tensors not in model.derived:
+        found = set(model.graph.weights)
+        for node in model.graph.steps:
+            if node.op in ("Shape", "Size") or found.issuperset(node.reads):
+                found.update(node.outputs)
+        model.derived[_static_tensors] = found
+    static: set[str] = model.derived[_static_tensors]
+    return static
+
+
+def _functions_used(model: Model, nodes: Iterable[Node]) -> dict[tuple[str, str, str], Function]:
+    used: set[Function] = set()
+    pending = list(nodes) if model.functions else []
+    while pending:
+        node = pending.pop()
+        pending += [inner for graph in node.subgraphs.values() for inner in graph.nodes]
+        if (function := model.function_of(node)) and function not in used:
+            used.add(function)
+            pending += function.body.nodes
+    return {key: function for key, function in model.functions.items() if function in used}

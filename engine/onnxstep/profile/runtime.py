@@ -1,0 +1,42 @@
+"""Has onnxruntime profile a model as it would be deployed: optimised, on the CPU."""
+
+import math
+import os
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import replace
+
+from onnxstep.errors import Error
+from onnxstep.experiments.cutting import Piece
+from onnxstep.model.graph import Model
+from onnxstep.profile.records import RuntimeProfile
+from onnxstep.profile.runtime_file import read_profile
+from onnxstep.progress import Progress, no_progress
+from onnxstep.runtimes.runtime import Profiling, Runtime, settings_for
+from onnxstep.tensors.values import Value
+
+_BLAS_THREADS = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS")
+
+
+def check_installed() -> None:
+    settings_for("onnxruntime", None)
+
+
+def profile_onnxruntime(
+    model: Model, inputs: Mapping[str, Value], runs: int, progress: Progress = no_progress
+) -> RuntimeProfile:
+    settings = settings_for("onnxruntime", None)
+    # Our own runs have ended, so the model doesn't hang; and a slow one can be cancelled.
+    with closing(Runtime(settings, math.inf)) as runtime:
+        runtime.progress, file = progress, runtime.scratch.path(".json")
+        profiling = Profiling(str(file), runs + 1, _blas_threads())
+        outcome = runtime.run(Piece(model, dict(inputs)), settings, profiling=profiling)
+        if outcome.failure:
+            raise Error(f"onnxruntime can't run this model: {outcome.message}.")
+        return replace(read_profile(file), file=None)
+
+
+def _blas_threads() -> int:
+    """A limit on our threads holds for onnxruntime too, or the times wouldn't compare."""
+    limits = (os.environ.get(name, "") for name in _BLAS_THREADS)
+    return next((int(limit) for limit in limits if limit.isdecimal()), 0)

@@ -1,0 +1,1 @@
+"""Searches for a model that works. The plural leaves `onnxstep.repair` free for a function."""

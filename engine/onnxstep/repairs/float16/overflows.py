@@ -1,0 +1,97 @@
+"""Judges each Inf and NaN: it is planted, alone, in the float32 run, and followed to its end."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from onnxstep.execution.address import Address
+from onnxstep.execution.failures import NodeError
+from onnxstep.execution.machine import Machine
+from onnxstep.repairs.float16.nonfinite_origins import Birth, Cause, excess
+from onnxstep.repairs.float16.samples import Beat, Sample
+from onnxstep.repairs.float16.survey import Baseline, nonfinite
+from onnxstep.repairs.float16.walking import Executed, walk
+from onnxstep.tensors.metrics import RUINED_DB
+from onnxstep.tensors.values import Value
+
+
+@dataclass(frozen=True)
+class Overflow:
+    """Nodes are given by address without iterations, but for `first_at`."""
+
+    node: str
+    first_at: str  # such as `loop[3]/body/add`
+    tensor: str
+    cause: Cause
+    made: str
+    elements: int
+    largest: float | None
+    harmless: bool
+    impact_db: float  # the outputs' SQNR with this fault and no other
+    path: tuple[str, ...]  # the nodes that pass it on
+    turns_nan_at: str | None
+    ends_at: tuple[str, ...]  # the nodes that take it in and give finite results
+    outputs: tuple[str, ...]  # the model's outputs that it reaches
+    stops_at: str | None  # the node that fails because of it
+
+
+def judge(birth: Birth, sample: Sample, baseline: Baseline, enough: float, beat: Beat) -> Overflow:
+    """Follow a birth. It is harmless if it leaves the outputs at `enough` decibels or more."""
+
+    def plant(address: Address, name: str, value: Value) -> Value:
+        marks = birth.marks.get((str(address), name)) if address.node is birth.first.node else None
+        return value if marks is None else marks.onto(value)
+
+    machine = Machine(sample.model, sample.under(sample.scenario.precision))
+    trail, reached, stops_at, impact_db = _Trail(birth, baseline), [], None, RUINED_DB
+    try:
+        for step in walk(machine, plant):
+            trail.add(step)
+            beat()
+        outputs, before = machine.outputs(), sample.impact.baseline
+        reached = [n for n, x in outputs.items() if nonfinite(x).beyond(nonfinite(before[n]))]
+        impact_db = sample.impact.sqnr(outputs)
+    except NodeError as error:
+        stops_at = error.address.call.prefix(iterations=False) + error.address.node.name
+    return Overflow(
+        node=birth.node,
+        first_at=str(birth.first),
+        tensor=birth.tensor,
+        cause=birth.cause,
+        made=birth.made,
+        elements=birth.elements,
+        largest=birth.largest,
+        harmless=impact_db >= enough,
+        impact_db=impact_db,
+        path=tuple(trail.path),
+        turns_nan_at=trail.turns_nan_at,
+        ends_at=tuple(trail.ends),
+        outputs=tuple(reached),
+        stops_at=stops_at,
+    )
+
+
+class _Trail:
+    def __init__(self, birth: Birth, baseline: Baseline) -> None:
+        self.path: dict[str, None] = {}
+        self.ends: dict[str, None] = {}
+        self.turns_nan_at: str | None = None
+        self._birth, self._baseline = birth, baseline
+        self._begun = False
+
+    def add(self, step: Executed) -> None:
+        self._begun = self._begun or step.node is self._birth.first.node
+        if not self._begun or not step.outputs:
+            return
+        if not self._tainted(step, step.node.inputs, step.inputs):
+            return
+        carried = self._tainted(step, step.node.outputs, step.outputs)
+        (self.path if carried else self.ends)[step.site] = None
+        is_inf = self._birth.made != "NaN" and self.turns_nan_at is None
+        if is_inf and any(nonfinite(x).nans for x in carried):
+            self.turns_nan_at = step.site
+
+    def _tainted(
+        self, step: Executed, names: Sequence[str], values: Sequence[Value]
+    ) -> list[Value]:
+        pairs = zip(names, values, strict=True)
+        return [x for name, x in pairs if excess(self._baseline, step.address, name, x)]

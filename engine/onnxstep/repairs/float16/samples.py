@@ -1,0 +1,62 @@
+"""One set of inputs with its float32 run, against which any other run is scored."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from onnxstep.execution.machine import Machine
+from onnxstep.execution.precision import Policy
+from onnxstep.execution.precision.rounding import FLOATS
+from onnxstep.execution.scenario import Scenario
+from onnxstep.experiments.impact import Impact
+from onnxstep.experiments.masks import Mask
+from onnxstep.experiments.sides import Side
+from onnxstep.model.graph import Model
+from onnxstep.progress import Progress
+from onnxstep.tensors.dtypes import FLOAT64
+from onnxstep.tensors.values import DType, tensors_in
+
+# Called after every node, so that the work can be cancelled there.
+Beat = Callable[[], None]
+
+
+class Sample:
+    def __init__(
+        self, model: Model, scenario: Scenario, mask: str | None, budget: int, beat: Beat
+    ) -> None:
+        self.model = model
+        self.scenario = replace(scenario, precision=_reference_policy(model, scenario))
+        self.side = Side(model, self.scenario, budget)
+        masking = Mask(self.side, mask)
+        while self.side.run.extend():
+            beat()
+        self.impact = Impact(self.side, masking)
+        # A counter that rounding has stalled would otherwise hold up every trial for minutes.
+        longest = max((call.turn for call in self.side.run.history.calls), default=0)
+        self._max_iterations = min(scenario.max_iterations, 4 * longest + 100)
+
+    def under(self, policy: Policy | None) -> Scenario:
+        return replace(self.scenario, precision=policy, max_iterations=self._max_iterations)
+
+    def sqnr(self, model: Model, policy: Policy | None, beat: Beat) -> float:
+        """Run this model or a rewritten one, and score its outputs. Raises NodeError."""
+        machine = Machine(model, self.under(policy))
+        model.check_unchanged()
+        while not machine.finished:
+            machine.advance()
+            beat()
+        return self.impact.sqnr(machine.outputs())
+
+
+def beating(progress: Progress, stage: str, done: int, total: int | None) -> Beat:
+    return lambda: progress(stage, done, total)
+
+
+def _reference_policy(model: Model, scenario: Scenario) -> Policy | None:
+    """A model that is stored in a narrow type would otherwise be its own yardstick."""
+    used: set[DType] = {x.dtype for value in scenario.inputs.values() for x in tensors_in(value)}
+    for graph in model.graph.walk():
+        used |= {weight.dtype for weight in graph.weights.values()}
+        used |= {kind.dtype for kind in graph.types.values() if kind.dtype is not None}
+    if not any(dtype.itemsize < 4 for dtype in used & FLOATS):
+        return None
+    return Policy("fp64" if FLOAT64 in used else "fp32")

@@ -1,0 +1,106 @@
+"""One pass over the float32 run: each tensor's range, and each node's own error when narrowed."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from onnxstep.errors import Error
+from onnxstep.execution.history import type_of
+from onnxstep.execution.machine import Machine
+from onnxstep.execution.precision.assignment import Assignment
+from onnxstep.execution.precision.policy import TYPES
+from onnxstep.execution.precision.rounding import FLOATS
+from onnxstep.experiments.impact import worst_sqnr
+from onnxstep.model.graph import Graph, ValueType
+from onnxstep.repairs.float16.ranges import Range
+from onnxstep.repairs.float16.samples import Beat, Sample
+from onnxstep.repairs.float16.walking import Executed, Rerun, walk
+from onnxstep.tensors.constants import is_constant
+from onnxstep.tensors.dtypes import is_float
+from onnxstep.tensors.metrics import EXACT_DB, RUINED_DB
+from onnxstep.tensors.statistics import peak, statistics
+from onnxstep.tensors.values import Value, tensors_in
+
+
+class Nonfinite(NamedTuple):
+    nans: int = 0
+    infs: int = 0
+
+    def beyond(self, other: "Nonfinite") -> int:
+        """Count those that `other` doesn't have. An Inf that has turned NaN is a new one."""
+        return max(self.nans - other.nans, sum(self) - sum(other), 0)
+
+
+# The NaNs and Infs of a float32 run, by a node's address and its input's or output's name.
+Baseline = dict[tuple[str, str], Nonfinite]
+
+
+def nonfinite(value: Value) -> Nonfinite:
+    """Count a value's NaNs and Infs. Those of weights are the same in every run, and left out."""
+    floats = [x for x in tensors_in(value) if is_float(x.dtype) and not is_constant(x)]
+    found = [statistics(x) for x in floats if not math.isfinite(peak(x))]
+    return Nonfinite(sum(each.nans for each in found), sum(each.infs for each in found))
+
+
+def is_float_tensor(value: Value) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype in FLOATS
+
+
+class Survey:
+    """Gathers its figures over any number of samples. Nodes are in the order that they ran."""
+
+    def __init__(self, types: Assignment) -> None:
+        self.ranges: dict[str, Range] = {}
+        self.local_db: dict[str, float] = {}  # of every node that reads or makes floats
+        self.in_float32_too: dict[str, Nonfinite] = {}  # nodes that make a NaN or Inf anyway
+        self.seen: dict[Graph, dict[str, ValueType]] = {}
+        self._dtype = TYPES[types.policy.name]
+        self._narrowed = Rerun(types)
+
+    def add(self, sample: Sample, beat: Beat) -> Baseline:
+        for name, value in sample.scenario.inputs.items():
+            self._add_range(name, None, value)
+        baseline: Baseline = {}
+        for step in walk(Machine(sample.model, sample.scenario)):
+            baseline |= self._count_nonfinite(step)
+            named = [*zip(step.node.inputs, step.inputs, strict=True), *_results(step)]
+            known = self.seen.setdefault(step.address.call.graph, {})
+            known.update({name: type_of(value) for name, value in named if name not in known})
+            if step.outputs and any(is_float_tensor(x) for _, x in named):
+                self._add_node(step, sample)
+            beat()
+        return baseline
+
+    def _add_node(self, step: Executed, sample: Sample) -> None:
+        for name, value in _results(step):
+            found = self._add_range(step.prefix + name, step.site, value)
+            if found and found.headroom < 16:  # no other is worth a pass over the inputs
+                peaks = [peak(x) for x in step.inputs if is_float_tensor(x) and not is_constant(x)]
+                found.inherited = found.largest in peaks
+        known = self.local_db.get(step.site, EXACT_DB)
+        self.local_db[step.site] = min(known, self._local_db(step, sample))
+
+    def _add_range(self, tensor: str, node: str | None, value: Value) -> Range | None:
+        for x in filter(is_float_tensor, tensors_in(value)):
+            self.ranges.setdefault(tensor, Range(tensor, node, self._dtype)).add(x)
+        return self.ranges.get(tensor)
+
+    def _local_db(self, step: Executed, sample: Sample) -> float:
+        try:
+            narrow = self._narrowed(step.address, step.inputs)
+        except (Error, ValueError, IndexError, ArithmeticError):
+            return RUINED_DB  # a rounded size or index that the kernel refuses
+        return worst_sqnr(zip(step.outputs, narrow or (), strict=False), sample.impact.mask)
+
+    def _count_nonfinite(self, step: Executed) -> Baseline:
+        pairs = zip(step.node.inputs, step.inputs, strict=True)
+        read = {name: found for name, x in pairs if any(found := nonfinite(x))}
+        made = {name: found for name, x in _results(step) if any(found := nonfinite(x))}
+        if made and not read:
+            self.in_float32_too.setdefault(step.site, next(iter(made.values())))
+        return {(str(step.address), name): found for name, found in (read | made).items()}
+
+
+def _results(step: Executed) -> list[tuple[str, Value]]:
+    return [(name, x) for name, x in zip(step.node.outputs, step.outputs, strict=False) if name]

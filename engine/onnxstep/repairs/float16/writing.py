@@ -1,0 +1,74 @@
+"""Writes the mixed model, and checks the file by running it."""
+
+import os
+from contextlib import closing
+from importlib.util import find_spec
+from pathlib import Path
+from typing import NamedTuple
+
+from onnxstep.errors import Error
+from onnxstep.execution.failures import NodeError
+from onnxstep.experiments.cutting import Piece
+from onnxstep.experiments.spill import loaded
+from onnxstep.model.graph import Model
+from onnxstep.model.loader import load
+from onnxstep.model.saving import save
+from onnxstep.model.targets import check_target
+from onnxstep.progress import Progress, no_progress
+from onnxstep.repairs.float16.samples import Sample, beating
+from onnxstep.repairs.float16.study import Rescue, Study
+from onnxstep.runtimes.runtime import Runtime, Settings
+
+
+class Written(NamedTuple):
+    path: Path
+    size: int  # in bytes, with any file of weights
+    original_size: int | None
+    casts: int
+    sqnr_db: float  # of the file, as our executor runs it
+    onnxruntime_db: float | None
+    onnxruntime_note: str | None  # why there is no such figure
+
+
+def write_mixed(
+    study: Study, rescue: Rescue, path: str | os.PathLike[str], progress: Progress = no_progress
+) -> Written:
+    check_target(study.model, path)
+    progress("Writing the mixed model", 0, None)
+    save(study.mixed_model(rescue.policy), path)
+    mixed = load(path)
+    beat = beating(progress, "Running the written model", 0, None)
+    try:
+        sqnr_db = min(sample.sqnr(mixed, None, beat) for sample in study.samples)
+    except NodeError as error:
+        raise Error(f"'{path}' was written, but it does not run. {error}") from error
+    casts = sum(node.op == "Cast" for graph in mixed.graph.walk() for node in graph.steps)
+    theirs = _in_onnxruntime(study, mixed, progress)
+    return Written(Path(path), _size(mixed) or 0, _size(study.model), casts, sqnr_db, *theirs)
+
+
+def _in_onnxruntime(
+    study: Study, mixed: Model, progress: Progress
+) -> tuple[float | None, str | None]:
+    if study.policy.name != "fp16":
+        return None, "it has few bfloat16 kernels for a CPU."
+    if find_spec("onnxruntime") is None:
+        return None, "it is not installed."
+    with closing(Runtime(Settings("onnxruntime", "all"), seconds=None)) as runtime:
+        runtime.progress = progress
+        try:
+            return min(_score(runtime, mixed, sample) for sample in study.samples), None
+        except Error as error:
+            return None, str(error)
+
+
+def _score(runtime: Runtime, mixed: Model, sample: Sample) -> float:
+    outcome = runtime.run(Piece(mixed, dict(sample.scenario.inputs)), runtime.settings)
+    if outcome.failure:
+        raise Error(f"it {outcome.failure}: {outcome.message}.")
+    return sample.impact.sqnr({name: loaded(value) for name, value in outcome.values.items()})
+
+
+def _size(model: Model) -> int | None:
+    paths = [file.path for file in model.storage.files] if model.storage else []
+    return sum(path.stat().st_size for path in paths) or None

@@ -1,0 +1,1 @@
+"""Other runtimes, each in a child process."""
