@@ -3,22 +3,22 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from onnxstep.comparison.alignment.catalogue import Candidate, Catalogue
+from onnxstep.comparison.alignment.catalogue import Catalogue
 from onnxstep.comparison.alignment.mapping import Pairs, checked_mapping
 from onnxstep.comparison.alignment.outputs import pair_outputs
 from onnxstep.comparison.alignment.source import AlignedSource
 from onnxstep.comparison.models.differences import differences
+from onnxstep.comparison.models.hints import catalogue_of
 from onnxstep.comparison.models.inputs import fit_input, pair_inputs
-from onnxstep.comparison.models.real_values import RealValues, real_values, unquantised_name
+from onnxstep.comparison.models.real_values import real_values
 from onnxstep.comparison.models.second_run import SecondRun
-from onnxstep.comparison.models.structure import Outline, propose, twins_among
 from onnxstep.comparison.source import Context
 from onnxstep.errors import Error
 from onnxstep.execution.machine import check_outputs_exist
 from onnxstep.execution.scenario import Scenario
 from onnxstep.experiments.cutting import Piece
 from onnxstep.inputs.matching import listed
-from onnxstep.model.graph import Graph, Model
+from onnxstep.model.graph import Model
 
 
 class SecondModel(AlignedSource):
@@ -40,7 +40,7 @@ class SecondModel(AlignedSource):
         run.finish(self._scenario(context, inputs), context.progress)
         outputs = self._pair_outputs(context, run, mapping)
         ends = [*((a, b) for b, a in inputs.items()), *outputs.items()]
-        catalogue = _catalogue(ours, run, real, ends, outputs)
+        catalogue = catalogue_of(ours, run, real, ends, outputs)
         mapped = {a: run.candidate(b) if b else None for a, b in mapping.items()}
         self.align(context, catalogue, mapped, {})
         self._check_outcome(run, catalogue)
@@ -107,34 +107,3 @@ class SecondModel(AlignedSource):
                 f"No tensor of {self.label} corresponds to one of the first model. "
                 "If they do compute the same thing, pair some tensors in a mapping file."
             )
-
-
-def _catalogue(
-    ours: Graph,
-    run: SecondRun,
-    real: RealValues,
-    ends: list[tuple[str, str]],
-    outputs: dict[str, str],
-) -> Catalogue:
-    theirs = run.model.graph
-    mine, other = Outline(ours, {}), Outline(theirs, real.hidden)
-    proposed = propose(mine, other, ends)
-
-    def candidates(names: dict[str, str]) -> dict[str, Candidate]:
-        return {a: found for a, b in names.items() if (found := run.candidate(b))}
-
-    placed = candidates({a: b for a, b in proposed.items() if a in ours.producers})
-    named: dict[str, list[Candidate]] = {}
-    for name in theirs.producers:
-        meant = name if name in ours.producers else unquantised_name(name)
-        if meant in ours.producers and (found := run.candidate(name)):
-            named.setdefault(meant, []).append(found)
-    return Catalogue(
-        list(run.candidates.values()),
-        fixed=candidates({a: b for a, b in outputs.items() if a in ours.producers}),
-        named=named,
-        placed=placed,
-        twins=twins_among(mine, other, proposed) & placed.keys(),
-        inputs=candidates({a: b for a, b in ends if a in ours.inputs}),
-        followers=run.followers(),
-    )

@@ -1,0 +1,38 @@
+"""What names and structure suggest about a second model's tensors, before any is compared."""
+
+from onnxstep.comparison.alignment.catalogue import Candidate, Catalogue
+from onnxstep.comparison.models.real_values import RealValues, unquantised_name
+from onnxstep.comparison.models.second_run import SecondRun
+from onnxstep.comparison.models.structure import Outline, propose, twins_among
+from onnxstep.model.graph import Graph
+
+
+def catalogue_of(
+    ours: Graph,
+    run: SecondRun,
+    real: RealValues,
+    ends: list[tuple[str, str]],
+    outputs: dict[str, str],
+) -> Catalogue:
+    theirs = run.model.graph
+    mine, other = Outline(ours, {}), Outline(theirs, real.hidden)
+    proposed = propose(mine, other, ends)
+
+    def candidates(names: dict[str, str]) -> dict[str, Candidate]:
+        return {a: found for a, b in names.items() if (found := run.candidate(b))}
+
+    placed = candidates({a: b for a, b in proposed.items() if a in ours.producers})
+    named: dict[str, list[Candidate]] = {}
+    for name in theirs.producers:
+        meant = name if name in ours.producers else unquantised_name(name)
+        if meant in ours.producers and (found := run.candidate(name)):
+            named.setdefault(meant, []).append(found)
+    return Catalogue(
+        list(run.candidates.values()),
+        fixed=candidates({a: b for a, b in outputs.items() if a in ours.producers}),
+        named=named,
+        placed=placed,
+        twins=twins_among(mine, other, proposed) & placed.keys(),
+        inputs=candidates({a: b for a, b in ends if a in ours.inputs}),
+        followers=run.followers(),
+    )
