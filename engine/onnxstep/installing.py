@@ -23,7 +23,7 @@ PACKAGES = {
 
 def install_hint(extra: str) -> str:
     """Return a command to paste into a shell. End the message with it, and add no full stop."""
-    packages = _onnxruntime_build() if extra == "onnxruntime" else PACKAGES[extra]
+    packages = _onnxruntime_build() if extra == "onnxruntime" else PACKAGES.get(extra, extra)
     if find_spec("pip") is None:  # uv makes its environments without pip
         return f"uv pip install --python {python_command()} {packages}"
     return f"{python_command()} -m pip install {packages}"

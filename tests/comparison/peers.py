@@ -5,27 +5,40 @@ from tests.builders import normal, parse
 
 X = {"x": normal(16, 32)}
 
-# Runs a Neg, but has trouble with any model that holds a Tanh.
-TROUBLED_TRACT = """
-import os, time, types
-from onnx import load as read
+# The real tract, with trouble in any model that holds a Tanh. Python runs this as it starts.
+_TROUBLED_TRACT = """
+import os, sys, time
 
-class Model:
-    def load(self, path):
-        self.proto = read(path)
-        return self
-    def input_count(self): return len(self.proto.graph.input)
-    def input_name(self, index): return self.proto.graph.input[index].name
-    def into_model(self): return self
-    def into_runnable(self): return self
-    def run(self, tensors):
+if "onnxstep.runtimes.worker" in sys.orig_argv:
+    import onnx, tract
+
+    def note(word):
+        with open({log!r}, "a") as log:
+            print(word, file=log)
+
+    def load(self, path, real=tract.Onnx.load):
+        global has_tanh
+        note("load")
+        has_tanh = any(node.op_type == "Tanh" for node in onnx.load(path).graph.node)
+        return real(self, path)
+
+    def run(self, tensors, real=tract.Runnable.run):
         print("chatter on standard output", flush=True)
-        if any(node.op_type == "Tanh" for node in self.proto.graph.node):
+        if has_tanh:
             {trouble}
-        return [types.SimpleNamespace(to_numpy=lambda: -tensors[0])]
+        return real(self, tensors)
 
-onnx = Model
+    note("start")
+    tract.Onnx.load, tract.Runnable.run = load, run
 """
+
+
+def trouble_tract(trouble, folder, monkeypatch):
+    """Return the file in which each start of tract, and each model that it loads, is noted."""
+    log = folder / "log"
+    (folder / "sitecustomize.py").write_text(_TROUBLED_TRACT.format(trouble=trouble, log=str(log)))
+    monkeypatch.syspath_prepend(folder)
+    return log
 
 
 def chain():

@@ -11,13 +11,11 @@ import pytest
 
 import onnxstep
 from tests.builders import f32, i64, normal, parse
-from tests.comparison.peers import TROUBLED_TRACT, X, blamed, chain, edited
+from tests.comparison.peers import X, blamed, chain, edited, trouble_tract
 
 
 @pytest.mark.parametrize("against", ["onnxruntime", "onnxruntime:none", "reference", "tract"])
 def test_a_healthy_model_matches_and_leaves_nothing_behind(against, tmp_path, monkeypatch):
-    if against == "tract":
-        pytest.importorskip("tract")
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     before = set(psutil.Process().children())
     with onnxstep.compare(chain(), against, X, memory=10_000) as found:
@@ -28,7 +26,6 @@ def test_a_healthy_model_matches_and_leaves_nothing_behind(against, tmp_path, mo
 
 
 def test_tract_gives_its_shape_arithmetic_too():
-    pytest.importorskip("tract")
     model = parse("g (float[N,32] x) => (y) { s = Shape(x)  a = Neg(x)  y = Reshape(a, s) }")
     for memory in ("1GB", 1):  # in one run, and a node at a time
         assert onnxstep.compare(model, "tract", X, memory=memory).counts["match"] == 3
@@ -87,14 +84,32 @@ def test_float16_that_is_not_rounded_between_nodes_matters_only_when_it_is_all_t
     ],
 )
 def test_a_failure_is_a_result(trouble, failure, words, tmp_path, monkeypatch):
-    (tmp_path / "tract.py").write_text(TROUBLED_TRACT.format(trouble=trouble))
-    monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.delitem(sys.modules, "tract", raising=False)
+    trouble_tract(trouble, tmp_path, monkeypatch)
     model = parse("g (float[16,32] x) => (y) { a = Neg(x)  [squash] y = Tanh(a) }")
     found = onnxstep.compare(model, "tract", X, timeout=1 if failure == "hung" else None)
     assert [(each.nodes, each.failure) for each in found.culprits] == [(("squash",), failure)]
     assert words in found.culprits[0].reason
     assert [each.status for each in found.tensors] == ["match", "unchecked"]
+
+
+@pytest.mark.parametrize(
+    ("against", "body", "words"),
+    [
+        # It builds every node before it looks for the operators that it lacks.
+        ("tract", '[early] u = Unique(x)  [late] y = Pad<mode="wrap">(u, pads)', "mode wrap"),
+        # It lacks a kernel for both, and comes to the second first.
+        (
+            "onnxruntime",
+            "d = Cast<to=11>(x)  [early] a = Acosh(d)  [late] b = Acosh(d)  y = Sum(a, b)",
+            "node with name 'late'",
+        ),
+    ],
+)
+def test_of_several_refusals_the_whole_models_is_blamed_and_quoted(against, body, words):
+    model = parse(f"g (float[2,2] z) => (y) {{ x = Abs(z)  {body} }}", pads=i64([1, 1]))
+    [culprit] = onnxstep.compare(model, against, {"z": normal(2, 2)}).culprits
+    assert (culprit.nodes, culprit.failure) == (("late",), "refused")
+    assert words in culprit.reason
 
 
 def test_a_refusal_that_leaves_nothing_to_compare_is_an_error():
@@ -108,7 +123,8 @@ def test_a_refusal_that_leaves_nothing_to_compare_is_an_error():
     [
         ("onnxruntime:extnded", {}, "Did you mean 'extended'"),
         ("onnxrutime", {}, "Did you mean 'onnxruntime'"),
-        ("reference:all", {}, "Only onnxruntime"),
+        ("reference:all", {}, "reference has no optimisation levels"),
+        ("tract", {"provider": "cpu"}, "tract has no providers"),
         ("fp16", {"provider": "cpu"}, "setting of onnxruntime"),
         ("onnxruntime", {"provider": "Abacus"}, "no provider 'Abacus'.*CPUExecutionProvider"),
         ("onnxruntime", {"timeout": 0}, "above 0"),
@@ -121,7 +137,7 @@ def test_bad_settings_are_named(against, options, words):
 
 def test_a_missing_extra_gets_a_hint(monkeypatch):
     monkeypatch.setitem(sys.modules, "tract", None)
-    with pytest.raises(onnxstep.Error, match=r"pip install 'onnxstep\[tract\]'"):
+    with pytest.raises(onnxstep.Error, match=r"tract is not installed.* install .*tract$"):
         onnxstep.compare(chain(), "tract", X)
 
 

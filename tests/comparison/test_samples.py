@@ -18,7 +18,7 @@ import pytest
 
 from tests.builders import i64, normal, parse
 from tests.cli.running import COMMAND, call
-from tests.comparison.peers import TROUBLED_TRACT
+from tests.comparison.peers import trouble_tract
 from tests.comparison.sweeping import (
     SWEEP,
     save_models,
@@ -131,19 +131,14 @@ def test_a_kept_session_gives_what_a_new_one_does(capsys):
 
 
 def test_a_runtime_starts_once_and_its_crash_is_a_mismatch(capsys, tmp_path, monkeypatch):
-    trouble = "tensors[0].flat[0] == 13 and os._exit(9)"
-    counting = "\nopen('log', 'a').write('start ')\nreal_read = read\n"
-    counting += "def read(path): open('log', 'a').write('load '); return real_read(path)"
-    Path("tract.py").write_text(TROUBLED_TRACT.format(trouble=trouble) + counting)
-    monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.delitem(sys.modules, "tract", raising=False)
+    log_file = trouble_tract("tensors[0].flat[0] == 13 and os._exit(9)", tmp_path, monkeypatch)
     onnx.save(parse("g (float[1] x) => (y) { [squash] y = Tanh(x) }"), "m.onnx")
     Path("in").mkdir()
     for number in range(20):
         np.save(f"in/{number}", np.float32([0]))
     words = ("compare", "m.onnx", "--against", "tract", "--samples", "in", "--json")
     assert call(capsys, *words).status == 0
-    log = Path("log").read_text().split()
+    log = log_file.read_text().split()
     assert (log.count("start"), log.count("load") <= 4) == (2, True)  # one is for the worst
     np.save("in/5", np.float32([13]))
     first, *rest = call(capsys, *words).json["samples"]

@@ -6,6 +6,7 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from onnxstep.runtimes.adapters import RUNTIMES
 from onnxstep_app.cli import options, status, terminal
 from onnxstep_app.cli.progress import Progress
 
@@ -24,13 +25,16 @@ EXAMPLES = """\
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_model(parser)
+    runtimes = [
+        f"{name}, {name}:{'|'.join(each.levels)}" if each.levels else name
+        for name, each in RUNTIMES.items()
+    ]
     add = parser.add_argument
     add(
         "--against",
         required=True,
         metavar="OTHER",
-        help="onnxruntime, onnxruntime:none|basic|extended|all, tract, reference, a precision, "
-        "a second model, or saved activations",
+        help=f"{', '.join(runtimes)}, a precision, a second model, or saved activations",
     )
     add("--rtol", type=float, metavar="R", help="hold every element to this relative tolerance")
     add("--atol", type=float, metavar="A", help="and to this absolute one (default: by type)")

@@ -77,25 +77,25 @@ def _measure(
 ) -> Report:
     from onnxstep.profile.fusions import attach
     from onnxstep.profile.report import Report
-    from onnxstep.profile.runtime import profile_onnxruntime
+    from onnxstep.profile.runtime import PROFILERS, profile_runtime
     from onnxstep.profile.timing import DEFAULT_RUNS, profile
 
     runs = arguments.runs or DEFAULT_RUNS
     with Progress("Profiling") as progress:
         ours = profile(model, scenario, runs, progress)
-        if arguments.runtime == "onnxruntime":
-            runtime = profile_onnxruntime(model, scenario.inputs, runs, progress)
+        if arguments.runtime in PROFILERS:
+            runtime = profile_runtime(arguments.runtime, model, scenario.inputs, runs, progress)
     return Report(ours, runtime and attach(ours, runtime))
 
 
 def _open_runtime(text: str | None) -> RuntimeProfile | None:
     """Read a profile file, or see that onnxruntime is there, before any time is spent."""
     from onnxstep.errors import Error
-    from onnxstep.profile.runtime import check_installed
+    from onnxstep.profile.runtime import PROFILERS, check_installed
     from onnxstep.profile.runtime_file import read_profile
 
-    if text == "onnxruntime":
-        check_installed()
+    if text in PROFILERS:
+        check_installed(str(text))
     elif text is not None:
         if not Path(text).exists():
             raise Error(

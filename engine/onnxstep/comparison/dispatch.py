@@ -17,7 +17,7 @@ from onnxstep.inputs.feed import Feed
 from onnxstep.inputs.resolve import InputSource
 from onnxstep.model.graph import Model
 from onnxstep.model.loader import ModelSource
-from onnxstep.runtimes.runtime import RUNTIMES
+from onnxstep.runtimes.adapters import RUNTIMES
 from onnxstep.tensors.values import Value
 
 Other: TypeAlias = ModelSource | Source | Session | Mapping[str, Value]

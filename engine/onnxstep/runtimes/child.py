@@ -23,8 +23,6 @@ START_SECONDS = 120
 POLL_SECONDS = 0.1
 SLOWEST_CLOCK = 0.1
 LOG_BYTES = 1 << 20
-# onnxruntime would otherwise report on every piece of the user's model that we have it run.
-QUIET = {"RUST_BACKTRACE": "0", "ORT_DISABLE_TELEMETRY": "1"}
 _BACKTRACE = re.compile(r"\d+: |at |thread |note: run with|stack backtrace", re.IGNORECASE)
 _SENT_BY_OTHERS = ("SIGKILL", "SIGTERM")
 
@@ -45,7 +43,7 @@ class Child:
     ) -> None:
         """`words` are the name of a module that calls `serve`, and its arguments."""
         self._label, self._words, self._log = label, words, log
-        self._environment = {**QUIET, **(environment or {})}
+        self._environment = environment or {}
         self._process: subprocess.Popen[str] | None = None
         self._answers: queue.SimpleQueue[str] = queue.SimpleQueue()
         self._is_ready = False

@@ -15,6 +15,7 @@ from onnxstep.model.graph import Model, Weight
 from onnxstep.model.parsing import encode
 from onnxstep.model.saving import SMALLEST_EXTERNAL
 from onnxstep.runtimes import worker
+from onnxstep.runtimes.adapters import RUNTIMES
 from onnxstep.runtimes.child import Child
 from onnxstep.tensors.proto import stored_size, to_bytes
 
@@ -45,9 +46,10 @@ class Peer:
     """
 
     def __init__(self, runtime: str, model: Model | None = None, room: int = 0) -> None:
-        self._runtime, self.room = runtime, room
+        self._adapter, self.room = RUNTIMES[runtime], room
         self._scratch = Scratch()
-        self.child = Child(runtime, [worker.__name__, runtime], self._scratch.path(".log"))
+        log = self._scratch.path(".log")
+        self.child = Child(runtime, [worker.__name__, runtime], log, self._adapter.environment)
         self.model_file = self._scratch.path(".onnx")
         self._weights_file = self._scratch.path(".data")
         self._offsets: dict[Weight, int] = {}
@@ -57,14 +59,14 @@ class Peer:
     def write(self, piece: Piece, by_address: bool) -> Written:
         """Write a piece as `model_file`. Raises OSError."""
         model = piece.model
-        if self._runtime == "tract":  # it wants every size, and trusts no name for one
+        if self._adapter.needs_fixed_shapes:
             types = {name: type_of_value(value) for name, value in piece.inputs.items()}
             model = with_outputs(model, model.graph.outputs, types)
         proto = model_to_proto(model, self._write_weight)
         is_random = _seed(proto)
         if by_address:
             _name_by_address(proto.graph)
-        if self._runtime == "tract":
+        if self._adapter.needs_fixed_shapes:
             _forget_shapes(proto.graph)
         data = encode(proto)
         overwrite(self.model_file, data)

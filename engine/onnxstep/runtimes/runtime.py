@@ -1,7 +1,5 @@
 """Runs models, or pieces of them, in another runtime."""
 
-import importlib.util
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -13,37 +11,49 @@ from onnxstep.experiments.cutting import Piece, cut, with_sizes_fixed
 from onnxstep.experiments.regions import Region
 from onnxstep.experiments.sides import Fetch
 from onnxstep.experiments.spill import Scratch, Stored, no_room
+from onnxstep.installing import install_hint
 from onnxstep.model.graph import Model
 from onnxstep.model.loader import load
 from onnxstep.progress import Progress, no_progress
 from onnxstep.runtimes import wire
+from onnxstep.runtimes.adapter import Adapter
+from onnxstep.runtimes.adapters import RUNTIMES
 from onnxstep.runtimes.peer import Peer, Place, Places, Written
-from onnxstep.runtimes.worker import LEVELS
 from onnxstep.tensors.values import Value
 
-RUNTIMES = ("onnxruntime", "tract", "reference")
 DEFAULT_SECONDS = 60.0
 MESSAGE_LENGTH = 400
 Failure = Literal["refused", "crashed", "hung"]
 
 _FAILURES: tuple[Failure, ...] = ("refused", "crashed", "hung")
-# Where in its own source a runtime gave up, which tells the user nothing.
-_SOURCE_PLACE = re.compile(r"\[ONNXRuntimeError\] : \d+ : |\S+\.(?:cc|h):\d+ .*?\)(?: const)? ")
 
 
 @dataclass(frozen=True)
 class Settings:
     runtime: str
-    level: str | None = None  # these three are onnxruntime's
-    provider: str = "CPUExecutionProvider"
+    level: str | None = None  # None if it has no levels, and so for the provider
+    provider: str | None = None
     disabled: tuple[str, ...] = ()
 
     @property
+    def adapter(self) -> Adapter:
+        return RUNTIMES[self.runtime]
+
+    @property
     def label(self) -> str:
-        if self.level is None:
-            return "onnx.reference" if self.runtime == "reference" else self.runtime
-        where = "" if self.provider.lower().startswith("cpu") else f" on {self.provider}"
-        return f"onnxruntime{'' if self.level == 'all' else f':{self.level}'}{where}"
+        adapter = self.adapter
+        level = "" if self.level in (None, "all") else f":{self.level}"
+        is_default = (adapter.provider or "").lower().startswith((self.provider or "").lower())
+        return (
+            f"{adapter.label or adapter.name}{level}{'' if is_default else f' on {self.provider}'}"
+        )
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """What the adapter's `load` is given."""
+        optimiser = self.adapter.optimiser
+        level = optimiser.levels[self.level] if optimiser and self.level else None
+        return {"level": level, "provider": self.provider, "disabled": self.disabled}
 
     @property
     def unoptimised(self) -> "Settings":
@@ -52,11 +62,11 @@ class Settings:
 
 @dataclass(frozen=True)
 class Profiling:
-    """Asks onnxruntime to run several times, and to write its profile of them."""
+    """Asks a runtime to run several times, and to write its profile of them."""
 
     file: str
     runs: int
-    threads: int  # 0 leaves it to onnxruntime
+    threads: int  # 0 leaves it to the runtime
 
 
 @dataclass
@@ -81,27 +91,30 @@ def is_runtime(text: object) -> bool:
     return isinstance(text, str) and text.partition(":")[0] in RUNTIMES
 
 
-def settings_for(text: str, provider: str | None) -> Settings:
+def settings_for(text: str, provider: str | None = None) -> Settings:
+    """Read a runtime's name, with its level if it has one. Refuses what can't be run here."""
     runtime, colon, level = text.partition(":")
-    if runtime != "onnxruntime" and (colon or provider):
-        raise Error(
-            f"Only onnxruntime has levels and providers. Compare against '{runtime}' alone."
-        )
-    if colon and level not in LEVELS:
-        hint = suggestion(level, LEVELS) or f" The levels are {', '.join(LEVELS)}."
-        raise Error(f"onnxruntime has no optimisation level '{level}'.{hint}")
-    if runtime != "reference" and importlib.util.find_spec(runtime) is None:
-        raise Error(f"{runtime} is not installed. Add it with: pip install 'onnxstep[{runtime}]'")
-    if runtime != "onnxruntime":
-        return Settings(runtime)
-    return Settings(runtime, level or "all", provider or Settings.provider)
+    adapter = RUNTIMES[runtime]
+    if colon and not adapter.levels:
+        raise Error(f"{runtime} has no optimisation levels. Compare against '{runtime}' alone.")
+    if provider and not adapter.provider:
+        raise Error(f"{runtime} has no providers. Compare against '{runtime}' alone.")
+    if colon and level not in adapter.levels:
+        hint = suggestion(level, adapter.levels) or f" The levels are {', '.join(adapter.levels)}."
+        raise Error(f"{runtime} has no optimisation level '{level}'.{hint}")
+    if not adapter.is_installed:
+        command = install_hint(adapter.extra or adapter.module)
+        raise Error(f"{runtime} is not installed. Add it with: {command}")
+    deployed = "all" if adapter.levels else None
+    return Settings(runtime, level or deployed, provider or adapter.provider)
 
 
 class Runtime:
     """Holds the results of one comparison's runs. A `peer` that it is lent is left running."""
 
     def __init__(self, settings: Settings, seconds: float | None, peer: Peer | None = None) -> None:
-        self.settings = settings
+        self.settings, self.adapter = settings, settings.adapter
+        self.version = ""  # known once it has answered
         self.seconds = seconds  # for one run
         self.progress: Progress = no_progress
         self.stage = f"Running {settings.label}"
@@ -111,9 +124,8 @@ class Runtime:
         self._runs = 0
 
     def cut(self, model: Model, region: Region, fetch: Fetch) -> Piece:
-        """tract refuses a shape that comes as an input, though it takes the whole model."""
         piece = cut(model, region, fetch)
-        return with_sizes_fixed(piece, model) if self.settings.runtime == "tract" else piece
+        return with_sizes_fixed(piece, model) if self.adapter.needs_fixed_shapes else piece
 
     def run(
         self,
@@ -127,7 +139,7 @@ class Runtime:
     ) -> Outcome:
         """Run a piece. If it `recurs` in the next comparison, a lent peer keeps its session.
 
-        onnxruntime can say what graph it made of the piece, or log how it did so.
+        One with an optimiser can say what graph it made of the piece, or log how it did so.
         """
         peer = self._peer
         input_file, output_file, graph_file = (self.scratch.path(x) for x in ("", "", ".onnx"))
@@ -144,13 +156,16 @@ class Runtime:
                 "inputs": inputs,
                 "input_file": str(input_file),
                 "output_file": str(output_file),
-                "optimised_file": str(graph_file) if needs_graph else None,
                 "keep": key and {"key": key, "size": written.size, "room": peer.room},
-                "verbose": verbose,
-                "profiling": profiling and vars(profiling),
-                **vars(settings),
+                "options": {
+                    **settings.options,
+                    "optimised_file": str(graph_file) if needs_graph else None,
+                    "verbose": verbose,
+                    "profiling": profiling and vars(profiling),
+                },
             }
             answer = self.child.ask(job, self.seconds or DEFAULT_SECONDS, tick)
+            self.version = answer.get("version", self.version)
             if needs_graph and "outputs" in answer:
                 places = _places(graph_file)
                 if key:
@@ -182,7 +197,7 @@ class Runtime:
     def _outcome(self, answer: dict[str, Any], piece: Piece, file: Path) -> Outcome:
         for failure in _FAILURES:
             if failure in answer:
-                text = _SOURCE_PLACE.sub("", " ".join(answer[failure].split()))
+                text = self.adapter.tidy(" ".join(answer[failure].split()))
                 text = text.replace(str(self._peer.model_file), "the model").rstrip(". ")
                 ending = "…" * (len(text) > MESSAGE_LENGTH)
                 return Outcome({}, failure, text[:MESSAGE_LENGTH] + ending)

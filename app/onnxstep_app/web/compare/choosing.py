@@ -2,13 +2,14 @@
 
 import math
 from dataclasses import replace
-from importlib.util import find_spec
 from pathlib import Path
 
 from onnxstep.errors import Error, suggestion
 from onnxstep.inputs.samples import Samples
+from onnxstep.installing import install_hint
 from onnxstep.model.hub import is_hub_address
-from onnxstep.runtimes.worker import LEVELS
+from onnxstep.runtimes.adapter import Adapter
+from onnxstep.runtimes.adapters import RUNTIMES
 from onnxstep.tensors.files.reader import as_path
 from onnxstep_app.web import parts
 from onnxstep_app.web.compare import starting, sweeping
@@ -33,23 +34,27 @@ from onnxstep_app.web.page import Page
 from onnxstep_app.web.paths import path_field, typed_path
 
 PRECISIONS = ("fp16", "bf16", "mixed", "fp64")
-RUNTIMES = {
-    "onnxruntime": "Optimised, as deployed",
-    "tract": "",
-    "reference": "The evaluator in the onnx package",
-}
+
+
+def _runtime_choices(runtime: Adapter) -> dict[str, str]:
+    name, label = runtime.name, runtime.label or runtime.name
+    levels = {f"{name}:{each}": f"{label}, optimisation level {each}" for each in runtime.levels}
+    return {name: f"{label}, as deployed" if levels else label, **levels}
+
+
 CHOICES = {
     FILE: "A second model or saved activations",
-    "onnxruntime": "onnxruntime, as deployed",
-    **{f"onnxruntime:{level}": f"onnxruntime, optimisation level {level}" for level in LEVELS},
-    "tract": "tract",
-    "reference": "onnx.reference",
+    **{name: text for each in RUNTIMES.values() for name, text in _runtime_choices(each).items()},
     **{name: f"This model in {name}" for name in PRECISIONS},
     INPUTS: "This model on other inputs",
     UNEDITED: "This run without its edits",
 }
 
-_MISSING = {name for name in ("onnxruntime", "tract") if find_spec(name) is None}
+_MISSING = {
+    name: f"Not installed: {install_hint(each.extra or each.module)}"
+    for name, each in RUNTIMES.items()
+    if not each.is_installed
+}
 
 
 @parts.tool(20)
@@ -62,12 +67,13 @@ def against_menu(page: Page) -> Element:
         action = does("compare_with", against=against)
         return menu_item(text, hint or None, disabled=not is_offered, **checked, **action)
 
-    def runtime(name: str) -> Element:
-        install = f"Not installed: pip install 'onnxstep[{name}]'"
-        hint = install if name in _MISSING else RUNTIMES[name]
-        return item(name, name, hint, name not in _MISSING)
+    def runtime(name: str) -> Child:
+        if name in _MISSING:
+            return item(name, name, _MISSING[name], is_offered=False)
+        levels = [item(f"{name}:{each}", each) for each in RUNTIMES[name].levels]
+        at_level = bool(levels) and el(".choices", el("span.muted", "At level"), levels)
+        return [item(name, name, RUNTIMES[name].about), at_level]
 
-    levels = [item(f"onnxruntime:{each}", each) for each in LEVELS]
     return menu(
         [
             el("span.muted", "Against"),
@@ -76,17 +82,14 @@ def against_menu(page: Page) -> Element:
         ],
         menu_item(f"{CHOICES[FILE]}…", "Quantised, converted, or from a device", **_opens(FILE)),
         heading("Runtimes"),
-        runtime("onnxruntime"),
-        "onnxruntime" not in _MISSING and el(".choices", el("span.muted", "At level"), levels),
-        runtime("tract"),
-        runtime("reference"),
+        [runtime(name) for name in RUNTIMES],
         heading("This model"),
         el(".choices", el("span", "In precision"), [item(each, each) for each in PRECISIONS]),
         menu_item("On other inputs…", **_opens(INPUTS)),
         item(UNEDITED, "Without its edits", is_offered=bool(page.session.edits)),
         heading("Settings"),
         menu_item("On many samples…", **shows(dialog="samples", against=current)),
-        menu_item("Mask, tolerances and provider…", **_opens(current or "onnxruntime")),
+        menu_item("Mask, tolerances and provider…", **_opens(current or next(iter(RUNTIMES)))),
         request is not None and menu_item("Stop comparing", **does("stop_comparing")),
         classes="against",
         id="against-menu",
@@ -168,15 +171,20 @@ def _fields_for(against: str, last: Request, takes_dumps: bool) -> Child:
             field("Mapping file", mapping, "Optional: pairs our tensors' names with theirs."),
         ]
     provider = el("input", name="provider", value=last.provider or "", placeholder="CPU")
-    hint = "Such as CUDA, TensorRT or CoreML, if your onnxruntime has it."
-    return against.startswith("onnxruntime") and field("Execution provider", provider, hint)
+    hint = "Such as CUDA, TensorRT or CoreML, if your build of the runtime has it."
+    return _has_providers(against) and field("Execution provider", provider, hint)
+
+
+def _has_providers(against: str) -> bool:
+    runtime = RUNTIMES.get(against.partition(":")[0])
+    return bool(runtime and runtime.provider)
 
 
 @parts.command("compare_with")
 def compare_with(page: Page, against: str) -> None:
     """The menu changes the other side, and keeps the settings."""
     last = last_request(page) or Request(against)
-    provider = last.provider if against.startswith("onnxruntime") else None
+    provider = last.provider if _has_providers(against) else None
     request = Request(_known(against), None, None, provider, last.mask, last.rtol, last.atol)
     starting.start(page.workspace, request)
 

@@ -12,7 +12,7 @@ from onnxstep.profile.exports import chrome_trace, csv_table
 from onnxstep.profile.fusions import attach
 from onnxstep.profile.records import RuntimeProfile
 from onnxstep.profile.report import Report
-from onnxstep.profile.runtime import check_installed, profile_onnxruntime
+from onnxstep.profile.runtime import PROFILERS, check_installed, profile_runtime
 from onnxstep.profile.runtime_file import read_profile
 from onnxstep.profile.timing import DEFAULT_RUNS, profile
 from onnxstep.progress import Progress
@@ -49,16 +49,16 @@ def is_stale(page: Page, outcome: Outcome) -> bool:
 
 @parts.action("profile")
 def start(page: Page, runs: str = "", runtime: str = "", path: str = "") -> None:
-    """Time our kernels, and add onnxruntime's from `runtime`: "onnxruntime" or "file"."""
+    """Time our kernels, and add those of `runtime`: a runtime's name, or "file"."""
     count = _run_count(runs)
-    if runtime == "onnxruntime":
-        check_installed()
+    if runtime in PROFILERS:
+        check_installed(runtime)
     recorded = read_profile(typed_path(path)) if runtime == "file" else None
     model, scenario = page.model, page.cursor.main.run.scenario
 
     def theirs(progress: Progress) -> RuntimeProfile | None:
-        if runtime == "onnxruntime":
-            return profile_onnxruntime(model, scenario.inputs, count, progress)
+        if runtime in PROFILERS:
+            return profile_runtime(runtime, model, scenario.inputs, count, progress)
         return recorded
 
     def work(progress: Progress) -> Outcome:

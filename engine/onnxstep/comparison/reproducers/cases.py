@@ -57,7 +57,8 @@ def reproduce(
 
     piece = (runtime.cut if runtime else cut)(pairing.ours.model, region, fetch)
     piece, expected, _ = _ready(piece, open_sizes=True)
-    about = f"Against {pairing.source.label}: {subject(culprit)}. {culprit.reason}"
+    version = f" (version {runtime.version})" if runtime and runtime.version else ""
+    about = f"Against {pairing.source.label}{version}: {subject(culprit)}. {culprit.reason}"
     case = Case(piece, about, expected, tolerance=pairing.tolerance, grades=grades)
     if runtime is None:
         case.theirs = {name: pairing.theirs(name) for name in region.outputs}
@@ -133,7 +134,7 @@ def _add_their_nodes(case: Case, source: SecondModel) -> None:
 
 def _add_their_run(case: Case, runtime: Runtime, culprit: Culprit) -> None:
     case.settings = replace(runtime.settings, level=culprit.level or runtime.settings.level)
-    if runtime.settings.runtime == "tract":  # it can't do with a named or an open size
+    if runtime.adapter.needs_fixed_shapes:
         model, inputs = case.piece
         types = {name: type_of_value(value) for name, value in {**inputs, **case.expected}.items()}
         case.piece = Piece(with_outputs(model, model.graph.outputs, types), inputs)

@@ -1,7 +1,6 @@
 """Writes a case in ONNX's test layout, and runs what was written."""
 
 import json
-import os
 import re
 import shutil
 import subprocess
@@ -15,6 +14,7 @@ from typing import Any
 import numpy as np
 from onnx import OptionalProto, numpy_helper
 
+from onnxstep.comparison.reproducers.assembly import runners, script_text
 from onnxstep.comparison.tolerance import Grade, Tolerance
 from onnxstep.errors import Error
 from onnxstep.execution.machine import execute
@@ -23,9 +23,7 @@ from onnxstep.experiments.cutting import Piece
 from onnxstep.model.loader import load
 from onnxstep.model.saving import save
 from onnxstep.model.targets import check_writable
-from onnxstep.runtimes.child import QUIET
 from onnxstep.runtimes.runtime import DEFAULT_SECONDS, Settings
-from onnxstep.runtimes.worker import LEVELS
 from onnxstep.tensors import metrics, proto
 from onnxstep.tensors.files.protobuf import read_protobuf
 from onnxstep.tensors.values import Value
@@ -88,7 +86,6 @@ def run_script(folder: Path, seconds: float | None = None) -> tuple[str, str]:
         done = subprocess.run(
             command,
             stdin=subprocess.DEVNULL,
-            env={**os.environ, **QUIET},
             capture_output=True,
             text=True,
             errors="replace",
@@ -122,9 +119,9 @@ def _write(case: Case, folder: Path) -> None:
         for index, (name, value) in enumerate(values.items()):
             data = _message(name, value).SerializeToString()
             (folder / DATA / f"{prefix}_{index}.pb").write_bytes(data)
-    # Names go here, as data, and the script is the same for every case.
+    # Names go here, as data, and never into the script.
     (folder / "case.json").write_text(json.dumps(_description(case), indent=2) + "\n")
-    shutil.copyfile(Path(__file__).with_name("script.py"), folder / SCRIPT)
+    (folder / SCRIPT).write_text(script_text(runners(case.settings)), "utf-8")
 
 
 def _description(case: Case) -> dict[str, Any]:
@@ -132,8 +129,7 @@ def _description(case: Case) -> dict[str, Any]:
     return {
         "about": case.about,
         "runtime": settings and settings.runtime,
-        "level": LEVELS[(settings and settings.level) or "none"],
-        "provider": settings.provider if settings else Settings.provider,
+        **runners(settings)[0].options,
         "inputs": _inputs(case.piece),
         "their_inputs": _inputs(theirs) if theirs else None,
         "runs_their_model": case.is_comparable,

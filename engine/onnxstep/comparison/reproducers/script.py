@@ -6,11 +6,14 @@ It needs numpy, onnx, and the runtime that case.json names. It exits with 1 if t
 with 2 if the runtime fails.
 """
 
+from __future__ import annotations
+
 import importlib.util
 import json
+import os
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
@@ -18,10 +21,16 @@ from onnx import numpy_helper
 
 HERE = Path(__file__).parent
 CASE = json.loads((HERE / "case.json").read_text())
-SATURATION = (
-    "on x86 without VNNI, onnxruntime's uint8 x int8 products saturate; "
-    "session.x64quantprecision=1 removes that error"
-)
+
+
+class Runtime(NamedTuple):
+    module: str
+    environment: dict[str, str]
+    load: Any  # from a model's path and options, to a function from its inputs to its outputs
+    diagnose: Any
+
+
+RUNTIMES: dict[str, Runtime] = {}  # filled in when the script is written
 
 
 def read(prefix: str, index: int, kind: str) -> Any:
@@ -33,30 +42,12 @@ def read(prefix: str, index: int, kind: str) -> Any:
     return numpy_helper.to_dict(onnx.MapProto.FromString(data)) if kind == "map" else None
 
 
-def run(runtime: str, side: str = "", precise: bool | None = None) -> Any:
-    """`precise` sets x64quantprecision, which does nothing unless the model is optimised."""
+def run(runtime: str, side: str = "", **changed_options: Any) -> Any:
+    for name, value in RUNTIMES[runtime].environment.items():
+        os.environ.setdefault(name, value)
     model, listed = str(HERE / f"{side}model.onnx"), enumerate(CASE[f"{side}inputs"])
     inputs = {each["name"]: read(f"{side}input", index, each["kind"]) for index, each in listed}
-    if runtime == "reference":
-        return importlib.import_module("onnx.reference").ReferenceEvaluator(model).run(None, inputs)
-    peer = importlib.import_module(runtime)
-    if runtime == "tract":
-        runnable = peer.onnx().load(model).into_model().into_runnable()
-        return [from_tract(peer, each) for each in runnable.run(list(inputs.values()))]
-    options = peer.SessionOptions()
-    level = CASE["level"] if precise is None else "ORT_ENABLE_ALL"
-    options.graph_optimization_level = getattr(peer.GraphOptimizationLevel, level)
-    options.add_session_config_entry("session.x64quantprecision", "1" if precise else "0")
-    wanted = CASE["provider"].lower()
-    providers = [each for each in peer.get_available_providers() if each.lower().startswith(wanted)]
-    return peer.InferenceSession(model, options, providers).run(None, inputs)
-
-
-def from_tract(tract: Any, tensor: Any) -> Any:
-    try:
-        return tensor.to_numpy()
-    except tract.TractError:  # it holds sizes in a type of its own
-        return tensor.convert_to(tract.DatumType.I64).to_numpy()
+    return RUNTIMES[runtime].load(model, CASE | changed_options)(inputs)
 
 
 def difference(expected: Any, got: Any, bounds: dict[str, Any]) -> str:
@@ -93,15 +84,13 @@ def noise(side: str, values: Any) -> float:
     return sum(float(np.square(saved.astype(np.float64) - got).sum()) for saved, got in pairs)
 
 
-def saturates(runtime: str, side: str = "") -> bool:
-    """Say whether one setting, and not the level that it needs, is what cures a difference."""
-    if runtime != "onnxruntime":
-        return False
+def diagnosis(runtime: str, side: str = "") -> str:
+    """Name the runtime's setting that cures a difference, if it has one."""
+    diagnose = RUNTIMES[runtime].diagnose or (lambda _: "")
     try:
-        cured, plain = (noise(side, run(runtime, side, precise)) for precise in (True, False))
-    except Exception:  # it fails when optimised, or its outputs are not numbers of that shape
-        return False
-    return cured < plain / 100  # a quantised value may still be a step out
+        return str(diagnose(lambda options: noise(side, run(runtime, side, **options))))
+    except Exception:  # it fails with that setting, or its outputs are not numbers of that shape
+        return ""
 
 
 def other_side_differs(runtime: str) -> bool:
@@ -118,13 +107,13 @@ def other_side_differs(runtime: str) -> bool:
     if any(map(difference, saved, values, CASE["outputs"])):
         differs("in the comparison", saved)
         other = f"their_model.onnx was edited, or {runtime} computes it otherwise than onnxstep"
-        print(SATURATION if saturates(runtime, "their_") else other)
+        print(diagnosis(runtime, "their_") or other)
     return found
 
 
 def main() -> int:
-    installed = "onnxruntime" if importlib.util.find_spec("onnxruntime") else "reference"
-    runtime = CASE["runtime"] or installed
+    installed = (name for name, each in RUNTIMES.items() if importlib.util.find_spec(each.module))
+    runtime = CASE["runtime"] or next(installed)
     try:
         values = run(runtime)
     except Exception as error:
@@ -132,8 +121,8 @@ def main() -> int:
         status = 2
     else:
         status = differs(runtime, values)
-        if status and saturates(runtime):
-            print(SATURATION)
+        if status and (found := diagnosis(runtime)):
+            print(found)
     if CASE["saved"] and not CASE["runtime"]:  # the other side is no runtime
         return other_side_differs(runtime)
     return status

@@ -19,17 +19,12 @@ from onnxstep.experiments.regions import downstream
 from onnxstep.model.graph import Node
 from onnxstep.ops.binder import is_known
 from onnxstep.runtimes.runtime import DEFAULT_SECONDS, Outcome, Runtime
-from onnxstep.tensors.dtypes import FLOAT16
 from onnxstep.tensors.values import tensors_in
 
 PATIENCE = 50  # times our own run, before a runtime is taken to hang
 FAILURES_CURED = 4
 FAULTS_NARROWED = 24
 FUSED = "the optimised run, which has gone wrong by then, doesn't show it"
-_SATURATING = (
-    *("MatMulInteger", "MatMulIntegerToFloat", "DynamicQuantizeMatMul"),
-    *("QLinearMatMul", "QLinearConv", "QGemm"),
-)
 
 
 class Investigation:
@@ -90,11 +85,12 @@ class Investigation:
         while deployed.plain.failure and len(self._failures) < FAILURES_CURED:
             runtime.stage = f"Finding where {runtime.settings.label} fails"
             settings = deployed.settings
-            fault = Narrower(runtime, pairing, failing=True).narrow(pairing.graph.steps, settings)
-            culprit = self._failure(fault, deployed.plain)
+            fault = Narrower(runtime, pairing, deployed.plain).narrow(pairing.graph.steps, settings)
+            message = fault.message if fault else deployed.plain.message
+            culprit = self._failure(fault, replace(deployed.plain, message=message))
             if culprit.failure == "refused" and not pairing.known and not culprit.optimizers:
                 what = subject(culprit) if fault else "the model"
-                raise Error(f"{settings.label} refuses {what}: {deployed.plain.message}.")
+                raise Error(f"{settings.label} refuses {what}: {message}.")
             self._failures.append(culprit)
             if not culprit.optimizers:
                 break
@@ -117,7 +113,8 @@ class Investigation:
         )
         if fault is None:
             return culprit
-        return replace(_blaming(culprit, fault), tensors=fault.region.outputs)
+        culprit = _blaming(culprit, fault, self._runtime.settings.runtime)
+        return replace(culprit, tensors=fault.region.outputs)
 
     def _examine_deployed(self, deployed: Optimised, kernels: Examination) -> Examination:
         sizes = {name: self._sizes.get(name, 0) for name in deployed.survivors}
@@ -141,7 +138,7 @@ class Investigation:
 
     def _faults(self, found: Examination, kernels: Examination, deployed: Optimised) -> list[Fault]:
         self._runtime.stage = "Finding the optimiser"
-        narrower = Narrower(self._runtime, found.pairing, False, self._nodes(*kernels.culprits))
+        narrower = Narrower(self._runtime, found.pairing, None, self._nodes(*kernels.culprits))
         faults: list[Fault] = []
         for culprit in found.culprits[:FAULTS_NARROWED]:
             nodes = found.pairing.region(*culprit.tensors).nodes
@@ -160,7 +157,9 @@ class Investigation:
             nodes = set(found.pairing.region(*culprit.tensors).nodes)
             if own := [each for each in faults if nodes.intersection(each.region.nodes)]:
                 for fault in own:
-                    culprits.setdefault(fault, _blaming(culprit, fault))
+                    culprits.setdefault(
+                        fault, _blaming(culprit, fault, self._runtime.settings.runtime)
+                    )
             elif nodes.isdisjoint(wrong_kernels):
                 culprits[culprit.tensors] = culprit
         return list(culprits.values())
@@ -179,30 +178,22 @@ class Investigation:
         ]
 
     def _hints(self, result: Examination) -> list[str]:
-        """Point out onnxruntime's two well-known departures from the specification."""
-        if self._runtime.settings.runtime != "onnxruntime":
-            return []
-        hints, culprits = [], [each for each in result.culprits if not each.failure]
-        if self._fused.union(*(each.ops for each in culprits)).intersection(_SATURATING):
-            hints.append(
-                "On x86 without VNNI, onnxruntime's uint8 × int8 products saturate at 16 bits. "
-                "Set session.x64quantprecision=1 there, or quantise with reduce_range."
-            )
-        if any(self._is_float16(name) for each in culprits for name in each.tensors):
-            hints.append("On a CPU, onnxruntime doesn't round float16 results between nodes.")
-        return hints
+        culprits = [each for each in result.culprits if not each.failure]
+        ops = self._fused.union(*(each.ops for each in culprits))
+        types = {kind for each in culprits for name in each.tensors for kind in self._types(name)}
+        return self._runtime.adapter.hints(ops, types)
 
-    def _is_float16(self, name: str) -> bool:
+    def _types(self, name: str) -> list[str]:
         try:
-            return any(each.dtype == FLOAT16 for each in tensors_in(self._ours.value(name)))
+            return [each.dtype.name for each in tensors_in(self._ours.value(name))]
         except NodeError:
-            return False
+            return []
 
 
-def _blaming(culprit: Culprit, fault: Fault) -> Culprit:
+def _blaming(culprit: Culprit, fault: Fault, runtime: str) -> Culprit:
     nodes, reason = fault.region.nodes, culprit.reason
     if fault.fused:
-        reason += f" onnxruntime runs this as {listed(sorted(fault.fused), '')}."
+        reason += f" {runtime} runs this as {listed(sorted(fault.fused), '')}."
     if fault.level not in (None, "none"):
         cure = f"Disabling {listed(fault.optimizers, '')} cures it."
         cure = cure if fault.optimizers else "No optimiser that can be disabled cures it."

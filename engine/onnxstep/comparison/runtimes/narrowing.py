@@ -1,37 +1,21 @@
 """Finds the fewest nodes that show a runtime's fault, and the optimisers behind it."""
 
-import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
-from typing import TypeVar
 
 from onnxstep.comparison.pairing import Pairing
 from onnxstep.comparison.rounding import Arbiter
 from onnxstep.execution.failures import NodeError
 from onnxstep.experiments.regions import Region, in_order, region_of
 from onnxstep.experiments.spill import loaded
+from onnxstep.experiments.subsets import fewest
 from onnxstep.model.graph import Graph, Node
+from onnxstep.runtimes.failures import is_same_failure
 from onnxstep.runtimes.runtime import Outcome, Runtime, Settings
-from onnxstep.runtimes.worker import LEVELS
 from onnxstep.tensors.values import Value
 
-T = TypeVar("T")
-
 REACHES = (0, 2, 6)  # how many edges around a region its cause is looked for
-PRUNED_SINGLY = 48
-# onnxruntime's log names its transformers, but not the rules inside the rule-based ones.
-RULES = (
-    *("DivMulFusion", "FuseReluClip", "GemmSumFusion", "GemmTransposeFusion", "NotWhereFusion"),
-    *("ConvAddFusion", "ConvMulFusion", "ConvBNFusion", "Pad_Fusion", "LabelEncoderFusion"),
-    *("MatMul_BatchNormalization_Fusion", "ClipQuantRewrite", "ReluQuantRewrite"),
-    *("EliminateIdentity", "EliminateSlice", "EliminateDropout", "UnsqueezeElimination"),
-    *("ExpandElimination", "CastElimination", "CastChainElimination", "NoopElimination"),
-    "PreShapeNodeElimination",
-)
-# These mostly just prepare the ground, so one that they make way for is the better answer.
-ENABLERS = ("ConstantFolding", "ConstantSharing", "CommonSubexpressionElimination")
-_LOGGED = re.compile(r"GraphTransformer (\w+) modified: (\d)|Applying graph transformer (\w+)")
 
 
 @dataclass(frozen=True)
@@ -39,16 +23,21 @@ class Fault:
     region: Region
     level: str | None = None
     optimizers: tuple[str, ...] = ()
-    fused: frozenset[str] = frozenset()  # the operators that onnxruntime puts in the nodes' place
+    fused: frozenset[str] = frozenset()  # the operators that the runtime puts in the nodes' place
+    message: str = ""  # of a failure, as these nodes alone give it
 
 
 class Narrower:
-    """Runs pieces of the model alone. `failing` looks for a failure, and else for wrong numbers."""
+    """Runs pieces of the model alone. It looks for the whole's `failure`, or for wrong numbers."""
 
     def __init__(
-        self, runtime: Runtime, pairing: Pairing, failing: bool, blamed: Collection[Node] = ()
+        self,
+        runtime: Runtime,
+        pairing: Pairing,
+        failure: Outcome | None,
+        blamed: Collection[Node] = (),
     ) -> None:
-        self._runtime, self._pairing, self._failing = runtime, pairing, failing
+        self._runtime, self._pairing, self._failure = runtime, pairing, failure
         self._graph = pairing.graph
         self._blamed = set(blamed)  # wrong without any optimiser
         self._foreign: set[str] = set()  # operators that pieces get, and the whole model doesn't
@@ -63,10 +52,10 @@ class Narrower:
         """
         if self._pairing.ours.scenario.precision:  # our tensors don't have the model's types
             return None
-        while fewest := self._narrowest(nodes, settings):
-            fused = self._fused(fewest, settings) if deployed else frozenset()
+        while found := self._narrowest(nodes, settings):
+            fused = self._fused(found, settings) if deployed else frozenset()
             if fused <= deployed:
-                return replace(self.explain(fewest, settings), fused=fused)
+                return replace(self.explain(found, settings), fused=fused)
             if self._foreign >= fused - deployed:
                 break
             self._foreign |= fused - deployed
@@ -74,25 +63,32 @@ class Narrower:
 
     def explain(self, nodes: Sequence[Node], settings: Settings) -> Fault:
         region = region_of(self._graph, nodes)
+        message = self._run(region, settings).message if self._failure else ""
         if settings.level is None:
-            return Fault(region)
-        lower = list(LEVELS)[: list(LEVELS).index(settings.level)]
+            return Fault(region, message=message)
+        levels = settings.adapter.levels
+        lower = levels[: levels.index(settings.level)]
         bad = (each for each in lower if self.is_bad(nodes, replace(settings, level=each)))
         level = next(bad, settings.level)
-        return Fault(region, level, () if level == "none" else self._cure(region, settings))
+        cure = () if level == "none" else self._cure(region, settings)
+        return Fault(region, level, cure, message=message)
 
     def is_bad(self, nodes: Sequence[Node], settings: Settings) -> bool:
         region = region_of(self._graph, nodes)
         outcome = self._run(region, settings)
         try:
-            if self._failing or outcome.failure:
-                return self._failing and bool(outcome.failure)
+            if self._failure or outcome.failure:
+                return bool(self._failure and outcome.failure)
             return bool(outcome.values) and self._is_wrong(region, outcome)
         finally:
             outcome.discard()
 
     def _narrowest(self, nodes: Sequence[Node], settings: Settings) -> Sequence[Node]:
         def shows(some: Sequence[Node]) -> bool:
+            if self._failure:  # other nodes may fail too, for reasons of their own
+                outcome = self._run(region_of(self._graph, some), settings)
+                outcome.discard()
+                return is_same_failure(self._failure, outcome, self._graph.by_name)
             if not self.is_bad(some, settings):
                 return False
             return not self._foreign or self._foreign.isdisjoint(self._fused(some, settings))
@@ -101,7 +97,7 @@ class Narrower:
         # A window may get a foreign operator only at its edge, which pruning then removes.
         bad = (each for each in windows if self._foreign and self.is_bad(each, settings))
         window = next(chain(filter(shows, windows), bad), None)
-        return _fewest(window, shows) if window else ()
+        return fewest(window, shows) if window else ()
 
     def _fused(self, nodes: Sequence[Node], settings: Settings) -> frozenset[str]:
         outcome = self._run(region_of(self._graph, nodes), settings, with_places=True)
@@ -151,33 +147,29 @@ class Narrower:
             outcome = self._run(region, without)
             try:
                 return not outcome.failure and (
-                    self._failing or not self._is_wrong(region, outcome)
+                    bool(self._failure) or not self._is_wrong(region, outcome)
                 )
             finally:
                 outcome.discard()
 
-        active, idle = self._optimisers(region, settings)
+        active, known = self._optimisers(region, settings)
         if single := next((name for name in active if cures([name])), None):
             return (single,)
         # With one gone another may fuse the same nodes, so start from all and put them back.
-        every = list(dict.fromkeys([*active, *idle, *RULES]))
-        return tuple(_pruned(every, cures)) if cures(every) else ()
+        every = list(dict.fromkeys([*active, *known]))
+        return tuple(fewest(every, cures)) if cures(every) else ()
 
     def _optimisers(self, region: Region, settings: Settings) -> tuple[list[str], list[str]]:
-        """Return those that changed the piece, likeliest first, and those that didn't."""
+        """Return those that changed the piece, likeliest first, and all that are known."""
+        optimiser, log = settings.adapter.optimiser, self._runtime.child.log
+        assert optimiser is not None
         outcome = self._run(region, settings, verbose=True)
         outcome.discard()
-        logged = _LOGGED.findall(self._runtime.child.log())
-        active = [name for name, changed, _ in logged if changed == "1"]
-        if outcome.failure:  # the one that gave up logged only its start
-            active += [started for *_, started in logged if started][-1:]
-        if outcome.failure or not logged or any("RuleBased" in name for name in active):
-            active += RULES
-        ranked = sorted(dict.fromkeys(active), key=lambda n: ("RuleBased" in n, n in ENABLERS))
+        active, known = optimiser.passes(log(), bool(outcome.failure))
         if outcome.failure:  # it never reached the rest
-            self._run(region, replace(settings, disabled=tuple(ranked)), verbose=True).discard()
-            logged += _LOGGED.findall(self._runtime.child.log())
-        return ranked, [name for name, *_ in logged if name]
+            self._run(region, replace(settings, disabled=tuple(active)), verbose=True).discard()
+            known += optimiser.passes(log(), False)[1]
+        return active, known
 
 
 def _results(graph: Graph, region: Region) -> list[str]:
@@ -192,31 +184,3 @@ def _around(graph: Graph, nodes: Sequence[Node], reach: int) -> tuple[Node, ...]
         after = [graph.consumers.get(name, ()) for node in found for name in node.outputs]
         found.update(filter(None, before), *after)
     return in_order(graph, found)
-
-
-def _fewest(nodes: Sequence[T], is_bad: Callable[[Sequence[T]], bool]) -> Sequence[T]:
-    """Drop the longest tail, then the longest head, then whatever else isn't needed."""
-    nodes = nodes[: _least(len(nodes), lambda count: is_bad(nodes[:count]))]
-    nodes = nodes[-_least(len(nodes), lambda count: is_bad(nodes[-count:])) :]
-    return _pruned(nodes, is_bad)
-
-
-def _least(most: int, holds: Callable[[int], bool]) -> int:
-    """Return a least count for which something holds, given that it does for `most`."""
-    fails = 0
-    while most - fails > 1:
-        middle = (fails + most) // 2
-        fails, most = (fails, middle) if holds(middle) else (middle, most)
-    return most
-
-
-def _pruned(items: Sequence[T], holds: Callable[[Sequence[T]], bool]) -> list[T]:
-    """Remove ever smaller runs of items, last first, as long as something still holds."""
-    kept, size = list(items), len(items)
-    while size > 1 and len(kept) <= PRUNED_SINGLY * size:
-        size = (size + 1) // 2
-        for start in reversed(range(0, len(kept), size)):
-            rest = [*kept[:start], *kept[start + size :]]
-            if rest and holds(rest):
-                kept = rest
-    return kept

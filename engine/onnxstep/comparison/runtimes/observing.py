@@ -115,9 +115,9 @@ class Unoptimised:
             given = ours.scenario.inputs
             return given[name] if name in given else ours.graph.weights[name].load()
         theirs = self.source.tensor(name)
-        if self._runtime.settings.runtime == "onnxruntime" or ours.scenario.precision:
+        if self._runtime.adapter.keeps_types or ours.scenario.precision:
             return theirs
-        try:  # the others don't always keep to the types that the operators prescribe
+        try:
             return in_type_of(ours.value(name), theirs)
         except NodeError:
             return theirs

@@ -2,7 +2,6 @@
 
 import os
 from contextlib import closing
-from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,7 +16,8 @@ from onnxstep.model.targets import check_target
 from onnxstep.progress import Progress, no_progress
 from onnxstep.repairs.float16.samples import Sample, beating
 from onnxstep.repairs.float16.study import Rescue, Study
-from onnxstep.runtimes.runtime import Runtime, Settings
+from onnxstep.runtimes.adapters import RUNTIMES
+from onnxstep.runtimes.runtime import Runtime, settings_for
 
 
 class Written(NamedTuple):
@@ -52,9 +52,9 @@ def _in_onnxruntime(
 ) -> tuple[float | None, str | None]:
     if study.policy.name != "fp16":
         return None, "it has few bfloat16 kernels for a CPU."
-    if find_spec("onnxruntime") is None:
+    if not RUNTIMES["onnxruntime"].is_installed:
         return None, "it is not installed."
-    with closing(Runtime(Settings("onnxruntime", "all"), seconds=None)) as runtime:
+    with closing(Runtime(settings_for("onnxruntime"), seconds=None)) as runtime:
         runtime.progress = progress
         try:
             return min(_score(runtime, mixed, sample) for sample in study.samples), None
