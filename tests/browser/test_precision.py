@@ -1,3 +1,6 @@
+import shutil
+from pathlib import Path
+
 import numpy as np
 from playwright.sync_api import expect
 
@@ -58,6 +61,28 @@ def test_from_the_first_inf_to_the_rescued_model(open_page, tmp_path):
     example = find_example("overflow")
     exact, mixed = (onnxstep.run(m, example.inputs)["result"] for m in (example.model, target))
     np.testing.assert_allclose(mixed, exact, atol=0.05)
+
+
+def test_a_model_is_saved_over_an_earlier_result_but_not_over_the_inputs(open_page, tmp_path):
+    def save(name):
+        page.locator("dialog [name=path]").fill(str(tmp_path / name))
+        page.get_by_label("Replace a file").check()
+        click(page, "Save")
+
+    example = find_example("overflow")
+    inputs = Path(shutil.copy(example.inputs, tmp_path / "inputs.npz"))
+    page = open_page(onnxstep.Session(example.model, inputs))
+    page.get_by_role("tab", name="Precision").click()
+    for name in ("Try float16", "Find a fix", "Save model…"):
+        click(page, name)
+    save("inputs.npz")
+    expect(page.locator("dialog .form-error")).to_contain_text("would overwrite")
+    assert inputs.read_bytes() == example.inputs.read_bytes()
+    save("mixed.onnx")
+    expect(page.locator("#fix")).to_contain_text("In onnxruntime", timeout=60_000)
+    click(page, "Save model…")
+    save("mixed.onnx")
+    expect(page.locator("dialog [name=path]")).to_be_hidden()
 
 
 def test_overrides_keep_the_step_and_the_edits(open_page):

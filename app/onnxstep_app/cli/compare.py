@@ -71,7 +71,7 @@ def execute(arguments: argparse.Namespace) -> int:
 
     _check(arguments)
     model = loading.open_model(arguments)
-    loading.check_targets(model, arguments, arguments.html)
+    loading.check_targets(arguments.html)
     sweep = None if arguments.samples is None else _sweep(model, arguments)
     if sweep:
         arguments.inputs = [*arguments.inputs, loading.samples_of(arguments).folder / sweep.worst]

@@ -9,6 +9,8 @@ import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from onnxstep.errors import Error
+from onnxstep.ledger import Ledger
 from onnxstep_app.cli import status, terminal
 from onnxstep_app.cli.parser import parse
 
@@ -17,7 +19,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run `onnxstep` with these arguments, and return its exit status."""
     try:
         command, arguments = parse(sys.argv[1:] if argv is None else argv)
-        with _tidy_termination(), terminal.reserving_output(getattr(arguments, "json", False)):
+        as_json = getattr(arguments, "json", False)
+        with _tidy_termination(), terminal.reserving_output(as_json), Ledger().open():
             return int(command.execute(arguments))
     except SystemExit as stop:  # from argparse, which has printed the help or the mistake
         return status.NOT_DONE if stop.code else status.FINE
@@ -48,9 +51,7 @@ def _tidy_termination() -> Iterator[None]:
 
 
 def _explain(error: Exception) -> str:
-    # Looked up, not imported: the engine's own import may be what failed.
-    errors = sys.modules.get("onnxstep.errors")
-    if errors and isinstance(error, errors.Error):
+    if isinstance(error, Error):
         return str(error)
     if isinstance(error, MemoryError):
         return "There is not enough memory. Try smaller inputs, or a lower --memory."

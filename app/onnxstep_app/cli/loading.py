@@ -2,8 +2,9 @@
 
 import argparse
 import os
-from pathlib import Path
 
+from onnxstep.atomic import check_target
+from onnxstep.errors import Error
 from onnxstep.execution.precision import Policy, as_policy
 from onnxstep.execution.precision.policy import parse_override
 from onnxstep.execution.scenario import MAX_ITERATIONS, Scenario
@@ -13,7 +14,6 @@ from onnxstep.inputs.resolve import resolve_inputs
 from onnxstep.inputs.samples import Samples
 from onnxstep.model.graph import Model
 from onnxstep.model.loader import load
-from onnxstep.model.targets import check_target
 from onnxstep.ops.plugins import load_plugin
 from onnxstep.tensors.files.reader import as_path
 from onnxstep_app.cli import terminal
@@ -39,29 +39,13 @@ def open_model(arguments: argparse.Namespace) -> Model:
     return model
 
 
-def check_targets(model: Model, arguments: argparse.Namespace, *paths: str | None) -> None:
-    """Refuse to save over anything that the command reads, or twice to one file."""
-    named = [text.partition("=")[2] for text in arguments.inputs]
-    files = [*arguments.inputs, *named, *arguments.plugin, arguments.tokenizer]
-    files.append(getattr(arguments, "runtime", None))
-    if any(paths):
-        files += _files_in_folders(model, arguments)
-    for path in paths:
-        if path is not None:
-            check_target(model, path, map(os.path.expanduser, filter(None, files)))
-            files.append(path)
-
-
-def _files_in_folders(model: Model, arguments: argparse.Namespace) -> list[Path]:
-    """Return the samples, and those files of a folder of inputs that are named as inputs."""
-    folders = [as_path(each) for each in arguments.inputs]
-    samples = []
-    if getattr(arguments, "samples", None) is not None:
-        found = samples_of(arguments)
-        samples = [found.folder / name for name in found.names()]
-    inner = (file for each in filter(os.path.isdir, folders + samples) for file in each.glob("*"))
-    names = model.graph.inputs
-    return [*samples, *(x for x in inner if x.stem in names or x.stem.startswith("input"))]
+def check_targets(*paths: str | None) -> None:
+    """Announce what the command will save, so that it stops early if it can't."""
+    given = [path for path in paths if path is not None]
+    if len(set(map(os.path.realpath, given))) < len(given):
+        raise Error(f"One result would overwrite the other in '{given[-1]}'. Give each its own.")
+    for path in given:
+        check_target(path)
 
 
 def open_inputs(model: Model, arguments: argparse.Namespace) -> Feed:

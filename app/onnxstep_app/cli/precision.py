@@ -41,7 +41,7 @@ def execute(arguments: argparse.Namespace) -> int:
 
     model = loading.open_model(arguments)
     policy = loading.policy_of(arguments.to, arguments.overrides)
-    loading.check_targets(model, arguments, arguments.output)
+    loading.check_targets(arguments.output)
     target = MIN_SQNR_DB if arguments.min_sqnr is None else arguments.min_sqnr
     settings = {"min_sqnr": target, "mask": arguments.mask, "memory": arguments.memory}
     (names, scenarios), written = _scenarios(model, arguments), None

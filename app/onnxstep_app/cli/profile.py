@@ -52,7 +52,7 @@ def execute(arguments: argparse.Namespace) -> int:
     from onnxstep_app.cli.profile_tables import print_report
 
     model = loading.open_model(arguments)
-    loading.check_targets(model, arguments, arguments.trace, arguments.csv)
+    loading.check_targets(arguments.trace, arguments.csv)
     recorded = _open_runtime(arguments.runtime)
     scenario = loading.scenario_of(loading.open_inputs(model, arguments), arguments)
     report = _measure(model, scenario, arguments, recorded)
@@ -91,6 +91,7 @@ def _measure(
 def _open_runtime(text: str | None) -> RuntimeProfile | None:
     """Read a profile file, or see that onnxruntime is there, before any time is spent."""
     from onnxstep.errors import Error
+    from onnxstep.ledger import note_read
     from onnxstep.profile.runtime import PROFILERS, check_installed
     from onnxstep.profile.runtime_file import read_profile
 
@@ -101,5 +102,6 @@ def _open_runtime(text: str | None) -> RuntimeProfile | None:
             raise Error(
                 f"--runtime takes 'onnxruntime' or a profile file, and '{text}' is neither."
             )
+        note_read(text)
         return read_profile(Path(text))
     return None

@@ -46,7 +46,7 @@ def execute(arguments: argparse.Namespace) -> int:
     from onnxstep_app.cli.summaries import print_summaries, summarise
 
     model = loading.open_model(arguments)
-    loading.check_targets(model, arguments, arguments.output)
+    loading.check_targets(arguments.output)
     _check_suffix(model, arguments)
     feed = loading.open_inputs(model, arguments)
     machine = Machine(model, loading.scenario_of(feed, arguments))

@@ -15,6 +15,8 @@ from importlib.util import find_spec
 import psutil
 
 from onnxstep.errors import Error
+from onnxstep.installing import install_hint
+from onnxstep.temporary import remove, temporary_folder
 from onnxstep_app.desktop.browsers import find_browser, has_screen
 
 WIDTH, HEIGHT = 1440, 900
@@ -34,8 +36,8 @@ def check_window() -> None:
         )
     if not find_spec("webview") and not find_browser():
         raise Error(
-            "--window needs pywebview, or Chrome, Chromium or Edge. Run: pip install "
-            "'onnxstep[window]', or set ONNXSTEP_BROWSER to such a browser's path."
+            "--window needs pywebview, or Chrome, Chromium or Edge. Set ONNXSTEP_BROWSER to such "
+            f"a browser's path, or run: {install_hint('window')}"
         )
 
 
@@ -65,11 +67,14 @@ def _run_webview(url: str) -> None:
 
 def _run_browser(browser: str, url: str) -> None:
     # With the user's own profile, a running browser would take the window and leave us no process.
-    with tempfile.TemporaryDirectory(prefix="onnxstep-", ignore_cleanup_errors=True) as profile:
+    profile = temporary_folder()
+    try:
         flags = [f"--app={url}", f"--user-data-dir={profile}", f"--window-size={WIDTH},{HEIGHT}"]
         flags += ["--no-first-run", "--no-default-browser-check", "--disable-background-mode"]
         flags += ["--disable-background-networking", "--password-store=basic"]
         _run([browser, *flags, *(["--no-sandbox"] if _is_root() else [])], {})
+    finally:
+        remove(profile)
 
 
 def _is_root() -> bool:

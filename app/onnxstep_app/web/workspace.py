@@ -1,8 +1,8 @@
 """What every tab of one server shares: the session, and the work going on around it."""
 
 import secrets
-import tempfile
 import time
+import weakref
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
@@ -21,6 +21,7 @@ from onnxstep.inputs.feed import Feed
 from onnxstep.inputs.resolve import InputSource
 from onnxstep.model.graph import Model
 from onnxstep.progress import Progress
+from onnxstep.temporary import remove, temporary_folder
 from onnxstep_app.web.sharing import PageHost
 from onnxstep_app.web.tasks import Task
 from onnxstep_app.web.worker import Worker
@@ -53,7 +54,8 @@ class Workspace:
         self.start_view: dict[str, Any] = {}  # what a new tab shows first
         self.saved_path: Path | None = None
         self.download: Download | None = None  # that a command is waiting for
-        self._uploads = tempfile.TemporaryDirectory(prefix="onnxstep-", ignore_cleanup_errors=True)
+        self._uploads = temporary_folder()
+        self._remove_uploads = weakref.finalize(self, remove, self._uploads)
         self._cache: dict[str, tuple[object, Any]] = {}
         self._measured = 0
         self.session = session
@@ -89,6 +91,7 @@ class Workspace:
         }
         new = browsable_session(model or old.model, **{**settings, **changes})
         notes = [*dropped[:3], *carry_over(old, new)]
+        new.model.ledger.read |= old.model.ledger.read  # the inputs may be the same
         self.use(new)
         return notes
 
@@ -98,7 +101,8 @@ class Workspace:
         def run() -> T:
             self._measured = cursor_of(self.session).position
             try:
-                return job()
+                with self.session.model.ledger.open():
+                    return job()
             finally:
                 self._measure()
                 self.revision += 1
@@ -121,7 +125,13 @@ class Workspace:
         """Start long work in place of any earlier task of that name."""
         if earlier := self.tasks.get(name):
             earlier.cancel()
-        task = Task(work)
+        ledger = self.session.model.ledger
+
+        def work_on_model(progress: Progress) -> T:
+            with ledger.open():
+                return work(progress)
+
+        task = Task(work_on_model)
         self.tasks = {**self.tasks, name: task}
         return task
 
@@ -142,19 +152,19 @@ class Workspace:
         """Files that are dropped together share a folder, as a model and its weights must."""
         if not batch.isalnum():
             raise Error("That upload was not started by this page.")
-        folder = Path(self._uploads.name, batch)
+        folder = self._uploads / batch
         folder.mkdir(exist_ok=True)
         return folder
 
     def is_upload(self, path: Path) -> bool:
-        return path.is_relative_to(self._uploads.name)
+        return path.is_relative_to(self._uploads)
 
     def close(self) -> None:
         self.pause()
         self._drop_tasks()
         set_host(self.session, Host())
         self.worker.close()
-        self._uploads.cleanup()
+        self._remove_uploads()
 
     def _drop_tasks(self) -> None:
         for task in self.tasks.values():

@@ -6,6 +6,7 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
+from onnxstep.atomic import check_target
 from onnxstep.debug import saved
 from onnxstep.debug.breakpoints import Breakpoint, Check
 from onnxstep.debug.cursor import Cursor
@@ -20,14 +21,13 @@ from onnxstep.model.digest import digest
 from onnxstep.model.graph import Model
 from onnxstep.model.hub import is_hub_address
 from onnxstep.model.loader import ModelSource, load
-from onnxstep.model.targets import check_target
 
 _BREAKPOINT_PARTS = [each.name for each in fields(Breakpoint) if each.init]
 
 
 def save(session: Session, path: str | os.PathLike[str]) -> None:
     cursor, model, feed = cursor_of(session), session.model, feed_of(session)
-    check_target(model, path)
+    check_target(path)
     scenario, stop = cursor.main.run.scenario, session.stop
     breakpoints = [each for each in session.breakpoints if can_be_saved(each)]
     state = {

@@ -235,7 +235,8 @@ class Session:
         # The cure for a shape mismatch is another shape.
         failed = self.stop.node if self.stop.reason == "error" else None
         reshape = failed is not None and any(name.endswith(each) for each in failed.reads)
-        edit = make_edit(cursor, name, value, None if index is None else spelt(index), reshape)
+        with self.model.ledger.open():
+            edit = make_edit(cursor, name, value, None if index is None else spelt(index), reshape)
         return self._change_edits((*self.edits, edit), edit)
 
     @moves
@@ -251,7 +252,8 @@ class Session:
         """Write the inputs, breakpoints, watches, edits and position to one file."""
         from onnxstep.debug.persistence import save
 
-        save(self, path)
+        with self.model.ledger.open():
+            save(self, path)
 
     @staticmethod
     def open(

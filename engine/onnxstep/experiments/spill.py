@@ -1,7 +1,6 @@
 """Holds values in memory up to a budget, and the rest in a temporary folder."""
 
 import shutil
-import tempfile
 import weakref
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from onnxstep.errors import Error
+from onnxstep.temporary import temporary_folder
 from onnxstep.tensors import memory
 from onnxstep.tensors.values import DType, Shape, Tensor, Value
 
@@ -24,7 +24,7 @@ class Scratch:
     def path(self, suffix: str = "") -> Path:
         """Return a path that nothing else uses."""
         if self._folder is None:
-            self._folder = Path(tempfile.mkdtemp(prefix="onnxstep-"))
+            self._folder = temporary_folder()
             weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
         self._count += 1
         return self._folder / f"{self._count}{suffix}"

@@ -55,7 +55,8 @@ def resolve_inputs(
         return _refit(model, given, seed, fill)
     resolver = _Resolver(model, _checked_dims(model, dims or {}), media or Media())
     try:
-        return resolver.resolve(given, seed, fill)
+        with model.ledger.open():
+            return resolver.resolve(given, seed, fill)
     except (KernelError, MemoryError):
         raise InputError("The inputs are too large for the free memory.") from None
 

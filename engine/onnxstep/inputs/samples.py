@@ -10,6 +10,7 @@ from onnxstep.errors import Error, InputError
 from onnxstep.inputs.feed import Feed
 from onnxstep.inputs.media import Media
 from onnxstep.inputs.resolve import resolve_inputs
+from onnxstep.ledger import note_read
 from onnxstep.model.graph import Model
 from onnxstep.tensors.files.failures import reading
 from onnxstep.tensors.files.reader import in_natural_order
@@ -38,6 +39,8 @@ class Samples:
         names = [name for name in names if not _is_neighbour(name.lower())]
         if not names:
             raise InputError(f"'{self.folder}' holds no samples. Put a file there for each.")
+        for name in names:  # before the first is judged, and though another process may read them
+            note_read(self.folder / name)
         return names
 
     def read(self, model: Model, name: str, seed: int) -> Feed:

@@ -12,6 +12,7 @@ from onnxstep.inputs.columns import split_columns
 from onnxstep.inputs.matching import entry_for, match_entries, no_such_inputs
 from onnxstep.inputs.roles import Role, purpose_of
 from onnxstep.inputs.texts import is_prose
+from onnxstep.ledger import unnoted
 from onnxstep.model.graph import Graph, Model
 from onnxstep.tensors import dtypes
 from onnxstep.tensors.files import Entry
@@ -138,7 +139,8 @@ def _folder_entries(graph: Graph, folder: Path, notes: list[str]) -> list[Entry]
 def _entries_of_neighbour(graph: Graph, file: Path) -> list[Entry]:
     """A folder may hold the model, or a README, beside the inputs."""
     try:
-        entries = file_entries(file)
+        with unnoted():  # until a value is taken from it
+            entries = file_entries(file)
     except InputError:
         if file.stem in graph.inputs or file.suffix.lower() in (".npy", ".npz", ".safetensors"):
             raise

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from onnxstep.display import Summary
+from onnxstep.ledger import Ledger
 from onnxstep.model.hub import HubFile
 from onnxstep.model.storage import Storage
 from onnxstep.tensors.values import DType, Shape, Tensor, dtype_name, shape_text
@@ -237,6 +238,8 @@ class Model:
     domain: str = ""
     version: int = 0
     hub: HubFile | None = None  # where `path` was downloaded from, at its commit
+    # Its own files, and those that were read to run or compare it.
+    ledger: Ledger = field(default_factory=Ledger)
     # What other layers have worked out from this model, kept for as long as it lives.
     derived: dict[object, Any] = field(default_factory=dict, init=False)
 

@@ -11,6 +11,7 @@ from onnx import ModelProto
 
 from onnxstep.collector import collector_paused
 from onnxstep.errors import ModelError
+from onnxstep.ledger import note_read
 from onnxstep.model.calls import CallLimits, FunctionKey, call_limits, first_calls, function_key
 from onnxstep.model.fields import read_metadata, read_opsets, text
 from onnxstep.model.graph import Finding, Function, Graph, Model
@@ -32,7 +33,7 @@ MAX_FINDINGS = 200
 def load(source: ModelSource) -> Model:
     """Open a path, an hf:// address, bytes or a ModelProto. Weights are read when first used."""
     if isinstance(source, Model):
-        return source
+        return _noted(source)
     if isinstance(source, ModelProto):
         return _open(Source(encode(source)), "The ModelProto", None)
     if isinstance(source, bytes | bytearray | memoryview):
@@ -71,9 +72,17 @@ def _open(origin: Source, name: str, path: Path | None) -> Model:
     try:
         with collector_paused():
             proto, body = parse(origin, name)
-            return _read(proto, TensorReader(storage, body), storage, path)
+            model = _read(proto, TensorReader(storage, body), storage, path)
     except NestingError:
         raise too_deep(name) from None
+    with model.ledger.open():
+        return _noted(model)
+
+
+def _noted(model: Model) -> Model:
+    for file in model.storage.files if model.storage else ():
+        note_read(file.path)
+    return model
 
 
 def _read(proto: ModelProto, tensors: TensorReader, storage: Storage, path: Path | None) -> Model:

@@ -1,14 +1,17 @@
 """Writing a model to a file, so that an interruption leaves the one that was there."""
 
-import contextlib
 import os
+import re
+from contextlib import suppress
+from itertools import count
 from pathlib import Path
 from typing import BinaryIO
 
 from onnx import TensorProto
 
-from onnxstep.atomic import replacing
-from onnxstep.errors import ModelError
+from onnxstep.atomic import check_target, delete, replacing
+from onnxstep.errors import Error, ModelError
+from onnxstep.ledger import unnoted
 from onnxstep.model.export import WeightWriter, external, inline, model_to_proto
 from onnxstep.model.graph import Model, Weight
 from onnxstep.model.loader import load
@@ -23,18 +26,26 @@ _ALIGNMENT = 4096  # so that runtimes can map the weights
 
 def save(model: Model, path: str | os.PathLike[str]) -> None:
     """Write a model. Beyond 2 GB, its weights go into a second file, `NAME.data`."""
+    check_target(path)
     path = Path(path)
     if _weight_bytes(model) <= MAX_INLINE_BYTES:
         with replacing(path) as temporary:
             temporary.write_bytes(encode(model_to_proto(model)))
         return
-    data_path, outdated = _data_paths(path)
-    # The model's own file is replaced last, and only that step makes the new version count.
-    with replacing(path) as temporary, replacing(data_path) as data, data.open("wb") as stream:
-        temporary.write_bytes(encode(model_to_proto(model, _appender(stream, data_path.name))))
-    if outdated:
-        with contextlib.suppress(OSError):  # Windows keeps a file that is mapped
-            outdated.unlink()
+    outdated = _own_data(path)
+    # Two files can't be replaced at once, and a file of the usual name may be another model's. So
+    # the weights get a new file, and only the last step makes the new version count.
+    names = (f"{path.name}.data{number if number > 1 else ''}" for number in count(1))
+    name = next(each for each in names if not os.path.lexists(path.with_name(each)))
+    with (
+        replacing(path) as temporary,
+        replacing(path.with_name(name), like=path) as data,
+        data.open("wb") as stream,
+    ):
+        temporary.write_bytes(encode(model_to_proto(model, _appender(stream, name))))
+    for file in outdated:
+        with suppress(Error, OSError):  # it stays if the model that was read shares it
+            delete(file)
 
 
 def _weight_bytes(model: Model) -> int:
@@ -43,20 +54,15 @@ def _weight_bytes(model: Model) -> int:
     return sum(sizes)
 
 
-def _data_paths(path: Path) -> tuple[Path, Path | None]:
-    """Return where the weights go, and where those of the model being replaced are.
-
-    Two files can't be replaced at once, so the names take turns.
-    """
-    usual, spare = (path.absolute().with_name(path.name + end) for end in (".data", ".data2"))
+def _own_data(path: Path) -> list[Path]:
+    """Return the file of weights that was saved with the model that is being replaced."""
     try:
-        storage = load(path).storage
+        with unnoted():
+            storage = load(path).storage
     except ModelError:
-        storage = None
-    in_use = storage.external if storage else {}
-    if usual in in_use:
-        return spare, usual
-    return usual, spare if spare in in_use else None
+        return []
+    ours = re.compile(rf"{re.escape(path.name)}\.data\d*")
+    return [x.path for x in storage.files if ours.fullmatch(x.path.name)] if storage else []
 
 
 def _appender(stream: BinaryIO, location: str) -> WeightWriter:

@@ -1,5 +1,6 @@
 """Runs a user's Python file, so that its `@onnxstep.op` kernels are registered."""
 
+import inspect
 import sys
 import traceback
 from itertools import count
@@ -8,6 +9,7 @@ from pathlib import Path
 from types import ModuleType
 
 from onnxstep.errors import Error
+from onnxstep.ledger import note_read
 from onnxstep.ops.registry import all_kernels
 
 _MODULE_PREFIX = "onnxstep_plugin_"
@@ -21,11 +23,15 @@ def load_plugin(path: str | PathLike[str]) -> None:
         source = file.read_bytes()
     except OSError as error:
         raise Error(f"The plugin '{path}' can't be read: {error.strerror}.") from None
-    known = set(all_kernels())
+    known, modules = set(all_kernels()), set(sys.modules)
     try:
         _execute(source, file.resolve())
     except (Exception, SystemExit) as error:
         raise Error(f"The plugin '{path}' failed{_reason(error, file.resolve())}") from error
+    for name in sys.modules.keys() - modules:  # the plugin, and what it imports from beside it
+        origin = inspect.getattr_static(sys.modules[name], "__file__", None)
+        if isinstance(origin, str) and Path(origin).is_relative_to(file.resolve().parent):
+            note_read(origin, for_good=True)
     if known.issuperset(all_kernels()):
         raise Error(
             f"The plugin '{path}' registers no kernel. "

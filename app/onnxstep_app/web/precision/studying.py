@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any
 
+from onnxstep.atomic import check_target
 from onnxstep.errors import Error
 from onnxstep.execution.precision import Policy
 from onnxstep.inputs.samples import Samples
-from onnxstep.model.targets import check_target
 from onnxstep.progress import Progress
 from onnxstep.repairs.float16.study import MIN_SQNR_DB, Explanation, Rescue, Study
 from onnxstep.repairs.float16.writing import Written, write_mixed
@@ -90,7 +90,8 @@ def start_search(page: Page) -> None:
 @parts.action("write_mixed")
 def start_writing(page: Page, path: str, replace_file: bool = False) -> None:
     study, rescue, target = _required(page).study, _required_rescue(page), typed_path(path)
-    check_target(page.model, target)
+    with page.model.ledger.open():
+        check_target(target)
     if target.exists() and not replace_file:
         raise Error(f"{target} exists. Choose another name, or tick the box to replace it.")
     page.workspace.start_task(WRITE, lambda progress: write_mixed(study, rescue, target, progress))

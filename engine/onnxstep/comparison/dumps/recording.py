@@ -9,8 +9,8 @@ from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
-from onnxstep.atomic import replacing
 from onnxstep.errors import Error
+from onnxstep.installing import install_hint
 from onnxstep.tensors.files.writers import NpzWriter, writing_npz
 
 
@@ -23,13 +23,13 @@ def record_torch(module: Any, path: str | os.PathLike[str], /, *args: Any, **kwa
     try:
         torch = importlib.import_module("torch")
     except ImportError:
-        raise Error("Recording a module needs PyTorch. Run 'pip install torch'.") from None
+        raise Error(f"Recording a module needs PyTorch. Run: {install_hint('torch')}") from None
     if not isinstance(module, torch.nn.Module) or isinstance(module, torch.jit.ScriptModule):
         raise Error(
             f"Can't record a {type(module).__name__}. Give a torch.nn.Module that isn't scripted."
         )
     with ExitStack() as stack:
-        writer = stack.enter_context(writing_npz(stack.enter_context(replacing(path))))
+        writer = stack.enter_context(writing_npz(path))
         recorder = _Recorder(torch, writer)
         for name, part in module.named_modules():
             stack.callback(setattr, part, "training", part.training)

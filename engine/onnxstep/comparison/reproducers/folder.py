@@ -2,10 +2,8 @@
 
 import json
 import re
-import shutil
 import subprocess
 import sys
-import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,6 +12,7 @@ from typing import Any
 import numpy as np
 from onnx import OptionalProto, numpy_helper
 
+from onnxstep.atomic import check_target, delete, replacing
 from onnxstep.comparison.reproducers.assembly import runners, script_text
 from onnxstep.comparison.tolerance import Grade, Tolerance
 from onnxstep.errors import Error
@@ -22,8 +21,8 @@ from onnxstep.execution.scenario import Scenario
 from onnxstep.experiments.cutting import Piece
 from onnxstep.model.loader import load
 from onnxstep.model.saving import save
-from onnxstep.model.targets import check_writable
 from onnxstep.runtimes.runtime import DEFAULT_SECONDS, Settings
+from onnxstep.temporary import draft_in, is_temporary
 from onnxstep.tensors import metrics, proto
 from onnxstep.tensors.files.protobuf import read_protobuf
 from onnxstep.tensors.values import Value
@@ -31,7 +30,7 @@ from onnxstep.tensors.values import Value
 SCRIPT, DATA = "reproduce.py", "test_data_set_0"
 LINES_SHOWN, LINE_LENGTH = 4, 200
 _STATUSES = {0: "agrees", 1: "differs", 2: "refused"}
-_OURS = re.compile(rf"case\.json|{SCRIPT}|(their_)?(model\.onnx(\.data2?)?|(in|out)put_\d+\.pb)")
+_OURS = re.compile(rf"case\.json|{SCRIPT}|(their_)?(model\.onnx(\.data\d*)?|(in|out)put_\d+\.pb)")
 
 
 @dataclass
@@ -50,33 +49,35 @@ class Case:
 def check_folder(folder: Path) -> None:
     """Refuse a folder in which anything but an earlier case could be overwritten."""
     try:
-        is_free = not folder.exists() or not any(folder.iterdir())
+        is_free = not folder.exists() or all(map(is_temporary, folder.iterdir()))
     except OSError as error:
         raise Error(f"Can't use '{folder}' as a folder: {error.strerror}.") from error
     if not is_free and not all((folder / name).is_file() for name in ("case.json", SCRIPT)):
         raise Error(f"'{folder}' already holds other files. Name a new or an empty folder.")
-    check_writable(str(folder / SCRIPT))
+    for path in [folder / SCRIPT, *_case_files(folder)]:
+        check_target(path)
 
 
 def write_case(case: Case, folder: Path) -> None:
-    """Write beside the folder and check that first, so that a failure loses nothing."""
+    """Write a draft and check that first, so that a failure loses nothing."""
     check_folder(folder)
     try:
-        (folder / DATA).mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder) as temporary:
-            draft = Path(temporary)
+        with draft_in(folder) as draft:
             _write(case, draft)
             _check(case, draft)
-            for old in [*folder.iterdir(), *(folder / DATA).iterdir()]:
-                if _OURS.fullmatch(old.name):
-                    old.unlink()
-            for new in [each for each in draft.rglob("*") if each.is_file()]:
-                new.replace(folder / new.relative_to(draft))
+            drafts = {folder / new.relative_to(draft): new for new in _case_files(draft)}
+            for old in _case_files(folder):
+                if old not in drafts or old.is_symlink():  # what a link leads to isn't ours
+                    delete(old)
+            for target, new in drafts.items():
+                with replacing(target) as temporary:
+                    new.replace(temporary)
     except OSError as error:
         raise Error(f"Can't write to '{folder}': {error.strerror or error}.") from error
-    finally:
-        if (folder / DATA).is_dir() and not (folder / SCRIPT).exists():
-            shutil.rmtree(folder / DATA, ignore_errors=True)
+
+
+def _case_files(folder: Path) -> list[Path]:
+    return [x for x in [*folder.glob("*"), *folder.glob(f"{DATA}/*")] if _OURS.fullmatch(x.name)]
 
 
 def run_script(folder: Path, seconds: float | None = None) -> tuple[str, str]:
@@ -109,7 +110,7 @@ def _shortened(output: str) -> str:
 
 
 def _write(case: Case, folder: Path) -> None:
-    (folder / DATA).mkdir()
+    (folder / DATA).mkdir(parents=True)
     save(case.piece.model, folder / "model.onnx")
     sets = {"input": case.piece.inputs, "output": case.expected, "their_output": case.theirs}
     if case.their_piece:

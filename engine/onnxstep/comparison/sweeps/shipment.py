@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +14,7 @@ from onnxstep.comparison.sweeps.results import Judgement
 from onnxstep.errors import Error
 from onnxstep.execution.run import DEFAULT_SHARE, memory_budget
 from onnxstep.model.graph import Model
+from onnxstep.temporary import temporary_folder
 
 MOST_BYTES = 1_500_000_000  # they travel as one message, and Dask's end at 2 GiB
 
@@ -33,7 +33,7 @@ class Shipment(WorkerPlugin):  # type: ignore[misc]  # Dask's types are not read
         self._brief = to_json(brief, self._pack)
 
     def setup(self, worker: Any) -> None:
-        self._folder = Path(tempfile.mkdtemp(prefix="onnxstep-", dir=worker.local_directory))
+        self._folder = temporary_folder(worker.local_directory)
         for name in list(self._files):
             (self._folder / name).parent.mkdir(parents=True, exist_ok=True)
             (self._folder / name).write_bytes(self._files.pop(name))

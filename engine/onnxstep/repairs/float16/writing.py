@@ -12,7 +12,6 @@ from onnxstep.experiments.spill import loaded
 from onnxstep.model.graph import Model
 from onnxstep.model.loader import load
 from onnxstep.model.saving import save
-from onnxstep.model.targets import check_target
 from onnxstep.progress import Progress, no_progress
 from onnxstep.repairs.float16.samples import Sample, beating
 from onnxstep.repairs.float16.study import Rescue, Study
@@ -33,9 +32,9 @@ class Written(NamedTuple):
 def write_mixed(
     study: Study, rescue: Rescue, path: str | os.PathLike[str], progress: Progress = no_progress
 ) -> Written:
-    check_target(study.model, path)
     progress("Writing the mixed model", 0, None)
-    save(study.mixed_model(rescue.policy), path)
+    with study.model.ledger.open():
+        save(study.mixed_model(rescue.policy), path)
     mixed = load(path)
     beat = beating(progress, "Running the written model", 0, None)
     try:

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from onnxstep.errors import InputError, KernelError, ModelError, suggestion
+from onnxstep.ledger import note_read
 from onnxstep.tensors import memory
 from onnxstep.tensors.sizes import size_text
 
@@ -17,6 +18,7 @@ class FormatError(InputError):
 @contextmanager
 def reading(path: Path, part: str | None = None) -> Iterator[None]:
     """Turn any failure to read a file, or a named part of it, into an InputError."""
+    note_read(path)
     what = f"'{path}'" if part is None else f"'{part}' in '{path}'"
     try:
         yield
