@@ -5,12 +5,14 @@ import json
 import re
 import threading
 from contextlib import contextmanager
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlsplit
+from urllib.request import ProxyHandler, build_opener
 
 import onnx
 import pytest
-from huggingface_hub import constants, hf_api
+from huggingface_hub import constants, file_download, hf_api
 
 from tests.debug.models import mlp
 
@@ -22,6 +24,7 @@ class Hub(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.commits, self.main, self.downloads = {}, None, []
+        self.uses_xet = lambda name: False
         self.is_flowing = threading.Event()  # clear it to stall each download before its end
         self.is_flowing.set()
 
@@ -51,7 +54,10 @@ class _Handler(BaseHTTPRequestHandler):
         if self.command == "GET":
             self.server.downloads.append(name)
         tag = hashlib.sha256(data).hexdigest()
-        return self._answer(200, {"X-Repo-Commit": commit, "ETag": f'"{tag}"'}, data)
+        headers = {"X-Repo-Commit": commit, "ETag": f'"{tag}"'}
+        if self.server.uses_xet(name):
+            headers |= {"X-Xet-Hash": tag[::-1], "X-Xet-Refresh-Route": path}
+        return self._answer(200, headers, data)
 
     do_HEAD = do_GET
 
@@ -82,6 +88,11 @@ def with_external_data(model, folder):
     return {f"onnx/{n}": (folder / n).read_bytes() for n in ("model.onnx", "data/weights.bin")}
 
 
+def _fetch(endpoint, *, incomplete_path, xet_file_data, **_):
+    with build_opener(ProxyHandler({})).open(endpoint + xet_file_data.refresh_route) as answer:
+        incomplete_path.write_bytes(answer.read())
+
+
 @contextmanager
 def mock_hub(folder):
     """The client reads its settings as it is imported, so they are patched where they landed."""
@@ -96,6 +107,9 @@ def mock_hub(folder):
         patch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
         patch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
         patch.setattr(hf_api.api, "endpoint", endpoint)
+        # The client lays out its cache as for any Xet download. Only the transfer is plain HTTP.
+        patch.setattr(constants, "HF_HUB_DISABLE_XET", False)
+        patch.setattr(file_download, "xet_get", partial(_fetch, endpoint))
         hub.commit(with_external_data(mlp(), folder / "first"))
         try:
             yield hub

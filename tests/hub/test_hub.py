@@ -12,6 +12,7 @@ from tests.builders import parse
 from tests.cli.running import call
 from tests.debug.models import X, mlp
 from tests.hub.mock_hub import ADDRESS, mock_hub, with_external_data
+from tests.model.samples import external_dense, write
 
 NEGATION = "g (float[N, 4] x) => (float[N, 4] y) { y = Neg(x) }"
 
@@ -30,6 +31,43 @@ def test_a_model_comes_with_its_external_data_and_only_once(hub):
     for address in (ADDRESS, Path(ADDRESS)):
         np.testing.assert_array_equal(output(address), output(mlp()))
     assert hub.downloads == ["onnx/model.onnx", "onnx/data/weights.bin"]
+
+
+@pytest.mark.parametrize("in_xet", [("model.onnx", ".bin"), ".bin", "model.onnx"])
+def test_external_data_is_found_in_the_store_that_repositories_share(hub, tmp_path, in_xet):
+    hub.uses_xet = lambda name: name.endswith(in_xet)
+    model = onnxstep.load(ADDRESS)
+    assert any(
+        x.path.resolve().is_relative_to(tmp_path / "cache/blobs") for x in model.storage.files
+    )
+    (tmp_path / "link.onnx").symlink_to(model.path)
+    for source in (model, model.path, tmp_path / "link.onnx"):
+        np.testing.assert_array_equal(output(source), output(mlp()))
+
+
+@pytest.mark.parametrize("way", ["name", "path", "link", "blob", "other repository"])
+def test_a_model_in_the_cache_reads_no_other_file(hub, tmp_path, way):
+    hub.uses_xet = lambda name: True
+    model, data = external_dense("0" * 64)
+    if way == "path":
+        model, _ = external_dense(f"../../../../blobs/00/{'0' * 64}")
+    hub.commit({"onnx/model.onnx": model.SerializeToString()})
+    path = onnxstep.load(ADDRESS).path
+    beside = path.parent / ("0" * 64)
+    secret = write(tmp_path / "cache/blobs/00" / beside.name, data)
+    if way == "name":
+        write(path.resolve().with_name(beside.name), data)
+    elif way == "link":
+        (elsewhere := tmp_path / "upload").mkdir()
+        (elsewhere / beside.name).symlink_to(secret)
+        path = write(elsewhere / "model.onnx", model)
+    elif way != "path":
+        blobs = tmp_path / "cache" / f"models--acme--{'tiny' if way == 'blob' else 'other'}/blobs"
+        blobs.mkdir(parents=True, exist_ok=True)
+        (blobs / "tag").symlink_to(write(tmp_path / "secret", data) if way == "blob" else secret)
+        beside.symlink_to(blobs / "tag")
+    with pytest.raises(onnxstep.Error, match="is missing" if way == "name" else "is outside"):
+        onnxstep.run(path)
 
 
 def test_a_revision_picks_the_commit(hub):

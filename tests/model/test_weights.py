@@ -25,7 +25,6 @@ from tests.model.samples import (
     assert_dense_runs,
     dense,
     external_dense,
-    make_external,
     only_finding,
     write,
 )
@@ -125,71 +124,87 @@ def test_a_re_export_neither_changes_a_tensor_nor_mixes_versions(tmp_path, chang
             action()
 
 
-@pytest.mark.skipif(not psutil.LINUX, reason="lists mappings")
-def test_a_small_model_keeps_no_file_open(tmp_path):
+@pytest.mark.skipif(psutil.WINDOWS, reason="Windows keeps only one time of change")
+def test_a_rewrite_that_puts_the_time_back_is_seen(tmp_path):
     model = onnxstep.load(external_model(tmp_path))
-    assert_dense_runs(model)
-    assert not holds_open(tmp_path)
-
-
-@pytest.mark.skipif(not psutil.LINUX, reason="lists mappings, and needs a sparse file")
-def test_gigabytes_of_weights_are_mapped_once_and_never_copied(tmp_path):
-    proto, size = parse("g () => () {}"), 1 << 30
-    for index in range(5):
-        tensor = proto.graph.initializer.add(name=f"w{index}", dims=[size // 4], data_type=1)
-        make_external(tensor, location="data", offset=index * (size + 1))  # most are unaligned
-    with (tmp_path / "data").open("wb") as stream:
-        stream.seek(5 * size)
-        stream.write(np.float32(7).tobytes())
-    before = psutil.Process().memory_info().rss
-
-    model = onnxstep.load(write(tmp_path / "m.onnx", proto))
-    arrays = [weight.load() for weight in model.graph.weights.values()]
-
-    assert arrays[4][-1] == 7
-    assert psutil.Process().memory_info().rss - before < 50e6
-    assert len({id(owner(array).base.obj) for array in arrays}) == 1
-    del model, arrays
-    gc.collect()
-    assert not holds_open(tmp_path)
-
-
-def test_mapped_weights_run_wherever_they_start(tmp_path, monkeypatch):
-    monkeypatch.setattr(storage, "MAX_COPIED_BYTES", 0)
-    monkeypatch.setattr(storage, "SMALLEST_MAPPED", 1)
-    for padding in range(4):
-        model = dense()
-        model.producer_name = "x" * padding
-        assert_dense_runs(write(tmp_path / f"{padding}.onnx", model))
-
-
-@pytest.mark.skipif(psutil.WINDOWS, reason="Windows doesn't let a mapped file be cut short")
-def test_a_mapped_weight_is_withheld_once_its_file_has_changed(tmp_path, monkeypatch):
-    monkeypatch.setattr(storage, "MAX_COPIED_BYTES", 0)
-    monkeypatch.setattr(storage, "SMALLEST_MAPPED", 1)
-    weight = onnxstep.load(external_model(tmp_path)).graph.weights["w"]
-    np.testing.assert_array_equal(weight.load(), W)
-    write(tmp_path / "weights.bin", b"")
+    data, before = tmp_path / "weights.bin", (tmp_path / "weights.bin").stat()
+    while data.stat().st_ctime_ns == before.st_ctime_ns:  # the clock moves in steps
+        data.write_bytes(bytes(before.st_size))
+        os.utime(data, ns=(0, before.st_mtime_ns))
     with pytest.raises(ModelChangedError):
-        weight.load()
+        onnxstep.run(model)
 
 
-def test_more_mapped_files_than_descriptors(tmp_path, monkeypatch):
-    resource = pytest.importorskip("resource")
-    monkeypatch.setattr(storage, "MAX_COPIED_BYTES", 0)
-    monkeypatch.setattr(storage, "SMALLEST_MAPPED", 1)
-    proto = parse("g () => () {}", **{f"w{i}": i64([i]) for i in range(300)})
-    for tensor in proto.graph.initializer:
-        write(tmp_path / tensor.name, tensor.raw_data)
-        make_external(tensor, location=tensor.name)
-    model = onnxstep.load(write(tmp_path / "m.onnx", proto))
-    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (256, limits[1]))
-    try:
-        values = [weight.load().item() for weight in model.graph.weights.values()]
-    finally:
-        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
-    assert values == list(range(300))
+@pytest.fixture
+def large_model(tmp_path, monkeypatch):
+    """One that counts as too large to keep whole: 40 layers of 256 KB, each in its own file."""
+    monkeypatch.setattr(storage, "ALWAYS_KEPT_BYTES", 0)
+    layers = " ".join(f"t{i} = Transpose(w{i}) x{i + 1} = MatMul(x{i}, t{i})" for i in range(40))
+    weights = {f"w{i}": -np.eye(256, dtype=np.float32) for i in range(40)}
+    proto = parse(f"g (float[1, 256] x0) => (float[1, 256] x40) {{ {layers} }}", **weights)
+    onnx.save(proto, tmp_path / "m.onnx", save_as_external_data=True, all_tensors_to_one_file=False)
+    return onnxstep.load(tmp_path / "m.onnx")
+
+
+def count_held(buffers):
+    gc.collect()
+    return sum(each() is not None for each in buffers)
+
+
+@pytest.fixture
+def buffers_read(monkeypatch):
+    """Weak references to all that is read from here on."""
+    buffers, copy = [], storage.Source.copy
+
+    def noting(*arguments):
+        buffers.append(weakref.ref(owner(data := copy(*arguments))))
+        return data
+
+    monkeypatch.setattr(storage.Source, "copy", noting)
+    return buffers
+
+
+@pytest.mark.skipif(not psutil.LINUX, reason="lists mappings")
+def test_no_file_stays_open_or_mapped(large_model, tmp_path):
+    session = onnxstep.Session(large_model)
+    session.resume()
+    np.testing.assert_array_equal(session.outputs["x40"], session.inputs["x0"])
+    assert not holds_open(tmp_path)
+
+
+def test_a_large_model_keeps_weights_only_while_half_the_memory_stays_free(
+    large_model, buffers_read, monkeypatch
+):
+    monkeypatch.setattr(memory, "free_memory", lambda: (20 - count_held(buffers_read)) << 18)
+    monkeypatch.setattr(gc, "collect", lambda: None)
+    x = normal(1, 256)
+    for _ in range(3):
+        np.testing.assert_array_equal(onnxstep.run(large_model, {"x0": x})["x40"], x)
+    assert 5 <= count_held(buffers_read) <= 10
+
+
+def test_views_of_a_large_models_weights_count_against_the_budget(large_model, buffers_read):
+    session = onnxstep.Session(large_model, memory="1MB")
+    session.resume()
+    assert count_held(buffers_read) <= 4
+    np.testing.assert_array_equal(session.tensor("t3"), -np.eye(256))
+
+
+@pytest.mark.parametrize("content", [b"", bytes(1 << 18)], ids=["shortened", "rewritten"])
+def test_a_file_that_changes_during_a_run_ends_it_and_alters_no_tensor(
+    large_model, tmp_path, content
+):
+    def change_the_files(made):
+        for index in range(40):
+            (tmp_path / f"w{index}").write_bytes(content)
+        seen.append(made.copy())  # which, if mapped, would be zeros or end the process
+        return False
+
+    session, seen = onnxstep.Session(large_model), []
+    session.add_breakpoint(session.model.graph.producers["t5"].name, when=change_the_files)
+    with pytest.raises(ModelChangedError, match="w6 has changed"):
+        session.resume()
+    np.testing.assert_array_equal(seen, [-np.eye(256)])
 
 
 @pytest.mark.parametrize("location", ["poids é.bin", "./w", "sub/all.bin", "sub\\all.bin"])

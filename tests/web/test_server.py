@@ -1,14 +1,18 @@
 """The served command, as a user starts it, and who may talk to it."""
 
 import http.client
+import os
 import signal
 import socket
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from urllib.parse import urlsplit
 
 import pytest
+
+from onnxstep_app import show
+from tests.model.samples import dense
 
 
 @contextmanager
@@ -36,6 +40,19 @@ def get(url, path, method="GET", body=None, **headers):
     response.text = response.read().decode(errors="replace")
     connection.close()
     return response
+
+
+def test_it_serves_with_more_files_open_than_select_can_take():
+    resource = pytest.importorskip("resource")
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with ExitStack() as stack:
+        stack.callback(resource.setrlimit, resource.RLIMIT_NOFILE, limits)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(limits[0], 2048), limits[1]))
+        for _ in range(1100):
+            stack.callback(os.close, os.open(os.devnull, os.O_RDONLY))
+        view = stack.enter_context(show(dense(), block=False, browser=False, port=0))
+        address = urlsplit(view.url)
+        assert get(address, f"/?{address.query}").status == 200
 
 
 def test_the_token_or_its_cookie_lets_a_request_in(url):

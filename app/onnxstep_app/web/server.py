@@ -38,7 +38,12 @@ class Server:
         # A browser asks for every module at once, which waitress would warn of as a queue.
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)
         self._waitress: Any = create_server(
-            guard, sockets=[listener], threads=8, max_request_body_size=max_upload, ident="onnxstep"
+            guard,
+            sockets=[listener],
+            threads=8,
+            max_request_body_size=max_upload,
+            ident="onnxstep",
+            asyncore_use_poll=True,  # select() fails once the process has 1,024 files open
         )
         threading.Thread(target=self._waitress.run, name="onnxstep-server", daemon=True).start()
 

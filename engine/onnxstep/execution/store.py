@@ -11,7 +11,7 @@ import numpy as np
 
 from onnxstep.execution.frames import Frame
 from onnxstep.ops.invoke import Outputs
-from onnxstep.tensors.constants import is_constant
+from onnxstep.tensors.constants import is_kept_by_model
 from onnxstep.tensors.memory import owner
 from onnxstep.tensors.values import Sealed, Tensor, Value, tensors_in
 
@@ -170,7 +170,7 @@ def _distance(position: float, focus: float) -> float:
 
 def _buffer_bytes(buffer: Value) -> int:
     if type(buffer) is np.ndarray:
-        return 0 if is_constant(buffer) else buffer.nbytes + BUFFER_BYTES
+        return 0 if is_kept_by_model(buffer) else buffer.nbytes + BUFFER_BYTES
     # A sequence is charged for all its tensors, shared or not: too much, but never too little.
     if type(buffer) is Sealed:
         return buffer.nbytes + sys.getsizeof(buffer)

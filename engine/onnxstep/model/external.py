@@ -11,6 +11,8 @@ from onnxstep.model.storage import File, Storage
 from onnxstep.model.unreadable import LFS_ADVICE, is_lfs_pointer
 
 _LARGEST_POINTER = 1024
+_MOST_LINKS = 40
+_HUB_STORE_MARKER = ".huggingface-shared-blobs"
 
 
 class ExternalDataError(ModelError):
@@ -51,8 +53,8 @@ class ExternalData:
                 f"it is in '{location}', and a model that is given in memory has no folder to "
                 "look in. Open the model by its path"
             )
-        path = _resolve(location, model.path)
-        file = self._storage.external.setdefault(path, File(path))
+        relative, path = _resolve(location, model.path)
+        file = self._storage.external.setdefault(relative, File(path))
         if not file.exists:
             raise ExternalDataError(
                 f"its file, '{location}', is missing. Put it in {model.path.parent}"
@@ -68,23 +70,40 @@ class ExternalData:
         return file
 
 
-def _resolve(location: str, model: Path) -> Path:
-    """Return the path for a location, unless a model is asking for a file that isn't its own.
+def _resolve(location: str, model: Path) -> tuple[Path, Path]:
+    """Return a location as this system spells it, and its path, if the file is the model's own.
 
-    In the Hugging Face cache, the model and its data are both links into one folder of blobs. So
-    the folder that the model really is in counts too.
+    That is so if it lies under the model's folder, or under one that the model's link leads to.
     """
-    folders = [model.parent, Path(os.path.realpath(model)).parent]
-    spellings = [location, location.replace("\\", "/")]  # as written on Windows
-    paths = [folder / spelling for folder in folders for spelling in spellings]
-    path = next(filter(os.path.exists, paths), paths[0])
-    target = Path(os.path.realpath(path))
-    if not any(target.is_relative_to(os.path.realpath(folder)) for folder in folders):
+    homes = [x.parent for x in _links(model) if _hub_store_of(x) is None]
+    spellings = [Path(location), Path(location.replace("\\", "/"))]  # as written on Windows
+    places = [(each, home / each) for home in (model.parent, *homes) for each in spellings]
+    relative, path = next((each for each in places if os.path.exists(each[1])), places[0])  # noqa: PTH110
+    *links, target = _links(path)
+    # The Hugging Face cache links a snapshot's files to its repository's blobs, and those on to a
+    # store that all repositories share. Only the way through the model's own repository counts.
+    if links and (store := _hub_store_of(target)) and links[-1].is_relative_to(store.parent):
+        target = links[-1]
+    if not any(map(target.is_relative_to, homes)):
         raise ExternalDataError(
             f"its file, '{location}', is outside the model's folder, so it isn't opened. "
             "Save the model with its weights beside it"
         )
-    return path
+    return relative, path
+
+
+def _links(path: Path) -> list[Path]:
+    """Return where each link on the way to a file really lies, and then where the file does."""
+    links: list[Path] = []
+    while os.path.islink(path) and len(links) < _MOST_LINKS:  # noqa: PTH114 (Path's can raise)
+        links.append(Path(os.path.realpath(path.parent), path.name))
+        path = links[-1].parent / path.readlink()
+    return [*links, Path(os.path.realpath(path))]
+
+
+def _hub_store_of(file: Path) -> Path | None:
+    store = file.parent.parent
+    return store if os.path.lexists(store / _HUB_STORE_MARKER) else None
 
 
 def _number(entries: dict[str, str], key: str) -> int:

@@ -60,10 +60,11 @@ def load_from_hub(address: str | os.PathLike[str], progress: Progress | None = N
     except NotOnHubError as error:
         raise ModelError(f"{error}{file.advice()}") from None
     model, pinned = _open(File(path), str(file), path), file.pinned(path)
-    absent = [each.path for each in model.storage.files if not each.exists] if model.storage else []
-    for data in absent:
+    external = model.storage.external if model.storage else {}
+    absent = [location for location, data in external.items() if not data.exists]
+    for location in absent:
         with suppress(NotOnHubError):  # the graph still opens, with a finding
-            pinned.beside(os.path.relpath(data, path.parent)).download(progress)
+            pinned.beside(str(location)).download(progress)
     return replace(_open(File(path), str(file), path) if absent else model, hub=pinned)
 
 

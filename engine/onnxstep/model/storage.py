@@ -1,12 +1,13 @@
-"""The files, or bytes, that a model's weights are read from after it has been opened."""
+"""The files, or bytes, that a model's weights are read from after it has been opened.
+
+Files are read, never mapped. Another program can rewrite a mapped file under a running kernel, or
+shorten it, which kills the process.
+"""
 
 import contextlib
 import io
-import mmap
 import os
 import stat
-import sys
-import threading
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO, TypeAlias, cast
@@ -17,12 +18,10 @@ from onnxstep.errors import ModelChangedError, ModelError
 from onnxstep.tensors import memory
 from onnxstep.tensors.values import Tensor
 
-# Up to this many bytes of weights are copied into memory, where a re-export can't reach them.
-MAX_COPIED_BYTES = 1 << 30
-SMALLEST_MAPPED = 64 << 10
-_SPARE_DESCRIPTORS = 256
+ALWAYS_KEPT_BYTES = 1 << 30  # of weights. A larger model keeps those that there is room for.
 
-_Stamp: TypeAlias = tuple[int, int, int] | None  # size, time of change and inode; None if missing
+# The size, the times of change and the inode; None if missing. A copy can put only one time back.
+_Stamp: TypeAlias = tuple[int, int, int, int] | None
 
 
 class Source:
@@ -44,14 +43,8 @@ class Source:
                 raise ModelError("its file ends too soon")
         return result
 
-    def view(self, start: int, size: int) -> Tensor:
-        return np.frombuffer(self._data, np.uint8, size, start)
-
     def check_unchanged(self) -> None:
         """Raise ModelChangedError if these are no longer the bytes that were opened."""
-
-    def check_views(self) -> None:
-        """Raise ModelChangedError if the views given out so far are no longer safe to read."""
 
 
 class File(Source):
@@ -63,8 +56,6 @@ class File(Source):
         self._stamp = _stamp(self._name)
         self.size = self._stamp[0] if self._stamp else 0
         self.exists = self._stamp is not None
-        self._mapping: mmap.mmap | None = None
-        self._lock = threading.Lock()
 
     def check_unchanged(self) -> None:
         if (stamp := _stamp(self._name)) != self._stamp:
@@ -85,54 +76,36 @@ class File(Source):
         finally:
             self.check_unchanged()
 
-    def view(self, start: int, size: int) -> Tensor:
-        with self._lock:
-            if self._mapping is None:
-                with self.open() as stream:
-                    self._mapping = mmap.mmap(stream.fileno(), self.size, access=mmap.ACCESS_READ)
-        self.check_unchanged()
-        return np.frombuffer(self._mapping, np.uint8, size, start)
-
-    def check_views(self) -> None:
-        if self._mapping is not None:
-            self.check_unchanged()
-
 
 class Storage:
     """Everything that one model is read from."""
 
     def __init__(self, origin: Source) -> None:
         self.origin = origin
-        self.external: dict[Path, File] = {}
+        self.external: dict[Path, File] = {}  # by the location that the model gives
         self.weight_bytes = 0
+        self._most_free = 0
 
     @property
     def files(self) -> list[File]:
         return [each for each in (self.origin, *self.external.values()) if isinstance(each, File)]
 
     @property
-    def is_mapped(self) -> bool:
-        return self.weight_bytes > MAX_COPIED_BYTES
+    def is_large(self) -> bool:
+        return self.weight_bytes > ALWAYS_KEPT_BYTES
 
     def check_unchanged(self) -> None:
         self.origin.check_unchanged()
         for file in self.external.values():
             file.check_unchanged()
 
-    def read(self, source: Source, start: int, size: int) -> Tensor:
-        """Return a weight's bytes.
-
-        A mapped weight stays where it is even if it isn't aligned. NumPy then copies it for the
-        length of a call, whereas a copy made here would be kept.
-        """
-        if not (self.is_mapped and may_be_mapped(size)):
-            return source.copy(start, size)
-        _allow_descriptors(len(self.external) + _SPARE_DESCRIPTORS)
-        return source.view(start, size)
-
-
-def may_be_mapped(size: int) -> bool:
-    return size >= SMALLEST_MAPPED
+    def may_keep(self, size: int) -> bool:
+        """Half of the memory that was free is left for tensors, and for other processes."""
+        if not self.is_large:
+            return True
+        free = memory.free_memory()
+        self._most_free = max(self._most_free, free)
+        return free - size > self._most_free / 2
 
 
 def _stamp(name: str) -> _Stamp:
@@ -142,16 +115,4 @@ def _stamp(name: str) -> _Stamp:
         return None
     if not stat.S_ISREG(status.st_mode):  # reading a pipe would block
         return None
-    return status.st_size, status.st_mtime_ns, status.st_ino
-
-
-def _allow_descriptors(count: int) -> None:
-    """Each mapping holds a descriptor, and some exporters write a file for each weight."""
-    if sys.platform != "win32":
-        import resource
-
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        if 0 <= soft < count:
-            with contextlib.suppress(ValueError, OSError):
-                raised = count if hard == resource.RLIM_INFINITY else min(count, hard)
-                resource.setrlimit(resource.RLIMIT_NOFILE, (raised, hard))
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino

@@ -11,7 +11,7 @@ from onnxstep.errors import ModelChangedError, ModelError
 from onnxstep.model import wire
 from onnxstep.model.external import ExternalData, ExternalDataError
 from onnxstep.model.graph import Finding, Weight
-from onnxstep.model.storage import Source, Storage, may_be_mapped
+from onnxstep.model.storage import Source, Storage
 from onnxstep.model.weights import lazy_weight, unreadable
 from onnxstep.tensors import dtypes
 from onnxstep.tensors import proto as tensors
@@ -33,12 +33,11 @@ class TensorReader:
         dense = proto if isinstance(proto, TensorProto) else proto.values
         dtype: DType = np.dtype(np.uint8)
         shape: Shape = ()
-        source = self._body
         try:
             dtype = tensors.element_type(dense.data_type)
             shape = tensors.checked_shape(proto.dims)
             if isinstance(proto, TensorProto):
-                read, source = self._dense(proto, dtype, shape)
+                read = self._dense(proto, dtype, shape)
             else:
                 read = self._sparse(proto, shape)
         except ModelChangedError:
@@ -48,8 +47,7 @@ class TensorReader:
             reason = str(error) if has_step else f"{error}. Export the model again"
             self._unreadable.setdefault(reason, []).append(name)
             read = partial(_refuse, reason)
-        check = source.check_views if may_be_mapped(tensors.stored_size(dtype, shape)) else None
-        return lazy_weight(name, dtype, shape, read, check)
+        return lazy_weight(name, dtype, shape, read, self._storage)
 
     def findings(self) -> list[Finding]:
         """One for each reason, since a missing file can take hundreds of weights with it."""
@@ -58,7 +56,7 @@ class TensorReader:
             for reason, names in self._unreadable.items()
         ]
 
-    def _dense(self, proto: TensorProto, dtype: DType, shape: Shape) -> tuple[_Read, Source]:
+    def _dense(self, proto: TensorProto, dtype: DType, shape: Shape) -> _Read:
         source: Source
         is_external = proto.data_location == TensorProto.EXTERNAL
         if is_external and dtype != dtypes.STRING:
@@ -70,11 +68,10 @@ class TensorReader:
             source, start, size = self._body, block.start, block.size
         else:
             tensors.check(proto, dtype, shape)
-            return partial(tensors.to_array, proto), self._body
+            return partial(tensors.to_array, proto)
         tensors.check_size(size, dtype, shape)
-        storage = self._storage
-        storage.weight_bytes += size
-        return (lambda: tensors.from_bytes(storage.read(source, start, size), dtype, shape)), source
+        self._storage.weight_bytes += size
+        return lambda: tensors.from_bytes(source.copy(start, size), dtype, shape)
 
     def _sparse(self, proto: SparseTensorProto, shape: Shape) -> _Read:
         values = self._part(proto.values)
@@ -86,7 +83,7 @@ class TensorReader:
 
     def _part(self, proto: TensorProto) -> _Read:
         dtype, shape = tensors.element_type(proto.data_type), tensors.checked_shape(proto.dims)
-        return self._dense(proto, dtype, shape)[0]
+        return self._dense(proto, dtype, shape)
 
 
 def _refuse(reason: str) -> NoReturn:

@@ -10,12 +10,11 @@ import numpy as np
 
 from onnxstep.errors import KernelError, ModelChangedError, ModelError
 from onnxstep.model.graph import Weight
+from onnxstep.model.storage import Storage
 from onnxstep.tensors import dtypes
-from onnxstep.tensors.constants import mark_constant
+from onnxstep.tensors.constants import mark_constant, mark_droppable
 from onnxstep.tensors.memory import SMALLEST_POOLED, owner
 from onnxstep.tensors.values import DType, Shape, Tensor
-
-_Check = Callable[[], None]
 
 _CONSTANT_FORMS: dict[str, DType] = {
     "value_float": dtypes.FLOAT32,
@@ -32,10 +31,10 @@ def lazy_weight(
     dtype: DType,
     shape: Shape,
     read: Callable[[], Tensor],
-    check: _Check | None = None,
+    storage: Storage | None = None,
 ) -> Weight:
-    """Return a weight that calls `read` at most twice. The loads that don't, call `check`."""
-    return Weight(name, dtype, shape, partial(_Reader(name, read, check).load, dtype, shape))
+    """Return a weight that calls `read` at most twice, unless `storage` has no room for it."""
+    return Weight(name, dtype, shape, partial(_Reader(name, read, storage).load, dtype, shape))
 
 
 def array_weight(name: str, array: Tensor) -> Weight:
@@ -66,28 +65,26 @@ def _fits(value: Any, dtype: DType) -> bool:
 
 
 class _Reader:
-    """Keeps a large weight only from its second use.
+    """Keeps a large weight only from its second use, and only if there is room for it.
 
     A model that runs once then passes all its weights through the same few buffers. Reading a
     weight again costs much less than new memory does.
     """
 
-    __slots__ = ("_buffer", "_check", "_kept", "_lent", "_name", "_read")
+    __slots__ = ("_buffer", "_kept", "_lent", "_name", "_read", "_storage")
     # Threads must agree on the array, since kernels cache by its identity.
     _lock = threading.Lock()
 
-    def __init__(self, name: str, read: Callable[[], Tensor], check: _Check | None) -> None:
+    def __init__(self, name: str, read: Callable[[], Tensor], storage: Storage | None) -> None:
         self._name = name
         self._read = read
-        self._check = check
+        self._storage = storage
         self._kept: Tensor | None = None
         self._lent: weakref.ref[Tensor] | None = None
         self._buffer: weakref.ref[Tensor] | None = None  # which a view may hold without the array
 
     def load(self, dtype: DType, shape: Shape) -> Tensor:
         if self._kept is not None:
-            if self._check:
-                self._check()
             return self._kept
         array = self._still_held(dtype, shape)
         if array is None:
@@ -97,17 +94,21 @@ class _Reader:
                 return self._kept
             buffer = owner(mark_constant(array))
             is_whole = buffer.nbytes == array.nbytes and array.flags.c_contiguous
-            if self._lent is None and is_whole and array.nbytes >= SMALLEST_POOLED:
+            if is_whole and array.nbytes >= SMALLEST_POOLED and not self._should_keep(array):
                 self._lent, self._buffer = weakref.ref(array), weakref.ref(buffer)
+                if self._storage and self._storage.is_large:
+                    mark_droppable(buffer)
             else:
                 self._kept = array
         return array
 
+    def _should_keep(self, array: Tensor) -> bool:
+        has_room = self._storage is None or self._storage.may_keep(array.nbytes)
+        return has_room and self._lent is not None
+
     def _still_held(self, dtype: DType, shape: Shape) -> Tensor | None:
         if self._lent is None or self._buffer is None or (buffer := self._buffer()) is None:
             return None
-        if self._check:
-            self._check()
         array = self._lent()
         return buffer.reshape(-1).view(dtype).reshape(shape) if array is None else array
 

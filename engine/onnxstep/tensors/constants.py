@@ -12,11 +12,12 @@ from onnxstep.tensors.values import Tensor, tensors_in
 
 T = TypeVar("T")
 
-# Beyond this, derived forms are made again at each use, so that huge models stay mapped.
+# Beyond this, derived forms are made again at each use, so that huge models stay on disk.
 MAX_PREPARED_BYTES = 768 << 20
 
 # By id. Every result is looked up here, which a WeakValueDictionary would do ten times as slowly.
 _constants: dict[int, weakref.ref[Tensor]] = {}
+_droppable: weakref.WeakValueDictionary[int, Tensor] = weakref.WeakValueDictionary()
 _prepared: dict[Hashable, Any] = {}
 _prepared_sizes: dict[Hashable, int] = {}
 
@@ -33,6 +34,15 @@ def mark_constant(x: Tensor) -> Tensor:
 
 def is_constant(x: Tensor) -> bool:
     return id(x) in _constants
+
+
+def mark_droppable(buffer: Tensor) -> None:
+    """Note that a model doesn't keep this weight, so that whoever holds a view of it pays."""
+    _droppable[id(buffer)] = buffer
+
+
+def is_kept_by_model(buffer: Tensor) -> bool:
+    return id(buffer) in _constants and id(buffer) not in _droppable
 
 
 def prepared(make: Callable[..., T], *arguments: Any) -> T:

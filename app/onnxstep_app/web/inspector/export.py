@@ -47,7 +47,6 @@ def _chosen(page: Page, whole: bool) -> Tensor:
     result = shown(page, page.selection, subject) if page.selection else None
     if not result or not result.showing or result.opened.tensor is None:
         raise Error(subject.problem or "There are no values to save.")
-    page.model.check_unchanged()
     x = result.opened.tensor
     return x if whole else x[as_index(result.showing.frame.selection)]
 

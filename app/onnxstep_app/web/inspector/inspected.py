@@ -90,7 +90,6 @@ def shown(page: Page, selection: Selection, subject: Inspected) -> Shown:
     options, other = options_of(page.view), _other(page, selection, subject)
 
     def work_out() -> Shown:
-        page.model.check_unchanged()  # a tensor may be a view of the model's file
         opened = open_value(subject.value, options.items)
         if opened.tensor is None:
             return Shown(opened, other, None, opened.note)

@@ -56,9 +56,10 @@ class Shipment(WorkerPlugin):  # type: ignore[misc]  # Dask's types are not read
     def _pack(self, item: Model | Path) -> str:
         """Take a plugin, or a model with its external data, and return its place on a worker."""
         main = Path(own_place(item))
-        files = {main.name: main} | (_external_data(item, main) if isinstance(item, Model) else {})
+        files = {main.name: main} | (_external_data(item) if isinstance(item, Model) else {})
         size = sum(map(len, self._files.values())) + sum(x.stat().st_size for x in files.values())
-        if size > MOST_BYTES or any(name.startswith(f"..{os.sep}") for name in files):
+        is_scattered = any(Path(name).anchor or ".." in Path(name).parts for name in files)
+        if size > MOST_BYTES or is_scattered:
             self.unsent.append(str(main))
             return str(main)
         folder = f"files-{len(self._files)}"
@@ -71,13 +72,9 @@ def judge_on_worker(shipment: str, parcel: Parcel) -> Judgement:
     return plugin.judge(parcel)
 
 
-def _external_data(model: Model, main: Path) -> dict[str, Path]:
-    """Return the files by the locations that the model has for them. It may be a link."""
-    present = [x.path for x in model.storage.external.values() if x.exists] if model.storage else []
-    homes = [
-        main.parent if x.is_relative_to(main.parent) else main.resolve().parent for x in present
-    ]
-    return {os.path.relpath(path, home): path for path, home in zip(present, homes, strict=True)}
+def _external_data(model: Model) -> dict[str, Path]:
+    external = model.storage.external if model.storage else {}
+    return {os.path.normpath(name): file.path for name, file in external.items() if file.exists}
 
 
 def _default_budget(worker_limit: int | None) -> int:
