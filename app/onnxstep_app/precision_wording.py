@@ -1,9 +1,9 @@
 """A precision study in words, the same on the command line and on the page."""
 
-import json
 import re
 from collections.abc import Callable, Sequence
 
+from onnxstep.repairs.float16.converter import Conversion
 from onnxstep.repairs.float16.overflows import Overflow
 from onnxstep.repairs.float16.study import Explanation, Rescue
 from onnxstep.repairs.float16.writing import Written
@@ -127,12 +127,12 @@ def written(file: Written, name: str, target: float) -> str:
     return f"{ours} In onnxruntime: {figure(file.onnxruntime_db)}."
 
 
-def converter_code(names: Sequence[str]) -> list[str]:
-    """Return the lines of Python that convert a model with onnxruntime."""
-    return [
-        "from onnxruntime.transformers.onnx_model import OnnxModel",
-        "converted = OnnxModel(model)",
-        "converted.convert_float_to_float16(keep_io_types=True, node_block_list=[",
-        *[f"    {json.dumps(name, ensure_ascii=False)}," for name in names],
-        "])",
-    ]
+def conversion(found: Conversion) -> str:
+    if found.status == "untried":
+        return f"This call of onnxruntime's converter may give less. It wasn't tried: {found.why}"
+    if found.sqnr_db is None or found.onnxruntime_db is None:
+        return f"onnxruntime's converter can't make that model: {found.why}"
+    figures = f"{decibels(found.sqnr_db)}, and in onnxruntime {decibels(found.onnxruntime_db)}"
+    if found.status == "fails":
+        return f"onnxruntime's converter can't make that model. Its own is worse: {figures}."
+    return f"This call of onnxruntime's converter was run and checked: {figures}."

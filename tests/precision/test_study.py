@@ -42,20 +42,6 @@ def test_the_example_has_a_harmful_and_a_harmless_overflow(study):
     assert report["mixed_sqnr_db"] == pytest.approx(decibels(exact, mixed), abs=0.01)
 
 
-def test_the_printed_code_converts_the_model_with_onnxruntime(capsys):
-    result = call(capsys, "precision", EXAMPLE.model, "-i", EXAMPLE.inputs)
-    assert result.status == 1
-    assert "finite but wrong" in result.out
-    names = {"model": onnx.load(EXAMPLE.model)}
-    exec(result.out[result.out.index("from onnxruntime") :], names)
-    names["converted"].topological_sort()
-    exact, mixed = (
-        onnxstep.run(model, EXAMPLE.inputs)["result"]
-        for model in (EXAMPLE.model, names["converted"].model)
-    )
-    assert decibels(exact, mixed) > 40
-
-
 def test_shares_and_near_misses(study):
     model = parse("g (float[8] x) => (float[8] y) { [neg] n = Neg(x) [min] y = Tanh(n) }")
     report = study(model, {"x": f32([7e4, 65519, 1, 6.2e-5, 6e-5, 3e-8, 2.9e-8, 0])})
@@ -124,21 +110,22 @@ def test_an_overflow_inside_a_loop(study):
         ("loop/body/grow", "loop[4]/body/grow")
     ]
     assert report["keep_fp32"] == ["loop/body/grow", "log"]
-    assert report["node_block_list"] == ["grow", "log"]
+    assert report["node_block_list"] == ["loop", "log"]  # the converter breaks a part-wide body
 
 
 def test_a_loop_that_rounding_stalls_is_a_failure_and_is_rescued(study):
     model = parse(
         """g (float x) => (float y) <bool yes = {1}, float one = {1}, float end = {2060}> {
-            y = Loop("", yes, x) <body = b (int64 i, bool go, float a) => (bool more, float c) {
+            [loop] y = Loop("", yes, x) <body = b (int64 i, bool k, float a) => (bool m, float c) {
                 [count] c = Add(a, one)
-                [test] more = Less(c, end)
+                [test] m = Less(c, end)
             }>
         }"""
     )
     report = study(model, {"x": f32(2040)})
     assert "still going" in report["failure"]
-    assert (report["reached"], report["node_block_list"]) == (True, ["count"])
+    assert (report["reached"], report["node_block_list"]) == (True, ["loop"])
+    assert report["keep_fp32"] == ["loop/body/count"]
 
 
 def test_a_cast_between_kept_nodes_is_kept_too(study):

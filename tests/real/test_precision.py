@@ -4,6 +4,7 @@ import numpy as np
 import onnx
 import pytest
 
+import onnxstep
 from benchmarks import zoo
 from tests.builders import run_onnxruntime
 from tests.cli.running import call
@@ -33,6 +34,17 @@ def test_t5_is_ruined_and_rescued(capsys, tmp_path):
         run_onnxruntime(onnx.load(p), zoo.inputs("t5")) for p in (zoo.path("t5"), mixed)
     )
     assert np.linalg.norm(rough - exact) < 0.01 * np.linalg.norm(exact)
+
+
+def test_the_printed_call_converts_t5(capsys, tmp_path):
+    np.savez(tmp_path / "feed.npz", **zoo.inputs("t5"))
+    text = call(capsys, "precision", zoo.path("t5"), "-i", tmp_path / "feed.npz").out
+    names = {"model": onnx.load(zoo.path("t5"))}
+    [exact] = run_onnxruntime(names["model"], zoo.inputs("t5"))
+    exec(text[text.index("from onnxruntime") :], names)
+    [rough] = onnxstep.run(names["converted"].model, zoo.inputs("t5")).values()
+    assert "was run and checked" in text
+    assert np.linalg.norm(rough - exact) < 0.002 * np.linalg.norm(exact)
 
 
 def test_minilm_is_fine_with_a_near_miss(capsys, tmp_path):

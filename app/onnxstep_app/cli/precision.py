@@ -35,6 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
+    from onnxstep.repairs.float16.converter import try_converter
     from onnxstep.repairs.float16.study import MAX_TRIALS, MIN_SQNR_DB, Study
     from onnxstep.repairs.float16.writing import write_mixed
     from onnxstep_app.cli import loading, precision_report
@@ -44,17 +45,19 @@ def execute(arguments: argparse.Namespace) -> int:
     loading.check_targets(arguments.output)
     target = MIN_SQNR_DB if arguments.min_sqnr is None else arguments.min_sqnr
     settings = {"min_sqnr": target, "mask": arguments.mask, "memory": arguments.memory}
-    (names, scenarios), written = _scenarios(model, arguments), None
+    (names, scenarios), written, call = _scenarios(model, arguments), None, None
     with Progress("Studying") as progress:
         study = Study(model, scenarios, policy, **settings, names=names, progress=progress)
         explanation = study.explain(progress)
         rescue = study.rescue(progress, arguments.max_trials or MAX_TRIALS)
         if arguments.output is not None:
             written = write_mixed(study, rescue, arguments.output, progress)
+        elif explanation.is_degraded and arguments.to == "fp16" and not arguments.json:
+            call = try_converter(study, rescue, progress)
     if arguments.json:
         terminal.print_json(precision_report.as_json(model, explanation, rescue, written))
     else:
-        precision_report.show(model, explanation, rescue, written)
+        precision_report.show(explanation, rescue, written, call)
     return status.CHECK_FAILED if explanation.is_degraded else status.FINE
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from onnxstep.model.graph import Model
 from onnxstep.repairs.float16.block_list import block_list
+from onnxstep.repairs.float16.converter import Conversion
 from onnxstep.repairs.float16.ranges import Range
 from onnxstep.repairs.float16.study import Explanation, Rescue
 from onnxstep.repairs.float16.writing import Written
@@ -20,6 +21,7 @@ MOST_LISTED = 5
 def as_json(
     model: Model, found: Explanation, rescue: Rescue, written: Written | None
 ) -> dict[str, Any]:
+    blocked = [node.stored_name for node in block_list(model, rescue.policy)]
     return {
         "verdict": "degraded" if found.is_degraded else "ok",
         "sqnr_db": found.sqnr_db,
@@ -31,7 +33,7 @@ def as_json(
         "constants": [each._asdict() for each in found.constants],
         "culprits": [each._asdict() for each in found.culprits],
         "keep_fp32": rescue.keep,
-        "node_block_list": block_list(model, rescue.keep).names,
+        "node_block_list": list(dict.fromkeys(filter(None, blocked))),
         "mixed_sqnr_db": written.sqnr_db if written else rescue.sqnr_db,
         "reached": (written.sqnr_db if written else rescue.sqnr_db) >= found.min_sqnr_db,
         "forward_runs": rescue.runs,
@@ -57,7 +59,9 @@ def _range_json(each: Range) -> dict[str, Any]:
     }
 
 
-def show(model: Model, found: Explanation, rescue: Rescue, written: Written | None) -> None:
+def show(
+    found: Explanation, rescue: Rescue, written: Written | None, call: Conversion | None
+) -> None:
     headline, detail = wording.verdict(found)
     terminal.say(f"{headline} {detail}", style="red" if found.is_degraded else "green")
     _show_overflows(found)
@@ -74,7 +78,7 @@ def show(model: Model, found: Explanation, rescue: Rescue, written: Written | No
     if found.is_degraded:
         _show_culprits(found)
     if found.is_degraded or written:
-        _show_fix(model, rescue, found.min_sqnr_db, written)
+        _show_fix(rescue, found.min_sqnr_db, written, call)
 
 
 def _show_overflows(found: Explanation) -> None:
@@ -98,7 +102,9 @@ def _show_culprits(found: Explanation) -> None:
         print_table((), rows, "<<>")
 
 
-def _show_fix(model: Model, rescue: Rescue, target: float, written: Written | None) -> None:
+def _show_fix(
+    rescue: Rescue, target: float, written: Written | None, call: Conversion | None
+) -> None:
     terminal.heading("Fix")
     terminal.say(f"  {wording.rescue(rescue, target)} ({counted(rescue.runs, 'forward run')})")
     for note in wording.caveats(rescue):
@@ -106,13 +112,13 @@ def _show_fix(model: Model, rescue: Rescue, target: float, written: Written | No
     if written:
         terminal.say(f"  {wording.written(written, str(written.path), target)}")
         return
-    blocked = block_list(model, rescue.keep)
     terminal.say("  Add -o mixed.onnx to write that model.")
-    if blocked.unnamed or rescue.policy.name != "fp16":
-        terminal.say(*[f"    {address}" for address in rescue.keep])
+    if call:
+        terminal.say(f"  {wording.conversion(call)}")
+    if call and call.status != "fails":
+        terminal.say("", *call.code)
     else:
-        terminal.say("  Or convert it with onnxruntime:", "")
-        terminal.say(*wording.converter_code(blocked.names))
+        terminal.say(*[f"    {address}" for address in rescue.keep])
 
 
 def _show_list(title: str, lines: Sequence[str]) -> None:

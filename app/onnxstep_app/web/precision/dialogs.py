@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from onnxstep.repairs.float16.block_list import block_list
 from onnxstep.repairs.float16.study import MIN_SQNR_DB, TARGETS
 from onnxstep_app import precision_wording as wording
 from onnxstep_app.web import parts
@@ -18,7 +17,7 @@ from onnxstep_app.web.elements import (
     shows,
 )
 from onnxstep_app.web.page import Page
-from onnxstep_app.web.precision.studying import rescued, studied
+from onnxstep_app.web.precision.studying import CONVERT, rescued, studied, task_of
 from onnxstep_app.web.precision.switching import policy_of
 from onnxstep_app.wording import counted
 
@@ -67,16 +66,15 @@ def save_dialog(page: Page) -> Element:
 
 @parts.dialog("block_list", "Convert with onnxruntime")
 def block_list_dialog(page: Page) -> Element:
-    if (rescue := rescued(page)) is None:
+    if (task := task_of(page, CONVERT)) is None:
         return empty_state("Search for a fix first.")
-    unnamed = len(block_list(page.model, rescue.keep).unnamed)
-    warning = (
-        f"The converter goes by name, and the file gives none to {counted(unnamed, 'kept node')}. "
-        "Save the mixed model from here instead."
-    )
+    if (call := task.result) is None:
+        return empty_state(task.error or "Running the converter, to check what it gives…")
+    if call.status == "fails":
+        return el("p.error-text", wording.conversion(call), " Save the model from here instead.")
     return el(
         ".block-list",
-        unnamed > 0 and el("p.error-text", warning),
+        el("p", wording.conversion(call)),
         el("pre", converter_code(page), tabIndex=0),
         el(".buttons", button("Copy", classes="primary", data_copy="converter_code")),
     )
@@ -84,9 +82,8 @@ def block_list_dialog(page: Page) -> Element:
 
 @parts.query("converter_code", uses_session=False)
 def converter_code(page: Page) -> str:
-    rescue = rescued(page)
-    names = block_list(page.model, rescue.keep if rescue else ()).names
-    return "\n".join(wording.converter_code(names))
+    task = task_of(page, CONVERT)
+    return "\n".join(task.result.code) if task and task.result else ""
 
 
 def _tick(name: str, label: str) -> Element:

@@ -1,4 +1,4 @@
-"""Starts and stops a study's three tasks: explaining, searching and writing."""
+"""Starts and stops a study's tasks: explaining, searching, writing and trying the converter."""
 
 import math
 from dataclasses import dataclass, replace
@@ -9,6 +9,7 @@ from onnxstep.errors import Error
 from onnxstep.execution.precision import Policy
 from onnxstep.inputs.samples import Samples
 from onnxstep.progress import Progress
+from onnxstep.repairs.float16.converter import try_converter
 from onnxstep.repairs.float16.study import MIN_SQNR_DB, Explanation, Rescue, Study
 from onnxstep.repairs.float16.writing import Written, write_mixed
 from onnxstep_app.web import parts
@@ -18,6 +19,7 @@ from onnxstep_app.web.precision.switching import policy_of, switch
 from onnxstep_app.web.tasks import Task
 
 STUDY, SEARCH, WRITE = "precision study", "precision search", "precision file"
+CONVERT = "precision converter"
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,8 +79,8 @@ def start_study(
         )
         return Studied(study, study.explain(progress), settings)
 
-    page.workspace.drop_task(SEARCH)
-    page.workspace.drop_task(WRITE)
+    for name in (SEARCH, WRITE, CONVERT):
+        page.workspace.drop_task(name)
     page.workspace.start_task(STUDY, work)
 
 
@@ -95,6 +97,13 @@ def start_writing(page: Page, path: str, replace_file: bool = False) -> None:
     if target.exists() and not replace_file:
         raise Error(f"{target} exists. Choose another name, or tick the box to replace it.")
     page.workspace.start_task(WRITE, lambda progress: write_mixed(study, rescue, target, progress))
+
+
+@parts.action("try_converter")
+def start_converter(page: Page) -> None:
+    study, rescue = _required(page).study, _required_rescue(page)
+    if task_of(page, CONVERT) is None:
+        page.workspace.start_task(CONVERT, lambda progress: try_converter(study, rescue, progress))
 
 
 @parts.action("cancel_precision")

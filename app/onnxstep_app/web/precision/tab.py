@@ -151,7 +151,9 @@ def _rescue(page: Page, result: Studied, rescue: Rescue) -> Child:
             **apply,
         ),
         rescue.policy.name == "fp16"
-        and button("As code…", classes="small", **shows(dialog="block_list")),
+        and button(
+            "As code…", classes="small", **does("try_converter") | shows(dialog="block_list")
+        ),
         button("Save model…", classes="small primary", **shows(dialog="mixed")),
     )
 

@@ -42,11 +42,13 @@ def write_mixed(
     except NodeError as error:
         raise Error(f"'{path}' was written, but it does not run. {error}") from error
     casts = sum(node.op == "Cast" for graph in mixed.graph.walk() for node in graph.steps)
-    theirs = _in_onnxruntime(study, mixed, progress)
-    return Written(Path(path), _size(mixed) or 0, _size(study.model), casts, sqnr_db, *theirs)
+    theirs = in_onnxruntime(study, mixed, progress)
+    return Written(
+        Path(path), file_size(mixed) or 0, file_size(study.model), casts, sqnr_db, *theirs
+    )
 
 
-def _in_onnxruntime(
+def in_onnxruntime(
     study: Study, mixed: Model, progress: Progress
 ) -> tuple[float | None, str | None]:
     if study.policy.name != "fp16":
@@ -68,6 +70,6 @@ def _score(runtime: Runtime, mixed: Model, sample: Sample) -> float:
     return sample.impact.sqnr({name: loaded(value) for name, value in outcome.values.items()})
 
 
-def _size(model: Model) -> int | None:
+def file_size(model: Model) -> int | None:
     paths = [file.path for file in model.storage.files] if model.storage else []
     return sum(path.stat().st_size for path in paths) or None

@@ -1,0 +1,123 @@
+"""Writes a call of onnxruntime's float16 converter, and runs that very text to see what it gives.
+
+The converter has faults that no list of nodes can avoid, so no figure is promised unmeasured.
+"""
+
+import json
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+from typing import NamedTuple
+
+from onnxstep.errors import Error
+from onnxstep.experiments.spill import Scratch
+from onnxstep.model.graph import Model, Node
+from onnxstep.model.loader import load
+from onnxstep.progress import Progress, no_progress
+from onnxstep.repairs.float16 import converter_worker
+from onnxstep.repairs.float16.block_list import block_list, plain_constants
+from onnxstep.repairs.float16.samples import beating
+from onnxstep.repairs.float16.study import Rescue, Study
+from onnxstep.repairs.float16.writing import file_size, in_onnxruntime
+from onnxstep.runtimes.adapters import RUNTIMES
+from onnxstep.runtimes.child import Child
+from onnxstep.tensors.memory import free_memory
+
+COPIES = 4  # of the model, that the converter holds at once
+LARGEST_BYTES = 2**31  # of a protobuf message
+SLACK_DB = 1.0  # below a rescue that misses the target itself
+_STAGE = "Trying onnxruntime's converter"
+
+
+class Conversion(NamedTuple):
+    code: list[str]
+    status: str  # "works", "fails", or "untried"
+    why: str = ""  # there are no figures
+    sqnr_db: float | None = None  # of the converted model, as our executor runs it
+    onnxruntime_db: float | None = None
+
+
+def try_converter(study: Study, rescue: Rescue, progress: Progress = no_progress) -> Conversion:
+    """Return the first call that gives what the rescue does, or else what the plainest gives."""
+    calls = _calls(study.model, block_list(study.model, rescue.policy))
+    if why := _hindrance(study.model):
+        return Conversion(next(calls), "untried", why)
+    enough = min(study.min_sqnr, rescue.sqnr_db - SLACK_DB * (not rescue.reached))
+    tried = []
+    with closing(Scratch()) as scratch:
+        for code in calls:
+            try:
+                ours, theirs = _measure(study, _convert(study, code, scratch, progress), progress)
+            except Error as error:
+                tried.append(Conversion(code, "fails", str(error)))
+                continue
+            if min(ours, theirs) >= enough:
+                return Conversion(code, "works", "", ours, theirs)
+            tried.append(Conversion(code, "fails", "", ours, theirs))
+    return min(tried, key=lambda each: each.sqnr_db is None)
+
+
+def _calls(model: Model, nodes: list[Node]) -> Iterator[list[str]]:
+    yield _code(nodes)
+    # Its own shape inference gives up on many models, and leaves tensors without a type.
+    more = [each for each in plain_constants(model) if each not in nodes]
+    yield _code([*more, *nodes], "use_symbolic_shape_infer=False, ")
+
+
+def _code(nodes: Sequence[Node], more_arguments: str = "") -> list[str]:
+    names = dict.fromkeys(node.stored_name or node.outputs[0] for node in nodes)
+    naming = [
+        "for node in model.graph.node:  # the converter goes by name",
+        "    node.name = node.name or node.output[0]",
+    ]
+    # Its default op_block_list would keep nodes wide that were tried narrow.
+    return [
+        "from onnxruntime.transformers.onnx_model import OnnxModel",
+        *(naming if not all(node.stored_name for node in nodes) else []),
+        "converted = OnnxModel(model)",
+        f"converted.convert_float_to_float16({more_arguments}keep_io_types=True, op_block_list=[], "
+        "node_block_list=[",
+        *[f"    {_literal(name)}," for name in names],
+        "])",
+    ]
+
+
+def _literal(name: str) -> str:
+    return json.dumps(name, ensure_ascii=False) if name.isprintable() else ascii(name)
+
+
+def _hindrance(model: Model) -> str:
+    if not RUNTIMES["onnxruntime"].is_installed:
+        return "onnxruntime is not installed."
+    if find_spec("sympy") is None:
+        return "it needs sympy, which is not installed."
+    if model.path is None:
+        return "the model is not from a file."
+    if (file_size(model) or 0) > min(LARGEST_BYTES, free_memory() // COPIES):
+        return "the model is too large for that."
+    return ""
+
+
+def _convert(study: Study, code: list[str], scratch: Scratch, progress: Progress) -> Path:
+    target, environment = scratch.path(".onnx"), RUNTIMES["onnxruntime"].environment
+    child = Child("The converter", [converter_worker.__name__], scratch.path(".log"), environment)
+    job = {"code": "\n".join(code), "source": str(study.model.path), "target": str(target)}
+    try:  # a slow conversion can be cancelled
+        answer = child.ask(job, math.inf, partial(progress, _STAGE, 0, None))
+    finally:
+        child.stop()
+    if why := answer.get("refused") or answer.get("crashed"):
+        raise Error(f"it stops with {why.rstrip('.')}.")
+    return target
+
+
+def _measure(study: Study, path: Path, progress: Progress) -> tuple[float, float]:
+    converted = load(path)
+    theirs, why = in_onnxruntime(study, converted, progress)
+    if theirs is None:
+        raise Error(f"onnxruntime can't run what it makes: {why}")
+    beat = beating(progress, _STAGE, 0, None)
+    return min(sample.sqnr(converted, None, beat) for sample in study.samples), theirs
