@@ -16,8 +16,7 @@ import numpy as np
 from benchmarks import zoo
 from benchmarks.measuring import usage_of
 from benchmarks.reporting import at_most, print_table
-from onnxstep.tensors.sizes import size_text
-from onnxstep_app.wording import seconds_text
+from onnxstep.wording import seconds_text, size_text
 
 MODELS = ("minilm", "resnet50", "piper")
 ROUNDS = 3

@@ -33,7 +33,7 @@ from benchmarks import zoo
 from benchmarks.contenders import Contender, FailedError
 from benchmarks.measuring import interleaved
 from benchmarks.reporting import at_least, at_most, print_table
-from onnxstep_app.wording import seconds_text
+from onnxstep.wording import seconds_text
 
 WARM_TARGETS = {
     "resnet50": 1.3,

@@ -8,8 +8,7 @@ from onnxstep.repairs.float16.overflows import Overflow
 from onnxstep.repairs.float16.study import Explanation, Rescue
 from onnxstep.repairs.float16.writing import Written
 from onnxstep.tensors.metrics import EXACT_DB, RUINED_DB
-from onnxstep.tensors.sizes import size_text
-from onnxstep_app.wording import counted
+from onnxstep.wording import counted, size_text
 
 TYPE_NAMES = {"fp16": "float16", "bf16": "bfloat16", "fp32": "float32", "fp64": "float64"}
 RUINED_BELOW_DB = 10  # the error is then a third of the signal

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from html import escape
 
+from onnxstep.wording import printable
+
 MOST_ROWS = 10
 
 
@@ -43,11 +45,6 @@ class Summary:
     def _remainder(self) -> list[str]:
         more = len(self.rows) - MOST_ROWS
         return [f"and {more:,} more"] if more > 0 else []
-
-
-def printable(text: str) -> str:
-    """Spell out control characters, which a terminal would obey."""
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
 def _tagged(tag: str, text: str) -> str:

@@ -11,12 +11,13 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from onnxstep import Error, Session
+from onnxstep.wording import rounded
 from onnxstep_app.web.inspector.export import numpy_code
 from onnxstep_app.web.inspector.hooks import Other
 from onnxstep_app.web.inspector.options import Options, options_of
 from onnxstep_app.web.inspector.quantised import real_values
 from onnxstep_app.web.inspector.showing import show, sides_of
-from onnxstep_app.web.inspector.text import element, rounded
+from onnxstep_app.web.inspector.text import element
 from onnxstep_app.web.inspector.views import VIEWS
 from onnxstep_app.web.sync import to_json
 from tests.builders import f32, normal, parse

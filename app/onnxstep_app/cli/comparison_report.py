@@ -1,9 +1,9 @@
 """A comparison, for people to read: one sentence and a short ranked list."""
 
 from onnxstep.comparison.results import Comparison, Culprit
+from onnxstep.wording import counted
 from onnxstep_app.cli import terminal
 from onnxstep_app.cli.tables import print_rest, print_table
-from onnxstep_app.wording import counted
 
 CULPRITS_LISTED, CULPRITS_EXPLAINED, DIFFERENCES_LISTED = 10, 3, 10
 

@@ -3,9 +3,9 @@
 import argparse
 from pathlib import Path
 
+from onnxstep.wording import counted
 from onnxstep_app.cli import options, status, terminal
 from onnxstep_app.cli.tables import print_table
-from onnxstep_app.wording import counted
 
 EXAMPLES = """\
   onnxstep extract model.onnx --node conv1 -o case/

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
+from onnxstep.wording import counted
 from onnxstep_app.cli import options, status, terminal
 from onnxstep_app.cli.tables import print_rest, print_table
-from onnxstep_app.wording import counted
 
 if TYPE_CHECKING:
     from onnxstep.model.card import Card
@@ -76,7 +76,7 @@ def _print_card(card: Card) -> None:
 
 
 def _facts(card: Card) -> dict[str, str]:
-    from onnxstep.tensors.sizes import size_text
+    from onnxstep.wording import size_text
 
     external = f", with {counted(card.external_files, 'weight file')}" * bool(card.external_files)
     subgraphs = f", with {counted(card.subgraphs, 'subgraph')}" * bool(card.subgraphs)

@@ -10,10 +10,10 @@ from onnxstep.repairs.float16.converter import Conversion
 from onnxstep.repairs.float16.ranges import Range
 from onnxstep.repairs.float16.study import Explanation, Rescue
 from onnxstep.repairs.float16.writing import Written
+from onnxstep.wording import counted
 from onnxstep_app import precision_wording as wording
 from onnxstep_app.cli import terminal
 from onnxstep_app.cli.tables import print_rest, print_table
-from onnxstep_app.wording import counted
 
 MOST_LISTED = 5
 

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from onnxstep.profile.records import NodeProfile, RuntimeProfile, Total
 from onnxstep.profile.report import Report
 from onnxstep.profile.totals import Group
-from onnxstep.tensors.sizes import size_text
+from onnxstep.wording import amount_text, counted, rate_text, seconds_text, shortened, size_text
 from onnxstep_app.cli import terminal
 from onnxstep_app.cli.tables import print_table
-from onnxstep_app.wording import amount_text, counted, rate_text, seconds_text, shortened
 
 ROWS_SHOWN = 12
 NAME_LENGTH = 48

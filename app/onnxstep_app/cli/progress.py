@@ -5,6 +5,7 @@ import sys
 import time
 from typing import Self
 
+from onnxstep.wording import printable
 from onnxstep_app.cli import terminal
 
 QUIET_SECONDS = 0.5
@@ -33,7 +34,7 @@ class Progress:
         if not self._enabled or (now := time.monotonic()) < self._due:
             return
         self._due, self._drawn = now + REDRAW_SECONDS, True
-        line = terminal.harmless(f"{self._label}{_gauge(done, total)} {stage}")
+        line = printable(f"{self._label}{_gauge(done, total)} {stage}")
         terminal.write(sys.stderr, f"\r{line[: shutil.get_terminal_size().columns - 1]}\x1b[K")
 
 

@@ -9,9 +9,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from onnxstep.wording import counted, seconds_text
 from onnxstep_app.cli import options, status, terminal
 from onnxstep_app.cli.progress import Progress
-from onnxstep_app.wording import counted, seconds_text
 
 if TYPE_CHECKING:
     from onnxstep.execution.machine import Machine

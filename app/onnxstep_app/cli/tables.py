@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Iterable, Sequence
 
+from onnxstep.wording import printable
 from onnxstep_app.cli import terminal
 
 # One very long name shouldn't push every other row's figures off the screen.
@@ -11,7 +12,7 @@ WIDEST_PADDING = 60
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], align: str = "") -> None:
     """Print aligned columns. `align` has a "<" or ">" for each column, and defaults to "<"."""
-    cells = [[terminal.harmless(_text(cell)) for cell in row] for row in rows]
+    cells = [[printable(_text(cell)) for cell in row] for row in rows]
     if header:
         cells.insert(0, list(header))
     widths = [min(max(map(_width, column)), WIDEST_PADDING) for column in zip(*cells, strict=True)]

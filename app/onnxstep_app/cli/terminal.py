@@ -4,29 +4,23 @@ import contextlib
 import json
 import math
 import os
-import re
 import sys
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal, TextIO, TypeAlias
 
+from onnxstep.wording import printable
+
 Style: TypeAlias = Literal["bold", "dim", "red", "green", "yellow"]
 
 _CODES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33}
-# What could move the cursor, start a line or reverse the text around it, and lone surrogates.
-_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _PLAINER = str.maketrans({"×": "x", "−": "-", "…": "...", "µ": "u", "→": "->", "█": "#", "░": "-"})
 
 _reserved: list[TextIO] = []
 
 
-def harmless(text: str) -> str:
-    """Spell out control characters, so that a name in a model can't command the terminal."""
-    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
-
-
 def say(*lines: str, style: Style | None = None) -> None:
     """Print lines of the result. With no arguments, print an empty line."""
-    text = "\n".join(_styled(harmless(line), style, sys.stdout) for line in lines)
+    text = "\n".join(_styled(printable(line), style, sys.stdout) for line in lines)
     write(sys.stdout, f"{text}\n")
 
 
@@ -84,7 +78,7 @@ def write(stream: TextIO | None, text: str) -> None:
 
 def _remark(label: str, style: Style, message: str) -> None:
     # Later lines are indented, so that a line break in a name can't pose as another message.
-    body = "\n  ".join(map(harmless, message.split("\n")))
+    body = "\n  ".join(map(printable, message.split("\n")))
     clear = "\r\x1b[K" if is_terminal(sys.stderr) else ""  # a progress bar may hold the line
     write(sys.stderr, f"{clear}{_styled(f'{label}:', style, sys.stderr)} {body}\n")
 

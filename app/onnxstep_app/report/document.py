@@ -12,6 +12,7 @@ from onnxstep.comparison.sweeps.results import Sweep
 from onnxstep.comparison.wording import explanation
 from onnxstep.errors import Error
 from onnxstep.tensors.values import describe
+from onnxstep.wording import rounded
 from onnxstep_app.report import words
 from onnxstep_app.report.chart import chart
 from onnxstep_app.report.error_curve import MARKED_CULPRITS, course_of
@@ -22,7 +23,6 @@ from onnxstep_app.report.tables import MOST_ROWS, folded, leading, table
 from onnxstep_app.report.words import decibels
 from onnxstep_app.resources import ASSETS
 from onnxstep_app.web.elements import Child, Element, el
-from onnxstep_app.web.inspector.text import rounded
 
 _DOCTYPE = "<!doctype html>"
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"

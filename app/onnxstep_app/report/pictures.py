@@ -10,8 +10,8 @@ from onnxstep.tensors.difference import difference
 from onnxstep.tensors.shrinking import shrink
 from onnxstep.tensors.statistics import holds_numbers
 from onnxstep.tensors.values import Shape, Tensor, Value
+from onnxstep.wording import rounded
 from onnxstep_app.web.elements import Child, Element, el
-from onnxstep_app.web.inspector.text import rounded
 
 ROWS, COLUMNS = 64, 144
 SHADES = 31  # of each sign

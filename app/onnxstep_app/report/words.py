@@ -8,7 +8,7 @@ from onnxstep.comparison.results import Comparison, Culprit, Status
 from onnxstep.comparison.sweeps.results import SampleResult
 from onnxstep.tensors.metrics import EXACT_DB, RUINED_DB, Metrics
 from onnxstep.tensors.slices import index_text
-from onnxstep_app.web.inspector.text import rounded
+from onnxstep.wording import rounded
 
 TOTAL = "Total, with what it inherited"
 LOCAL = "Local, given the same inputs"

@@ -11,13 +11,14 @@ from pathlib import Path
 from typing import Any, Literal, Protocol, Self
 
 from onnxstep.comparison.source import Difference
-from onnxstep.display import Summary, printable
+from onnxstep.display import Summary
 from onnxstep.errors import Error
 from onnxstep.execution.address import locate_node
 from onnxstep.execution.scenario import Scenario
 from onnxstep.model.graph import Model
 from onnxstep.tensors.metrics import Metrics
 from onnxstep.tensors.values import Value
+from onnxstep.wording import printable
 
 Status = Literal["match", "created", "inherited", "unchecked"]
 

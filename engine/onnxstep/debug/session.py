@@ -15,7 +15,6 @@ from onnxstep.debug.hosting import Host, moves, reads
 from onnxstep.debug.origins import find_origin
 from onnxstep.debug.stop import Stop
 from onnxstep.debug.targets import is_behind, scope_end
-from onnxstep.display import printable
 from onnxstep.errors import Error
 from onnxstep.execution.failures import NodeError
 from onnxstep.execution.machine import check_outputs_exist
@@ -27,6 +26,7 @@ from onnxstep.inputs.resolve import InputSource, resolve_inputs
 from onnxstep.model.loader import ModelSource, load
 from onnxstep.tensors.slices import spelt
 from onnxstep.tensors.values import Value
+from onnxstep.wording import printable
 
 PROGRESS_SECONDS = 0.05
 

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 from onnxstep.debug.breakpoints import Breakpoint
-from onnxstep.display import Summary, printable
+from onnxstep.display import Summary
 from onnxstep.errors import Error
 from onnxstep.model.graph import Node
+from onnxstep.wording import printable
 
 Reason = Literal["step", "breakpoint", "error", "paused", "start", "end"]
 

@@ -18,9 +18,9 @@ import numpy as np
 import numpy.typing as npt
 
 from onnxstep.errors import KernelError
-from onnxstep.tensors.sizes import size_text
 from onnxstep.tensors.system import available_memory
 from onnxstep.tensors.values import Tensor, shape_text
+from onnxstep.wording import size_text
 
 SMALLEST_POOLED = 64 << 10  # malloc already recycles anything smaller
 SLAB_BYTES = 32 << 20

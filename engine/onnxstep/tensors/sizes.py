@@ -1,4 +1,4 @@
-"""Byte counts as people read and type them. Units are decimal unless they say otherwise (MiB)."""
+"""Byte counts as people type them. Units are decimal unless they say otherwise (MiB)."""
 
 import re
 
@@ -17,12 +17,3 @@ def parse_size(size: str | float) -> int:
     return int(
         float(number) * (1024 if binary else 1000) ** _PREFIXES.index((prefix or "").upper())
     )
-
-
-def size_text(count: float) -> str:
-    """Return a byte count such as "1.4 GB"."""
-    power = 0
-    while count >= 999.5 and power < len(_PREFIXES) - 1:
-        count /= 1000
-        power += 1
-    return f"{count:.{1 if power and count < 9.95 else 0}f} {_PREFIXES[power]}B"

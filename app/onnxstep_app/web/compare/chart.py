@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
+from onnxstep.wording import shortened
 from onnxstep_app.report.error_curve import Course, Point, thinned
 from onnxstep_app.report.words import decibels
 from onnxstep_app.web.elements import Element, el
 from onnxstep_app.web.figures import label, plot
-from onnxstep_app.wording import shortened
 
 LONGEST_NAME = 44
 OUTLINE_POINTS = 64

@@ -11,7 +11,7 @@ from flask import Response, send_file
 
 from onnxstep.errors import Error
 from onnxstep.progress import Progress
-from onnxstep.tensors.sizes import size_text
+from onnxstep.wording import size_text
 from onnxstep_app.report.document import report
 from onnxstep_app.report.words import culprit_name
 from onnxstep_app.web import parts

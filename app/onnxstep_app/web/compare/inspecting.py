@@ -8,13 +8,13 @@ from onnxstep.comparison.wording import explanation
 from onnxstep.errors import Error
 from onnxstep.tensors.metrics import Metrics
 from onnxstep.tensors.values import Value
+from onnxstep.wording import counted
 from onnxstep_app.report import words
 from onnxstep_app.report.words import decibels
 from onnxstep_app.web.compare.compared import Compared, compared
 from onnxstep_app.web.elements import Child, Element, does, el, heading, selects, shows
 from onnxstep_app.web.inspector import hooks
 from onnxstep_app.web.page import Page, Selection
-from onnxstep_app.wording import counted
 
 T = TypeVar("T")
 

@@ -10,8 +10,8 @@ from onnxstep.errors import Error
 from onnxstep.model.graph import Node, Weight
 from onnxstep.tensors import dtypes
 from onnxstep.tensors.values import dtype_name, shape_text
+from onnxstep.wording import amount_text
 from onnxstep_app.web.graph.families import family_of
-from onnxstep_app.wording import amount_text
 
 # assets/js/graph/paint_boxes.js draws to these measures.
 HEAD_HEIGHT = 26

@@ -6,13 +6,11 @@ from collections.abc import Callable
 from onnxstep.execution.run import Run
 from onnxstep.model.graph import ValueType
 from onnxstep.tensors import dtypes
-from onnxstep.tensors.sizes import size_text
+from onnxstep.wording import rounded, seconds_text, size_text
 from onnxstep_app.web.graph.graph_cache import Sheet
 from onnxstep_app.web.graph.overlays import ColourMode, colour_mode, logarithm
 from onnxstep_app.web.graph.visit import visit_of
-from onnxstep_app.web.inspector.text import rounded
 from onnxstep_app.web.page import Page
-from onnxstep_app.wording import seconds_text
 
 _HINT = "Steps take a colour as they run."
 _FINITE, _INF, _NAN = range(3)

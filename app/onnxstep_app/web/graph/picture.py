@@ -9,6 +9,7 @@ from typing import Any
 from onnxstep.model.bodies import bodies
 from onnxstep.model.graph import Node
 from onnxstep.model.scopes import scope_of
+from onnxstep.wording import counted
 from onnxstep_app.layout import LIGHT, Box, Diagram, Frame, Layout, Route
 from onnxstep_app.web.graph import cards
 from onnxstep_app.web.graph.cards import Card, Row
@@ -17,7 +18,6 @@ from onnxstep_app.web.graph.folds import Folds
 from onnxstep_app.web.graph.groups import DOMINANT_SHARE, SHOWN_WHOLE
 from onnxstep_app.web.graph.nets import Paths, nets_of
 from onnxstep_app.web.inspector.operators import formal_names
-from onnxstep_app.wording import counted
 
 # An overview with fewer closed groups than this opens the largest, unless even that is small.
 _FEWEST_GROUPS = 4

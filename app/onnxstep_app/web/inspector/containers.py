@@ -9,8 +9,8 @@ import numpy as np
 from onnxstep.tensors import dtypes
 from onnxstep.tensors.statistics import holds_numbers
 from onnxstep.tensors.values import Shape, Tensor, Value, describe
+from onnxstep.wording import clipped
 from onnxstep_app.web.inspector.framing import Labels
-from onnxstep_app.web.inspector.text import clipped
 
 
 class Level(NamedTuple):

@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from onnxstep.tensors.values import Shape
+from onnxstep.wording import clipped
 from onnxstep_app.web.elements import Child, Element, el, icon_button, shows
 from onnxstep_app.web.inspector.containers import Level
 from onnxstep_app.web.inspector.options import VALUE, Options, chooses
 from onnxstep_app.web.inspector.showing import Showing
-from onnxstep_app.web.inspector.text import clipped
 from onnxstep_app.web.inspector.views import VIEWS
 
 LETTER_PIXELS, TAB_PIXELS, MENU_PIXELS = 6.6, 11, 64

@@ -3,12 +3,13 @@
 from onnxstep.tensors.slices import index_text
 from onnxstep.tensors.statistics import Number, holds_numbers
 from onnxstep.tensors.values import Shape
+from onnxstep.wording import rounded
 from onnxstep_app.web.elements import Child, Element, does, el, icon_button, shows
 from onnxstep_app.web.inspector.controls import jump_to
 from onnxstep_app.web.inspector.framing import Json
 from onnxstep_app.web.inspector.showing import Showing
 from onnxstep_app.web.inspector.sides import Side
-from onnxstep_app.web.inspector.text import element, rounded
+from onnxstep_app.web.inspector.text import element
 
 
 def figures(showing: Showing, address: str) -> Child:

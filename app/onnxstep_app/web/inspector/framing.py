@@ -6,8 +6,8 @@ from typing import Any
 
 from onnxstep.tensors.slices import Selection, as_index, index_text, parse_slice, part_text, select
 from onnxstep.tensors.values import Shape, Tensor
+from onnxstep.wording import clipped
 from onnxstep_app.web.inspector.options import Options
-from onnxstep_app.web.inspector.text import clipped
 
 Json = dict[str, Any]
 Labels = Mapping[int, Sequence[str]]  # by axis, a name for each position

@@ -5,12 +5,11 @@ from collections.abc import Iterable, Sequence
 from onnxstep.debug.session import feed_of
 from onnxstep.model.card import Card, Port, model_card
 from onnxstep.model.symbols import restated
-from onnxstep.tensors.sizes import size_text
+from onnxstep.wording import clipped, counted, size_text
 from onnxstep_app.web.elements import Child, Element, el, heading, selects, shows
-from onnxstep_app.web.inspector.text import clipped, short_type
+from onnxstep_app.web.inspector.text import short_type
 from onnxstep_app.web.page import Page
 from onnxstep_app.web.panels.findings import findings_of
-from onnxstep_app.wording import counted
 
 MOST_ROWS = 200
 LONGEST_DOC = 2000

@@ -7,12 +7,12 @@ from onnxstep.execution.failures import NodeError
 from onnxstep.model.graph import Node
 from onnxstep.model.shapes import inferred_types
 from onnxstep.profile.costs import flops
+from onnxstep.wording import amount_text, clipped, seconds_text
 from onnxstep_app.web.elements import Child, Element, button, el, heading, icon, selects, shows
 from onnxstep_app.web.inspector import operators
 from onnxstep_app.web.inspector.inspected import actual_type
-from onnxstep_app.web.inspector.text import clipped, short_type
+from onnxstep_app.web.inspector.text import short_type
 from onnxstep_app.web.page import Page, Selection
-from onnxstep_app.wording import amount_text, seconds_text
 
 MOST_PORTS = 200
 MOST_FRAMES = 4

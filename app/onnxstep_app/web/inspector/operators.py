@@ -14,7 +14,8 @@ from onnxstep.model.schemas import attribute_defaults, schema_of
 from onnxstep.ops.registry import find_kernel
 from onnxstep.tensors import dtypes
 from onnxstep.tensors.values import describe, dtype_name, shape_text
-from onnxstep_app.web.inspector.text import clipped, element
+from onnxstep.wording import clipped
+from onnxstep_app.web.inspector.text import element
 
 MOST_ITEMS = 16  # of a list in an attribute
 LONGEST_DOC = 20_000

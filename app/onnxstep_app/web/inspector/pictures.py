@@ -14,10 +14,11 @@ from onnxstep.tensors.channels import channel_statistics
 from onnxstep.tensors.shrinking import outline, shrink
 from onnxstep.tensors.statistics import Number, Statistics, chunks, real_numbers, statistics
 from onnxstep.tensors.values import Tensor
+from onnxstep.wording import rounded
 from onnxstep_app.web.inspector.framing import Frame, Json
 from onnxstep_app.web.inspector.options import VIEW_BYTES, Options
 from onnxstep_app.web.inspector.sides import Side
-from onnxstep_app.web.inspector.text import element, rounded
+from onnxstep_app.web.inspector.text import element
 
 # Of values and offsets, over all sides, before Base64 adds a third.
 MOST_BYTES = VIEW_BYTES * 3 // 4

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from onnxstep.tensors import dtypes
 from onnxstep.tensors.statistics import holds_numbers
 from onnxstep.tensors.values import Shape
+from onnxstep.wording import LONGEST_TEXT, clipped
 from onnxstep_app.web.inspector.framing import Frame, Json
 from onnxstep_app.web.inspector.options import VIEW_BYTES, Options
 from onnxstep_app.web.inspector.sides import Side
-from onnxstep_app.web.inspector.text import LONGEST_TEXT, clipped, element
+from onnxstep_app.web.inspector.text import element
 
 # In pixels, as the style sheet has them.
 LINE, HEADING, CHARACTER, PADDING, LABEL, SCROLLBAR = 20, 22, 7, 10, 92, 12

@@ -1,4 +1,4 @@
-"""Numbers and types as the inspector writes them."""
+"""Elements and types as the inspector writes them."""
 
 import math
 import re
@@ -9,21 +9,9 @@ from onnxstep.model.graph import ValueType
 from onnxstep.tensors import dtypes
 from onnxstep.tensors.slices import as_index
 from onnxstep.tensors.values import Shape, Tensor, dtype_name, shape_text
+from onnxstep.wording import clipped, rounded, signed
 
-LONGEST_TEXT = 200  # characters of one string element, label or attribute
 _SHORT_TYPES = {"bfloat": "bf", "float": "f", "uint": "u", "int": "i", "complex": "c"}
-
-
-def rounded(number: float | None, digits: int = 4) -> str:
-    """Return a figure to so many significant digits. Integers keep all of theirs."""
-    if number is None:
-        return "–"
-    if isinstance(number, int):
-        return _signed(str(number))
-    if not math.isfinite(number):
-        return "NaN" if math.isnan(number) else _signed(f"{'-' if number < 0 else ''}Inf")
-    whole = 10**digits <= abs(number) < 1e6
-    return _signed(f"{number:.0f}" if whole else f"{number:.{digits}g}")
 
 
 def element(x: Tensor, index: Shape, digits: int | None = None) -> str:
@@ -38,15 +26,7 @@ def element(x: Tensor, index: Shape, digits: int | None = None) -> str:
         return (f"{value:.{digits}g}" if digits else str(one[()]).strip("()")).replace("-", "−")
     if isinstance(value, int) or digits or not math.isfinite(value):
         return rounded(value, digits or 1)
-    return _signed(str(one[()]).removesuffix(".0"))
-
-
-def _signed(text: str) -> str:
-    return re.sub(r"e\+?(-?)0*", r"e\1", text).replace("-", "−")
-
-
-def clipped(text: str, most: int = LONGEST_TEXT) -> str:
-    return text if len(text) <= most else f"{text[: most - 1]}…"
+    return signed(str(one[()]).removesuffix(".0"))
 
 
 def short_type(kind: ValueType) -> str:

@@ -3,13 +3,12 @@
 from onnxstep.debug.cursor import Cursor
 from onnxstep.debug.session import feed_of
 from onnxstep.errors import ModelChangedError
-from onnxstep.tensors.sizes import size_text
+from onnxstep.wording import counted, size_text
 from onnxstep_app.examples import example_at
 from onnxstep_app.web import parts
 from onnxstep_app.web.elements import Element, button, does, el, icon, shows
 from onnxstep_app.web.page import Page
 from onnxstep_app.web.workspace import Download
-from onnxstep_app.wording import counted
 
 
 @parts.panel("statusbar", when="always")

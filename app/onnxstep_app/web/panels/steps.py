@@ -6,12 +6,12 @@ from functools import lru_cache, partial
 
 from onnxstep.execution.run import Run
 from onnxstep.model.scopes import scoped_name
+from onnxstep.wording import seconds_text
 from onnxstep_app.web import parts
 from onnxstep_app.web.elements import Element, el
 from onnxstep_app.web.inspector.text import short_type
 from onnxstep_app.web.page import Page
 from onnxstep_app.web.tables import Column, Row, row, table
-from onnxstep_app.wording import seconds_text
 
 ROWS_SENT = 30
 ROWS_A_QUERY = 500

@@ -3,6 +3,7 @@
 from functools import cache
 from pathlib import PurePath
 
+from onnxstep.wording import shortened
 from onnxstep_app.examples import EXAMPLES
 from onnxstep_app.recent import Recent, last_change, recent_files
 from onnxstep_app.web import parts
@@ -19,7 +20,6 @@ from onnxstep_app.web.elements import (
     shows,
 )
 from onnxstep_app.web.page import Page
-from onnxstep_app.wording import shortened
 
 
 @parts.panel("model", when="unhurried")

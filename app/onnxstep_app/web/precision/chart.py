@@ -9,10 +9,10 @@ import ml_dtypes
 from onnxstep.execution.precision.policy import TYPES
 from onnxstep.repairs.float16.ranges import Range
 from onnxstep.repairs.float16.study import Explanation
+from onnxstep.wording import shortened
 from onnxstep_app.precision_wording import TYPE_NAMES, magnitude
 from onnxstep_app.web.elements import Element, el
 from onnxstep_app.web.figures import label, plot
-from onnxstep_app.wording import shortened
 
 MOST_POINTS = 2000
 MARGIN = 0.2  # of the type's range, shown beyond each end; what lies further is drawn at the edge

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from onnxstep.repairs.float16.study import MIN_SQNR_DB, TARGETS
+from onnxstep.wording import counted
 from onnxstep_app import precision_wording as wording
 from onnxstep_app.web import parts
 from onnxstep_app.web.elements import (
@@ -19,7 +20,6 @@ from onnxstep_app.web.elements import (
 from onnxstep_app.web.page import Page
 from onnxstep_app.web.precision.studying import CONVERT, rescued, studied, task_of
 from onnxstep_app.web.precision.switching import policy_of
-from onnxstep_app.wording import counted
 
 
 @parts.dialog("study", "Study a precision")

@@ -7,10 +7,10 @@ from typing import NamedTuple
 from onnxstep.repairs.float16.overflows import Overflow
 from onnxstep.repairs.float16.ranges import Range
 from onnxstep.repairs.float16.study import Explanation, Rescue
+from onnxstep.wording import counted
 from onnxstep_app import precision_wording as wording
 from onnxstep_app.web.elements import Element, button, does, el, empty_state, icon, selects
 from onnxstep_app.web.tables import Column, Row, row, table
-from onnxstep_app.wording import counted
 
 MOST_SHOWN = 200
 MOST_ROWS = 5000

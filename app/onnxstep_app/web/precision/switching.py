@@ -5,6 +5,7 @@ from onnxstep.execution.precision import Override, Policy, as_policy
 from onnxstep.execution.precision.assignment import Assignment
 from onnxstep.execution.precision.constants import changed_constants
 from onnxstep.execution.precision.policy import TYPES
+from onnxstep.wording import counted
 from onnxstep_app.precision_wording import TYPE_NAMES
 from onnxstep_app.web import parts
 from onnxstep_app.web.elements import (
@@ -21,7 +22,6 @@ from onnxstep_app.web.elements import (
     shows,
 )
 from onnxstep_app.web.page import Page
-from onnxstep_app.wording import counted
 
 _CHOICES = {
     None: "The model's own types",

@@ -3,6 +3,7 @@
 from typing import Any
 
 from onnxstep.repairs.float16.study import Rescue
+from onnxstep.wording import counted, shortened
 from onnxstep_app import precision_wording as wording
 from onnxstep_app.web import parts
 from onnxstep_app.web.elements import Child, Element, button, does, el, icon, selects, shows
@@ -21,7 +22,6 @@ from onnxstep_app.web.precision.studying import (
 )
 from onnxstep_app.web.precision.switching import policy_of
 from onnxstep_app.web.tasks import Task
-from onnxstep_app.wording import counted, shortened
 
 
 def _title(page: Page) -> Child:

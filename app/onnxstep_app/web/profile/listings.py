@@ -5,10 +5,9 @@ from collections.abc import Callable, Sequence
 from onnxstep.profile.records import NodeProfile, Total
 from onnxstep.profile.report import Report
 from onnxstep.profile.totals import Group
-from onnxstep.tensors.sizes import size_text
+from onnxstep.wording import amount_text, rate_text, seconds_text, size_text
 from onnxstep_app.web.elements import Element, el, empty_state
 from onnxstep_app.web.tables import Cell, Column, Row, row, table
-from onnxstep_app.wording import amount_text, rate_text, seconds_text
 
 MOST_ROWS = 10_000
 

@@ -5,14 +5,13 @@ from typing import Self
 
 from onnxstep.profile.records import NodeProfile, RuntimeKernel
 from onnxstep.profile.report import Report
-from onnxstep.tensors.sizes import size_text
+from onnxstep.wording import amount_text, counted, rate_text, seconds_text, size_text
 from onnxstep_app.web.elements import Child, Element, el, heading, selects
 from onnxstep_app.web.graph.graph_cache import Sheet
 from onnxstep_app.web.graph.overlays import ColourMode, colour_mode, logarithm
 from onnxstep_app.web.inspector import hooks
 from onnxstep_app.web.page import Page, Selection
 from onnxstep_app.web.profile.work import report_of
-from onnxstep_app.wording import amount_text, counted, rate_text, seconds_text
 
 _HINT = "Start a profile in the Profile tab."
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from onnxstep.profile.report import Report
 from onnxstep.profile.timing import DEFAULT_RUNS
-from onnxstep.tensors.sizes import size_text
+from onnxstep.wording import amount_text, counted, seconds_text, size_text
 from onnxstep_app.web import parts
 from onnxstep_app.web.elements import (
     Child,
@@ -27,7 +27,6 @@ from onnxstep_app.web.paths import path_field
 from onnxstep_app.web.profile import charts, listings
 from onnxstep_app.web.profile.work import Outcome, is_stale, task_of
 from onnxstep_app.web.tasks import Task
-from onnxstep_app.wording import amount_text, counted, seconds_text
 
 _TABLES: dict[str, Callable[[Report], Element]] = {
     "Nodes": listings.nodes,

@@ -8,7 +8,7 @@ from pathlib import Path
 from onnxstep.errors import InputError, KernelError, ModelError, suggestion
 from onnxstep.ledger import note_read
 from onnxstep.tensors import memory
-from onnxstep.tensors.sizes import size_text
+from onnxstep.wording import size_text
 
 
 class FormatError(InputError):

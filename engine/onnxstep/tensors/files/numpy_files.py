@@ -17,8 +17,9 @@ import numpy as np
 from onnxstep.tensors import memory, proto
 from onnxstep.tensors.files.entries import Entry
 from onnxstep.tensors.files.failures import FormatError, check_room
-from onnxstep.tensors.sizes import parse_size, size_text
+from onnxstep.tensors.sizes import parse_size
 from onnxstep.tensors.values import DType, Shape, Tensor
+from onnxstep.wording import size_text
 
 MAX_UNPACKED = "4GB"  # for one compressed tensor; ONNXSTEP_MAX_UNPACKED overrides it
 MAX_HEADER_BYTES = 10_000
