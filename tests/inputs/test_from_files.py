@@ -1,6 +1,7 @@
 """Inputs in files: every format gives the same values, and each goes to the right input."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -151,6 +152,50 @@ def test_columns_go_to_the_inputs_that_they_name(feed):
 def test_a_gap_in_the_first_row_does_not_make_it_the_header(feed):
     values = feed("float[N] age, string[N] city", {"a.csv": "age,city\nNA,Bonn\n3,Kiel"}).values
     assert values["city"].tolist() == ["Bonn", "Kiel"]
+
+
+NAN = float("nan")
+
+
+@pytest.mark.parametrize(
+    ("table", "tags", "sizes"),
+    [
+        ("tag,size\n#ff0000,1\nblue,2\n#1,3", ["#ff0000", "blue", "#1"], [1, 2, 3]),
+        ("tag,size\n#a,1\n#b,2", ["#a", "#b"], [1, 2]),
+        ("#a,1\nb,2", ["#a", "b"], [1, 2]),
+        ("tag,size\n11,1\n#12,2\n13,3", ["11", "#12", "13"], [1, 2, 3]),
+        ("tag,size\na,1\n# of parts,2\n#,\nb,3", ["a", "# of parts", "#", "b"], [1, 2, NAN, 3]),
+        ("# by hand\ntag,size\n# as seen, in cm\na,1\n# more\n#b,2", ["a", "#b"], [1, 2]),
+        ('tag,size\n"a\n# b",1\nc,2', ["a\n# b", "c"], [1, 2]),
+        ("size,tag\ncm,-\n1,a\n2,b", ["a", "b"], [1, 2]),
+        ("# size,tag\n1,a\n2,b", ["a", "b"], [1, 2]),
+        ("tag,size\n,\na,1\n,\nb,2\n,\n\n", ["", "a", "", "b", ""], [NAN, 1, NAN, 2, NAN]),
+        ("tag,size\na,\nb,2\nc,3", ["a", "b", "c"], [NAN, 2, 3]),
+        ("NA,NA\nb,2\nc,3", ["NA", "b", "c"], [NAN, 2, 3]),
+    ],
+)
+def test_rows_that_start_with_a_hash_or_are_missing_are_data(feed, table, tags, sizes):
+    values = feed("string[N] tag, float[N] size", {"a.csv": table}).values
+    assert values["tag"].tolist() == tags
+    np.testing.assert_array_equal(values["size"], sizes)
+
+
+def test_one_column_with_gaps_as_pandas_writes_it(feed):
+    found = feed("float[N] size", {"a.csv": 'size\n""\n1.5\n""\n2.5\n""\n'})
+    np.testing.assert_array_equal(found.values["size"], [NAN, 1.5, NAN, 2.5, NAN])
+    assert "took the empty rows on lines 2, 4, 6 as missing values" in found.notes[0]
+
+
+@pytest.mark.parametrize("word", ["°C", "½", "€", "Köln", "charset=cp1252 é"])
+@pytest.mark.parametrize(
+    ("name", "form"), [("a.csv", "x\n{}\n"), ("a.txt", "{}"), ("a.json", '["{}"]')]
+)
+@pytest.mark.parametrize("encoding", ["UTF-8", "utf-8-sig", "UTF-16", "Windows-1252"])
+def test_the_note_names_an_encoding_other_than_utf8(feed, word, name, form, encoding):
+    found = feed("string[N] x", {name: form.format(word).encode(encoding)})
+    assert found.values["x"].tolist() == [word]
+    named = re.findall(r"was read as ([\w-]+)", " ".join(found.notes))
+    assert named == ([] if "8" in encoding else [encoding])
 
 
 def test_lines_of_text_for_a_string_input(feed):

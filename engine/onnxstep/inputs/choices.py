@@ -41,7 +41,7 @@ def parse_typed(text: str, declared: ValueType, subject: str) -> Value:
         if is_text:
             return np.array(text.split("\n"), object)
         table = parse_table(text)
-        if table.skipped:  # nobody types a header, so it is a mistake
+        if table.header or "title" in table.skipped:  # nobody types a header, so it is a mistake
             raise FormatError(f"{text.splitlines()[0][:40]!r} is not a row of numbers")
         numbers = table.numbers()
     except FormatError as error:

@@ -18,7 +18,6 @@ from onnxstep.tensors.files import Entry
 from onnxstep.tensors.files.failures import reading
 from onnxstep.tensors.files.protobuf import read_protobuf
 from onnxstep.tensors.files.table_layout import parse_table
-from onnxstep.tensors.files.tables import Table
 from onnxstep.tensors.files.text import read_text
 from onnxstep.tensors.values import Shape, Tensor, Value, shape_text
 
@@ -109,7 +108,7 @@ def _from_table(entry: Entry, target: Target) -> Value:
             return fit_numbers(_strings(text, entry, target), target)
         table = parse_table(text, one_column=is_float_column(target.declared))
         numbers = table.numbers()
-    target.notes.extend(table_notes(table, entry))
+    target.notes.extend(table.notes(entry.path.name))
     return fit_numbers(numbers, target, has_rows=table.width > 1 and table.header is not None)
 
 
@@ -118,18 +117,12 @@ def is_float_column(declared: ValueType) -> bool:
     return is_float and is_column(declared.shape)
 
 
-def table_notes(table: Table, entry: Entry) -> list[str]:
-    skipped = [f"In '{entry.path.name}', skipped {' and '.join(table.skipped)}."]
-    commas = [f"'{entry.path.name}' was read with decimal commas."]
-    return skipped * bool(table.skipped) + commas * (table.mark == ",")
-
-
 def _strings(text: str, entry: Entry, target: Target) -> Tensor:
     """Plain text has a string a line, commas and all. A CSV file has one a cell."""
     if entry.path.suffix.lower() not in (".csv", ".tsv"):
         return np.array([line for line in text.split("\n") if line], object)
-    table = parse_table(text)
-    target.notes.extend(table_notes(table, entry))
+    table = parse_table(text, strings=True)
+    target.notes.extend(table.notes(entry.path.name))
     return table.strings(range(table.width))
 
 

@@ -108,6 +108,7 @@ def _open(model: Model, path: Path, sources: Sources) -> list[Entry]:
         is_text = entries[0].form == "table" and path.suffix.lower() not in _NEVER_PROSE
         if is_text and is_prose(text := read_text(path)) and _takes_tokens(model):
             sources.texts += [line for line in text.split("\n") if line.strip()]
+            sources.notes += filter(None, [entries[0].note])
             return []
     return entries
 

@@ -1,6 +1,5 @@
 """ONNX's three text formats, told apart by how they start."""
 
-import codecs
 import re
 from collections.abc import Callable
 from itertools import accumulate
@@ -11,6 +10,7 @@ from onnx import ModelProto, parser
 
 from onnxstep.errors import ModelError
 from onnxstep.model.wire import MAX_NESTING, NestingError
+from onnxstep.tensors.decoding import decode, glimpse
 
 _MAX_BRACKETS = 6 * MAX_NESTING  # JSON takes five for each subgraph
 _CONTROL = re.compile(r"[\0-\x08\x0e-\x1f]")
@@ -45,27 +45,23 @@ _FORMATS = [
 ]
 
 
-def as_text(data: bytes) -> str:
-    """Decode a file as editors and shells save it."""
-    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return data.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")
-
-
 def is_text(head: bytes) -> bool:
-    return not _CONTROL.search(as_text(head))
+    return not _CONTROL.search(glimpse(head))
 
 
 def find_format(head: bytes) -> TextFormat | None:
     """Return the text format of a file that starts like this, if it is in one."""
     if not is_text(head):
         return None
-    text = as_text(head)
+    text = glimpse(head)
     start = comments.end() if (comments := _COMMENTS.match(text)) else 0
     return next((each for each in _FORMATS if each.start.match(text, start)), None)
 
 
 def parse_text(form: TextFormat, data: bytes, name: str) -> ModelProto:
-    text = as_text(data)
+    if (decoded := decode(data)) is None:
+        raise ModelError(f"{name} is text in no known encoding. Save it as UTF-8.")
+    text = decoded.text
     # The parsers recurse, and onnx's would overflow the C stack.
     steps = (1 if bracket in "([{" else -1 for bracket in "".join(_BRACKETS.findall(text)))
     if max(accumulate(steps), default=0) > _MAX_BRACKETS:
@@ -81,6 +77,6 @@ def parse_text(form: TextFormat, data: bytes, name: str) -> ModelProto:
 
 def _reason(error: Exception) -> str:
     reason = error.args[0] if error.args else type(error).__name__
-    words = (as_text(reason) if isinstance(reason, bytes) else str(reason)).split()
+    words = (glimpse(reason) if isinstance(reason, bytes) else str(reason)).split()
     line = " ".join(words).rstrip(".")
     return line if len(line) <= 240 else f"{line[:120]} … {line[-120:]}"

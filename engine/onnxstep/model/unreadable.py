@@ -5,8 +5,9 @@ import stat
 from pathlib import Path
 
 from onnxstep.errors import ModelError, suggestion
-from onnxstep.model.text_formats import as_text, is_text
+from onnxstep.model.text_formats import is_text
 from onnxstep.model.wire import MAX_NESTING, WireError
+from onnxstep.tensors.decoding import glimpse
 
 LFS_ADVICE = "Run `git lfs pull`, or download the file itself"
 _AGAIN = "Copy, download or export it again"
@@ -118,7 +119,7 @@ def _why_absent(path: Path, given: str, error: OSError | ValueError) -> str:
 
 def _known_kind(head: bytes) -> tuple[str, str] | None:
     if is_text(head):
-        text = as_text(head).lstrip()
+        text = glimpse(head).lstrip()
         for start, kind, step in _TEXT_KINDS:
             if re.match(start, text, re.DOTALL | re.IGNORECASE):
                 return kind, step

@@ -52,6 +52,22 @@ def test_encodings(read, encoding):
     assert read("Größe;Länge\n1234,5;-2\n0,25;4", encoding).tolist() == EXPECTED
 
 
+@pytest.mark.parametrize(
+    ("text", "skipped"),
+    [
+        ("1234.5,-2\n0.25,4\n\n", None),
+        ('# a,"b\n1234.5,-2\n#9,9\n0.25,4', "the comments on lines 1, 3"),
+        ("1234.5,-2\n\n0.25,4\n,\n", "the empty rows on lines 2, 4"),
+        ("Run\n" * 7 + "1234.5,-2\n0.25,4", "the titles on lines 1, 2, 3, 4, 5 and 2 more"),
+        (",1234.5,-2\n,0.25,4", "the empty columns at the left"),
+    ],
+)
+def test_whatever_is_skipped_is_reported(read, tmp_path, text, skipped):
+    assert read(text).tolist() == EXPECTED
+    notes = read_tensors(tmp_path / "a.csv").notes
+    assert notes == ([f"In 'a.csv', skipped {skipped}."] if skipped else [])
+
+
 def test_special_values(read):
     np.testing.assert_array_equal(read("NaN,-inf,TRUE,false"), [[np.nan, -np.inf, 1, 0]])
     assert read("9007199254740993,1").tolist() == [[9007199254740993, 1]]
@@ -73,6 +89,9 @@ def test_special_values(read):
         ("0,5;1\n0.5;2", "line 2, column 1 has '0.5', but other numbers use ','"),
         ("1;2\n3,4\n5,6", "line 1 has"),
         ("a,b\nNA,NA\n1,2", "line 2, column 'a' has 'NA'"),
+        ("NA,NA\n1,2\n3,4", "line 1, column 1 has 'NA'"),
+        ("1,2\n,\n3,4", "line 2, column 1 is empty"),
+        ('1\n""\n3', "line 2, column 1 is empty"),
         ("1_0,2", "'1_0'"),
         ("a,b\n", "not a number"),
         (" \n\n", "no values"),

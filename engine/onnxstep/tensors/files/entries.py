@@ -2,14 +2,17 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import Literal, Self, TypeAlias
 
 import numpy as np
 
 from onnxstep.tensors import proto
-from onnxstep.tensors.files.failures import reading
+from onnxstep.tensors.files.failures import FormatError, reading
+from onnxstep.tensors.files.table_layout import parse_table
+from onnxstep.tensors.files.text import read_text
 from onnxstep.tensors.values import DType, Shape, Value
 
 # "array" and "proto" have a type and a shape, "numbers" and "table" only a shape, "raw" neither.
@@ -29,6 +32,9 @@ class Entry:
     @property
     def name(self) -> str:
         return self.path.stem if self.stored_name is None else self.stored_name
+
+    def with_note(self, note: str | None) -> Self:
+        return replace(self, note=" ".join(filter(None, (self.note, note))) or None)
 
     def read(self) -> Value:
         """Read the value. A raw file gives its bytes, as uint8."""
@@ -68,4 +74,9 @@ class TensorFile(Mapping[str, Value]):
 
     @property
     def notes(self) -> list[str]:
-        return list(dict.fromkeys(entry.note for entry in self.entries.values() if entry.note))
+        notes = [entry.note for entry in self.entries.values() if entry.note]
+        for entry in self.entries.values():
+            if entry.form == "table":
+                with suppress(FormatError, OSError):  # which reading it will report
+                    notes += parse_table(read_text(entry.path)).notes(entry.path.name)
+        return list(dict.fromkeys(notes))

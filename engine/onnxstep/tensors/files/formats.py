@@ -4,6 +4,7 @@ import codecs
 import re
 from typing import Literal, TypeAlias
 
+from onnxstep.tensors.decoding import glimpse
 from onnxstep.tensors.files.failures import FormatError
 
 Format: TypeAlias = Literal["npy", "zip", "safetensors", "picture", "sound", "text", "binary"]
@@ -87,6 +88,4 @@ def _is_text(head: bytes, suffix: str) -> bool:
     if _CONTROL_BYTES.search(head):
         return False
     # The last bytes may be the start of a character that the head cuts through.
-    return (
-        suffix in TEXT_SUFFIXES or "\ufffd" not in head.decode(errors="replace")[: HEAD_BYTES // 5]
-    )
+    return suffix in TEXT_SUFFIXES or "\ufffd" not in glimpse(head)[: HEAD_BYTES // 5]

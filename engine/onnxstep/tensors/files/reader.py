@@ -19,7 +19,7 @@ from onnxstep.tensors.files.pictures import read_picture
 from onnxstep.tensors.files.protobuf import protobuf_entries
 from onnxstep.tensors.files.safetensors import safetensors_entries
 from onnxstep.tensors.files.table_layout import parse_table
-from onnxstep.tensors.files.text import read_text
+from onnxstep.tensors.files.text import read_text, read_text_with_note
 from onnxstep.tensors.files.wav import read_wav
 from onnxstep.tensors.values import Tensor
 
@@ -106,10 +106,10 @@ def _entries(path: Path, head: bytes) -> list[Entry]:
 
 
 def _text_entries(path: Path) -> list[Entry]:
-    text = read_text(path)
+    text, note = read_text_with_note(path)
     if path.suffix.lower() == ".json" or _STARTS_AS_JSON.match(text):
-        return json_entries(path, text)
-    return [Entry(path, None, "table", lambda: parse_table(read_text(path)).numbers())]
+        return [each.with_note(note) for each in json_entries(path, text)]
+    return [Entry(path, None, "table", lambda: parse_table(read_text(path)).numbers(), note)]
 
 
 def _raw(path: Path) -> Tensor:

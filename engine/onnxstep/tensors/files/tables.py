@@ -1,9 +1,9 @@
 """The rows and columns of a CSV or text file."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,10 +12,13 @@ from onnxstep.tensors.files.failures import FormatError
 from onnxstep.tensors.files.literals import to_value
 from onnxstep.tensors.values import Tensor
 
+LINES_LISTED = 5
+
 
 class Row(NamedTuple):
     line: int
-    cells: list[str]
+    cells: list[str]  # none for a blank line
+    has_hash: bool = False  # it starts as a comment does
 
 
 @dataclass(frozen=True)
@@ -23,15 +26,23 @@ class Table:
     rows: Sequence[Row]  # at least one, and all of one width
     header: Sequence[str] | None
     delimiter: str
-    skipped: Sequence[str] = ()  # what is in the file but is not data, in words
+    skipped: Mapping[str, Sequence[int]]  # the lines that are not data, by what they are
+    margin: str | None = None  # the columns that are not data, in words
+    caption: Sequence[str] = ()  # a comment or a title that may be the real header
 
     @property
     def width(self) -> int:
         return len(self.rows[0].cells)
 
-    def with_header(self) -> Self:
-        """Take the first row as the header. Above columns of text, only the caller can tell."""
-        return replace(self, header=self.rows[0].cells, rows=self.rows[1:])
+    def notes(self, name: str) -> list[str]:
+        """Say what was skipped in the file of that name, and how its numbers were read."""
+        parts = [_lines_text(kind, lines) for kind, lines in self.skipped.items()]
+        parts += filter(None, [self.margin])
+        skipped = [f"In '{name}', skipped {' and '.join(parts)}."]
+        commas = [f"'{name}' was read with decimal commas."]
+        empty = [row.line for row in self.rows if not any(row.cells)]
+        missing = [f"In '{name}', took {_lines_text('empty row', empty)} as missing values."]
+        return skipped * bool(parts) + missing * bool(empty) + commas * (self.mark == ",")
 
     def strings(self, columns: Sequence[int]) -> Tensor:
         return np.array([[row.cells[column] for column in columns] for row in self.rows], object)
@@ -89,3 +100,9 @@ class Table:
         if parse_number(cell, "," if self.mark == "." else ".") is not None:
             raise FormatError(f"{place} has '{cell}', but other numbers use '{self.mark}'")
         raise FormatError(f"{place} has {cell[:40]!r}, which is not a number")
+
+
+def _lines_text(kind: str, lines: Sequence[int]) -> str:
+    plural, more = "s" * (len(lines) > 1), len(lines) - LINES_LISTED
+    listed = ", ".join(map(str, lines[:LINES_LISTED])) + f" and {more:,} more" * (more > 0)
+    return f"the {kind}{plural} on line{plural} {listed}"
