@@ -24,7 +24,9 @@ def decode(data: bytes) -> Decoded | None:
         chunk_size=1,
         preemptive_behaviour=False,
     ).best()
-    return reading and Decoded(str(reading).lstrip("\ufeff"), _ENCODINGS[reading.encoding])
+    if reading is None:
+        return None
+    return Decoded(str(reading).lstrip("\ufeff"), _ENCODINGS[reading.encoding])
 
 
 def glimpse(head: bytes) -> str:
