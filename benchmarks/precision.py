@@ -15,7 +15,7 @@ from onnxstep.execution.precision.assignment import Assignment
 from onnxstep.execution.scenario import Scenario
 from onnxstep.repairs.float16.study import Study
 from onnxstep.repairs.float16.writing import write_mixed
-from onnxstep_app.precision_wording import decibels
+from onnxstep.wording import decibels
 
 CASES = [("t5", "fp16"), ("t5", "bf16"), ("minilm", "fp16")]
 

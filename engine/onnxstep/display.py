@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from html import escape
+from importlib import import_module
+from typing import Any, ClassVar
 
 from onnxstep.wording import printable
 
@@ -49,3 +51,20 @@ class Summary:
 
 def _tagged(tag: str, text: str) -> str:
     return f'<{tag} style="text-align:left">{escape(printable(text))}</{tag}>'
+
+
+class Displayed:
+    """`present` lies above every result, so it is looked up by name when one is shown."""
+
+    __slots__ = ()
+    _presenter: ClassVar[str]  # the module whose `gist` describes it
+
+    def __str__(self) -> str:
+        return str(_present("text").as_text(_present(self._presenter).gist(self)))
+
+    def _repr_html_(self) -> str:
+        return str(_present("notebook").as_html(_present(self._presenter).gist(self)))
+
+
+def _present(name: str) -> Any:
+    return import_module(f"onnxstep.present.{name}")

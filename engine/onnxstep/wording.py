@@ -13,12 +13,12 @@ _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff
 
 
 def decibels(db: float | None, unit: str = "dB") -> str:
-    """Round down, so that a figure that misses its target never seems to meet it."""
+    """Never round up to a whole number, so that 39.97 doesn't seem to meet a target of 40."""
     if db is None or math.isnan(db):
         return MISSING
     if abs(db) >= LIMIT_DB:  # the two ends of the scale are not measurements
         return "exact" if db > 0 else "ruined"
-    return signed(f"{math.floor(round(db * 10, 9)) / 10:.1f} {unit}".rstrip())
+    return signed(f"{min(round(db, 1), math.floor(db) + 0.9) + 0.0:.1f} {unit}".rstrip())
 
 
 def rounded(number: float | None, digits: int = 4, grouping: str = "") -> str:
@@ -50,7 +50,7 @@ def percent(share: float | None) -> str:
         return "<0.01%" if share < 0.5 else ">99.9%"
     if 0.99 < share < 1:
         return f"{share:.1%}"
-    return f"{share:.0%}" if share >= 0.0995 else f"{100 * share:.2g}%"
+    return f"{share:.0%}" if share >= 0.0995 or not share else f"{100 * share:#.2g}%"
 
 
 def amount_text(count: float, unit: str = "") -> str:

@@ -32,7 +32,7 @@ def test_help_has_examples_and_needs_no_heavy_import():
         "import sys; from onnxstep_app.cli import main\n"
         f"for name in {[[], *([name] for name in COMMANDS)]}: assert not main([*name, '--help'])\n"
         "assert not main(['--version'])\n"
-        "assert not {'numpy', 'onnx', 'dash'} & set(sys.modules)"
+        "assert not {'numpy', 'onnx', 'dash', 'rich'} & set(sys.modules)"
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")

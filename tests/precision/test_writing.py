@@ -32,7 +32,7 @@ def write(study, tmp_path):
 def _without_onnxruntime(request, monkeypatch):
     """Its child process takes seconds to start, so only one test checks that figure."""
     if "onnxruntime" not in request.node.name:
-        monkeypatch.setattr("onnxstep.repairs.float16.writing.find_spec", lambda name: None)
+        monkeypatch.setattr("onnxstep.runtimes.adapter.find_spec", lambda name: None)
 
 
 def assert_no_needless_casts(model):

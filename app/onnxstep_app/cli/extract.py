@@ -3,9 +3,9 @@
 import argparse
 from pathlib import Path
 
+from onnxstep.present.blocks import Section, lines, plain_table
 from onnxstep.wording import counted
 from onnxstep_app.cli import options, status, terminal
-from onnxstep_app.cli.tables import print_table
 
 EXAMPLES = """\
   onnxstep extract model.onnx --node conv1 -o case/
@@ -43,7 +43,8 @@ def execute(arguments: argparse.Namespace) -> int:
         names = {"nodes": found.nodes, "inputs": found.inputs, "outputs": found.outputs}
         terminal.print_json({**names, "summary": found.checked, "saved": arguments.output})
     else:
-        terminal.say(f"Saved {counted(len(found.nodes), 'node')} to '{folder}'. {found.checked}")
+        saved = f"Saved {counted(len(found.nodes), 'node')} to '{folder}'. {found.checked}"
         ends = {"input": found.inputs, "output": found.outputs}
-        print_table((), [(f"{k}_{i}", x) for k, each in ends.items() for i, x in enumerate(each)])
+        rows = [(f"{k}_{i}", name) for k, each in ends.items() for i, name in enumerate(each)]
+        terminal.show([Section("", lines(saved), plain_table(rows, "text", "name"))])
     return status.FINE

@@ -35,10 +35,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
+    from onnxstep.present.study import sections
     from onnxstep.repairs.float16.converter import try_converter
+    from onnxstep.repairs.float16.report import as_json
     from onnxstep.repairs.float16.study import MAX_TRIALS, MIN_SQNR_DB, Study
     from onnxstep.repairs.float16.writing import write_mixed
-    from onnxstep_app.cli import loading, precision_report
+    from onnxstep_app.cli import loading
 
     model = loading.open_model(arguments)
     policy = loading.policy_of(arguments.to, arguments.overrides)
@@ -55,9 +57,9 @@ def execute(arguments: argparse.Namespace) -> int:
         elif explanation.is_degraded and arguments.to == "fp16" and not arguments.json:
             call = try_converter(study, rescue, progress)
     if arguments.json:
-        terminal.print_json(precision_report.as_json(model, explanation, rescue, written))
+        terminal.print_json(as_json(model, explanation, rescue, written))
     else:
-        precision_report.show(explanation, rescue, written, call)
+        terminal.show(sections(explanation, rescue, written, call))
     return status.CHECK_FAILED if explanation.is_degraded else status.FINE
 
 

@@ -46,10 +46,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> int:
     from onnxstep.atomic import replacing
+    from onnxstep.present.profile import sections
     from onnxstep.profile.exports import chrome_trace, csv_table
     from onnxstep.profile.report import as_json
     from onnxstep_app.cli import loading
-    from onnxstep_app.cli.profile_tables import print_report
 
     model = loading.open_model(arguments)
     loading.check_targets(arguments.trace, arguments.csv)
@@ -63,7 +63,7 @@ def execute(arguments: argparse.Namespace) -> int:
     if arguments.json:
         terminal.print_json(as_json(report))
     else:
-        print_report(report)
+        terminal.show(sections(report))
     for path, write in [(arguments.trace, chrome_trace), (arguments.csv, csv_table)]:
         if path is not None:
             with replacing(path) as temporary:

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from onnxstep.present.blocks import Section, lines
 from onnxstep.wording import counted, seconds_text
 from onnxstep_app.cli import options, status, terminal
 from onnxstep_app.cli.progress import Progress
@@ -43,7 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace) -> int:
     from onnxstep.execution.machine import Machine
     from onnxstep_app.cli import loading
-    from onnxstep_app.cli.summaries import print_summaries, summarise
+    from onnxstep_app.cli.summaries import summaries_section, summarise
 
     model = loading.open_model(arguments)
     loading.check_targets(arguments.output)
@@ -75,9 +76,9 @@ def execute(arguments: argparse.Namespace) -> int:
             | {"steps": len(model.graph.steps), "seconds": seconds, "saved": arguments.output}
         )
     else:
-        terminal.say(f"Ran {counted(len(model.graph.steps), 'node')} in {seconds_text(seconds)}.")
-        print_summaries("Intermediates", intermediates)
-        print_summaries("Outputs", outputs)
+        ran = f"Ran {counted(len(model.graph.steps), 'node')} in {seconds_text(seconds)}."
+        tables = map(summaries_section, ("Intermediates", "Outputs"), (intermediates, outputs))
+        terminal.show([Section(lines=lines(ran)), *tables])
     return status.FINE
 
 

@@ -1,15 +1,16 @@
 """A value in one row. This imports the engine, so import it inside `execute`."""
 
 from collections.abc import Sequence
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
+from onnxstep.present.blocks import Column, Section, Table, figures
 from onnxstep.tensors import dtypes
 from onnxstep.tensors.statistics import statistics
 from onnxstep.tensors.values import Value, describe, dtype_name, tensors_in
-from onnxstep_app.cli import terminal
-from onnxstep_app.cli.tables import print_table
+from onnxstep.wording import rounded
 
 MAX_VALUES = 64  # larger tensors are for a file
 SHOWN_VALUES = 6
@@ -34,13 +35,14 @@ def summarise(name: str, value: Value) -> dict[str, Any]:
     }
 
 
-def print_summaries(title: str, summaries: Sequence[dict[str, Any]]) -> None:
-    if not summaries:
-        return
-    terminal.heading(title)
-    columns = ["name", "type", "min", "max", "mean", "std"]
-    rows = [[*(each[column] for column in columns), _remark(each)] for each in summaries]
-    print_table([*columns, ""], rows, "<<>>>><")
+def summaries_section(title: str, summaries: Sequence[dict[str, Any]]) -> Section:
+    columns: list[Column[Any]] = [
+        Column("Name", itemgetter("name"), "name"),
+        Column("Type", itemgetter("type")),
+        *(figures(key.title(), itemgetter(key), rounded) for key in ("min", "max", "mean", "std")),
+        Column("", _remark),
+    ]
+    return Section(title, table=Table(summaries, columns))
 
 
 def _listed(value: Value) -> Any:
@@ -59,4 +61,4 @@ def _remark(summary: dict[str, Any]) -> str:
     values = np.array(summary["values"], object).reshape(-1)
     if len(values) > SHOWN_VALUES:
         return ""
-    return "= " + ", ".join(f"{v:.4g}" if isinstance(v, float) else repr(v)[:40] for v in values)
+    return "= " + ", ".join(rounded(v) if isinstance(v, float) else repr(v)[:40] for v in values)

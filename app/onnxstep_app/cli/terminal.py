@@ -4,16 +4,20 @@ import contextlib
 import json
 import math
 import os
+import shutil
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal, TextIO, TypeAlias
 
+from onnxstep.present.blocks import Section
 from onnxstep.wording import printable
 
 Style: TypeAlias = Literal["bold", "dim", "red", "green", "yellow"]
 
 _CODES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33}
-_PLAINER = str.maketrans({"×": "x", "−": "-", "…": "...", "µ": "u", "→": "->", "█": "#", "░": "-"})
+_PLAINER = str.maketrans(
+    {"×": "x", "−": "-", "…": "...", "µ": "u", "→": "->", "–": "-", "Σ": "sum"}
+)
 
 _reserved: list[TextIO] = []
 
@@ -27,6 +31,15 @@ def say(*lines: str, style: Style | None = None) -> None:
 def heading(text: str) -> None:
     say()
     say(text, style="bold")
+
+
+def show(sections: Iterable[Section]) -> None:
+    """Print a result. Only on a terminal are its tables fitted to a width."""
+    from onnxstep.present.text import as_text
+
+    width = shutil.get_terminal_size().columns if is_terminal(sys.stdout) else None
+    text = as_text(sections, width, _has_colour(sys.stdout), ", which --json lists")
+    write(sys.stdout, f"{text}\n")
 
 
 def print_json(data: Any) -> None:
@@ -84,9 +97,13 @@ def _remark(label: str, style: Style, message: str) -> None:
 
 
 def _styled(text: str, style: Style | None, stream: TextIO) -> str:
-    if style is None or not is_terminal(stream) or os.environ.get("NO_COLOR"):
+    if style is None or not _has_colour(stream):
         return text
     return f"\x1b[{_CODES[style]}m{text}\x1b[0m"
+
+
+def _has_colour(stream: TextIO) -> bool:
+    return is_terminal(stream) and not os.environ.get("NO_COLOR")
 
 
 def _encodable(text: str, encoding: str) -> str:

@@ -3,17 +3,19 @@
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from onnxstep_app.web.elements import Element, widget
+from onnxstep.present import blocks
+from onnxstep.present.blocks import Cell, Table, text_of
+from onnxstep_app.web.elements import Element, el, widget
 
-# A text, or a text and what it sorts by. None sorts last.
-Cell: TypeAlias = str | tuple[str, float | None]
+MOST_ROWS = 10_000
+SHORT_TEXT = 12  # characters
+
 Row: TypeAlias = dict[str, Any]
 
 
 class Column(NamedTuple):
     title: str
     width: str  # as in CSS's grid-template-columns
-    # A name loses its start when it is too long, since the end tells names apart.
     kind: Literal["text", "name", "number", "mono"] = "text"
     hint: str = ""
 
@@ -49,3 +51,30 @@ def table(
     return widget(
         "table", columns=heads, rows=rows, count=count, first=first, source=source, current=current
     )
+
+
+def drawn(described: Table[Any], current: str | None = None) -> Element:
+    """Draw a table of `onnxstep.present`, with its columns as wide as their cells need."""
+    shown, columns = described.items[:MOST_ROWS], [x for x in described.columns if not x.is_extra]
+    rows = [
+        row(
+            *(x.cell(item) for x in columns),
+            node=described.node(item),
+            classes=described.tone(item),
+        )
+        for item in shown
+    ]
+    heads = [
+        Column(x.title, _width(x, [text_of(each["cells"][i]) for each in rows]), x.kind, x.hint)
+        for i, x in enumerate(columns)
+    ]
+    more = len(described.items) - len(shown)
+    listed = table(heads, rows, current=current)
+    return el(".cut-short", listed, el("p.muted", f"And {more:,} more.")) if more else listed
+
+
+def _width(column: blocks.Column[Any], texts: list[str]) -> str:
+    longest = max(map(len, texts), default=0)
+    if column.kind == "number" or (column.kind == "text" and longest <= SHORT_TEXT):
+        return f"{14 + max(7 * longest, round(7.6 * len(column.title)))}px"
+    return f"minmax(0, {3 if column.kind == 'name' or longest > 3 * SHORT_TEXT else 1.5}fr)"

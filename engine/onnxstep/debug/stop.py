@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from onnxstep.debug.breakpoints import Breakpoint
-from onnxstep.display import Summary
+from onnxstep.display import Displayed
 from onnxstep.errors import Error
 from onnxstep.model.graph import Node
 from onnxstep.wording import printable
@@ -13,7 +13,9 @@ Reason = Literal["step", "breakpoint", "error", "paused", "start", "end"]
 
 
 @dataclass(slots=True, repr=False)  # not frozen, which would cost a quarter of a small step
-class Stop:
+class Stop(Displayed):
+    _presenter = "stop"
+
     reason: Reason
     step: int  # how many nodes have completed
     node: Node | None = None  # the one just run, about to break, or failed
@@ -41,15 +43,3 @@ class Stop:
 
     def __repr__(self) -> str:
         return f"<Stop at step {self.step}: {printable(self.message)}>"
-
-    def __str__(self) -> str:
-        return self._summary().text()
-
-    def _repr_html_(self) -> str:
-        return self._summary().html()
-
-    def _summary(self) -> Summary:
-        lines = [f"Breakpoint: {self.breakpoint}"] if self.breakpoint else []
-        if node := self.node:
-            lines.append(f"{', '.join(node.outputs)} = {node.op}({', '.join(node.inputs)})")
-        return Summary(f"Step {self.step:,}: {self.message}", lines)

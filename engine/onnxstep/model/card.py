@@ -3,14 +3,10 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from onnxstep.display import Summary
 from onnxstep.model.graph import Function, Model, ValueType, Weight
 from onnxstep.tensors import dtypes
 from onnxstep.tensors.proto import stored_size
 from onnxstep.tensors.values import dtype_name
-
-OPERATORS_SUMMARISED = 6
-FINDINGS_SUMMARISED = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,22 +89,6 @@ def model_card(model: Model) -> Card:
         ),
         functions=tuple(_summary(each, calls[each]) for each in model.functions.values()),
     )
-
-
-def model_summary(model: Model) -> Summary:
-    """Return the card in brief."""
-    card = model_card(model)
-    used = [f"{op} {count:,}" for op, count in card.operators.items()]
-    opsets = ", ".join(f"{domain} {version}" for domain, version in card.opsets.items())
-    faults = [each for each in model.findings if each.severity != "note"]
-    lines = [
-        f"Nodes: {card.nodes:,}. Parameters: {card.parameters:,}. Opsets: {opsets}.",
-        ", ".join(used[:OPERATORS_SUMMARISED]) + ", …" * (len(used) > OPERATORS_SUMMARISED),
-        *(f"{each.severity}: {each.message}" for each in faults[:FINDINGS_SUMMARISED]),
-    ]
-    ports = {"input": card.inputs, "output": card.outputs}
-    rows = [(kind, port.name, port.type) for kind, each in ports.items() for port in each]
-    return Summary(f"Model {card.name}", lines, rows=rows)
 
 
 def _port(name: str, type_: ValueType) -> Port:

@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
-from onnxstep.display import Summary
+from onnxstep.display import Displayed
 from onnxstep.ledger import Ledger
 from onnxstep.model.hub import HubFile
 from onnxstep.model.storage import Storage
@@ -219,8 +219,10 @@ class Finding:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Model:
+class Model(Displayed):
     """An opened model."""
+
+    _presenter = "card"
 
     graph: Graph
     opsets: Mapping[str, int]
@@ -245,17 +247,6 @@ class Model:
 
     def __repr__(self) -> str:
         return f"<Model {self.name!r}: {len(self.graph.nodes)} nodes>"
-
-    def __str__(self) -> str:
-        return self._summary().text()
-
-    def _repr_html_(self) -> str:
-        return self._summary().html()
-
-    def _summary(self) -> Summary:
-        from onnxstep.model.card import model_summary
-
-        return model_summary(self)
 
     @property
     def name(self) -> str:

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from onnxstep.comparison.results import Culprit, TensorResult
 from onnxstep.comparison.source import Difference
 from onnxstep.comparison.wording import explanation
+from onnxstep.present.blocks import Cell
 from onnxstep_app.report import words
 from onnxstep_app.report.error_curve import last_node
 from onnxstep_app.web.compare.compared import Compared
 from onnxstep_app.web.elements import Element, el, icon, selects, shows
-from onnxstep_app.web.tables import Cell, Column, Row, row, table
+from onnxstep_app.web.tables import Column, Row, row, table
 
 MOST_DIFFERENCES = 300
 FEW_CULPRITS = 3  # so few leave room for a reason

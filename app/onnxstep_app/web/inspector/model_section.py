@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from onnxstep.debug.session import feed_of
 from onnxstep.model.card import Card, Port, model_card
 from onnxstep.model.symbols import restated
+from onnxstep.present.card import facts
 from onnxstep.wording import clipped, counted, size_text
 from onnxstep_app.web.elements import Child, Element, el, heading, selects, shows
 from onnxstep_app.web.inspector.text import short_type
@@ -23,6 +24,9 @@ def model_section(page: Page) -> Element:
         for domain, version in card.opsets.items()
         if domain in domains
     ]
+    about = facts(card) | {"Functions": ", ".join(function.name for function in card.functions)}
+    if not card.subgraphs:
+        del about["Nodes"]  # it has a card of its own
     path = card.path and el("p.address.clipped.name", el("bdi", card.path), title=card.path)
     return el(
         ".model-card",
@@ -32,7 +36,7 @@ def model_section(page: Page) -> Element:
         _section("Inputs", _ports(page, card.inputs)),
         [el("p.note", note) for note in feed_of(page.session).notes],
         _section("Outputs", _ports(page, card.outputs)),
-        _section("About", _facts(_about(card))),
+        _section("About", _facts(about.items())),
         _section("Metadata", _facts(card.metadata.items())),
         _section("Operators", _operators(card)),
     )
@@ -74,23 +78,6 @@ def _ports(page: Page, ports: Sequence[Port]) -> Element | None:
         for port in ports[:MOST_ROWS]
     ]
     return el(".ports", rows, _rest(len(ports))) if rows else None
-
-
-def _about(card: Card) -> list[tuple[str, str]]:
-    external = f", with {counted(card.external_files, 'data file')}" * bool(card.external_files)
-    domains = _operator_domains(card)
-    others = (f"{name} {version}" for name, version in card.opsets.items() if name not in domains)
-    return [
-        ("Producer", card.producer),
-        ("IR version", str(card.ir_version)),
-        ("Other opsets", ", ".join(others)),
-        ("Domain", card.domain),
-        ("Version", str(card.version or "")),
-        ("File", size_text(card.file_bytes) + external if card.file_bytes else ""),
-        ("Parameters", "\n".join(f"{n:,} {name}" for name, n in card.parameters_by_dtype.items())),
-        ("Subgraphs", str(card.subgraphs or "")),
-        ("Functions", ", ".join(function.name for function in card.functions)),
-    ]
 
 
 def _facts(pairs: Iterable[tuple[str, str]]) -> Element | None:

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
+from onnxstep.present import study as wording
 from onnxstep.repairs.float16.study import MIN_SQNR_DB, TARGETS
 from onnxstep.wording import counted
-from onnxstep_app import precision_wording as wording
 from onnxstep_app.web import parts
 from onnxstep_app.web.elements import (
     Element,

@@ -10,15 +10,15 @@ from onnxstep.execution.precision.policy import TYPES
 from onnxstep.execution.precision.rounding import FLOATS
 from onnxstep.model.graph import Node, ValueType
 from onnxstep.model.shapes import inferred_types
+from onnxstep.present import study as wording
 from onnxstep.repairs.float16.ranges import Range
 from onnxstep.tensors.values import DType
-from onnxstep_app import precision_wording as wording
+from onnxstep.wording import percent
 from onnxstep_app.web.elements import Child, Element, choice, does, el, heading
 from onnxstep_app.web.graph.graph_cache import Sheet
 from onnxstep_app.web.graph.overlays import Badge, ColourMode, badges, colour_mode
 from onnxstep_app.web.inspector import hooks
 from onnxstep_app.web.page import Page, Selection
-from onnxstep_app.web.precision.lists import headroom_text
 from onnxstep_app.web.precision.studying import studied
 from onnxstep_app.web.precision.switching import policy_of
 
@@ -34,7 +34,7 @@ _PRECISION = ColourMode(
 )
 _HEADROOM = ColourMode(
     "headroom",
-    headroom_text,
+    wording.headroom,
     "Run a study in the Precision tab.",
     combine=min,
     scale=lambda headroom: -math.log10(min(max(headroom, 0.1), 1e5)),
@@ -126,6 +126,6 @@ def _override(policy: Policy, address: str, dtype: DType) -> Child:
 
 def _figures(found: Range) -> Child:
     shares = {"Overflows": found.overflowing, "Subnormal": found.subnormal, "Zeroed": found.flushed}
-    figures = {f"Headroom in {found.dtype.name}": headroom_text(found.headroom)}
-    figures |= {title: wording.percent(found.share(count)) for title, count in shares.items()}
+    figures = {f"Headroom in {found.dtype.name}": wording.headroom(found.headroom)}
+    figures |= {title: percent(found.share(count)) for title, count in shares.items() if count}
     return [(el("dt", title), el("dd.mono", text)) for title, text in figures.items() if text]

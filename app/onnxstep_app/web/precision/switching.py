@@ -5,8 +5,8 @@ from onnxstep.execution.precision import Override, Policy, as_policy
 from onnxstep.execution.precision.assignment import Assignment
 from onnxstep.execution.precision.constants import changed_constants
 from onnxstep.execution.precision.policy import TYPES
+from onnxstep.present.study import TYPE_NAMES
 from onnxstep.wording import counted
-from onnxstep_app.precision_wording import TYPE_NAMES
 from onnxstep_app.web import parts
 from onnxstep_app.web.elements import (
     Element,

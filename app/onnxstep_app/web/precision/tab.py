@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from onnxstep.present import study as wording
 from onnxstep.repairs.float16.study import Rescue
-from onnxstep.wording import counted, shortened
-from onnxstep_app import precision_wording as wording
+from onnxstep.wording import counted, percent, shortened
 from onnxstep_app.web import parts
 from onnxstep_app.web.elements import Child, Element, button, does, el, icon, selects, shows
 from onnxstep_app.web.page import Page
@@ -68,7 +68,7 @@ def _progress(task: Task[Any], name: str) -> Child:
 
 def _result(page: Page, result: Studied) -> Element:
     cached, rescue = page.workspace.cached, rescued(page)
-    offered = listings(result.found, rescue)
+    offered = cached("precision lists", (result, rescue), lambda: listings(result.found, rescue))
     chosen = name if (name := page.view.get("precision_list")) in offered else next(iter(offered))
     listed = cached("precision list", (result, rescue, chosen), offered[chosen].build)
     switches = [_switch(name, listing, name == chosen) for name, listing in offered.items()]
@@ -88,7 +88,7 @@ def _result(page: Page, result: Studied) -> Element:
 
 def _switch(name: str, listing: Listing, is_chosen: bool) -> Element:
     count = el("span", f"{listing.size:,}")
-    return el("button", listing.title, count, aria_pressed=is_chosen, **shows(precision_list=name))
+    return el("button", name, count, aria_pressed=is_chosen, **shows(precision_list=name))
 
 
 def _verdict(result: Studied) -> Element:
@@ -112,7 +112,8 @@ def _lead(result: Studied) -> Child:
     elif found.is_degraded and found.culprits:
         words, node = "Most impact: ", found.culprits[0].node
     elif (misses := found.near_misses) and misses[0].node:
-        words, node = f"Near miss: {1 / misses[0].headroom:.0%} of the limit at ", misses[0].node
+        share = percent(1 / misses[0].headroom)
+        words, node = f"Near miss: {share} of the limit at ", misses[0].node
     else:
         return None
     return words, el("a", shortened(node, 42), role="link", title=node, **selects(node))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from onnxstep.present.profile import slowest_of
 from onnxstep.profile.records import NodeProfile, RuntimeKernel
 from onnxstep.profile.report import Report
 from onnxstep.profile.timeline import Span, spans_of
@@ -10,7 +11,6 @@ from onnxstep.profile.totals import Group
 from onnxstep.wording import counted, seconds_text, shortened, size_text
 from onnxstep_app.web.elements import Element
 from onnxstep_app.web.figures import label, plot
-from onnxstep_app.web.profile.listings import slowest_of
 
 FINEST = 1 / 1500  # of a chart's width; anything thinner is merged with its neighbours
 MOST_POINTS = 3000

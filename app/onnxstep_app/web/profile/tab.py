@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable
 
+from onnxstep.present.profile import TABLES, run_times
 from onnxstep.profile.report import Report
 from onnxstep.profile.timing import DEFAULT_RUNS
 from onnxstep.wording import amount_text, counted, seconds_text, size_text
@@ -24,16 +25,11 @@ from onnxstep_app.web.elements import (
 )
 from onnxstep_app.web.page import Page
 from onnxstep_app.web.paths import path_field
-from onnxstep_app.web.profile import charts, listings
+from onnxstep_app.web.profile import charts
 from onnxstep_app.web.profile.work import Outcome, is_stale, task_of
+from onnxstep_app.web.tables import drawn
 from onnxstep_app.web.tasks import Task
 
-_TABLES: dict[str, Callable[[Report], Element]] = {
-    "Nodes": listings.nodes,
-    "Operators": listings.operators,
-    "Scopes": listings.scopes,
-    "Kernels": listings.kernels,
-}
 # A chart also takes the address of the selected node, which it marks.
 _CHARTS: dict[str, Callable[[Report, str | None], Element]] = {
     "Timeline": charts.timeline,
@@ -50,7 +46,7 @@ def profile_tab(page: Page) -> Element:
     if task is None or task.result is None:
         return _invitation(task.error if task else None)
     outcome = task.result
-    names = [name for name in (*_TABLES, *_CHARTS) if name != "Kernels" or outcome.report.runtime]
+    names = [name for name in (*TABLES, *_CHARTS) if name != "Kernels" or outcome.report.runtime]
     shown = name if (name := page.view.get("profile")) in names else names[0]
     return el(
         ".profile",
@@ -137,7 +133,7 @@ def _controls(report: Report) -> Element:
 def _summary(report: Report) -> Element:
     ours, runtime, total = report.ours, report.runtime, report.ours.total
     runs = ours.run_seconds
-    spread = f"Whole runs took {seconds_text(min(runs))} to {seconds_text(max(runs))}"
+    spread = run_times(report).capitalize()
     left_out = f"Without {', '.join(ours.uncounted)}" if ours.uncounted else None
     least = "at least " if left_out else ""
     return el(
@@ -166,9 +162,16 @@ def _warnings(page: Page, outcome: Outcome) -> list[str]:
     return [warning for warning in warnings if warning]
 
 
+def _table(report: Report, name: str) -> Element:
+    table = TABLES[name](report)
+    if name == "Scopes" and not table.items:
+        return empty_state("This model's node names and metadata tell of no scopes.")
+    return drawn(table)
+
+
 def _view(page: Page, report: Report, name: str) -> Element:
-    if name in _TABLES:
-        return page.workspace.cached("profile", (report, name), lambda: _TABLES[name](report))
+    if name in TABLES:
+        return page.workspace.cached("profile", (report, name), lambda: _table(report, name))
     selection = page.selection
     address = selection.prefix + selection.node.name if selection and selection.node else None
     key = report, name, address

@@ -64,10 +64,10 @@ def _calls(model: Model, nodes: list[Node]) -> Iterator[list[str]]:
     yield _code(nodes)
     # Its own shape inference gives up on many models, and leaves tensors without a type.
     more = [each for each in plain_constants(model) if each not in nodes]
-    yield _code([*more, *nodes], "use_symbolic_shape_infer=False, ")
+    yield _code([*more, *nodes], "use_symbolic_shape_infer=False")
 
 
-def _code(nodes: Sequence[Node], more_arguments: str = "") -> list[str]:
+def _code(nodes: Sequence[Node], *more_arguments: str) -> list[str]:
     names = dict.fromkeys(node.stored_name or node.outputs[0] for node in nodes)
     naming = [
         "for node in model.graph.node:  # the converter goes by name",
@@ -78,10 +78,12 @@ def _code(nodes: Sequence[Node], more_arguments: str = "") -> list[str]:
         "from onnxruntime.transformers.onnx_model import OnnxModel",
         *(naming if not all(node.stored_name for node in nodes) else []),
         "converted = OnnxModel(model)",
-        f"converted.convert_float_to_float16({more_arguments}keep_io_types=True, op_block_list=[], "
-        "node_block_list=[",
-        *[f"    {_literal(name)}," for name in names],
-        "])",
+        "converted.convert_float_to_float16(",
+        *[f"    {each}," for each in ("keep_io_types=True", "op_block_list=[]", *more_arguments)],
+        "    node_block_list=[",
+        *[f"        {_literal(name)}," for name in names],
+        "    ],",
+        ")",
     ]
 
 

@@ -1,0 +1,1 @@
+"""Each result described once, for the terminal, a notebook, the report and the page to draw."""

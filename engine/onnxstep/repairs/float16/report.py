@@ -1,0 +1,51 @@
+"""A study as JSON."""
+
+from dataclasses import asdict
+from typing import Any
+
+from onnxstep.model.graph import Model
+from onnxstep.repairs.float16.block_list import block_list
+from onnxstep.repairs.float16.ranges import Range
+from onnxstep.repairs.float16.study import Explanation, Rescue
+from onnxstep.repairs.float16.writing import Written
+
+
+def as_json(
+    model: Model, found: Explanation, rescue: Rescue, written: Written | None
+) -> dict[str, Any]:
+    blocked = [node.stored_name for node in block_list(model, rescue.policy)]
+    return {
+        "verdict": "degraded" if found.is_degraded else "ok",
+        "sqnr_db": found.sqnr_db,
+        "min_sqnr_db": found.min_sqnr_db,
+        "failure": found.failure,
+        "overflows": [asdict(each) for each in found.overflows],
+        "nonfinite_in_fp32": list(found.in_float32_too),
+        "near_misses": [_range_json(each) for each in found.near_misses],
+        "constants": [each._asdict() for each in found.constants],
+        "culprits": [each._asdict() for each in found.culprits],
+        "keep_fp32": rescue.keep,
+        "node_block_list": list(dict.fromkeys(filter(None, blocked))),
+        "mixed_sqnr_db": written.sqnr_db if written else rescue.sqnr_db,
+        "reached": (written.sqnr_db if written else rescue.sqnr_db) >= found.min_sqnr_db,
+        "forward_runs": rescue.runs,
+        "saved": written and written.path,
+        "written": written and _written_json(written),
+        "tensors": [_range_json(each) for each in found.ranges],
+    }
+
+
+def _written_json(file: Written) -> dict[str, Any]:
+    return {"file_bytes": file.size, "casts": file.casts, "onnxruntime_db": file.onnxruntime_db}
+
+
+def _range_json(each: Range) -> dict[str, Any]:
+    return {
+        "name": each.tensor,
+        "node": each.node,
+        "largest": each.largest,
+        "headroom": each.headroom,
+        "overflow": each.share(each.overflowing),
+        "subnormal": each.share(each.subnormal),
+        "flushed": each.share(each.flushed),
+    }
