@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import onnxstep
 from tests.builders import f32, normal
 from tests.ops.expecting import close, refused
 from tests.ops.quantised import assert_agrees, codes, run_microsoft, scales
@@ -86,6 +87,20 @@ def test_quantised_experts_normalise_their_shares_only_when_asked():
     )
     best = np.exp(LOGITS).max(axis=1) / np.exp(LOGITS).sum(axis=1)
     close(plain, normalised * best.reshape(2, 3, 1), atol=1e-6)
+
+
+@pytest.mark.parametrize("bits", [4, 8])
+@pytest.mark.parametrize("block_size", [0, 16])
+@pytest.mark.parametrize(("inner", "named"), [(64, "fc1"), (16, "fc2")])  # with 16, fc1 is square
+def test_weights_that_are_packed_for_cuda_are_named(bits, block_size, inner, named):
+    def packed(outputs, inputs):
+        blocks = [inputs // block_size] if block_size else []
+        return codes(4, inputs, outputs * bits // 8), scales(4, outputs, *blocks), None
+
+    options = {"expert_weight_bits": bits, "block_size": block_size, "swiglu_fusion": 1}
+    layers = *packed(2 * inner, 32), *packed(32, inner)
+    with pytest.raises(onnxstep.Error, match=f"{named}'s weights.*packed for CUDA"):
+        run_microsoft("QMoE", X, LOGITS, *layers, **SWIGLU, **options)
 
 
 @pytest.mark.parametrize(

@@ -225,6 +225,12 @@ class QMoE(_Mixture):
         bits = own_bits or self.expert_weight_bits
         experts, outputs, size = _stack_shape(name, codes)
         inputs = size * 8 // bits
+        if scales.ndim > 1 and outputs != scales.shape[1] == inputs:
+            raise KernelError(
+                f"{name}'s weights, {describe(codes)}, have their outputs last: they are packed "
+                "for CUDA, and only that provider can read them. Export the model for the CPU, or "
+                "with weights_prepacked=0"
+            )
         block_size = self.block_size or inputs
         if block_size < 1 or inputs % block_size:
             raise KernelError(f"{name}'s {inputs} inputs don't make blocks of {block_size}")
