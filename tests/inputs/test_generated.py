@@ -55,6 +55,45 @@ def test_ids_stay_within_the_table_that_they_index(body):
     assert set(values["a"].flat) == {0, 1, 2, 3, 4}
 
 
+@pytest.mark.parametrize(
+    ("inputs", "body", "expected"),
+    [
+        ("float[0, 4] x", "y = Relu(x)", {"x": (1, 4)}),
+        ("float[0, 4] x, float[1] k", "y = Concat<axis=1>(x, x)", {"x": (1, 4)}),
+        ("float[1, 0] x", "y = Concat<axis=1>(x, x)", {"x": (1, 16)}),
+        ("float[0] x, float[1] k", "y = Add(k, x)", {"x": (16,)}),
+        (
+            "float[1, 0] m, float[1, 4] x",
+            "a = Concat<axis=-1>(m, x) y = Reshape(a, s)",
+            {"m": (1, 0)},
+        ),
+        ("float[4] x, float[0] roi", 'y = Resize(x, roi, "", s)', {"roi": (0,)}),
+        ("float[2, 4] x, int64[0] axes", "y = ReduceSum(x, axes)", {"axes": (0,)}),
+    ],
+)
+def test_a_declared_size_of_zero_gets_no_node_blamed(inputs, body, expected):
+    model = onnxstep.load(parse(f"g ({inputs}) => (float[] y) {{ {body} }}", s=np.int64([4])))
+    assert expected.items() <= shapes(resolve_inputs(model)).items()
+    assert ("any size" in str(model)) == ("x" in expected)
+    assert onnxstep.compare(model, "onnxruntime").verdict == "match"
+
+
+@pytest.mark.parametrize(("given", "batch"), [({}, 1), ({"input": normal(3, 512)}, 3)])
+def test_a_state_that_is_fed_back_has_the_size_of_the_batch(given, batch):
+    model = passing("float[?, ?] input, float[2, ?, 128] state")
+    assert onnxstep.read_inputs(model, given, fill=True)["state"].shape == (2, batch, 128)
+
+
+@pytest.mark.parametrize(
+    ("turn", "shape"), [("Identity", (16, 1, 4)), ("Transpose<perm=[1, 0, 2]>", (1, 16, 4))]
+)
+def test_a_recurrent_layer_gets_one_batch_for_its_input_and_its_state(turn, shape):
+    body = f't = {turn}(x) y = RNN<hidden_size=4>(t, w, w, "", "", memory)'
+    text = f"g (float[?, ?, 4] x, float[?, ?, 4] memory) => (float[] y) {{ {body} }}"
+    values = generated(text, w=normal(1, 4, 4))
+    assert (values["x"].shape, values["memory"].shape) == (shape, (1, 1, 4))
+
+
 def test_a_decoder_starts_with_empty_caches():
     feed = resolve_inputs(passing(DECODER))
     assert shapes(feed)["past_0_key"] == (1, 2, 0, 8)

@@ -13,7 +13,7 @@ _NO_NAMES = ("", "?", "*", "None", "-1", "unk", "dynamic")  # which don't say th
 
 
 def fixed_size(size: int | str | None) -> int | None:
-    """Return a declared size, or None if it is open. Exporters write -1 and 0 for "any"."""
+    """Return a declared size, or None if it is open. An empty input may be given values."""
     return size if isinstance(size, int) and size > 0 else None
 
 

@@ -130,7 +130,16 @@ class Sizing:
         if _is_named(axis) and has_word(axis.key, "batch(size)?|bs|bsz"):
             return True
         is_sequence = _is_named(axis) and has_word(axis.key, "seq(uence)?|len(gth)?|time|tokens")
-        return axis.place == 0 and len(self._declared[axis.purpose.name]) > 1 and not is_sequence
+        return axis.place == self._batch_place(axis.purpose) and not is_sequence
+
+    def _batch_place(self, purpose: Purpose) -> int | None:
+        """A recurrent layer has its batch second: after the time, or after a state's layers."""
+        declared = self._declared[purpose.name]
+        if len(declared) != 3:
+            return 0 if len(declared) > 1 else None
+        if _is_state(purpose):
+            return 1 if fixed_size(declared[1]) is None else 0
+        return 1 if _feeds_recurrence(purpose, 0) else 0
 
     def _is_past(self, axis: _Axis) -> bool:
         name = axis.purpose.name
@@ -153,6 +162,8 @@ class Sizing:
                     self.sizes[axis.key] = size
 
     def _by_meaning(self, axis: _Axis) -> int | None:
+        if self._declared[axis.purpose.name][axis.place] == 0:
+            return 0
         if self._is_past(axis):
             return self.past
         if not _is_named(axis):
@@ -174,6 +185,8 @@ class Sizing:
         role, declared = axis.purpose.role, self._declared[axis.purpose.name]
         if any(each.key == axis.key and self._is_batch(each) for each in self._open):
             return self.batch
+        if axis.place == 0 and self._batch_place(axis.purpose) == 1 and _is_state(axis.purpose):
+            return 1  # of layers and directions
         if role == Role.PICTURE:
             return self._picture_size(axis)
         if role == Role.SOUND:
@@ -208,6 +221,16 @@ class Sizing:
 
     def _factor(self, text: str) -> int | None:
         return int(text) if re.fullmatch(r"[0-9]{1,6}", text) else self.sizes.get(text)
+
+
+def _is_state(purpose: Purpose) -> bool:
+    return purpose.role == Role.ZERO or _feeds_recurrence(purpose, 5, 6)
+
+
+def _feeds_recurrence(purpose: Purpose, *places: int) -> bool:
+    """Tell whether an input goes, with its axes as they are, into a layer that has time first."""
+    uses = [use for use in purpose.uses if use.node.op in RECURRENT and not use.number("layout")]
+    return any(use.place in places and use.axes == () for use in uses)
 
 
 def _is_named(axis: _Axis) -> bool:

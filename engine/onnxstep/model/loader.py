@@ -23,6 +23,7 @@ from onnxstep.model.tensor_reader import TensorReader
 from onnxstep.model.unreadable import check_path, too_deep
 from onnxstep.model.versions import FIRST_IR_WITH_OPSETS, version_findings
 from onnxstep.model.wire import NestingError
+from onnxstep.model.zero_sizes import with_zeros_opened
 from onnxstep.progress import Progress
 
 ModelSource: TypeAlias = str | os.PathLike[str] | bytes | ModelProto | Model
@@ -92,7 +93,7 @@ def _read(proto: ModelProto, tensors: TensorReader, storage: Storage, path: Path
         opsets.setdefault("", 1)
     limits = call_limits({function_key(each): each for each in proto.functions})
     reader = Reader(opsets, tensors, limits.too_large)
-    graph = reader.graph(proto.graph)
+    graph, in_types = with_zeros_opened(reader.graph(proto.graph))
     functions, in_functions = _read_functions(proto, reader, limits, graph)
     model = Model(
         graph=graph,
@@ -110,7 +111,7 @@ def _read(proto: ModelProto, tensors: TensorReader, storage: Storage, path: Path
         storage=storage,
     )
     findings = [*version_findings(model), *tensors.findings(), *reader.findings, *in_functions]
-    return replace(model, findings=_worst(findings))
+    return replace(model, findings=_worst([*findings, *in_types]))
 
 
 def _read_functions(
