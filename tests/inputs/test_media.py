@@ -1,10 +1,14 @@
 """Pictures, sound and text as inputs."""
 
 import json
+import struct
 import sys
 import wave
+import zlib
+from functools import partial
 
 import numpy as np
+import png
 import pytest
 from PIL import Image
 from tokenizers import Tokenizer, models, pre_tokenizers
@@ -13,6 +17,7 @@ import onnxstep
 from onnxstep.errors import InputError
 from onnxstep.inputs.media import Media
 from onnxstep.inputs.resolve import resolve_inputs
+from onnxstep.tensors.files import read_tensors
 from tests.builders import parse
 from tests.inputs.models import passing
 
@@ -70,6 +75,71 @@ def test_pictures_are_read_as_a_viewer_shows_them(tmp_path):
     assert fed("float[1, 1, H, W]", tmp_path / "deep.png").item() == pytest.approx(0.2)
 
 
+def write_png(path, pixels):
+    height, width, channels = pixels.shape
+    writer = png.Writer(width, height, greyscale=channels < 3, alpha=channels % 2 == 0, bitdepth=16)
+    with path.open("wb") as stream:
+        writer.write(stream, pixels.reshape(height, -1))
+
+
+def write_netpbm(path, pixels, white, plain=False):
+    height, width, channels = pixels.shape
+    header = f"P{(5 if channels == 1 else 6) - 3 * plain} {width} {height} {white}\n"
+    data = " ".join(map(str, pixels.flat)).encode() if plain else pixels.astype(">u2").tobytes()
+    path.write_bytes(header.encode() + data)
+
+
+def write_tiff(path, pixels, order="<", bits=16, deflate=False):
+    height, width, channels = pixels.shape
+    data = pixels.astype(f"{order}u2").tobytes()
+    if bits == 12:
+        data = bytes.fromhex("".join(f"{value:03x}" for value in pixels.flat))
+    data = zlib.compress(data) if deflate else data
+    data += bytes(len(data) % 2)
+    tags = {256: width, 257: height, 258: bits, 259: 8 if deflate else 1, 262: min(channels, 2)}
+    tags |= {273: 8, 277: channels, 278: height, 279: len(data)}
+    table = b"".join(struct.pack(f"{order}HHIH2x", tag, 3, 1, x) for tag, x in tags.items())
+    start = (b"II" if order == "<" else b"MM") + struct.pack(f"{order}HI", 42, 8 + len(data))
+    path.write_bytes(start + data + struct.pack(f"{order}H", len(tags)) + table + bytes(4))
+
+
+@pytest.mark.parametrize(
+    ("write", "channels", "white"),
+    [
+        *((write_png, channels, 65535) for channels in (1, 3, 4)),
+        *((partial(write_netpbm, white=w), c, w) for c in (1, 3) for w in (4095, 65535)),
+        *((partial(write_tiff, order=order), c, 65535) for c in (1, 3) for order in "<>"),
+        *((partial(write_tiff, order=order, deflate=True), 3, 65535) for order in "<>"),
+        *((partial(write_netpbm, white=4095, plain=True), c, 4095) for c in (1, 3)),
+        (partial(write_tiff, bits=12), 1, 4095),
+    ],
+)
+def test_deep_pictures_keep_their_depth(tmp_path, write, channels, white):
+    pixels = np.random.default_rng(0).integers(0, white, (5, 6, channels), np.uint16)
+    write(path := tmp_path / "deep", pixels)
+    shape = f"[H, W, {channels}]"
+    np.testing.assert_array_equal(fed(f"uint16{shape}", path), pixels)
+    np.testing.assert_array_equal(fed(f"float{shape}", path, normalise="none"), pixels)
+    np.testing.assert_allclose(fed(f"float{shape}", path), pixels / white, rtol=1e-6)
+    np.testing.assert_array_equal(fed(f"uint8{shape}", path), np.rint(pixels * (255 / white)))
+    np.testing.assert_array_equal(read_tensors(path)["deep"], pixels.squeeze())
+
+
+@pytest.mark.parametrize(
+    ("pixel", "channels", "expected"),
+    [
+        ([1001], 3, [1001] * 3),
+        ([1001], 4, [1001, 1001, 1001, 65535]),
+        ([1001, 65535], 1, [1001]),
+        ([1001, 13107], 3, [52628] * 3),  # a fifth of it, on white
+        ([1000, 2000, 3000], 1, [1815]),
+    ],
+)
+def test_a_deep_picture_is_resized_and_recoloured_at_its_depth(tmp_path, pixel, channels, expected):
+    write_png(tmp_path / "a.png", np.full((9, 9, len(pixel)), pixel, np.uint16))
+    assert fed(f"int32[2, 2, {channels}]", tmp_path / "a.png").tolist() == [[expected] * 2] * 2
+
+
 def test_picture_refusals(picture, monkeypatch):
     with pytest.raises(onnxstep.Error, match="can't take a picture"):
         fed("float[1, 64, 7, 7]", picture)
@@ -77,7 +147,7 @@ def test_picture_refusals(picture, monkeypatch):
     with pytest.raises(onnxstep.Error, match="truncated"):
         fed("float[1, 3, 4, 4]", picture)
     monkeypatch.setitem(sys.modules, "PIL", None)
-    with pytest.raises(onnxstep.Error, match=r"onnxstep\[images\]"):
+    with pytest.raises(onnxstep.Error, match="pip install pillow`"):
         fed("float[1, 3, 4, 4]", picture)
 
 

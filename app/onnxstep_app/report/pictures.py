@@ -1,10 +1,10 @@
 """Small heatmaps of both sides and their difference, as PNG inside the report."""
 
 import base64
-import struct
-import zlib
+import io
 
 import numpy as np
+import png
 
 from onnxstep.tensors.difference import difference
 from onnxstep.tensors.shrinking import shrink
@@ -65,14 +65,6 @@ def _figure(title: str, values: Tensor, reach: float) -> Element:
 
 def _png(shades: Tensor) -> bytes:
     height, width = shades.shape
-    chunks = {
-        b"IHDR": struct.pack(">IIBBBBB", width, height, 8, 3, 0, 0, 0),  # 8 bits, by palette
-        b"PLTE": _PALETTE.tobytes(),
-        b"tRNS": _OPACITY.tobytes(),
-        b"IDAT": zlib.compress(np.pad(shades, ((0, 0), (1, 0))).tobytes()),  # 0: row not filtered
-        b"IEND": b"",
-    }
-    return b"\x89PNG\r\n\x1a\n" + b"".join(
-        struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
-        for kind, data in chunks.items()
-    )
+    colours = np.column_stack([_PALETTE, _OPACITY]).tolist()
+    png.Writer(width, height, palette=colours).write(stream := io.BytesIO(), shades.tolist())
+    return stream.getvalue()

@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 
 from onnxstep.errors import KernelError
+from onnxstep.installing import install_hint
 from onnxstep.ops.registry import op
 from onnxstep.tensors import memory
 from onnxstep.tensors.values import Tensor, describe
@@ -26,7 +27,7 @@ def _decode(data: bytes, mode: str) -> Tensor:
     try:
         from PIL import Image
     except ImportError:
-        raise KernelError("decoding images needs Pillow: pip install 'onnxstep[images]'") from None
+        raise KernelError(f"decoding images needs Pillow. Run `{install_hint('images')}`") from None
     try:
         with Image.open(io.BytesIO(data), formats=FORMATS) as image:
             memory.check_fits((image.height, image.width, 4), np.uint8)

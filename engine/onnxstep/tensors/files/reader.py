@@ -96,7 +96,7 @@ def _entries(path: Path, head: bytes) -> list[Entry]:
         case "safetensors":
             return safetensors_entries(path)
         case "picture":
-            return [Entry(path, None, "picture", lambda: read_picture(path))]
+            return [Entry(path, None, "picture", lambda: read_picture(path).pixels)]
         case "sound":
             return [Entry(path, None, "sound", lambda: read_wav(path).samples)]
         case "text":
