@@ -3,29 +3,31 @@
 import contextvars
 from collections.abc import Callable
 from concurrent.futures import CancelledError, Future, wait
-from typing import TYPE_CHECKING, Any, TypeVar
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
 from onnxstep.debug.hosting import Host
 from onnxstep.errors import Error
-
-if TYPE_CHECKING:
-    from onnxstep_app.web.workspace import Workspace
+from onnxstep_app.web.worker import Worker
 
 T = TypeVar("T")
 
 WAKE_SECONDS = 0.1  # on Windows, Ctrl-C doesn't end a wait that has no limit
 
 
+@dataclass
 class PageHost(Host):
-    def __init__(self, workspace: "Workspace") -> None:
-        self._workspace = workspace
+    worker: Worker
+    submit: Callable[[Callable[[], Any]], Future[Any]]
+    pause: Callable[[], None]
+    on_progress: Callable[[], None]
 
     def move(self, command: Callable[[], T]) -> T:
-        if self._workspace.worker.is_held_here:
+        if self.worker.is_held_here:
             return command()
         # With the caller's context, what a condition prints goes to the cell that called.
         context = contextvars.copy_context()
-        future = self._workspace.submit(lambda: context.run(command))
+        future: Future[T] = self.submit(lambda: context.run(command))
         try:
             while not future.done():
                 wait([future], WAKE_SECONDS)
@@ -37,15 +39,15 @@ class PageHost(Host):
             raise
 
     def read(self, question: Callable[[], T]) -> T:
-        if self._workspace.worker.is_held_here:
+        if self.worker.is_held_here:
             return question()
-        with self._workspace.worker.reading():
+        with self.worker.reading():
             return question()
 
     def between_nodes(self) -> None:
-        self._workspace.between_nodes()
+        self.on_progress()
 
     def _interrupt(self, future: Future[Any]) -> None:
         while not future.cancel() and not future.done():
-            self._workspace.session.pause()
+            self.pause()
             wait([future], WAKE_SECONDS)

@@ -11,8 +11,7 @@ from typing import Any, TypeVar
 
 from onnxstep.debug.cursor import Cursor
 from onnxstep.debug.hosting import Host
-from onnxstep.debug.persistence import carry_over
-from onnxstep.debug.session import Session, cursor_of, feed_of, place, set_host
+from onnxstep.debug.session import Session, carry_over, cursor_of, feed_of, place, set_host
 from onnxstep.errors import Error, InputError
 from onnxstep.execution.precision.overrides import fitted
 from onnxstep.execution.run import Run, memory_budget
@@ -70,7 +69,7 @@ class Workspace:
             self._drop_tasks()
         self.session, self._cache = session, {}
         set_host(old, Host())
-        set_host(session, PageHost(self))
+        set_host(session, PageHost(self.worker, self.submit, session.pause, self._between_nodes))
 
     def restart_with(self, model: Model | None = None, **changes: Any) -> list[str]:
         """Start over with other `Session` arguments, keeping breakpoints and watches.
@@ -171,7 +170,7 @@ class Workspace:
             task.cancel()
         self.tasks = {}
 
-    def between_nodes(self) -> None:
+    def _between_nodes(self) -> None:
         self._measure()
         self.worker.let_readers_in()
 

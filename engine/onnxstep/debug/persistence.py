@@ -1,6 +1,7 @@
-"""Carries a session's work to a file and back, or over to another model or other inputs."""
+"""Carries a session's work to a file and back."""
 
 import os
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import fields, replace
 from pathlib import Path
@@ -8,9 +9,8 @@ from typing import Any
 
 from onnxstep.atomic import check_target
 from onnxstep.debug import saved
-from onnxstep.debug.breakpoints import Breakpoint, Check
+from onnxstep.debug.breakpoints import Breakpoint, Trigger
 from onnxstep.debug.cursor import Cursor
-from onnxstep.debug.session import Session, cursor_of, feed_of, place, set_feed
 from onnxstep.debug.stop import Stop
 from onnxstep.errors import Error, ModelChangedError, ModelError
 from onnxstep.execution.failures import NodeError
@@ -25,11 +25,17 @@ from onnxstep.model.loader import ModelSource, load
 _BREAKPOINT_PARTS = [each.name for each in fields(Breakpoint) if each.init]
 
 
-def save(session: Session, path: str | os.PathLike[str]) -> None:
-    cursor, model, feed = cursor_of(session), session.model, feed_of(session)
+def save(
+    path: str | os.PathLike[str],
+    feed: Feed,
+    cursor: Cursor,
+    stop: Stop,
+    breakpoints: Iterable[Breakpoint],
+    watches: list[str],
+) -> None:
     check_target(path)
-    scenario, stop = cursor.main.run.scenario, session.stop
-    breakpoints = [each for each in session.breakpoints if can_be_saved(each)]
+    model, scenario = cursor.main.run.model, cursor.main.run.scenario
+    breakpoints = [each for each in breakpoints if can_be_saved(each)]
     state = {
         "model": {**_paths(model, Path(path)), "sha256": digest(model)},
         "inputs": [[name, saved.Stored(value)] for name, value in feed.values.items()],
@@ -38,8 +44,8 @@ def save(session: Session, path: str | os.PathLike[str]) -> None:
         "seed": int(scenario.seed),
         "precision": scenario.precision and str(scenario.precision),
         "max_iterations": int(scenario.max_iterations),
-        "breakpoints": [{**_parts(b), "hit_ticks": sorted(b.hit_ticks)} for b in breakpoints],
-        "watches": session.watches,
+        "breakpoints": [{**parts_of(b), "hit_ticks": sorted(b.hit_ticks)} for b in breakpoints],
+        "watches": watches,
         "edits": [_edit_state(edit) for edit in scenario.edits],
         "positions": _positions(cursor),
         "stop": {
@@ -57,50 +63,33 @@ def can_be_saved(breakpoint: Breakpoint) -> bool:
     return isinstance(breakpoint.when, str | None)
 
 
-def reopen(
-    path: str | os.PathLike[str], model: ModelSource | None, memory: str | int | None
-) -> Session:
-    try:
-        state = saved.read(path)
-        opened = load(_find_model(state["model"], Path(path)) if model is None else model)
-        is_same = digest(opened) == state["model"]["sha256"]
-        if model is None and not is_same:
-            raise ModelChangedError(
-                f"{opened.path} has changed since {path} was saved. To keep the saved inputs, "
-                "breakpoints and watches, name the model too: --with-model, or model= in Python."
-            )
-        session = _new_session(opened, state, memory)
-        if is_same:
-            _restore_place(session, state)
-        return session
-    except saved.DAMAGE as error:
-        raise Error(f"{path} is damaged, or is not a saved session ({error}).") from error
+def saved_model(state: dict[str, Any], path: Path, given: ModelSource | None) -> tuple[Model, bool]:
+    """Return the model, and whether it is the very one that the session was saved on."""
+    model = load(_find_model(state["model"], path) if given is None else given)
+    is_same = digest(model) == state["model"]["sha256"]
+    if given is None and not is_same:
+        raise ModelChangedError(
+            f"{model.path} has changed since {path} was saved. To keep the saved inputs, "
+            "breakpoints and watches, name the model too: --with-model, or model= in Python."
+        )
+    return model, is_same
 
 
-def carry_over(old: Session, new: Session) -> list[str]:
-    """Give a new session an old one's breakpoints and watches. Returns what didn't fit."""
-    new.watches = list(old.watches)
-    is_same_run = new.model is old.model and feed_of(new) is feed_of(old)
-    notes = [
-        f"The breakpoint '{each}' was dropped: it was about the earlier run."
-        if isinstance(each.when, Check) and not is_same_run
-        else _add_breakpoint(new, _parts(each))
-        for each in old.breakpoints
-    ]
-    return [note for note in notes if note]
-
-
-def _parts(breakpoint: Breakpoint) -> dict[str, Any]:
+def parts_of(breakpoint: Breakpoint) -> dict[str, Any]:
     return {name: getattr(breakpoint, name) for name in _BREAKPOINT_PARTS}
 
 
-def _add_breakpoint(session: Session, parts: dict[str, Any]) -> str | None:
-    place_parts = {name: parts[name] for name in _BREAKPOINT_PARTS if name != "enabled"}
-    try:
-        session.add_breakpoint(**place_parts).enabled = bool(parts["enabled"])
-    except Error as error:
-        return f"A breakpoint was dropped. {error}"
-    return None
+def triggers_on(
+    model: Model, breakpoints: Iterable[dict[str, Any]]
+) -> tuple[list[Trigger], list[str]]:
+    """Return the breakpoints that fit a model, and a note on each that doesn't."""
+    triggers, notes = [], []
+    for parts in breakpoints:
+        try:
+            triggers.append(Trigger(model, Breakpoint(**{x: parts[x] for x in _BREAKPOINT_PARTS})))
+        except Error as error:
+            notes.append(f"A breakpoint was dropped. {error}")
+    return triggers, notes
 
 
 def _paths(model: Model, session_path: Path) -> dict[str, str | None]:
@@ -146,21 +135,13 @@ def _restored_edit(state: dict[str, Any]) -> Edit:
     return Edit(**{**state, "value": frozen_copy(state["value"]), "order": order})
 
 
-def _new_session(model: Model, state: dict[str, Any], memory: str | int | None) -> Session:
-    settings = {name: state[name] for name in ("seed", "precision", "max_iterations")}
-    session = Session(model, dict(state["inputs"]), memory=memory, **settings)
-    notes = [note for parts in state["breakpoints"] if (note := _add_breakpoint(session, parts))]
-    tokens = tuple(map(tuple, state["tokens"]))
-    set_feed(session, Feed(session.inputs, tuple(notes), frozenset(state["generated"]), tokens))
-    session.watches = [str(text) for text in state["watches"]]
-    return session
-
-
-def _restore_place(session: Session, state: dict[str, Any]) -> None:
-    plain = cursor_of(session).run
+def saved_place(
+    state: dict[str, Any], plain: Run, breakpoints: Sequence[Breakpoint]
+) -> tuple[Cursor, Stop]:
+    """Replay a run, with the saved edits, up to where it stood."""
     scenario = replace(plain.scenario, edits=tuple(map(_restored_edit, state["edits"])))
-    cursor = Cursor(Run(session.model, scenario, plain.store.budget))
-    for breakpoint, parts in zip(session.breakpoints, state["breakpoints"], strict=True):
+    cursor = Cursor(Run(plain.model, scenario, plain.store.budget))
+    for breakpoint, parts in zip(breakpoints, state["breakpoints"], strict=True):
         breakpoint.hit_ticks = set(parts["hit_ticks"])
     try:
         for depth, position in enumerate(state["positions"]):
@@ -169,17 +150,19 @@ def _restore_place(session: Session, state: dict[str, Any]) -> None:
                 cursor.position += 1
         if state["stop"]["reason"] == "error":
             cursor.run.extend()
-        place(session, cursor, _restored_stop(session, cursor, state["stop"]))
+        return cursor, _restored_stop(state["stop"], cursor, breakpoints)
     except NodeError as error:
-        place(session, cursor, cursor.failure(error))
+        return cursor, cursor.failure(error)
 
 
-def _restored_stop(session: Session, cursor: Cursor, state: dict[str, Any]) -> Stop:
+def _restored_stop(
+    state: dict[str, Any], cursor: Cursor, breakpoints: Sequence[Breakpoint]
+) -> Stop:
     if state["reason"] == "end":
         return cursor.stop("end")
     if state["reason"] != "breakpoint":
         return cursor.stop_after("paused" if state["reason"] == "paused" else "step")
     index, before = state["breakpoint"], state["before"]
     address = cursor.upcoming if before else cursor.run.history.address(cursor.position - 1)
-    breakpoint = None if index is None else session.breakpoints[index]
+    breakpoint = None if index is None else breakpoints[index]
     return replace(cursor.stop("breakpoint", address, before), breakpoint=breakpoint)

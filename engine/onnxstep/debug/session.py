@@ -5,9 +5,12 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from pathlib import Path
 from time import monotonic
+from typing import Any
 
-from onnxstep.debug.breakpoints import Breakpoint, Condition, Trigger
+from onnxstep.debug import persistence, saved
+from onnxstep.debug.breakpoints import Breakpoint, Check, Condition, Trigger
 from onnxstep.debug.cursor import Cursor, Motion
 from onnxstep.debug.edits import make_edit
 from onnxstep.debug.expressions import Expression, Subject
@@ -250,10 +253,10 @@ class Session:
     @reads
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the inputs, breakpoints, watches, edits and position to one file."""
-        from onnxstep.debug.persistence import save
-
         with self.model.ledger.open():
-            save(self, path)
+            persistence.save(
+                path, self._feed, self._cursor, self.stop, self.breakpoints, self.watches
+            )
 
     @staticmethod
     def open(
@@ -266,9 +269,23 @@ class Session:
 
         `model` is for one that has moved or changed. A changed one starts over, without edits.
         """
-        from onnxstep.debug.persistence import reopen
+        try:
+            state = saved.read(path)
+            opened, is_same = persistence.saved_model(state, Path(path), model)
+            settings = {name: state[name] for name in ("seed", "precision", "max_iterations")}
+            session = Session(opened, dict(state["inputs"]), memory=memory, **settings)
+            session._restore(state, is_same)
+        except saved.DAMAGE as error:
+            raise Error(f"{path} is damaged, or is not a saved session ({error}).") from error
+        return session
 
-        return reopen(path, model, memory)
+    def _restore(self, state: dict[str, Any], with_place: bool) -> None:
+        self._triggers, notes = persistence.triggers_on(self.model, state["breakpoints"])
+        tokens = tuple(map(tuple, state["tokens"]))
+        self._feed = Feed(self.inputs, tuple(notes), frozenset(state["generated"]), tokens)
+        self.watches = [str(text) for text in state["watches"]]
+        if with_place:
+            place(self, *persistence.saved_place(state, self._cursor.run, self.breakpoints))
 
     def _change_edits(self, edits: tuple[Edit, ...], changed: Edit) -> Stop:
         old = self._cursor.main.run
@@ -341,9 +358,16 @@ def feed_of(session: Session) -> Feed:
     return session._feed
 
 
-def set_feed(session: Session, feed: Feed) -> None:
-    """Replace the notes on the inputs. Their values must be the same."""
-    session._feed = feed
+def carry_over(old: Session, new: Session) -> list[str]:
+    """Give a new session an old one's breakpoints and watches. Returns what didn't fit."""
+    is_same_run = new.model is old.model and new._feed is old._feed
+    stale = [each for each in old.breakpoints if isinstance(each.when, Check) and not is_same_run]
+    kept = [persistence.parts_of(each) for each in old.breakpoints if each not in stale]
+    new._triggers, notes = persistence.triggers_on(new.model, kept)
+    new.watches = list(old.watches)
+    return notes + [
+        f"The breakpoint '{x}' was dropped: it was about the earlier run." for x in stale
+    ]
 
 
 def set_host(session: Session, host: Host) -> None:
