@@ -21,7 +21,7 @@ PATTERNS = r"""
     (?i)é a(?i)b a(?i)b|é (?i:a)B (?i)a(?-i)b ((?i)a)b (?i)[a-b]+ (?i)[^a] (?U)a+b a{,2} a{2}b a*?b
     [[:alpha:]]+ [[:^alpha:]] [^[:punct:]a] [[:space:]] \pL+ \p{Lu} \PL \p{^Nd} [\p{Ll}\d] \p{Any}
     \Qa.b\E \Qa\E+b \x61 \x{1F600} \141 [\x41-\x5a]+ []a] [^]a] [[] [a&&b] [a-] [--a] [\]\\^] \-
-    (?P<x>a)b (?<x>a)|b a| ] (?i)[a-z] (?i)\x{131} (?i)\W a{01}
+    (?P<x>a)b (?<x>a)|b a| ] (?i)[a-z] (?i)\x{131} (?i)\W a{01} \p{Latin} \C\C
 """.split()  # noqa: SIM905
 
 
@@ -41,10 +41,15 @@ def test_patterns_mean_what_they_do_in_re2(pattern):
     assert_like_onnxruntime("RegexFullMatch", strings(TEXTS), pattern=pattern)
 
 
-@pytest.mark.parametrize("pattern", [r"(a)\1", "(?=a)a", "a++", "(a", "a)", "[a", r"\p{Greek}"])
+@pytest.mark.parametrize("pattern", [r"(a)\1", "(?=a)a", "a++", "(a", "a)", "[a", r"\p{Elvish}"])
 def test_a_pattern_that_we_cannot_run_is_refused(pattern):
     with pytest.raises(onnxstep.Error, match=r"RE2 pattern .* can't be used"):
         run_op("RegexFullMatch", strings(["a"]), pattern=pattern)
+
+
+def test_nested_repeats_do_not_backtrack():
+    y = run_op("RegexFullMatch", strings(["a" * 100, "a" * 100 + "b"]), pattern="(a+)+b")
+    assert y.tolist() == [False, True]
 
 
 def test_concat_broadcasts_and_keeps_rank_zero():
@@ -113,6 +118,7 @@ def test_ngram_weights_follow_the_pool_and_not_the_output():
         {"separators": [""], "mark": 1},
         {"separators": [" ", r"[,.]"], "mincharnum": 2},
         {"tokenexp": "z"},
+        {"tokenexp": r"\pL*"},
     ],
 )
 def test_tokenizer(attributes):

@@ -100,6 +100,13 @@ def test_wav_encodings(read, data, encoding, width):
     assert read("a.wav", wav(data, encoding, width))["a"].tolist() == [[-1], [0.5]]
 
 
+@pytest.mark.parametrize("length", [0, 0x7FFF0000, 0xFFFFFFFF])
+def test_a_wav_file_from_a_pipe_has_no_true_length(read, length):
+    whole = wav(np.int16([-32768, 16384]).tobytes(), 1, 2)
+    piped = whole[:-8] + length.to_bytes(4, "little") + whole[-4:]
+    assert read("a.wav", piped)["a"].tolist() == [[-1], [0.5]]
+
+
 def test_a_folder_is_listed_without_being_read(tmp_path):
     (tmp_path / "block").mkdir()
     for name, content in {

@@ -8,9 +8,10 @@ import numpy as np
 
 from onnxstep.errors import KernelError
 from onnxstep.ops.registry import op
-from onnxstep.ops.text.re2 import compile_re2
+from onnxstep.ops.text.patterns import compile_re2
 from onnxstep.tensors import memory
 from onnxstep.tensors.dtypes import STRING
+from onnxstep.tensors.proto import encode_text
 from onnxstep.tensors.values import Shape, Tensor, describe
 
 # Turkish and Azeri pair the letter i differently, and Unicode's default rules would be wrong.
@@ -53,7 +54,9 @@ def string_split(x: Tensor, /, *, delimiter: str = "", maxsplit: int = -1) -> tu
 @op("RegexFullMatch", since=20)
 def regex_full_match(x: Tensor, /, *, pattern: str) -> Tensor:
     match = compile_re2(pattern).fullmatch
-    return np.array([match(text) is not None for text in strings_of(x)], bool).reshape(x.shape)
+    return np.array([bool(match(encode_text(text))) for text in strings_of(x)], bool).reshape(
+        x.shape
+    )
 
 
 # Locales change case one letter at a time: ß stays ß, and no sigma is special for being last.

@@ -1,12 +1,12 @@
 """onnxruntime's Tokenizer, which scikit-learn's text vectorisers export."""
 
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from onnxstep.errors import KernelError
 from onnxstep.ops.registry import op
-from onnxstep.ops.text.re2 import compile_re2, finds_longest
+from onnxstep.ops.text.patterns import compile_re2
 from onnxstep.ops.text.strings import padded, strings_of
+from onnxstep.tensors.proto import decode_text, encode_text
 from onnxstep.tensors.values import Tensor, describe
 
 START_OF_TEXT, END_OF_TEXT = "\x02", "\x03"
@@ -41,38 +41,20 @@ def tokenizer(
 def _tokens(text: str, separators: Sequence[str], tokenexp: str) -> list[str]:
     if tokenexp == "." or list(separators) == [""]:
         return list(text)
+    pieces = [encode_text(text)]
     if tokenexp:
-        return [text[start:end] for start, end in _matches(tokenexp, text)]
-    pieces = [text]
+        pieces = [pieces[0][start:end] for start, end in _matches(tokenexp, pieces[0])]
     for separator in separators:
         pieces = [part for piece in pieces for part in _split(separator, piece)]
-    return pieces
+    return list(map(decode_text, pieces))
 
 
-def _split(separator: str, text: str) -> list[str]:
+def _split(separator: str, text: bytes) -> list[bytes]:
     cuts = [0, *(end for span in _matches(separator, text) for end in span), len(text)]
     return [text[start:end] for start, end in zip(cuts[::2], cuts[1::2], strict=True)]
 
 
-def _matches(expression: str, text: str) -> Iterator[tuple[int, int]]:
-    """Yield the spans of the leftmost, longest matches."""
-    pattern, position = compile_re2(expression), 0
-    while position < len(text) and (match := pattern.search(text, position)):
-        start, end = match.span() if finds_longest(expression) else _longest(match)
-        if end > start:
-            yield start, end
-        position = max(end, start + 1)
-
-
-def _longest(match: re.Match[str]) -> tuple[int, int]:
-    """Match again from the same start, each time with a lookbehind that demands a later end."""
-    start, end = match.span()
-    # Cutting the text makes the lookbehind depend only on a token's length, so that few patterns
-    # are compiled. The one letter that is kept before the start is for \b and ^.
-    cut = max(start - 1, 0)
-    text = match.string[cut:]
-    while True:
-        further = re.compile(f"(?:{match.re.pattern})(?<=(?s:.){{{end - cut + 1}}})")
-        if (longer := further.match(text, start - cut)) is None:
-            return start, end
-        end = cut + longer.end()
+def _matches(expression: str, text: bytes) -> list[tuple[int, int]]:
+    """Return the spans of the leftmost, longest matches."""
+    matches = compile_re2(expression, longest=True).finditer(text)
+    return [match.span() for match in matches if match.end() > match.start()]
