@@ -11,6 +11,7 @@ import os
 import signal
 import subprocess
 import sys
+from importlib.metadata import distributions
 from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parent
@@ -25,13 +26,29 @@ def install(*extras: str) -> None:
     if all(stamp.exists() for stamp in stamps):
         return
     print(f"Installing into {VENV}. This takes a minute, once.", file=sys.stderr)
-    target = f"{CHECKOUT}[{','.join(extras)}]" if extras else str(CHECKOUT)
+    wanted = with_one_onnxruntime(set(extras))
+    target = f"{CHECKOUT}[{','.join(sorted(wanted))}]" if wanted else str(CHECKOUT)
     steps = [] if stamps[0].exists() else [[sys.executable, "-m", "venv", str(VENV)]]
     for step in [*steps, [PYTHON, "-m", "pip", "install", "--quiet", "--editable", target]]:
         if subprocess.call(step, stdout=sys.stderr):
             sys.exit("The installation failed; the messages above say why.")
     for stamp in stamps:
         stamp.touch()
+
+
+def with_one_onnxruntime(extras: set[str]) -> set[str]:
+    """Its builds, such as onnxruntime-gpu, share one folder, so a second would ruin the first."""
+    places = [str(each) for each in (VENV / "Lib/site-packages", *VENV.glob("lib/*/site-packages"))]
+    builds = {
+        each.name
+        for each in distributions(path=places)
+        if "\nonnxruntime/__init__.py," in (each.read_text("RECORD") or "")
+    }
+    if not (others := builds - {"onnxruntime"}):
+        return extras | {"onnxruntime"} if extras & {"test", "real"} else extras
+    if "real" in extras:
+        sys.exit(f"The extra 'real' would replace {min(others)} in {VENV}. Use another clone.")
+    return extras - {"onnxruntime"}
 
 
 def become(*arguments: str) -> None:

@@ -9,20 +9,18 @@ import shlex
 import sys
 from importlib.util import find_spec
 
+# Where an extra isn't named after its package. Double quotes work in every shell.
 PACKAGES = {
-    "onnxruntime": "onnxruntime",
-    "tract": "tract",
     "dask": "distributed",
     "images": "pillow",
-    "text": "tokenizers",
+    "text": '"tokenizers<1"',
     "hub": "huggingface_hub tqdm",
     "window": '"pywebview[pyside6]"' if sys.platform == "linux" else "pywebview",
-    "torch": "torch",
 }
 
 
 def install_hint(extra: str) -> str:
-    """Return a command to paste into a shell. End the message with it, and add no full stop."""
+    """Return a command to paste into a shell. End the message with it, or put it in backticks."""
     packages = _onnxruntime_build() if extra == "onnxruntime" else PACKAGES.get(extra, extra)
     if find_spec("pip") is None:  # uv makes its environments without pip
         return f"uv pip install --python {python_command()} {packages}"
@@ -42,4 +40,4 @@ def _onnxruntime_build() -> str:
     from importlib.metadata import packages_distributions  # slow to import
 
     builds = sorted(packages_distributions().get("onnxruntime", []))
-    return f"--upgrade {builds[-1]}" if builds else PACKAGES["onnxruntime"]
+    return f"--upgrade {builds[-1]}" if builds else "onnxruntime"

@@ -85,4 +85,4 @@ def test_a_malformed_address_gets_one_line():
 def test_a_missing_extra_gets_a_hint(capsys, monkeypatch):
     save_pair()
     monkeypatch.setitem(sys.modules, "distributed", None)
-    assert "pip install 'onnxstep[dask]'" in call(capsys, *SWEEP, "--scheduler", "unused").err
+    assert "pip install distributed\n" in call(capsys, *SWEEP, "--scheduler", "unused").err

@@ -151,5 +151,5 @@ def test_offline_it_says_what_is_not_cached(hub, monkeypatch):
 
 def test_without_the_extra_it_says_how_to_install_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "huggingface_hub", None)
-    with pytest.raises(onnxstep.Error, match=r"onnxstep\[hub\]"):
+    with pytest.raises(onnxstep.Error, match="pip install huggingface_hub"):
         onnxstep.load(ADDRESS)

@@ -247,6 +247,12 @@ def test_a_tokenizer_keeps_its_own_side_of_padding_and_its_own_limit(text_model,
     assert "cut off" in feed.notes[-1]
 
 
+def test_the_other_generation_of_tokenizers_gets_a_hint(text_model, monkeypatch):
+    monkeypatch.setattr("tokenizers.__version__", "1.0.1")
+    with pytest.raises(onnxstep.Error, match='pip install "tokenizers<1"'):
+        resolve_inputs(text_model(2), media=Media(texts=("a",)))
+
+
 def test_text_refusals(text_model, tmp_path):
     (tmp_path / "config.json").write_text("{}")
     with pytest.raises(onnxstep.Error, match=r"not a tokenizer\.json"):

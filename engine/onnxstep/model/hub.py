@@ -13,6 +13,7 @@ from typing import Any, TypeGuard
 from urllib.parse import quote, unquote
 
 from onnxstep.errors import Error, ModelError, suggestion
+from onnxstep.installing import install_hint, python_command
 from onnxstep.progress import Progress
 
 MODELS_LISTED = 8
@@ -109,7 +110,7 @@ def _client() -> Any:
         import huggingface_hub
     except ImportError:
         raise ModelError(
-            "An hf:// address needs huggingface_hub. Run: pip install 'onnxstep[hub]'"
+            f"An hf:// address needs huggingface_hub. Run: {install_hint('hub')}"
         ) from None
     return huggingface_hub
 
@@ -133,7 +134,8 @@ def _reporting_bar(stage: str, progress: Progress) -> type:
 def _explained(file: HubFile, error: Exception) -> ModelError:
     from huggingface_hub import errors
 
-    name, login = file.repository, "log in with 'hf auth login'"
+    name = file.repository
+    login = f"log in with `{python_command()} -m huggingface_hub.cli.hf auth login`"
     if isinstance(error, errors.GatedRepoError):
         return ModelError(f"{name} is gated. Ask for access on its page, and {login}.")
     if isinstance(error, errors.RepositoryNotFoundError):

@@ -19,6 +19,7 @@ from onnxstep.comparison.sweeps.process_pool import Parcel
 from onnxstep.comparison.sweeps.results import Judgement
 from onnxstep.comparison.sweeps.shipment import Shipment, judge_on_worker
 from onnxstep.errors import Error
+from onnxstep.installing import python_command
 from onnxstep.tensors.values import Value
 
 CONNECT_SECONDS = 5
@@ -26,7 +27,10 @@ WORKERS_SECONDS = 30  # that a cluster may be without any, as while one restarts
 CHECK_SECONDS = 1
 AHEAD = 4  # samples for each thread, to hide the trips through the scheduler
 
-_NEEDS = "The scheduler and its workers need onnxstep, in the same version as here."
+_NEEDS = (
+    "The scheduler and its workers need onnxstep, in the same version as here. On each, in a clone "
+    'and with the Python that runs Dask, run: python -m pip install ".[dask]"'
+)
 
 
 class _Client(Client):  # type: ignore[misc]  # Dask's types are not read
@@ -58,7 +62,7 @@ class Cluster:
         elif now - self._staffed > WORKERS_SECONDS:
             raise Error(
                 f"The cluster at {self._address} has had no workers for {WORKERS_SECONDS} s. "
-                f"Start one with: dask worker {self._address}"
+                f"Start one with: {python_command()} -m dask worker {self._address}"
             )
         return AHEAD * max(self._threads, 1)  # an adaptive cluster grows only once it has work
 

@@ -14,6 +14,7 @@ from onnxstep.comparison.wording import counted
 from onnxstep.errors import Error
 from onnxstep.execution.run import memory_budget
 from onnxstep.inputs.samples import Samples
+from onnxstep.installing import install_hint
 from onnxstep.progress import Progress
 
 POLL_SECONDS = 0.1
@@ -64,7 +65,7 @@ def _pool(
 ) -> Pool:
     if scheduler is not None:
         if find_spec("distributed") is None:
-            raise Error("A cluster needs Dask. Add it with: pip install 'onnxstep[dask]'")
+            raise Error(f"A cluster needs Dask. Add it with: {install_hint('dask')}")
         from onnxstep.comparison.sweeps.cluster import Cluster
 
         return Cluster(brief, scheduler, memory)

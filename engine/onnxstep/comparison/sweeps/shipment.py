@@ -68,8 +68,12 @@ class Shipment(WorkerPlugin):  # type: ignore[misc]  # Dask's types are not read
 
 
 def judge_on_worker(shipment: str, parcel: Parcel) -> Judgement:
-    plugin: Shipment = get_worker().plugins[shipment]
-    return plugin.judge(parcel)
+    worker = get_worker()
+    plugin: Shipment = worker.plugins[shipment]
+    try:
+        return plugin.judge(parcel)
+    except Error as error:  # any advice in it is for that machine, and not the user's own
+        raise Error(f"On the worker at {worker.address}: {error}") from None
 
 
 def _external_data(model: Model) -> dict[str, Path]:
