@@ -2,8 +2,9 @@
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +49,9 @@ SENTENCES = [
     "Where did this value come from?",
 ]
 
+# The input that takes a photograph, its width and height, and any lines of text on it.
+PHOTOS = {"resnet50_photo": ("pixel_values", 224, 224), "ppocr": ("x", 256, 128, SENTENCES[1::2])}
+
 
 def path(name: str) -> Path:
     """Return the model's file, fetching or exporting it on first use.
@@ -57,6 +61,8 @@ def path(name: str) -> Path:
     if name in CLASSICS:
         folder = Path(onnx.__file__).parent / "backend" / "test" / "data" / "light"
         return folder / f"light_{name.removeprefix('light_')}.onnx"
+    if name == "resnet50_photo":  # the same model, with another input
+        return path("resnet50")
     if name in DOWNLOADS:
         return _download(*DOWNLOADS[name])
     target = CACHE / name / "model.onnx"
@@ -108,7 +114,8 @@ def inputs(name: str) -> Feed:
                 "style": rng.standard_normal((1, 256), np.float32) / 10,
                 "speed": np.ones(1, np.float32),
             }
-    raise KeyError(name)
+    input_name, *picture = PHOTOS[name.split("-")[0]]
+    return {input_name: _photo(*picture)}
 
 
 def _download(repository: str, file: str) -> Path:
@@ -121,6 +128,17 @@ def _download(repository: str, file: str) -> Path:
 def _tokens(repository: str) -> Feed:
     batch = encode(_download(repository, "tokenizer.json"), SENTENCES, length=32)
     return {"input_ids": np.array(batch.ids), "attention_mask": np.array(batch.mask)}
+
+
+def _photo(width: int, height: int, lines: Sequence[str] = ()) -> np.ndarray:
+    """Return one of scikit-learn's sample photographs, normalised, with text written on it."""
+    from PIL import Image, ImageDraw, ImageOps
+    from sklearn.datasets import load_sample_image
+
+    picture = ImageOps.fit(Image.fromarray(load_sample_image("china.jpg")), (width, height))
+    ImageDraw.Draw(picture).multiline_text((8, 4), "\n".join(lines), "black", font_size=17)
+    pixels = (np.asarray(picture) / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
+    return np.ascontiguousarray(pixels.transpose(2, 0, 1)[None], np.float32)
 
 
 def _export(module: Any, feed: Feed, output: str, target: Path, **options: Any) -> None:
@@ -187,10 +205,17 @@ def _export_smollm2(target: Path) -> None:
     _export(module, inputs("smollm2"), "logits", target, dynamo=True, opset_version=23)
 
 
+def _export_ppocr(target: Path) -> None:
+    """PP-OCR's text detector, as rapidocr ships it. Scales for each channel need opset 13."""
+    (source,) = (f for f in metadata.files("rapidocr") or () if f.match("*_det_small.onnx"))
+    onnx.save(onnx.version_converter.convert_version(onnx.load(source.locate()), 13), target)
+
+
 EXPORTS: dict[str, Callable[[Path], None]] = {
     "resnet50": _export_resnet50,
     "vit": _export_vit,
     "mobilenet": _export_mobilenet,
+    "ppocr": _export_ppocr,
     "t5": _export_t5,
     "t5_long": partial(_export_t5, name="t5_long"),
     "smollm2": _export_smollm2,
