@@ -38,9 +38,9 @@ def shape_arithmetic(graph: Graph) -> frozenset[Node]:
     """Return the steps that only work out sizes, such as Shape, Gather, Unsqueeze, Concat."""
     outputs = set(graph.outputs)
     found = _computed_from_sizes(graph)
-    free_of_data = _free_of_data(graph)
+    free = free_of_data(graph)
     for node in reversed(graph.steps):
-        if node in free_of_data and _used_only_as_size(graph, node, found):
+        if node in free and _used_only_as_size(graph, node, found):
             found.add(node)
     return frozenset(node for node in found if outputs.isdisjoint(node.outputs))
 
@@ -112,7 +112,7 @@ def _computed_from_sizes(graph: Graph) -> set[Node]:
     return found
 
 
-def _free_of_data(graph: Graph) -> set[Node]:
+def free_of_data(graph: Graph) -> set[Node]:
     """Return the steps whose results follow from constants and shapes alone."""
     found: set[Node] = set()
     known = set(graph.weights)

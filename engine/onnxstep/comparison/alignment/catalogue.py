@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,6 +14,9 @@ from onnxstep.comparison.alignment import likeness
 from onnxstep.comparison.alignment.layouts import PLAIN, Layout, layouts_between
 from onnxstep.tensors.dtypes import is_float
 from onnxstep.tensors.values import DType, Shape, Tensor, Value
+
+if TYPE_CHECKING:
+    from onnxstep.comparison.alignment.lookup import Lookup
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,9 +71,11 @@ class Match:
     distance: float = math.inf
     is_equal: bool = False  # but for rounding
     is_guess: bool = False  # nothing speaks for it but that it is close
+    quantise: Callable[[Tensor], Tensor] | None = None  # where ours holds reals as integers
 
     def read(self) -> Value:
-        return self.layout.to_ours(self.candidate.read())
+        value = self.layout.to_ours(self.candidate.read())
+        return self.quantise(value) if self.quantise else value
 
 
 def measure(ours: Value, candidate: Candidate, layout: Layout = PLAIN) -> Match:
@@ -109,6 +115,8 @@ class Catalogue:
     inputs: dict[str, Candidate] = field(default_factory=dict)
     # Of a second model: the tensors that are made from each tensor.
     followers: dict[Candidate, list[Candidate]] | None = None
+    # Where one model is quantised: a tensor's counterpart or none, or None if that must be sought.
+    by_layers: Callable[[str, Tensor, Lookup], list[Match] | None] | None = None
 
     def near(self, ours: Tensor, limit: float) -> list[Match]:
         """Return the candidates whose sketches are within a distance of ours, nearest first."""

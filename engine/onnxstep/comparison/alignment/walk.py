@@ -109,19 +109,24 @@ class Walk:
         if not likeness.is_numeric(ours):
             hints = (each for each in self.lookup.hints(name) if each.could_be(ours))
             return next((Match(each) for each in hints if self._backs(name, each)), None)
-        equal = self.lookup.hinted_equal(name, ours)
-        doubts_layout = equal is not None and self._doubts_layout(node, name, equal)
-        if equal is None or doubts_layout:
-            match = self._search(node, made, name, sources, equal)
-        else:
-            match = equal
-        match = match or self._last_saved(name, made[name])
+        match = self._find(node, made, name, sources)
         self._score_names(name, made[name], match)
         if match:
             self._review_guesses(match, sources)
         if match and not match.is_equal and not takes_rng(node):
             self.differing.append(name)
         return match
+
+    def _find(
+        self, node: Node, made: dict[str, Value], name: str, sources: list[Candidate]
+    ) -> Match | None:
+        ours, by_layers = made[name], self._catalogue.by_layers
+        if by_layers and (found := by_layers(name, ours, self.lookup)) is not None:
+            return found[0] if found else None
+        match = self.lookup.hinted_equal(name, ours)
+        if match is None or self._doubts_layout(node, name, match):
+            match = self._search(node, made, name, sources, match)
+        return match or self._last_saved(name, ours)
 
     def _review_guesses(self, match: Match, sources: list[Candidate]) -> None:
         """Where they fused two nodes and our second is at fault, our first only came close."""

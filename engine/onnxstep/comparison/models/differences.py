@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from onnxstep.comparison.alignment import likeness
-from onnxstep.comparison.models.real_values import RealValues
+from onnxstep.comparison.models.conversions import Conversion, casts, quantisation
+from onnxstep.comparison.models.layers import Layers
+from onnxstep.comparison.models.real_values import RealValues, differ_in_quantisation, real_values
 from onnxstep.comparison.source import Difference
 from onnxstep.experiments.regions import in_order, upstream
 from onnxstep.model.graph import Graph, Node, Weight
@@ -22,17 +24,21 @@ _COMMUTATIVE = ("Add", "Mul", "And", "Or", "Xor", "Max", "Min", "Sum", "Mean", "
 def differences(
     ours: Graph, theirs: Graph, names: Mapping[str, str], real: RealValues, twins: Set[str]
 ) -> list[Difference]:
-    """List changed nodes and weights, then what only one side has."""
-    partners = _partners(ours, theirs, names, real, twins)
-    found = [
-        difference
-        for mine, other in partners.items()
-        for difference in _NodePair(ours, theirs, mine, other, names).differences()
-    ]
-    kept = set(partners.values())
-    removed = _groups(ours, [node for node in ours.steps if node not in partners])
-    added = _groups(theirs, [node for node in theirs.steps if node not in kept])
-    return [*found, *_unpaired(removed, added, names)]
+    """List changed nodes and weights, a change of precision, then what only one side has."""
+    if differ_in_quantisation(ours, theirs):
+        change = quantisation(Layers(ours, real_values(ours, theirs)), Layers(theirs, real), names)
+    else:
+        change = casts(ours, theirs)
+    names = {name: change.origins.get(written, written) for name, written in names.items()}
+    partners = _partners(ours, theirs, names, change, twins)
+    found: list[Difference] = []
+    for mine, other in partners.items():
+        pair = _NodePair(ours, theirs, mine, other, names)
+        found += pair.setting_differences() if mine in change.ours else pair.differences()
+    explained = {*partners, *partners.values(), *change.ours, *change.theirs}
+    removed = _groups(ours, [node for node in ours.steps if node not in explained])
+    added = _groups(theirs, [node for node in theirs.steps if node not in explained])
+    return [*found, *change.differences(ours, theirs), *_unpaired(removed, added, names)]
 
 
 def _unpaired(
@@ -56,15 +62,13 @@ def _unpaired(
 
 
 def _partners(
-    ours: Graph, theirs: Graph, names: Mapping[str, str], real: RealValues, twins: Set[str]
+    ours: Graph, theirs: Graph, names: Mapping[str, str], change: Conversion, twins: Set[str]
 ) -> dict[Node, Node]:
     """Pair the nodes that write aligned tensors. Another operator must be in the same place."""
-    options = []
-    for mine in ours.steps:
+    options = list(change.partners.items())
+    for mine in (node for node in ours.steps if node not in change.ours):
         for written in (names[name] for name in mine.outputs if name in names):
             other = theirs.producers.get(written)
-            if other in real.hidden and mine.op != other.op:
-                other = theirs.producers.get(real.hidden[other])
             if other and (other.op == mine.op or twins & set(mine.outputs)):
                 options.append((mine, other))
     partners: dict[Node, Node] = {}
@@ -89,11 +93,7 @@ class _NodePair:
         if (mine.domain, mine.op) != (other.domain, other.op):
             yield Difference("changed", f"'{mine.name}' is {_operators(mine, other)}.", *nodes)
             return
-        changes = list(_attribute_changes(mine, other))
-        if self._has_swapped_inputs():
-            changes.append("its inputs are in another order")
-        if changes:
-            yield Difference("changed", f"In '{mine.name}', {'; '.join(changes)}.", *nodes)
+        yield from self.setting_differences()
         if mine.op in _COMMUTATIVE:
             slots = zip(_weights(self._ours, mine), _weights(self._theirs, other), strict=False)
         else:
@@ -102,6 +102,15 @@ class _NodePair:
             left, right = self._ours.weights.get(a), self._theirs.weights.get(b)
             if left and right and (change := _weight_change(left.load(), right.load())):
                 yield Difference("weight", f"The weight '{a}' of '{mine.name}' {change}.", *nodes)
+
+    def setting_differences(self) -> Iterator[Difference]:
+        mine, other = self._mine, self._other
+        changes = list(_attribute_changes(mine, other))
+        if self._has_swapped_inputs():
+            changes.append("its inputs are in another order")
+        if changes:
+            message = f"In '{mine.name}', {'; '.join(changes)}."
+            yield Difference("changed", message, (mine.name,), (other.name,))
 
     def _has_swapped_inputs(self) -> bool:
         expected = [self._names.get(name, name) for name in self._mine.inputs]
@@ -123,7 +132,8 @@ def _attribute_changes(mine: Node, other: Node) -> Iterator[str]:
     left = {**attribute_defaults(mine), **mine.attributes}
     right = {**attribute_defaults(other), **other.attributes}
     # Between opsets, attributes come and go without changing what a node does.
-    keys = left.keys() | right.keys() if mine.opset == other.opset else left.keys() & right.keys()
+    is_same_schema = (mine.op, mine.opset) == (other.op, other.opset)
+    keys = left.keys() | right.keys() if is_same_schema else left.keys() & right.keys()
     for key in sorted(keys):
         a, b = left.get(key), right.get(key)
         if _comparable(a) != _comparable(b) and not _is_implied(key, a, b):

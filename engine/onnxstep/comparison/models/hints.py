@@ -1,7 +1,15 @@
 """What names and structure suggest about a second model's tensors, before any is compared."""
 
 from onnxstep.comparison.alignment.catalogue import Candidate, Catalogue
-from onnxstep.comparison.models.real_values import RealValues, unquantised_name
+from onnxstep.comparison.models.conversions import converting_casts
+from onnxstep.comparison.models.layer_pairing import LayerPairing
+from onnxstep.comparison.models.layers import Layers
+from onnxstep.comparison.models.real_values import (
+    RealValues,
+    differ_in_quantisation,
+    real_values,
+    unquantised_name,
+)
 from onnxstep.comparison.models.second_run import SecondRun
 from onnxstep.comparison.models.structure import Outline, propose, twins_among
 from onnxstep.model.graph import Graph
@@ -15,8 +23,16 @@ def catalogue_of(
     outputs: dict[str, str],
 ) -> Catalogue:
     theirs = run.model.graph
-    mine, other = Outline(ours, {}), Outline(theirs, real.hidden)
-    proposed = propose(mine, other, ends)
+    proposed: dict[str, str] = {}
+    twins: set[str] = set()
+    by_layers = None
+    if differ_in_quantisation(ours, theirs):
+        layers = Layers(ours, real_values(ours, theirs)), Layers(theirs, real)
+        by_layers = LayerPairing(*layers, run.candidate)
+    else:
+        mine, other = map(Outline, (ours, theirs), converting_casts(ours, theirs))
+        proposed = propose(mine, other, ends)
+        twins = twins_among(mine, other, proposed)
 
     def candidates(names: dict[str, str]) -> dict[str, Candidate]:
         return {a: found for a, b in names.items() if (found := run.candidate(b))}
@@ -32,7 +48,8 @@ def catalogue_of(
         fixed=candidates({a: b for a, b in outputs.items() if a in ours.producers}),
         named=named,
         placed=placed,
-        twins=twins_among(mine, other, proposed) & placed.keys(),
+        twins=twins & placed.keys(),
         inputs=candidates({a: b for a, b in ends if a in ours.inputs}),
         followers=run.followers(),
+        by_layers=by_layers,
     )

@@ -1,58 +1,110 @@
 """Which of a quantised model's tensors carry the real values that a float model has."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass, field
 
+import ml_dtypes
 import numpy as np
 
-from onnxstep.model.folding import quantisation_pairs
+from onnxstep.comparison.models.structure import fingerprint
 from onnxstep.model.graph import Graph, Node
-from onnxstep.tensors.dtypes import is_float, widen
-from onnxstep.tensors.values import Tensor
+from onnxstep.tensors.dtypes import is_float, is_integer, widen
+from onnxstep.tensors.values import DType, Tensor
 
-_ADDED_BY_QUANTISERS = re.compile(r"(_quantized|_(De)?[qQ]uantizeLinear(_Input|_Output)?(_\d+)?)+$")
-_KEEPS_SCALE = (
+ALIKE = 0.8  # the share of quantising nodes that two copies of one quantised model have in common
+
+ROUNDING_OPS = ("QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear")
+KEEPS_SCALE = (
     *("MaxPool", "Reshape", "Transpose", "Squeeze", "Unsqueeze", "Flatten"),
     *("Gather", "Slice", "Split", "Pad", "Resize"),
 )
+_ADDED_BY_QUANTISERS = re.compile(r"(_quantized|_(De)?[qQ]uantizeLinear(_Input|_Output)?(_\d+)?)+$")
+_FLOAT_OPS = {
+    **dict.fromkeys(("MatMulInteger", "MatMulIntegerToFloat", "DynamicQuantizeMatMul"), "MatMul"),
+    **dict.fromkeys(("MatMulNBits", "MatMulBnb4"), "MatMul"),
+    "ConvInteger": "Conv",
+    "QGemm": "Gemm",
+    "GatherBlockQuantized": "Gather",
+    "QAttention": "Attention",
+    "QEmbedLayerNormalization": "EmbedLayerNormalization",
+    "DynamicQuantizeLSTM": "LSTM",
+}
 
 
 @dataclass(frozen=True)
 class Scaling:
-    scale: Tensor
-    zero_point: Tensor
+    """How integers stand for reals. Equal ones give the same reals, whether signed or not."""
+
+    scale: float
+    lowest: int  # the range of the integers, less the zero point
+    highest: int
+    zero_point: int = field(compare=False)
+    dtype: DType = field(compare=False)
 
     def real(self, stored: Tensor) -> Tensor:
-        shifted = widen(stored).astype(np.float32) - widen(self.zero_point).astype(np.float32)
-        return np.asarray(shifted * widen(self.scale).astype(np.float32))
+        shifted = widen(stored).astype(np.float32) - np.float32(self.zero_point)
+        return np.asarray(shifted * np.float32(self.scale))
+
+    def stored(self, real: Tensor) -> Tensor:
+        with np.errstate(all="ignore"):
+            steps = np.nan_to_num(np.rint(widen(real) / np.float32(self.scale)))
+        shifted = np.clip(steps, self.lowest, self.highest) + self.zero_point
+        return np.asarray(shifted).astype(self.dtype)
 
 
 @dataclass
 class RealValues:
     """How to see a model as the float model that it was made from."""
 
-    hidden: dict[Node, str] = field(default_factory=dict)  # nodes that only convert a tensor
+    conversions: set[Node] = field(default_factory=set)  # they round, scale or copy a tensor
+    origins: dict[str, str] = field(default_factory=dict)  # what a converted tensor was made from
+    parameters: set[str] = field(default_factory=set)  # scales and zero points that are computed
     stands_for: dict[str, str] = field(default_factory=dict)  # the tensor that is read instead
-    scalings: dict[str, Scaling] = field(default_factory=dict)  # of integers that hold reals
+    scalings: dict[str, Scaling] = field(default_factory=dict)  # of the tensors that are rounded
+
+    def origin(self, name: str) -> str:
+        return self.origins.get(name, name)
+
+    def final(self, name: str) -> str:
+        return self.stands_for.get(name, name)
+
+    def rounding(self, name: str) -> Scaling | None:
+        """Return how a result is rounded before any node reads it."""
+        return self.scalings.get(self.final(name))
 
 
-def real_values(theirs: Graph, ours: Graph) -> RealValues:
+def float_op(node: Node) -> str:
+    """Return the operator that a node is a quantised form of, or else its own."""
+    return _FLOAT_OPS.get(node.op) or node.op.removeprefix("QLinear")
+
+
+def quantising_nodes(graph: Graph) -> list[Node]:
+    return [node for node in graph.steps if node.op in ROUNDING_OPS or float_op(node) != node.op]
+
+
+def differ_in_quantisation(one: Graph, other: Graph) -> bool:
+    """Copies of one quantised model don't: their stored integers are compared as they are."""
+    left, right = quantising_nodes(one), quantising_nodes(other)
+    if Counter(node.op for node in left) != Counter(node.op for node in right):
+        return True
+    mine, theirs = _constants_of(one, left), _constants_of(other, right)
+    return (mine & theirs).total() < ALIKE * mine.total()
+
+
+def real_values(graph: Graph, other: Graph) -> RealValues:
     """Count each rounding with the node before it, so a tensor is what the next node is given."""
-    if any(node.op == "QuantizeLinear" for node in ours.steps):
-        return RealValues()
-    found = RealValues(quantisation_pairs(theirs))
-    for node in reversed(theirs.steps):
-        if not node.inputs or not node.outputs or node.inputs[0] not in theirs.producers:
-            continue
-        source, result = node.inputs[0], node.outputs[0]
-        readers = theirs.consumers[source]
-        is_only_use = source not in theirs.outputs and all(r.op == node.op for r in readers)
-        if node.op in ("QuantizeLinear", "DequantizeLinear") and is_only_use:
-            found.stands_for[source] = found.stands_for.get(result, result)
-    for node in reversed(theirs.steps):
-        for name in node.outputs:
-            if name not in found.stands_for and (scaling := _scaling(theirs, name, found)):
+    found = RealValues()
+    if not differ_in_quantisation(graph, other):
+        return found
+    for node in graph.steps:
+        _note_conversion(graph, node, found)
+    for node in reversed(graph.steps):
+        for name in filter(None, node.outputs):
+            if scaling := _scaling(graph, name, found):
                 found.scalings[name] = scaling
+            if final := _converted_for_all(graph, name, found):
+                found.stands_for[name] = final
     return found
 
 
@@ -60,27 +112,69 @@ def unquantised_name(name: str) -> str:
     return _ADDED_BY_QUANTISERS.sub("", name)
 
 
+def _constants_of(graph: Graph, nodes: list[Node]) -> Counter[object]:
+    return Counter(filter(None, (_constants(graph, node) for node in nodes)))
+
+
+def _constants(graph: Graph, node: Node) -> tuple[object, ...]:
+    return tuple(fingerprint(graph.weights[n]) for n in node.inputs if n in graph.weights)
+
+
+def _note_conversion(graph: Graph, node: Node, found: RealValues) -> None:
+    """Dynamic quantisation scales an integer product back with a Cast and two Muls."""
+    if not node.inputs or not node.outputs:
+        return
+    data = [n for n in node.inputs if n not in found.parameters and n not in graph.weights]
+    is_scaling = node.op == "Mul" and not found.parameters.isdisjoint(node.inputs)
+    maker = graph.producers.get(node.inputs[0])
+    is_widening = node.op == "Cast" and maker is not None and maker.op.endswith("Integer")
+    if is_scaling and not data:
+        found.parameters.update(node.outputs)
+    elif is_scaling or is_widening or node.op in (*ROUNDING_OPS, "Identity"):
+        found.origins[node.outputs[0]] = found.origin(data[0] if is_scaling else node.inputs[0])
+        found.parameters.update(node.outputs[1:])
+    else:
+        return
+    found.conversions.add(node)
+
+
+def _converted_for_all(graph: Graph, name: str, found: RealValues) -> str | None:
+    """Return what a tensor is converted to, if that is all that is done with it."""
+    readers = graph.consumers.get(name, [])
+    if name in graph.outputs or not found.conversions.issuperset(readers):
+        return None
+    if name in found.parameters or len({(r.op, _constants(graph, r)) for r in readers}) != 1:
+        return None
+    reader, result = readers[0], readers[0].outputs[0]
+    if found.origins.get(result) != found.origin(name) or reader.op == "DynamicQuantizeLinear":
+        return None  # rounding on the fly is the error of the product that asks for it
+    return found.stands_for.get(result) if reader.op == "Identity" else found.final(result)
+
+
 def _scaling(graph: Graph, name: str, found: RealValues) -> Scaling | None:
-    """Take the scale from a reader: quantised operators list it right after the tensor."""
+    """Quantised operators list an input's scale right after it."""
+    maker = graph.producers[name]
+    if maker.op == "DequantizeLinear":
+        return _constant_scaling(graph, *maker.inputs[1:3])
     for reader in graph.consumers.get(name, ()):
         if reader.op.startswith(("QLinear", "QGemm", "DequantizeLinear")) and name in reader.inputs:
             slot = reader.inputs.index(name)
-            if scaling := _constant_scaling(graph, *reader.inputs[slot + 1 : slot + 3]):
-                return scaling
-        elif reader.op in _KEEPS_SCALE and reader.inputs[0] == name:
-            result = reader.outputs[0]
-            if scaling := found.scalings.get(result) or (
-                _scaling(graph, result, found) if result in found.stands_for else None
-            ):
-                return scaling
+            scaling = _constant_scaling(graph, *reader.inputs[slot + 1 : slot + 3])
+        elif reader.op in KEEPS_SCALE and reader.inputs[0] == name:
+            scaling = found.scalings.get(reader.outputs[0])
+        else:
+            continue
+        if scaling:
+            return scaling
     return None
 
 
 def _constant_scaling(graph: Graph, scale: str = "", zero_point: str = "") -> Scaling | None:
-    weights = graph.weights
-    if scale not in weights or weights[scale].size != 1 or not is_float(weights[scale].dtype):
+    step, zero = graph.weights.get(scale), graph.weights.get(zero_point)
+    if not step or step.size != 1 or not is_float(step.dtype):
         return None
-    if zero_point and (zero_point not in weights or weights[zero_point].size != 1):
+    if zero_point and (not zero or zero.size != 1 or not is_integer(zero.dtype)):
         return None
-    offset = weights[zero_point].load() if zero_point else np.zeros(1, np.int8)
-    return Scaling(weights[scale].load().reshape(()), offset.reshape(()))
+    dtype, offset = (zero.dtype, int(zero.load().item())) if zero else (np.dtype(np.uint8), 0)
+    limits = ml_dtypes.iinfo(dtype)
+    return Scaling(step.load().item(), limits.min - offset, limits.max - offset, offset, dtype)

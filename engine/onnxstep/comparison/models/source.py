@@ -18,7 +18,7 @@ from onnxstep.execution.machine import check_outputs_exist
 from onnxstep.execution.scenario import Scenario
 from onnxstep.experiments.cutting import Piece
 from onnxstep.inputs.matching import listed
-from onnxstep.model.graph import Model
+from onnxstep.model.graph import Graph, Model
 
 
 class SecondModel(AlignedSource):
@@ -26,6 +26,11 @@ class SecondModel(AlignedSource):
         super().__init__(f"'{model.path.name}'" if model.path else "the second model", mapping)
         self._model = model
         self._run: SecondRun | None = None
+
+    @property
+    def graph(self) -> Graph:
+        """The graph that is run, whose tensors the pairs name."""
+        return self._model.graph
 
     def open(self, context: Context) -> None:
         ours, theirs = context.model.graph, self._model.graph

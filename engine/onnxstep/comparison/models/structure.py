@@ -57,7 +57,7 @@ class Outline:
         weights = self.graph.weights
         plain = [(k, v) for k, v in node.attributes.items() if isinstance(v, int | float | str)]
         lists = [(k, v[:8]) for k, v in node.attributes.items() if _is_list_of_numbers(v)]
-        read = [_fingerprint(weights[name]) for name in node.inputs if name in weights]
+        read = [fingerprint(weights[name]) for name in node.inputs if name in weights]
         return (*sorted(plain), *sorted(lists), *read)
 
 
@@ -69,7 +69,7 @@ def propose(ours: Outline, theirs: Outline, known: Iterable[tuple[str, str]]) ->
     pairs: dict[str, str] = {}
     taken: set[str] = set()
     ticket = count()
-    seeds = [*((a, theirs.origin(b)) for a, b in known), *_unique_pairs(ours, theirs)]
+    seeds = [*((ours.origin(a), theirs.origin(b)) for a, b in known), *_unique_pairs(ours, theirs)]
     queue = [(-2 * DEPTH - 1, next(ticket), a, b) for a, b in seeds]
     while queue:
         _, _, a, b = heapq.heappop(queue)
@@ -149,7 +149,7 @@ def _likeness(ours: Outline, theirs: Outline, a: str, b: str) -> int:
     return sum(x == y for x, y in zip(mine, other, strict=True))
 
 
-def _fingerprint(weight: Weight) -> tuple[object, ...]:
+def fingerprint(weight: Weight) -> tuple[object, ...]:
     try:
         value = weight.load()
     except ModelError:
