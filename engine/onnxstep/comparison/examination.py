@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from onnxstep.comparison.blame import find_culprits, measure_pair
+from onnxstep.comparison.exclusions import exclusions
+from onnxstep.comparison.models.source import SecondModel
 from onnxstep.comparison.notes import notes_on, summarise
 from onnxstep.comparison.pairing import Pairing
 from onnxstep.comparison.reproducers.cases import reproduce
@@ -82,6 +84,9 @@ def report(examination: Examination) -> Comparison:
     if not culprits and all(each.status == "unchecked" for each in rows.values()):
         raise Error(_why_nothing(examination))
     outputs = [rows[name].total_db for name in pairing.graph.outputs if name in rows]
+    second = source if isinstance(source, SecondModel) else None
+    innermost = [each for outer in culprits for each in (*outer.inside, outer)]
+    excluded = exclusions(pairing.ours.model, second, innermost)
     return Comparison(
         model=pairing.ours.model,
         against=source.label,
@@ -90,8 +95,14 @@ def report(examination: Examination) -> Comparison:
         regions=_regions(examination),
         tensors=list(rows.values()),
         output_db=min((db for db in outputs if db is not None), default=None),
-        notes=[*notes_on(pairing, found, culprits), *examination.notes, *source.notes],
+        notes=[
+            *notes_on(pairing, found, culprits),
+            *examination.notes,
+            *source.notes,
+            *excluded.notes,
+        ],
         differences=list(source.differences),
+        nodes_to_exclude=excluded.names,
         _evidence=examination,
         _scenario=pairing.ours.scenario,
     )

@@ -13,7 +13,6 @@ from typing import Any, Literal, Protocol, Self
 from onnxstep.comparison.source import Difference
 from onnxstep.display import Summary
 from onnxstep.errors import Error
-from onnxstep.execution.address import locate_node
 from onnxstep.execution.scenario import Scenario
 from onnxstep.model.graph import Model
 from onnxstep.tensors.metrics import Metrics
@@ -90,6 +89,7 @@ class Comparison:
     output_db: float | None  # the SQNR of the worst output
     notes: list[str]
     differences: list[Difference]
+    nodes_to_exclude: list[str]  # for onnxruntime's quantisers, the worst culprit's first
     _evidence: Evidence = field(kw_only=True)
     _scenario: Scenario = field(kw_only=True)
     # Reading a tensor may replay a run, and a page and a notebook may both be asking.
@@ -111,14 +111,6 @@ class Comparison:
         for each in self.tensors:
             counts[each.status] += 1
         return counts
-
-    @property
-    def nodes_to_exclude(self) -> list[str]:
-        """The culprits' nodes, worst first, by the names that onnxruntime's quantiser knows."""
-        culprits = (each for outer in self.culprits for each in (*outer.inside, outer))
-        places = (locate_node(self.model, name) for each in culprits for name in each.nodes)
-        names = (place.graph.by_name[place.name].stored_name for place in places)
-        return [name for name in dict.fromkeys(names) if name]
 
     def ours(self, name: str) -> Value:
         with self._lock:
