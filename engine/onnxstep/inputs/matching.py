@@ -1,9 +1,11 @@
 """Decides which of the values in files goes to which input: by name, or else by position."""
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
+from functools import partial
 
+from onnxstep import wording
 from onnxstep.errors import InputError, suggestion
 from onnxstep.model.graph import Graph
 from onnxstep.tensors.files import Entry
@@ -12,6 +14,7 @@ from onnxstep.tensors.values import Value
 # What numpy.savez and ONNX's test layout call values that have no name.
 _NUMBERED = re.compile(r"(?:arr|input)_(\d{1,6})")
 LISTED = 8
+listed = partial(wording.listed, most=LISTED)  # the user may have to pick one
 
 
 def match_entries(
@@ -62,15 +65,7 @@ def entry_for(graph: Graph, name: str, entries: Sequence[Entry]) -> Entry:
 def no_such_inputs(graph: Graph, names: Sequence[str]) -> str:
     known = f"Its inputs are {listed(graph.required_inputs)}." if graph.required_inputs else ""
     hint = suggestion(names[0], graph.inputs)
-    return f"The model has no input named {listed(names, 'or')}.{hint} {known}".rstrip()
-
-
-def listed(names: Iterable[str], word: str = "and") -> str:
-    """Return "'a', 'b' and 'c'", cut short if there are many."""
-    quoted = [f"'{name}'" for name in names]
-    if len(quoted) > LISTED + 1:
-        quoted[LISTED:] = [f"{len(quoted) - LISTED:,} more"]
-    return f" {word} ".join(filter(None, [", ".join(quoted[:-1]), *quoted[-1:]]))
+    return f"The model has no input named {listed(names, last='or')}.{hint} {known}".rstrip()
 
 
 def plain_name(name: str) -> str:

@@ -15,6 +15,7 @@ from onnxstep.profile.records import NodeProfile, Profile
 from onnxstep.profile.survey import Survey
 from onnxstep.progress import Progress, no_progress
 from onnxstep.tensors.values import Tensor
+from onnxstep.wording import percent
 
 DEFAULT_RUNS = 5
 MOST_WAITING = 0.25  # of the time, before it is worth a warning
@@ -83,7 +84,8 @@ def _kernel_times(machine: Machine, ticks: int) -> Iterator[float]:
 def _disturbance(seconds: float, cpu_seconds: float) -> list[str]:
     if seconds < LEAST_JUDGED or (waiting := 1 - cpu_seconds / seconds) < MOST_WAITING:
         return []
-    return [f"The machine was busy: the runs waited {waiting:.0%} of the time, so times are high."]
+    share = percent(waiting)
+    return [f"The machine was busy: the runs waited {share} of the time, so times are high."]
 
 
 def _summarise(rows: list[NodeProfile], table: Tensor) -> None:

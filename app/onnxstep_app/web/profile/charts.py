@@ -8,7 +8,7 @@ from onnxstep.profile.records import NodeProfile, RuntimeKernel
 from onnxstep.profile.report import Report
 from onnxstep.profile.timeline import Span, spans_of
 from onnxstep.profile.totals import Group
-from onnxstep.wording import counted, seconds_text, shortened, size_text
+from onnxstep.wording import counted, percent, seconds_text, shortened, size_text
 from onnxstep_app.web.elements import Element
 from onnxstep_app.web.figures import label, plot
 
@@ -141,7 +141,7 @@ def icicle(report: Report, selected: str | None) -> Element:
         "type": "icicle",
         "ids": [tile.key for tile in tiles],
         "parents": [tile.parent for tile in tiles],
-        "labels": [f"{_name(tile.name)} {tile.seconds / whole:.0%}" for tile in tiles],
+        "labels": [f"{_name(tile.name)} {percent(tile.seconds / whole)}" for tile in tiles],
         # Rounding must not make the parts more than their whole, which Plotly refuses to draw.
         "values": [tile.seconds * (1 - 1e-9 * tile.key.count(".")) for tile in tiles],
         "branchvalues": "total",
