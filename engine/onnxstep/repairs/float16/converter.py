@@ -104,6 +104,7 @@ def _hindrance(model: Model) -> str:
 
 
 def _convert(study: Study, code: list[str], scratch: Scratch, progress: Progress) -> Path:
+    study.model.check_unchanged()
     target, environment = scratch.path(".onnx"), RUNTIMES["onnxruntime"].environment
     child = Child("The converter", [converter_worker.__name__], scratch.path(".log"), environment)
     job = {"code": "\n".join(code), "source": str(study.model.path), "target": str(target)}
