@@ -72,8 +72,9 @@ def judge_on_worker(shipment: str, parcel: Parcel) -> Judgement:
     plugin: Shipment = worker.plugins[shipment]
     try:
         return plugin.judge(parcel)
-    except Error as error:  # any advice in it is for that machine, and not the user's own
-        raise Error(f"On the worker at {worker.address}: {error}") from None
+    except Error as error:
+        # It may end with a command to copy, which is for that machine and not the user's own.
+        raise Error(f"On the worker at {worker.address}: {str(error).rstrip('.')}") from None
 
 
 def _external_data(model: Model) -> dict[str, Path]:
