@@ -1,6 +1,6 @@
 """The command that adds an optional feature to the Python that is running.
 
-It names the feature's own packages, never `onnxstep[extra]`: onnxstep is not on PyPI, so that
+It names the feature's own packages, never an extra of ours: onnxstep is not on PyPI, so that
 would find nothing, or a stranger's package.
 """
 

@@ -108,5 +108,7 @@ def test_links_resolve(page):
 def test_the_extras_that_are_named_exist():
     extras = tomllib.loads(text_of(ROOT / "pyproject.toml"))["project"]["optional-dependencies"]
     sources = [*PAGES, *ROOT.glob("engine/**/*.py"), *ROOT.glob("app/**/*.py")]
-    named = re.findall(r"onnxstep\[([\w,]+)\]", "".join(map(text_of, sources)))
-    assert {name for names in named for name in names.split(",")} <= set(extras)
+    ways = r"""(?:"\.\[|onnxstep\[|start\.py install |install_hint\(')([\w,]+)"""
+    named = re.findall(ways, "".join(map(text_of, sources)))
+    assert named
+    assert {name for names in named for name in names.split(",")} <= {*extras, "torch"}

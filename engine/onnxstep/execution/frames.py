@@ -12,7 +12,7 @@ from onnxstep.model.graph import Weight
 from onnxstep.ops.invoke import Invoke, Outputs
 from onnxstep.tensors.values import Tensor, Value
 
-SMALL_BYTES = 16 << 10  # such a weight is never mapped or let go of, so it needs no checks
+SMALL_BYTES = 16 << 10  # such a weight is never let go of, so a frame may hold it
 
 
 class Values(dict[str, Value]):
