@@ -5,7 +5,7 @@ import threading
 from contextlib import suppress
 from typing import Self
 
-from onnxstep.comparison.results import Comparison, scenario_of
+from onnxstep.comparison.results import Comparison, run_of
 from onnxstep.debug.session import Session
 from onnxstep.errors import Error
 from onnxstep.inputs.resolve import InputSource
@@ -110,7 +110,7 @@ def show(
 
 def _serve(subject: ModelSource | Session | Comparison, inputs: InputSource, port: int) -> View:
     if isinstance(subject, Comparison):
-        workspace = Workspace(session_on(subject.model, scenario_of(subject)))
+        workspace = Workspace(session_on(subject.model, run_of(subject).scenario))
         present(workspace, subject)
     elif isinstance(subject, Session):
         workspace = Workspace(subject)

@@ -18,10 +18,10 @@ _CULPRITS_SHOWN = 5
 def assert_close(
     model: ModelSource | Session, against: Other, inputs: InputSource = None, **options: Any
 ) -> None:
-    """Raise AssertionError on a mismatch. It takes what `onnxstep.compare` takes."""
+    """Raise AssertionError unless it is a match. It takes what `onnxstep.compare` takes."""
     __tracebackhide__ = True  # pytest then points at the caller's line
     with compare(model, against, inputs, **options) as comparison:
-        if comparison.culprits:
+        if comparison.verdict != "match":
             raise AssertionError(_message(comparison))
 
 

@@ -23,7 +23,7 @@ def test_an_error_is_created_once_and_then_inherited():
     found = onnxstep.compare(chain(), other, X)
     assert statuses(found) == {"a": "match", "b": "created", "c": "inherited", "y": "inherited"}
     [culprit] = found.culprits
-    assert (culprit.nodes, culprit.tensors, culprit.nearer) == (("squash",), ("b",), "ours")
+    assert (culprit.nodes, culprit.tensors, culprit.nearer) == (("squash",), ("b",), None)
     assert culprit.local_db == pytest.approx(40, abs=0.01)
     assert culprit.impact_db == pytest.approx(found.output_db, abs=0.01)
     assert "'squash' (Tanh)" in found.summary
@@ -48,7 +48,7 @@ def test_the_worst_of_hundreds_is_found_without_measuring_each():
     model = parse(f"g (float[4] t0) => (float[4] t150) {{ {' '.join(lines)} }}")
     value, theirs = f32([1, 2, 3, 4]), {}
     for i in range(150):
-        theirs[f"t{i + 1}"] = value = -value * f32(1.2 if i == 141 else 1 + (-1) ** i / 1000)
+        theirs[f"t{i + 1}"] = value = -value * f32(1.2 if i == 141 else 1.001)
     found = onnxstep.compare(model, Given(**theirs), {"t0": f32([1, 2, 3, 4])})
     assert (len(found.culprits), blamed(found)[0]) == (150, ["n141"])
     assert found.culprits[-1].impact_db is None
@@ -92,13 +92,13 @@ def test_other_inputs_are_blamed_on_no_node():
     assert [(each.nodes, each.tensors) for each in found.culprits] == [((), ("x",))]
 
 
-def test_a_loop_is_one_unit():
+def test_a_loops_node_is_named_by_its_address():
     text = """g (float[16,32] x) => (y) { [outer] a = Neg(x)
         [loop] y = Loop(n, "", x) <body = b (int64 i, bool c, float[16,32] s) => (c, t) {
-            t = Add(s, a) }> }"""
+            [add] t = Add(s, a) }> }"""
     model = parse(text, n=i64(3))
     assert blamed(onnxstep.compare(model, edited(model, X, a="x * 2"), X)) == [["outer"]]
-    assert blamed(onnxstep.compare(model, edited(model, X, t="x * 2"), X)) == [["loop"]]
+    assert blamed(onnxstep.compare(model, edited(model, X, t="x * 2"), X)) == [["loop[2]/body/add"]]
 
 
 def test_a_precision_is_held_to_its_own_rounding():
@@ -123,9 +123,8 @@ def test_what_depends_on_missing_draws_is_unchecked():
     other.resume()
     found = onnxstep.compare(parse(RANDOM), seen(other, "y", "z"), X)
     assert statuses(found) == {"r": "unchecked", "y": "unchecked", "z": "match"}
-    assert "nor for 'y'" in notes(found)
-    with pytest.raises(onnxstep.Error, match=r"Nothing could be compared.*random"):
-        onnxstep.compare(parse(RANDOM), seen(other, "y"), X)
+    assert found.verdict == "inconclusive"
+    assert "'y' couldn't be compared: it depends on random draws at 'draw'" in found.summary
 
 
 def test_an_idle_dropout_is_not_random():
@@ -144,11 +143,13 @@ def test_comparing_nothing_is_an_error():
         onnxstep.compare(chain(), Given(x=X["x"], unknown=f32([1])), X)
 
 
-def test_padding_is_pointed_out_and_can_be_left_out():
+def test_padding_is_left_out_unless_it_is_asked_for():
     model = parse("g (float[2,8,4] x, int64[2,8] pad_mask) => (y) { [neg] y = Neg(x) }")
     inputs = {"x": normal(2, 8, 4), "pad_mask": i64([[1] * 8, [1] * 3 + [0] * 5])}
     other = Given(y=-inputs["x"] * inputs["pad_mask"][..., None].astype(np.float32))
-    assert "--mask" in notes(onnxstep.compare(model, other, inputs))
+    found = onnxstep.compare(model, other, inputs)
+    assert (found.verdict, "--mask none" in notes(found)) == ("match", True)
+    assert onnxstep.compare(model, other, inputs, mask="none").verdict == "mismatch"
     assert onnxstep.compare(model, other, inputs, mask="pad_mask").verdict == "match"
     with pytest.raises(onnxstep.Error, match="Did you mean 'pad_mask'"):
         onnxstep.compare(model, other, inputs, mask="pad_msk")

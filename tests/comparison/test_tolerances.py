@@ -77,12 +77,13 @@ def test_an_approximation_far_out_in_a_tail_is_excused():
     assert verdict_on("Sigmoid", x, theirs=f32([1e-3, 0, 0])) == "mismatch"
 
 
-def test_a_tie_is_excused_only_after_arithmetic_that_they_hide():
+def test_either_side_of_a_tie_may_be_picked_but_nothing_else():
     model = parse("g (float[3] x) => (y) { a = Exp(x)  y = ArgMax<keepdims=0>(a) }")
     inputs = {"x": f32([1, 1, 0])}
     assert verdict(model, inputs, y=i64(1)) == "match"
     assert verdict(model, inputs, y=i64(2)) == "mismatch"
-    assert verdict(model, inputs, a=np.exp(inputs["x"]), y=i64(1)) == "mismatch"
+    assert verdict(model, inputs, a=np.exp(inputs["x"]), y=i64(1)) == "match"
+    assert verdict(model, inputs, a=np.exp(inputs["x"]), y=i64(2)) == "mismatch"
 
 
 def test_a_threshold_may_decide_a_shape():

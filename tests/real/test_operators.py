@@ -10,7 +10,8 @@ from onnx import numpy_helper
 
 import onnxstep
 from benchmarks import zoo
-from onnxstep.execution.machine import evaluate
+from onnxstep.execution.machine import Machine
+from onnxstep.execution.scenario import Scenario
 from tests.builders import run_onnxruntime
 
 pytestmark = pytest.mark.real
@@ -100,7 +101,7 @@ def node_results(model, theirs):
     for node in model.graph.steps:
         if node.op.startswith("Random"):
             continue
-        results = list(zip(node.outputs, evaluate(model, node, theirs), strict=True))
+        results = list(Machine(model, Scenario({})).run_node(node, theirs).items())
         # Before opset 12, Dropout's mask has no defined value outside training.
         for name, ours in results[:1] if node.op == "Dropout" and node.opset < 12 else results:
             if isinstance(ours, list):

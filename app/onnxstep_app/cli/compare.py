@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 EXAMPLES = """\
   onnxstep compare model.onnx --against onnxruntime          optimised, as deployed
-  onnxstep compare model.onnx --against int8.onnx -i inputs.npz --mask attention_mask
+  onnxstep compare model.onnx --against int8.onnx -i inputs.npz
   onnxstep compare model.onnx --against dump.npz -i inputs.npz
   onnxstep compare model.onnx --against tract --reproducer case/
   onnxstep compare model.onnx --against onnxruntime --samples inputs/ --jobs 4"""
@@ -38,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--rtol", type=float, metavar="R", help="hold every element to this relative tolerance")
     add("--atol", type=float, metavar="A", help="and to this absolute one (default: by type)")
-    add("--mask", metavar="INPUT", help="leave out the places where this input is zero")
+    options.add_mask(parser)
     add(
         "--mapping",
         metavar="FILE",
@@ -83,7 +83,8 @@ def execute(arguments: argparse.Namespace) -> int:
             _save_report(comparison, sweep, arguments.html)
         if comparison.culprits or (sweep and sweep.counts["mismatch"]):
             return status.CHECK_FAILED
-    return status.NOT_DONE if sweep and sweep.failed else status.FINE
+    verdicts = {comparison.verdict, *(sweep.counts if sweep else ())}
+    return status.FINE if verdicts == {"match"} else status.NOT_DONE
 
 
 def _check(arguments: argparse.Namespace) -> None:

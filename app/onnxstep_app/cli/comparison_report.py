@@ -6,10 +6,11 @@ from onnxstep_app.cli import terminal
 from onnxstep_app.cli.tables import print_rest, print_table
 
 CULPRITS_LISTED, CULPRITS_EXPLAINED, DIFFERENCES_LISTED = 10, 3, 10
+_STYLES: dict[str, terminal.Style] = {"mismatch": "red", "inconclusive": "yellow", "match": "green"}
 
 
 def print_comparison(comparison: Comparison) -> None:
-    terminal.say(comparison.summary, style="red" if comparison.culprits else "green")
+    terminal.say(comparison.summary, style=_STYLES[comparison.verdict])
     if comparison.culprits:
         _print_culprits(comparison.culprits)
     if differences := comparison.differences:
@@ -49,7 +50,7 @@ def _print_culprits(culprits: list[Culprit]) -> None:
 def _place(culprit: Culprit) -> tuple[str, str]:
     nodes, ops = culprit.nodes, culprit.ops
     if not nodes:
-        return "(input)", ", ".join(culprit.tensors)
+        return ("", culprit.cause) if culprit.cause else ("(input)", ", ".join(culprit.tensors))
     if len(nodes) <= 3:
         return ", ".join(ops), ", ".join(nodes)
     return f"{ops[0]} … {ops[-1]}", f"{nodes[0]} … {nodes[-1]} ({counted(len(nodes), 'node')})"

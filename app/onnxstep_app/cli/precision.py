@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--to", choices=("fp16", "bf16"), default="fp16", help="the type to try (default: fp16)")
     add("--min-sqnr", type=float, metavar="DB", help="what the outputs must reach (default: 40)")
-    add("--mask", metavar="INPUT", help="leave out the positions where this input is zero")
+    options.add_mask(parser)
     add("--samples", metavar="DIR", help="a folder of input sets, all of which must reach it")
     trials = "the sets of nodes that the search may try (default: 300)"
     add("--max-trials", type=options.whole_number(1), metavar="N", help=trials)

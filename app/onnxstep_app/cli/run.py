@@ -36,6 +36,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "-o", "--output", metavar="FILE", help="save to an .npz, or one output to an .npy or .csv"
     )
     parser.add_argument("--all", action="store_true", help="include every intermediate tensor")
+    parser.add_argument(
+        "--inside", action="store_true", help="with --all, those of inner graphs too, by address"
+    )
     options.add_precision(parser)
     options.add_json(parser)
     options.add_running(parser)
@@ -48,13 +51,13 @@ def execute(arguments: argparse.Namespace) -> int:
 
     model = loading.open_model(arguments)
     loading.check_targets(arguments.output)
-    _check_suffix(model, arguments)
+    _check(model, arguments)
     feed = loading.open_inputs(model, arguments)
     machine = Machine(model, loading.scenario_of(feed, arguments))
     _note_constants(machine)
     start, intermediates, outputs = time.perf_counter(), [], []
     with _saving(model, arguments.output) as save:
-        for name, value in _intermediates(machine):
+        for name, value in _intermediates(machine, arguments.inside):
             if arguments.all:
                 save(name, value)
                 # Saving is what was asked for then, and thousands of rows would bury the outputs.
@@ -93,23 +96,28 @@ def _note_constants(machine: Machine) -> None:
         terminal.note(f"So are {len(changed) - _MOST_CONSTANTS:,} more. See 'onnxstep precision'.")
 
 
-def _intermediates(machine: Machine) -> Iterator[tuple[str, Value]]:
-    """Run the model, yielding each value of its main graph that is not an output."""
-    from onnxstep.execution.machine import stream
-
-    graph = machine.call.graph
-    outputs = {"", *graph.outputs}
+def _intermediates(machine: Machine, inside: bool) -> Iterator[tuple[str, Value]]:
+    """Run the model, yielding each result that is not an output, under its address."""
+    graph, done = machine.call.graph, 0
+    machine.plan.model.check_unchanged()
     with Progress("Running") as progress:
-        for done, (node, values) in enumerate(stream(machine), 1):
-            progress(node.name, done, len(graph.steps))
-            for name, value in zip(node.outputs, values, strict=True):
-                if name not in outputs:
-                    yield name, value
+        while not machine.finished:
+            machine.advance()
+            call, node = machine.call, machine.step.node
+            if machine.entered or (call.depth and not inside):
+                continue
+            if not call.depth:
+                progress(node.name, done := done + 1, len(graph.steps))
+            for name, value in zip(node.outputs, machine.made, strict=True):
+                if name and (call.depth or name not in graph.outputs):
+                    yield call.prefix() + name, value
 
 
-def _check_suffix(model: Model, arguments: argparse.Namespace) -> None:
+def _check(model: Model, arguments: argparse.Namespace) -> None:
     from onnxstep.errors import Error
 
+    if arguments.inside and not arguments.all:
+        raise Error("--inside adds the tensors of inner graphs to those of --all. Give both.")
     suffix = Path(arguments.output or "").suffix.lower()
     if suffix in _SINGLE_TENSOR_SUFFIXES and (arguments.all or len(model.graph.outputs) != 1):
         raise Error(f"A {suffix} file holds only one tensor. Save to an .npz file instead.")

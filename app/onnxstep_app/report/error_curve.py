@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
 
-from onnxstep.comparison.results import Comparison, Culprit, TensorResult
+from onnxstep.comparison.results import Comparison, Culprit, TensorResult, run_of
+from onnxstep.execution.unrolled import address_of
 from onnxstep.model.graph import Graph
 from onnxstep.tensors.metrics import EXACT_DB, RUINED_DB
 
@@ -19,7 +20,7 @@ _USUAL_SHARE = 0.93
 
 
 class Point(NamedTuple):
-    step: int  # from 1, counting only the main graph's nodes
+    step: int  # from 1
     db: float
     node: str
 
@@ -41,12 +42,14 @@ class Course:
 
 def last_node(graph: Graph, culprit: Culprit) -> str | None:
     """Return the node at which a culprit's error can first be seen."""
-    writers = (graph.producers[name].name for name in culprit.tensors if name in graph.producers)
+    writers = (
+        address_of(graph.producers[name]) for name in culprit.tensors if name in graph.producers
+    )
     return next(writers, culprit.nodes[-1] if culprit.nodes else None)
 
 
 def course_of(comparison: Comparison) -> Course:
-    graph = comparison.model.graph
+    graph = run_of(comparison).graph
     steps = {node.name: position + 1 for node, position in graph.positions.items()}
     total = [
         Point(steps[each.node], each.total_db, each.node)

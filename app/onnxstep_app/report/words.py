@@ -65,6 +65,8 @@ def _share(share: float | None) -> str:
 
 
 def culprit_name(culprit: Culprit) -> str:
+    if culprit.cause and not culprit.nodes:
+        return culprit.cause
     if not culprit.nodes:
         return f"input {', '.join(culprit.tensors)}"
     return _last_of(culprit.nodes)

@@ -1,28 +1,23 @@
 """Comparing a model's run with another side's."""
 
-from collections.abc import Mapping
-from contextlib import closing, nullcontext
-from dataclasses import replace
-from functools import partial
+from collections.abc import Collection, Mapping
 
 from onnxstep.comparison.alignment.mapping import NameMap
-from onnxstep.comparison.descent import Trial, is_caller, look_inside
 from onnxstep.comparison.dispatch import Other, is_precision, source_for, with_saved_inputs
-from onnxstep.comparison.examination import Examination, examine, report
-from onnxstep.comparison.models.source import SecondModel
-from onnxstep.comparison.notes import inside_note
+from onnxstep.comparison.dumps.source import DumpSource
+from onnxstep.comparison.examination import Examination, examine, settle
+from onnxstep.comparison.files import dump_source, is_dump
 from onnxstep.comparison.options import Options
 from onnxstep.comparison.pairing import Pairing
+from onnxstep.comparison.reporting import report
 from onnxstep.comparison.results import Comparison
 from onnxstep.comparison.runtimes.investigation import Investigation
 from onnxstep.comparison.source import Context, Source
-from onnxstep.comparison.tolerance import Tolerance
 from onnxstep.debug.session import Session, scenario_of
 from onnxstep.errors import Error
 from onnxstep.execution.precision import Policy, as_policy
 from onnxstep.execution.run import memory_budget
 from onnxstep.execution.scenario import MAX_ITERATIONS, Scenario
-from onnxstep.experiments.cutting import with_input
 from onnxstep.experiments.masks import Mask
 from onnxstep.experiments.sides import Side
 from onnxstep.inputs.resolve import InputSource, resolve_inputs
@@ -34,7 +29,6 @@ from onnxstep.runtimes.runtime import Runtime
 
 # Of the memory budget. The rest is for the tensors being worked on.
 OUR_SHARE, THEIR_SHARE = 0.3, 0.3
-CULPRITS_OPENED = 3
 
 
 def compare(
@@ -63,7 +57,8 @@ def compare(
         against: "onnxruntime", "onnxruntime:none|basic|extended|all", "tract", "reference", a
             precision, a second model, saved activations, a Session, a mapping or a Source.
         rtol, atol: Hold every element to these, in place of the default tolerances.
-        mask: An input that is zero where the padding is.
+        mask: An input that is zero where the padding is, or "none". By default it is the
+            model's attention mask.
         mapping: Pairs our tensors' names with those of a second model or a dump.
         provider: onnxruntime's execution provider.
         timeout: The seconds after which one run of a runtime counts as a hang.
@@ -94,15 +89,36 @@ def compare_scenario(
     budget: int,
     progress: Progress,
     peer: Peer | None = None,
-    opened: int = CULPRITS_OPENED,
 ) -> Comparison:
-    """A runtime's `peer` can serve one comparison after another.
+    """A runtime's `peer` can serve one comparison after another."""
 
-    Of the worst culprits, `opened` are looked inside if they run a graph.
-    """
-    settings, tolerance = options.runtime_settings(against), options.tolerance
-    ours = Side(model, scenario, int(budget * OUR_SHARE), progress)
-    padding, context = Mask(ours, options.mask), Context(ours, int(budget * THEIR_SHARE), progress)
+    def examine_with(opened: Collection[str]) -> Examination:
+        ours = Side(model, scenario, int(budget * OUR_SHARE), progress, opened)
+        context = Context(ours, int(budget * THEIR_SHARE), progress, opened)
+        return _examine(against, context, options, peer)
+
+    if not options.runtime_settings(against) and not is_precision(against) and is_dump(against):
+        against = dump_source(against, options.mapping)
+    found = examine_with(against.loops_entered() if isinstance(against, DumpSource) else ())
+    # A very long loop is first judged as one node, and opened only if it is to blame.
+    loops = found.pairing.ours.unrolling.whole & {n for each in found.culprits for n in each.nodes}
+    if (
+        loops
+        and not isinstance(against, Source)
+        and not any(each.failure for each in found.culprits)
+    ):
+        found.close()
+        found = examine_with(loops)
+    try:
+        return report(found)
+    except BaseException:
+        found.close()
+        raise
+
+
+def _examine(against: Other, context: Context, options: Options, peer: Peer | None) -> Examination:
+    settings, tolerance, ours = options.runtime_settings(against), options.tolerance, context.ours
+    mask = Mask(ours, options.mask)
     other = (
         Runtime(settings, options.timeout, peer)
         if settings
@@ -110,41 +126,12 @@ def compare_scenario(
     )
     try:
         if isinstance(other, Runtime):
-            found = Investigation(other, context, padding, tolerance).run()
+            found = Investigation(other, context, mask, tolerance).run()
         else:
-            found = _examine(other, context, padding, tolerance)
-        if settings or is_precision(against) or isinstance(other, SecondModel):
-            _open_culprits(found, opened, against, options, context)
-        return report(found)
+            other.open(context)
+            found = examine(Pairing(ours, other, mask, tolerance), context)
+        settle(found, context.progress)
     except BaseException:
         other.close()
         raise
-
-
-def _open_culprits(
-    found: Examination, count: int, against: Other, options: Options, context: Context
-) -> None:
-    settings, pairing = options.runtime_settings(against), (found.fallback or found).pairing
-    budget, progress = context.budget, context.progress
-
-    def compare_graph(trial: Trial, peer: Peer | None) -> Comparison:
-        piece, mask = trial.ours, options.mask
-        model, inputs = with_input(piece, mask, context.ours.value(mask)) if mask else piece
-        scenario = replace(context.ours.scenario, inputs=inputs, edits=())
-        inner = replace(options, mapping=trial.mapping)
-        other = trial.theirs or against
-        return compare_scenario(model, scenario, other, inner, budget, progress, peer, opened=1)
-
-    for rank, culprit in enumerate(found.culprits[:count]):
-        if not is_caller(context.model, culprit):
-            continue
-        with closing(Peer(settings.runtime)) if settings else nullcontext() as peer:
-            inside = look_inside(culprit, pairing, partial(compare_graph, peer=peer), progress)
-        if inside is not None:
-            found.culprits[rank] = replace(culprit, inside=inside)
-            found.notes.append(inside_note(found.culprits[rank]))
-
-
-def _examine(source: Source, context: Context, mask: Mask, tolerance: Tolerance) -> Examination:
-    source.open(context)
-    return examine(Pairing(context.ours, source, mask, tolerance), context)
+    return found

@@ -4,28 +4,32 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 
-import numpy as np
-
+from onnxstep.comparison.causes import Cause, cause_of
 from onnxstep.comparison.operators import FORGETFUL
 from onnxstep.comparison.pairing import Pairing, in_type_of
 from onnxstep.comparison.results import Culprit
 from onnxstep.comparison.survey import Survey
+from onnxstep.comparison.tolerance import Grade, stray_channels
 from onnxstep.comparison.wording import describe_error
-from onnxstep.experiments.impact import Impact, Replacement
-from onnxstep.experiments.regions import in_order, upstream
+from onnxstep.execution.unrolled import address_of, site_of
+from onnxstep.experiments.impact import Impact, Replacement, plus_error
+from onnxstep.experiments.regions import upstream
+from onnxstep.experiments.scores import RUINED, Score
 from onnxstep.model.graph import Node
 from onnxstep.progress import Progress
-from onnxstep.tensors import dtypes, metrics
+from onnxstep.tensors import metrics
 from onnxstep.tensors.values import Value
+from onnxstep.wording import listed
 
 IMPACTS_MEASURED = 128  # each costs up to a whole run
-UNDOING_DB = 60
 
 
 @dataclass(eq=False)
 class _Suspect:
     culprit: Culprit
+    names: list[str]  # the tensors that show its error, in all of its executions
     follows: "_Suspect | None" = None  # an earlier one, whose hidden results this one reads
 
 
@@ -33,15 +37,16 @@ def find_culprits(pairing: Pairing, survey: Survey, progress: Progress) -> list[
     suspects = _suspects(pairing, survey)
     if suspects:
         _Weigher(pairing, survey, progress).weigh(suspects)
+    for suspect in (each for each in suspects if not each.culprit.nodes):
+        for name in set(suspect.names).difference(suspect.culprit.tensors):
+            survey.tensors[name] = replace(survey.tensors[name], status="inherited")
     return [each.culprit for each in sorted(suspects, key=_rank)]
 
 
-def severity(culprit: Culprit) -> tuple[float, float]:
+def severity(culprit: Culprit) -> tuple[float, ...]:
     """Sorts the worst first. What wasn't measured goes after what was."""
-    if culprit.failure:
-        return -math.inf, -math.inf
-    impact, local = culprit.impact_db, culprit.local_db
-    return math.inf if impact is None else impact, math.inf if local is None else local
+    figures = (culprit.rank_db, culprit.impact_db, culprit.local_db)
+    return (-math.inf,) if culprit.failure else tuple(math.inf if x is None else x for x in figures)
 
 
 def measure_pair(
@@ -52,73 +57,133 @@ def measure_pair(
     rtol, atol = (0.0, 0.0)
     if pairs:
         rtol, atol = pairing.tolerance.bounds(*pairs[0], grade or pairing.grade(ours, theirs))
-    return metrics.measure(ours, theirs, pairing.mask.over(ours), rtol=rtol, atol=atol)
+    return metrics.measure(ours, theirs, pairing.mask.over(name, ours), rtol=rtol, atol=atol)
 
 
-def _rank(suspect: _Suspect) -> tuple[bool, tuple[float, float], bool]:
+def blaming(culprit: Culprit, nodes: Iterable[Node]) -> Culprit:
+    """Name each node once, by its first execution."""
+    firsts: dict[str, Node] = {}
+    for node in nodes:
+        firsts.setdefault(site_of(node), node)
+    ops = tuple(node.op for node in firsts.values())
+    return replace(culprit, nodes=tuple(map(address_of, firsts.values())), ops=ops)
+
+
+def _rank(suspect: _Suspect) -> tuple[tuple[float, ...], bool]:
     culprit, leader = suspect.culprit, suspect.follows
     worst = severity(culprit) if leader is None else max(map(severity, (culprit, leader.culprit)))
-    # One whose result is far nearer ours than its inputs explain only undoes an earlier error.
-    undoes = (culprit.total_db or 0) > max(culprit.local_db or 0, 0) + UNDOING_DB
-    return undoes and not culprit.failure, worst, leader is not None
+    return worst, leader is not None
 
 
 def _suspects(pairing: Pairing, survey: Survey) -> list[_Suspect]:
-    by_writer: dict[object, list[str]] = {}
-    for name in survey.local:
-        by_writer.setdefault(pairing.graph.producers.get(name, name), []).append(name)
+    """Return one for each node, however often it ran, and one for each cause that is no node."""
+    sites: dict[str, dict[Node | None, list[str]]] = {}
+    for name in survey.created:
+        node = pairing.graph.producers.get(name)
+        sites.setdefault(site_of(node) if node else f"/{name}/", {}).setdefault(node, []).append(
+            name
+        )
     cleared = _cleared(pairing, survey)
     owners: dict[Node, _Suspect] = {}
-    suspects = []
-    for names in by_writer.values():
-        *hidden, last = pairing.region(*names).nodes or [None]
-        doubtful = [node for node in hidden if node and node not in cleared]
-        nodes = [node for node in (*doubtful, last) if node and node not in owners]
-        leader = next((owners[node] for node in doubtful if node in owners), None)
-        suspect = _Suspect(
-            _culprit(pairing, survey, nodes, names), leader and (leader.follows or leader)
-        )
-        if leader:
-            shared = next(node for node in reversed(doubtful) if node in owners)
-            doubt = f" It may only inherit that from '{shared.name}', whose result can't be seen."
-            suspect.culprit = replace(suspect.culprit, reason=suspect.culprit.reason + doubt)
+    suspects: dict[object, _Suspect] = {}
+    for site, executions in sites.items():
+        first, names = next(iter(executions.values())), list(chain(*executions.values()))
+        cause = cause_of(pairing, survey, first[0])
+        if cause and cause.subject in suspects:
+            suspects[cause.subject].names += names
+            continue
+        doubtful = _doubtful(pairing, first, cleared)
+        nodes = [node for node in doubtful if node not in owners]
+        culprit = _culprit(pairing, survey, pairing.shown(nodes), list(executions.values()))
+        if cause:
+            suspects[cause.subject or site] = _Suspect(_caused(culprit, cause), names)
+            continue
+        suspects[site] = suspect = _Suspect(culprit, names)
+        if shared := next((node for node in reversed(doubtful) if node in owners), None):
+            suspect.follows = owners[shared].follows or owners[shared]
+            doubt = (
+                f"It may only inherit that from '{address_of(shared)}', whose result can't be seen."
+            )
+            suspect.culprit = replace(culprit, reason=f"{culprit.reason} {doubt}")
         owners.update(dict.fromkeys(nodes, suspect))
-        suspects.append(suspect)
-    return suspects
+    return list(suspects.values())
 
 
-def _cleared(pairing: Pairing, survey: Survey) -> set[Node]:
-    """Return the hidden nodes whose whole result went into a tensor that is locally right."""
+def _cleared(pairing: Pairing, survey: Survey) -> set[str]:
+    """Return the hidden tensors that went, whole, into a tensor that is locally right."""
 
     def follow(node: Node) -> Iterable[str]:
         return () if node.op in FORGETFUL else (n for n in node.reads if n not in pairing.known)
 
     sound = [each.name for each in survey.tensors.values() if each.status in ("match", "inherited")]
-    return upstream(pairing.graph, sound, follow)
+    return {name for node in upstream(pairing.graph, sound, follow) for name in follow(node)}
 
 
-def _culprit(pairing: Pairing, survey: Survey, nodes: Sequence[Node], names: list[str]) -> Culprit:
-    worst = min((survey.tensors[name] for name in names), key=lambda each: each.local_db or 0)
-    local, theirs = survey.local[worst.name], pairing.theirs(worst.name)
-    figures = measure_pair(pairing, survey, worst.name, local, theirs)
-    nearer = survey.nearer.get(worst.name)
-    nodes = in_order(pairing.graph, nodes)
-    return Culprit(
-        nodes=tuple(node.name for node in nodes),
-        tensors=tuple(names),
-        ops=tuple(node.op for node in nodes),
+def _doubtful(pairing: Pairing, names: list[str], cleared: set[str]) -> list[Node]:
+    """Return a region's nodes, but for those whose results have proved right elsewhere."""
+    nodes = pairing.region(*names).nodes
+    needed = {*names, *(name for node in nodes for name in node.reads)} - cleared
+    return [node for node in nodes if not needed.isdisjoint(node.outputs)]
+
+
+def _culprit(
+    pairing: Pairing, survey: Survey, nodes: Sequence[Node], executions: list[list[str]]
+) -> Culprit:
+    rows = [survey.tensors[name] for names in executions for name in names]
+    worst = min(rows, key=lambda each: each.local_db or 0)
+    name, local, theirs = worst.name, survey.local[worst.name], pairing.theirs(worst.name)
+    figures, nearer = measure_pair(pairing, survey, name, local, theirs), survey.nearer.get(name)
+    reason = describe_error(name, local, theirs, figures, pairing.mask.over(name, local), nearer)
+    reason += _by_channel(pairing, name, local, theirs, survey.grades[name], figures)
+    if len(executions) > 1:
+        reason = (
+            f"It is wrong in {len(executions):,} executions, and worst in '{worst.node}'. {reason}"
+        )
+    culprit = Culprit(
+        nodes=(),
+        tensors=tuple(executions[0]),
         local_db=worst.local_db,
         total_db=worst.total_db,
-        reason=describe_error(worst.name, local, theirs, figures, pairing.mask.over(local), nearer),
+        reason=reason,
         metrics=figures,
         nearer=nearer,
+        executions=len(executions),
+        worst=worst.node,
     )
+    return blaming(culprit, nodes)
+
+
+def _by_channel(
+    pairing: Pairing, name: str, ours: Value, theirs: Value, grade: Grade, figures: metrics.Metrics
+) -> str:
+    """Say so if only the channels' own scales show the error."""
+    pairs = metrics.tensor_pairs(ours, theirs)
+    if not pairs or not pairing.tolerance.is_default or figures.out_of_tolerance:
+        return ""
+    stray = stray_channels(*pairs[0], pairing.mask.over(name, ours), grade)
+    if stray is None or 10 ** (-figures.sqnr_db / 20) > grade.rtol(*pairs[0]):
+        return ""
+    channels = listed([str(each) for each in stray[1]], "")
+    return (
+        " The tensor as a whole is within tolerance, but judged by their own scale, "
+        f"these channels along axis {stray[0]} are not: {channels}."
+    )
+
+
+def _caused(culprit: Culprit, cause: Cause) -> Culprit:
+    tensors = cause.tensors or culprit.tensors
+    reason = f"{cause.reason} {culprit.reason}" if tensors[0] in culprit.tensors else cause.reason
+    culprit = replace(culprit, cause=cause.subject, reason=reason, tensors=tensors, nearer=None)
+    return culprit if cause.nodes is None else blaming(culprit, cause.nodes)
 
 
 class _Weigher:
     def __init__(self, pairing: Pairing, survey: Survey, progress: Progress) -> None:
         self._pairing, self._survey, self._progress = pairing, survey, progress
-        self._impact = Impact(pairing.ours, pairing.mask)
+        # An adopted result is fixed, and would stop every error from before it.
+        passing = [each for each in survey.adopted if not each.node.op.startswith("Random")]
+        side = pairing.own if passing or survey.undecided else pairing.ours
+        self._impact = Impact(side, pairing.mask, pairing.ends(side))
         self._runs = 0
 
     def weigh(self, suspects: list[_Suspect]) -> None:
@@ -127,39 +192,35 @@ class _Weigher:
         if len(suspects) > IMPACTS_MEASURED:
             size = max(math.isqrt(len(suspects)), 2 * len(suspects) // IMPACTS_MEASURED + 1)
             groups = [suspects[start : start + size] for start in range(0, len(suspects), size)]
-            groups.sort(key=lambda group: self._db(group, total))
+            groups.sort(key=lambda group: self._score(group, total))
             suspects = [each for group in groups for each in group][: total - self._runs]
         for suspect in suspects:
-            suspect.culprit = replace(suspect.culprit, impact_db=self._db([suspect], total))
+            found = RUINED if self._overflows(suspect) else self._score([suspect], total)
+            suspect.culprit = replace(suspect.culprit, impact_db=found.db, rank_db=found.rank_db)
 
-    def _db(self, suspects: list[_Suspect], total: int) -> float:
+    def _overflows(self, suspect: _Suspect) -> bool:
+        """Our side can't hold their value, so no experiment on it shows what that spoils."""
+        pairing, name = self._pairing, suspect.names[0]
+        is_lost = metrics.gap(pairing.given(name), pairing.theirs(name)).noise == math.inf
+        rows = (self._survey.tensors.get(each) for each in self._impact.baseline)
+        return is_lost and any(each and each.total_db == RUINED.db for each in rows)
+
+    def _score(self, suspects: list[_Suspect], total: int) -> Score:
         self._progress("Measuring impact", self._runs, total)
         self._runs += 1
-        names = [name for each in suspects for name in each.culprit.tensors]
-        rerun = self._rerun(names) if len(suspects) == 1 else {}
-        added = {name: partial(self._with_error, name) for name in names}
-        return self._impact.db(added | rerun)
+        names = [name for each in suspects for name in each.names]
+        is_alone = len(suspects) == suspects[0].culprit.executions == 1
+        added = {
+            name: partial(with_their_error, self._pairing, self._survey, name) for name in names
+        }
+        return self._impact.of(added | (self._rerun(names) if is_alone else {}))
 
     def _rerun(self, names: list[str]) -> dict[str, Replacement]:
-        pairing = self._pairing
-        ours, region = pairing.ours, pairing.region(*names)
-        made = pairing.source.rerun(region, ours.value) if region.nodes else None
+        ours, region = self._impact.side, self._pairing.region(*names)
+        made = self._pairing.source.rerun(region, ours.value) if region.nodes else None
         return {n: in_type_of(ours.value(n), made[n]) for n in names if made and n in made}
 
-    def _with_error(self, name: str, ours: Value) -> Value:
-        return _plus_error(ours, self._survey.local[name], self._pairing.given(name))
 
-
-def _plus_error(ours: Value, local: Value, theirs: Value) -> Value:
-    """Return our value, moved as theirs is from what we make of their inputs."""
-    if not all(isinstance(each, np.ndarray) for each in (ours, local, theirs)):
-        return theirs
-    if not ours.shape == local.shape == theirs.shape or theirs.dtype != ours.dtype:
-        return theirs
-    replaced = np.where(local == theirs, ours, theirs)
-    if not dtypes.is_float(ours.dtype):
-        return replaced
-    a, b, c = (dtypes.widen(each) for each in (ours, local, theirs))
-    with np.errstate(all="ignore"):
-        moved = np.asarray(a + (c - b))
-        return np.where(np.isfinite(moved), dtypes.convert(moved, ours.dtype), replaced)
+def with_their_error(pairing: Pairing, survey: Survey, name: str, ours: Value) -> Value:
+    """Return a value of ours, moved as theirs is from what we make of their inputs."""
+    return plus_error(ours, survey.local[name], pairing.given(name))

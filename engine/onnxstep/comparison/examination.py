@@ -4,23 +4,26 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from onnxstep.comparison.blame import find_culprits, measure_pair
-from onnxstep.comparison.exclusions import exclusions
-from onnxstep.comparison.models.source import SecondModel
-from onnxstep.comparison.notes import notes_on, summarise
+from onnxstep.comparison.drift import blame_small_errors, unexplained_ends
 from onnxstep.comparison.pairing import Pairing
 from onnxstep.comparison.reproducers.cases import reproduce
-from onnxstep.comparison.results import Comparison, Culprit, RegionResult, Status
+from onnxstep.comparison.results import Culprit
 from onnxstep.comparison.source import Context
 from onnxstep.comparison.survey import Survey, survey
+from onnxstep.comparison.swaps import with_swap
+from onnxstep.comparison.verdict import output_results
 from onnxstep.errors import Error, suggestion
-from onnxstep.experiments.regions import in_order, upstream
-from onnxstep.model.graph import Node
+from onnxstep.experiments.regions import downstream
+from onnxstep.progress import Progress
 from onnxstep.runtimes.runtime import Runtime
 from onnxstep.tensors.metrics import Metrics
 from onnxstep.tensors.values import Value
+from onnxstep.wording import listed
 
 CULPRITS_SHARE = 0.1  # of the source's budget again, for the local results that differ
-_WORST_FIRST: tuple[Status, ...] = ("created", "inherited", "unchecked", "match")
+CONTRADICTION_DB = 10  # by which one culprit alone would be worse than all of them together
+SLIGHT_DB = 60  # an impact above this contradicts nothing
+RETRIES = 3
 
 
 @dataclass
@@ -35,28 +38,29 @@ class Examination:
     notes: list[str] = field(default_factory=list)
 
     def ours(self, name: str) -> Value:
-        graph = self.pairing.graph
+        graph, name = self.pairing.graph, self._resolved(name)
         if not graph.defines(name):
             raise Error(f"There is no tensor '{name}'.{suggestion(name, graph.producers)}")
         return self._holder(name).pairing.ours.value(name)
 
     def theirs(self, name: str) -> Value:
+        name = self._resolved(name)
         return self._holder(name).pairing.theirs(name)
 
     def local(self, name: str) -> Value:
-        self.ours(name)
+        self.ours(name := self._resolved(name))
         holder = self._holder(name)
         kept = holder.survey.local
         return kept[name] if name in kept else holder.pairing.local(name)[name]
 
     def metrics(self, name: str, local: bool) -> Metrics:
-        holder, theirs = self._holder(name), self.theirs(name)
+        holder, theirs = self._holder(name := self._resolved(name)), self.theirs(name)
         ours = self.local(name) if local else self.ours(name)
         return measure_pair(holder.pairing, holder.survey, name, ours, theirs)
 
     def reproduce(self, culprit: Culprit | None, folder: Path) -> str:
         if culprit is None:
-            raise Error("The two sides match, so there is nothing to reproduce.")
+            raise Error("No node is to blame, so there is nothing to reproduce.")
         holder = self.fallback if self.fallback and culprit in self.fallback.culprits else self
         return reproduce(holder.pairing, culprit, self.survey.grades, self.runtime, folder)
 
@@ -68,87 +72,65 @@ class Examination:
         if self.runtime:
             self.runtime.close()
 
+    def _resolved(self, name: str) -> str:
+        return self.pairing.ours.unrolling.aliases.get(name, name)
+
     def _holder(self, name: str) -> "Examination":
         is_ours = name in self.pairing.known and name not in self.overruled
         return self if is_ours else self.fallback or self
 
 
 def examine(pairing: Pairing, context: Context) -> Examination:
-    found = survey(pairing, int(context.budget * CULPRITS_SHARE), context.progress)
-    return Examination(pairing, found, find_culprits(pairing, found, context.progress))
-
-
-def report(examination: Examination) -> Comparison:
-    pairing, found, culprits = examination.pairing, examination.survey, examination.culprits
-    source, rows = pairing.source, found.tensors
-    if not culprits and all(each.status == "unchecked" for each in rows.values()):
-        raise Error(_why_nothing(examination))
-    outputs = [rows[name].total_db for name in pairing.graph.outputs if name in rows]
-    second = source if isinstance(source, SecondModel) else None
-    innermost = [each for outer in culprits for each in (*outer.inside, outer)]
-    excluded = exclusions(pairing.ours.model, second, innermost)
-    return Comparison(
-        model=pairing.ours.model,
-        against=source.label,
-        summary=summarise(pairing, found, culprits),
-        culprits=culprits,
-        regions=_regions(examination),
-        tensors=list(rows.values()),
-        output_db=min((db for db in outputs if db is not None), default=None),
-        notes=[
-            *notes_on(pairing, found, culprits),
-            *examination.notes,
-            *source.notes,
-            *excluded.notes,
-        ],
-        differences=list(source.differences),
-        nodes_to_exclude=excluded.names,
-        _evidence=examination,
-        _scenario=pairing.ours.scenario,
-    )
-
-
-def _why_nothing(examination: Examination) -> str:
-    pairing = examination.pairing
-    start = f"Nothing could be compared with {pairing.source.label}"
-    if shared := [each for each in examination.survey.tensors if each in pairing.known]:
-        reason = examination.survey.tensors[shared[0]].reason
-        return f"{start}. It has '{shared[0]}', but {reason}."
-    results = list(pairing.graph.producers)
-    stray = next((name for name in pairing.source.names() if name not in pairing.known), None)
-    hint = "" if stray is None else f" It has '{stray}'.{suggestion(str(stray), results)}"
-    notes = "".join(f" {note}" for note in pairing.source.notes)
-    return f"{start}: it has none of the tensors that the model computes.{hint}{notes}"
-
-
-def _regions(examination: Examination) -> list[RegionResult]:
-    graph, rows = examination.pairing.graph, examination.survey.tensors
-    impacts = {name: each.impact_db for each in examination.culprits for name in each.tensors}
-    taken: set[Node] = set()
-
-    def untaken(node: Node) -> list[str]:
-        return [name for name in node.reads if graph.producers.get(name) not in taken]
-
-    regions = []
-    for node in graph.steps:
-        seen = [rows[n] for n in node.outputs if n and rows[n].status != "unchecked"]
-        if not seen and not examination.pairing.known.intersection(node.outputs):
-            continue
-        names = [each.name for each in seen] or [name for name in node.outputs if name]
-        nodes = in_order(graph, upstream(graph, names, untaken))
-        taken.update(nodes)
-        regions.append(
-            RegionResult(
-                tuple(each.name for each in nodes),
-                tuple(names),
-                min((rows[name].status for name in names), key=_WORST_FIRST.index),
-                _lowest([rows[name].total_db for name in names]),
-                _lowest([rows[name].local_db for name in names]),
-                _lowest([impacts.get(name) for name in names]),
-            )
+    """Look again without the pairs whose errors contradict the outputs', if there are any."""
+    withdrawn: list[str] = []
+    for retries in reversed(range(RETRIES + 1)):
+        rows = survey(pairing, int(context.budget * CULPRITS_SHARE), context.progress)
+        found = Examination(pairing, rows, find_culprits(pairing, rows, context.progress))
+        names = pairing.source.withdraw_pairs(_contradicting(found)) if retries else []
+        if not names:
+            break
+        rows.local.close()
+        withdrawn += names
+        pairing = Pairing(pairing.own, pairing.source, pairing.mask, pairing.tolerance)
+    if withdrawn:
+        found.notes.append(
+            f"What looked like the counterparts of {listed(withdrawn)} would alone do far more "
+            "harm than the outputs show. So they are other tensors, or a later step undoes the "
+            "difference, and they were left out."
         )
-    return regions
+    return found
 
 
-def _lowest(figures: list[float | None]) -> float | None:
-    return min((each for each in figures if each is not None), default=None)
+def settle(found: Examination, progress: Progress) -> None:
+    """Give the outputs the last word, and look for one cause behind all the culprits."""
+    pairing, rows = found.pairing, found.survey
+    if found.culprits and not any(each.failure for each in found.culprits) and not found.runtime:
+        found.culprits = with_swap(pairing, rows, found.culprits)
+    elif not found.culprits and (ends := unexplained_ends(pairing, rows, progress)):
+        found.culprits = blame_small_errors(pairing, rows, ends, progress)
+        beyond = "than the given tolerances allow"
+        if pairing.tolerance.is_default:
+            beyond = "than in any run that only rounds differently"
+        found.notes.append(
+            f"No node is beyond tolerance on its own, but the sides are further apart at "
+            f"{listed(ends)} {beyond}. The culprits are the small errors that count most."
+        )
+
+
+def _contradicting(found: Examination) -> list[str]:
+    """Return the tensors of such culprits, and those after them that are as far out."""
+    outputs = [each.sqnr_db for each in output_results(found.pairing, found.survey)]
+    if None in outputs or not outputs:
+        return []
+    limit = min(SLIGHT_DB, *(db - CONTRADICTION_DB for db in outputs if db is not None))
+    graph, rows, names = found.pairing.graph, found.survey.tensors, list[str]()
+    for culprit in (each for each in found.culprits if not each.cause):
+        # One whose result is back near ours only undoes the difference, and is rightly paired.
+        if culprit.impact_db is not None and max(culprit.impact_db, culprit.total_db or 0) < limit:
+            near = min((culprit.total_db or 0) + CONTRADICTION_DB, limit)
+            after = (
+                rows[n] for node in downstream(graph, culprit.tensors) for n in node.outputs if n
+            )
+            names += culprit.tensors
+            names += [x.name for x in after if x.status == "inherited" and (x.total_db or 0) < near]
+    return list(dict.fromkeys(names))

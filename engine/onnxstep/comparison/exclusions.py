@@ -9,7 +9,6 @@ from onnxstep.comparison.models.layers import ACTIVATIONS, Layers
 from onnxstep.comparison.models.real_values import float_op, quantising_nodes, real_values
 from onnxstep.comparison.models.source import SecondModel
 from onnxstep.comparison.results import Culprit
-from onnxstep.execution.address import locate_node
 from onnxstep.experiments.regions import region_behind
 from onnxstep.model.graph import Graph, Model, Node
 from onnxstep.tensors.dtypes import is_float
@@ -40,25 +39,20 @@ class Exclusions(NamedTuple):
 
 
 def exclusions(model: Model, source: SecondModel | None, culprits: Sequence[Culprit]) -> Exclusions:
-    """Where neither model is quantised, the names are just those of the culprits' nodes."""
+    """`model` is the unrolled one. Where neither is quantised, the names are the culprits' own."""
     copy = _quantised_side(model.graph, source) if source and culprits else None
     names: list[str] = []
     nameless: list[str] = []
     for culprit in culprits:
         found = copy.names_for(culprit) if copy else None
         if found is None:
-            nodes = (_node(model, name) for name in culprit.nodes)
+            nodes = (model.graph.by_name[name] for name in culprit.nodes)
             names += (node.stored_name for node in nodes if node.op != "Identity")
         else:
             names += found
             nameless += culprit.nodes[:1] if "" in found else ()
     names = [name for name in dict.fromkeys(names) if name]
     return Exclusions(names, [_naming_note(nameless)] if nameless else [])
-
-
-def _node(model: Model, address: str) -> Node:
-    place = locate_node(model, address)
-    return place.graph.by_name[place.name]
 
 
 def _naming_note(culprits: list[str]) -> str:

@@ -1,13 +1,8 @@
 """What a comparison needs to know about operators: how each rounds, and what it lets through."""
 
-from functools import partial
+from collections.abc import Sequence
 
-import numpy as np
-
-from onnxstep.experiments.sides import Fetch
-from onnxstep.model.bodies import bodies
-from onnxstep.model.graph import Graph, Model, Node
-from onnxstep.ops.binder import takes_rng
+from onnxstep.model.graph import Node
 from onnxstep.tensors.values import Value
 
 
@@ -37,29 +32,38 @@ SUMMING = _named(
     "ReduceSum ReduceMean ReduceL1 ReduceL2 ReduceSumSquare ReduceProd ReduceLogSum "
     "GlobalAveragePool GlobalLpPool"
 )
+# These only compare their input with thresholds, and round nothing until they add up the leaves.
+TREES = _named("TreeEnsemble TreeEnsembleClassifier TreeEnsembleRegressor")
+# A GPU may round the operands of these to TF32. PyTorch does so by default for the first kind.
+CONVOLUTIONS = _named("Conv ConvTranspose FusedConv")
+PRODUCTS = CONVOLUTIONS | _named(
+    "MatMul Gemm Einsum FusedMatMul FusedGemm Attention MultiHeadAttention LSTM GRU RNN"
+)
 
 
 def quantises(node: Node) -> bool:
     return node.op.startswith(("QLinear", "QGemm", "QuantizeLinear", "DynamicQuantize"))
 
 
-def is_random(model: Model, node: Node, fetch: Fetch) -> bool:
-    """Say whether a node, or anything inside it, draws numbers."""
+def only_converts(node: Node) -> bool:
+    return node.op in ("Cast", "CastLike", "Identity", "DequantizeLinear") or quantises(node)
+
+
+def drop_ratio(node: Node, inputs: Sequence[Value]) -> float:
+    """Return the share that a Dropout drops, which is 0 outside training mode."""
+    if node.opset < 7:
+        return 0.0 if node.attributes.get("is_test") else node.attributes.get("ratio", 0.5)
+    _, ratio, training = (*inputs, None, None)[:3]
+    if training is None or not training.any():
+        return 0.0
+    return 0.5 if ratio is None else float(ratio.item())
+
+
+def is_training(node: Node, inputs: Sequence[Value]) -> bool:
     if node.op == "Dropout":
-        return _drops(node, fetch)
-    return takes_rng(node) or any(
-        is_random(model, inner, partial(_weight_or_true, graph))
-        for graph in bodies(model, node).values()
-        for inner in graph.steps
-    )
-
-
-def _weight_or_true(graph: Graph, name: str) -> Value:
-    return graph.weights[name].load() if name in graph.weights else True
-
-
-def _drops(node: Node, fetch: Fetch) -> bool:
+        return drop_ratio(node, inputs) > 0
+    if node.op != "BatchNormalization":
+        return False
     if node.opset < 7:
         return not node.attributes.get("is_test")
-    _, ratio, training = (*node.inputs, "", "")[:3]
-    return bool(training and np.any(fetch(training)) and (not ratio or np.any(fetch(ratio))))
+    return bool(node.attributes.get("training_mode")) or any(node.outputs[1:])

@@ -1,26 +1,25 @@
 """Our side and theirs, laid together."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 
 import numpy as np
 
-from onnxstep.comparison.operators import is_random
+from onnxstep.comparison.liberties import Liberty, liberty_of
 from onnxstep.comparison.source import Source
 from onnxstep.comparison.tolerance import Grade, Tolerance
 from onnxstep.errors import Error, suggestion
+from onnxstep.execution.address import Call
+from onnxstep.execution.failures import NodeError
 from onnxstep.execution.precision import as_policy
+from onnxstep.execution.unrolled import Caller, Execution, call_of, site_of
 from onnxstep.experiments.masks import Mask
-from onnxstep.experiments.regions import Region, region_behind
+from onnxstep.experiments.regions import Region, in_order, region_behind, upstream
 from onnxstep.experiments.sides import Side
 from onnxstep.model.graph import Node
 from onnxstep.ops.binder import is_known
 from onnxstep.tensors import dtypes, metrics
 from onnxstep.tensors.values import Value, tensors_in
-
-DRAWN = "it holds random numbers"
-NO_KERNEL = "onnxstep can't run its operator"
 
 
 class Pairing:
@@ -29,19 +28,21 @@ class Pairing:
     def __init__(self, ours: Side, source: Source, mask: Mask, tolerance: Tolerance) -> None:
         self.ours, self.source, self.mask, self.tolerance = ours, source, mask, tolerance
         self.graph = graph = ours.graph
-        self.known = {n for n in source.names() if n in graph.producers or n in graph.inputs}
-        self.exempt: dict[Node, str] = {}  # the nodes that are never blamed, with the reason
-        for node in graph.steps:
-            if not is_known(ours.model, node):
-                self._exempt(node, NO_KERNEL)
-            elif is_random(ours.model, node, self.ours.value):
-                self._exempt(node, DRAWN)
+        ends = {*graph.inputs, *graph.outputs}
+        self.known = {name for name in source.names() if name in graph.producers or name in ends}
+        self.unknown = {node for node in graph.steps if not is_known(ours.model, node)}
+        for node in in_order(graph, self.unknown):
+            self.adopt(
+                node, {name: self.theirs(name) for name in node.outputs if name in self.known}
+            )
+        self.own = self.ours  # which never takes their draws or picks
+        changes = (each for each in source.differences if each.kind in ("changed", "weight"))
+        self._changed = {site_of(graph.by_name[name]) for each in changes for name in each.nodes}
 
     @cached_property
     def precise(self) -> Side:
         """Our side in float64, for running single regions."""
-        scenario = replace(self.ours.scenario, precision=as_policy("fp64"))
-        return Side(self.ours.model, scenario, 0)
+        return self.ours.in_precision(as_policy("fp64"))
 
     def theirs(self, name: str) -> Value:
         if name not in self.known:
@@ -62,6 +63,20 @@ class Pairing:
         made = self.ours.run_nodes(self.region(*outputs).nodes, self.given, outputs)
         return {name: made[name] if name in made else self.ours.value(name) for name in outputs}
 
+    def last_known(self) -> list[str]:
+        """Return the outputs that they have, and the tensors that nothing else vouches for."""
+        graph = self.graph
+        read = {name for node in upstream(graph, self.known) for name in node.reads}
+        last = (name for name in graph.producers if name not in read or name in graph.outputs)
+        return sorted(name for name in last if name in self.known)
+
+    def ends(self, side: Side) -> list[str]:
+        """Return the outputs, or the last tensors that they have if we can't compute those."""
+        try:
+            return list(side.outputs())
+        except NodeError:
+            return self.last_known()
+
     def grade(self, *values: Value) -> Grade:
         """Return the grade of some values. A float8 is only ever stored, never computed in."""
         types = [x.dtype for value in values for x in tensors_in(value) if x.itemsize > 1]
@@ -69,18 +84,49 @@ class Pairing:
             types.append(np.dtype(self.source.precision))
         return Grade(metrics.coarser(*types))
 
-    def _exempt(self, node: Node, reason: str) -> None:
-        self.exempt[node] = reason
-        theirs = {name: self.theirs(name) for name in node.outputs if name in self.known}
-        if reason == DRAWN:
-            theirs = self._fitting(theirs)
-        held = {edit.name: edit.value for edit in self.ours.scenario.edits if not edit.prefix}
-        if any(n not in held or metrics.gap(held[n], x).noise for n, x in theirs.items()):
-            self.ours = self.ours.with_values(node, theirs)
+    def agrees(
+        self, name: str, ours: Value, theirs: Value, grade: Grade, gap: metrics.Gap | None = None
+    ) -> bool:
+        return self.tolerance.allows(ours, theirs, self.mask.over(name, ours), grade, gap)
 
-    def _fitting(self, draws: Mapping[str, Value]) -> dict[str, Value]:
-        pairs = ((name, self.ours.value(name), value) for name, value in draws.items())
-        return {n: in_type_of(a, b) for n, a, b in pairs if metrics.tensor_pairs(a, b) is not None}
+    def is_changed(self, node: Node) -> bool:
+        """Say whether a second model is known to have this node with other settings or weights."""
+        return bool(self._changed) and site_of(node) in self._changed
+
+    def liberty(
+        self, node: Node, values: Mapping[str, Value], made: Mapping[str, Value]
+    ) -> Liberty | None:
+        """Return the freedom that the other side has at a node, given what that reads and makes."""
+        inputs, results = [values.get(n) for n in node.inputs], [made.get(n) for n in node.outputs]
+        if not all(node.outputs[:1]) or self.is_changed(node) or node in self.unknown:
+            return None
+        found = liberty_of(self.ours.model, node, inputs, results)
+        return found if found and (found.is_draw or not self.source.is_our_executor) else None
+
+    def adopt(self, node: Node, results: Mapping[str, Value]) -> None:
+        """Make our own run go on from other results of a node."""
+        held = {edit.name: edit.value for edit in self.ours.scenario.edits if not edit.prefix}
+        if any(n not in held or metrics.gap(held[n], x).noise for n, x in results.items()):
+            self.ours = self.ours.with_values(node, results)
+
+    def shown(self, nodes: Iterable[Node]) -> list[Node]:
+        """Return the nodes to name. A caller among them stands for its calls that aren't seen."""
+        ordered = in_order(self.graph, nodes)
+        callers = {node.origin for node in ordered if isinstance(node, Caller)}
+
+        def is_shown(node: Node) -> bool:
+            if not isinstance(node, Execution):
+                return True
+            unseen = (x.caller for x in node.origin.call.outwards() if x not in self._seen_calls)
+            return not node.is_argument and callers.isdisjoint(unseen)
+
+        return list(filter(is_shown, ordered))
+
+    @cached_property
+    def _seen_calls(self) -> set[Call]:
+        writers = (self.graph.producers.get(name) for name in self.known)
+        calls = {call for node in writers if node and (call := call_of(node))}
+        return {each for call in calls for each in call.outwards()}
 
 
 def in_type_of(ours: Value, theirs: Value) -> Value:

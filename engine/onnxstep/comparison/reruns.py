@@ -16,23 +16,25 @@ from onnxstep.tensors.values import Value
 class RunSource(Source):
     """A model whose tensors have our names, under a scenario of its own."""
 
+    is_our_executor = True
+
     def __init__(self, model: Model, scenario: Scenario, label: str) -> None:
         self._model, self._scenario, self.label = model, scenario, label
 
     def open(self, context: Context) -> None:
-        self._side = side = Side(self._model, self._scenario, context.budget, context.progress)
+        self._side = Side(
+            self._model, self._scenario, context.budget, context.progress, context.opened
+        )
         self._is_ours = self._model is context.model
-        self._names = list(side.graph.required_inputs)
-        for done, node in enumerate(side.graph.steps):
-            context.progress("Running the other side", done, len(side.graph.steps))
-            written = [name for name in node.outputs if name]
-            try:
-                for name in written:
-                    side.value(name)
-            except NodeError as error:
-                self.notes = [f"The other side's run stops early. {error}"]
-                return
-            self._names += written
+        graph = self._side.graph
+        self._names = dict.fromkeys(graph.required_inputs)
+        self._names |= dict.fromkeys(name for name in graph.outputs if name not in graph.producers)
+        self._run(context)
+        self.missing_outputs = {
+            name: "the other side doesn't return it"
+            for name in context.ours.graph.outputs
+            if name not in self._names or name not in graph.outputs
+        }
 
     def names(self) -> Collection[str]:
         return self._names
@@ -42,15 +44,31 @@ class RunSource(Source):
 
     def rerun(self, region: Region, fetch: Fetch) -> Mapping[str, Value] | None:
         side = self._side
+        nodes = [side.graph.by_name[n.name] for n in region.nodes if n.name in side.graph.by_name]
+        if not self._is_ours or [n.reads for n in nodes] != [n.reads for n in region.nodes]:
+            return None
 
         def given(name: str) -> Value:
             return side.value(name) if name in side.graph.weights else fetch(name)
 
         try:
-            return side.run_nodes(region.nodes, given, region.outputs) if self._is_ours else None
+            return side.run_nodes(nodes, given, region.outputs)
         except NodeError:
             return None
 
+    def _run(self, context: Context) -> None:
+        steps = self._side.graph.steps
+        for done, node in enumerate(steps):
+            context.progress("Running the other side", done, len(steps))
+            try:
+                for name in filter(None, node.outputs):
+                    self._side.value(name)
+                    self._names[name] = None
+            except NodeError as error:
+                self.notes = [f"The other side's run stops early. {error}"]
+                return
+
 
 def in_precision(ours: Side, policy: Policy | None) -> RunSource:
-    return RunSource(ours.model, replace(ours.scenario, precision=policy), f"the model in {policy}")
+    scenario = replace(ours.original_scenario, precision=policy)
+    return RunSource(ours.original, scenario, f"the model in {policy}")

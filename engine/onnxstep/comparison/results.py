@@ -8,18 +8,19 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, Protocol, Self
+from typing import Any, Literal, NamedTuple, Protocol, Self
 
 from onnxstep.comparison.source import Difference
 from onnxstep.display import Summary
 from onnxstep.errors import Error
 from onnxstep.execution.scenario import Scenario
-from onnxstep.model.graph import Model
+from onnxstep.model.graph import Graph, Model
 from onnxstep.tensors.metrics import Metrics
 from onnxstep.tensors.values import Value
 from onnxstep.wording import printable
 
 Status = Literal["match", "created", "inherited", "unchecked"]
+Verdict = Literal["match", "mismatch", "inconclusive"]
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,18 @@ class TensorResult:
     total_db: float | None = None  # our run against theirs
     local_db: float | None = None  # both given their values of the region's inputs
     max_abs: float | None = None  # of the total error
+    reason: str = ""  # why it is unchecked
+    their_name: str | None = None  # of its counterpart
+
+
+@dataclass(frozen=True)
+class OutputResult:
+    """One of our outputs, against what the other side really returns."""
+
+    name: str
+    their_name: str | None
+    status: Status
+    sqnr_db: float | None = None  # of integers, by the share that changed
     reason: str = ""  # why it is unchecked
 
 
@@ -49,7 +62,7 @@ class RegionResult:
 class Culprit:
     """Nodes whose results differ although both sides gave them the same inputs."""
 
-    nodes: tuple[str, ...]  # empty if an input of the model is what differs
+    nodes: tuple[str, ...]  # by address, at the first wrong execution. Empty if no node is at fault
     tensors: tuple[str, ...]
     ops: tuple[str, ...] = ()
     impact_db: float | None = None  # the outputs' SQNR with only this error let in
@@ -61,8 +74,17 @@ class Culprit:
     failure: Literal["refused", "crashed", "hung"] | None = None  # then it gave no value
     level: str | None = None  # onnxruntime's first optimisation level that goes wrong
     optimizers: tuple[str, ...] = ()  # the fewest whose removal cures it
-    # Of a node that runs a graph: that graph's own culprits, worst first and by address.
-    inside: tuple[Culprit, ...] = field(default=(), compare=False)
+    cause: str = ""  # what to call it, if not by its nodes or as an input
+    rank_db: float | None = None  # the impact on the worst band of channels, which it ranks by
+    executions: int = 1  # in how many it is wrong
+    worst: str | None = None  # the address of the node and execution with the largest local error
+    first_call: int | None = None  # where a run has many calls of the model
+
+
+class OurRun(NamedTuple):
+    graph: Graph  # unrolled, so that its nodes and tensors are named by address
+    scenario: Scenario  # as it was given
+    adopted: frozenset[str]  # the tensors that follow from the other side's draws or picks
 
 
 class Evidence(Protocol):
@@ -81,24 +103,27 @@ class Comparison:
     """Holds both sides' tensors, some in temporary files, until it is closed or forgotten."""
 
     model: Model
+    our_side: str  # in words, with its precision and its edits
     against: str  # the other side, in words
-    summary: str  # one sentence
+    verdict: Verdict
+    summary: str
     culprits: list[Culprit]  # worst first
+    outputs: list[OutputResult]
     regions: list[RegionResult]  # in execution order
-    tensors: list[TensorResult]  # every result of the main graph, in execution order
-    output_db: float | None  # the SQNR of the worst output
+    tensors: list[TensorResult]  # by address, in execution order
     notes: list[str]
     differences: list[Difference]
     nodes_to_exclude: list[str]  # for onnxruntime's quantisers, the worst culprit's first
+    _run: OurRun = field(kw_only=True)
     _evidence: Evidence = field(kw_only=True)
-    _scenario: Scenario = field(kw_only=True)
     # Reading a tensor may replay a run, and a page and a notebook may both be asking.
     _lock: threading.Lock = field(init=False, default_factory=threading.Lock)
     _closed: threading.Event = field(init=False, default_factory=threading.Event)
 
     @property
-    def verdict(self) -> Literal["match", "mismatch"]:
-        return "mismatch" if self.culprits else "match"
+    def output_db(self) -> float | None:
+        """The SQNR of the worst output."""
+        return min((x.sqnr_db for x in self.outputs if x.sqnr_db is not None), default=None)
 
     @cached_property
     def by_name(self) -> Mapping[str, TensorResult]:
@@ -143,6 +168,7 @@ class Comparison:
     def to_dict(self) -> dict[str, Any]:
         """Return what `onnxstep compare --json` prints."""
         lists: dict[str, list[Any]] = {
+            "outputs": self.outputs,
             "culprits": self.culprits,
             "differences": self.differences,
             "regions": self.regions,
@@ -151,6 +177,7 @@ class Comparison:
         return {
             "verdict": self.verdict,
             "summary": self.summary,
+            "ours": self.our_side,
             "against": self.against,
             "output_db": self.output_db,
             "counts": self.counts,
@@ -190,13 +217,13 @@ class Comparison:
         columns = ("Culprit", "Operator", "Impact dB", "Local dB", "Total dB")
         rows = [_culprit_row(each) for each in self.culprits]
         return Summary(
-            f"{self.model.name} against {self.against}: {self.verdict}", lines, columns, rows
+            f"{self.our_side} against {self.against}: {self.verdict}", lines, columns, rows
         )
 
 
-def scenario_of(comparison: Comparison) -> Scenario:
-    """Return what our side ran on. It is for the page, and is not public."""
-    return comparison._scenario
+def run_of(comparison: Comparison) -> OurRun:
+    """It is for the page, and is not public."""
+    return comparison._run
 
 
 def _culprit_row(culprit: Culprit) -> list[str]:

@@ -1,12 +1,13 @@
 """The other side of a comparison."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from types import MappingProxyType
+from typing import Literal, NamedTuple
 
 from onnxstep.experiments.regions import Region
 from onnxstep.experiments.sides import Fetch, Side
-from onnxstep.model.graph import Model
+from onnxstep.model.graph import Model, Node
 from onnxstep.progress import Progress
 from onnxstep.tensors.values import DType, Value
 
@@ -24,6 +25,16 @@ class Difference:
     their_nodes: tuple[str, ...] = ()
 
 
+class Spare(NamedTuple):
+    """A tensor of theirs that is none of ours, and that lies just before one that is."""
+
+    name: str
+    read: Callable[[], Value]
+    # Where their nodes are known: those that lead up to it, and those that go on from it.
+    before: Sequence[Node] = ()
+    after: Sequence[Node] = ()
+
+
 @dataclass(frozen=True)
 class Context:
     """What a source may use to get ready."""
@@ -31,10 +42,11 @@ class Context:
     ours: Side
     budget: int  # the bytes that the source may hold
     progress: Progress
+    opened: Collection[str] = ()  # the long loops that are to be looked into
 
     @property
     def model(self) -> Model:
-        return self.ours.model
+        return self.ours.original
 
     @property
     def inputs(self) -> Mapping[str, Value]:
@@ -46,23 +58,40 @@ class Source:
 
     label: str = "the other side"  # as it reads in the middle of a sentence
     notes: Sequence[str] = ()  # sentences for the report, read once the comparison is done
-    differences: Sequence[Difference] = ()
     precision: DType | None = None  # the float type it computed in, if coarser than it hands out
 
     def open(self, context: Context) -> None:
         """Get ready. It is called once, before anything else."""
 
     def names(self) -> Collection[str]:
-        """Return the tensors of our main graph that it has: results, and perhaps inputs."""
+        """Return the tensors that it has, by name or address: results, and perhaps inputs."""
         raise NotImplementedError
 
     def tensor(self, name: str) -> Value:
         """Return one of `names`. They are asked for in execution order, and some again later."""
         raise NotImplementedError
 
+    def close(self) -> None:
+        """Let go of whatever it holds."""
+
+    # The rest is for the engine's own sources.
+
+    differences: Sequence[Difference] = ()
+    is_our_executor = False  # so it takes none of the liberties that a runtime may
+    missing_outputs: Mapping[str, str] = MappingProxyType({})  # owed, with why each can't be had
+    unreached_parts: Sequence[str] = ()  # sentences about differences that never ran
+
+    def their_name_of(self, name: str) -> str:
+        return name
+
     def rerun(self, region: Region, fetch: Fetch) -> Mapping[str, Value] | None:
         """Return a region's outputs as it computes them from `fetch`'s tensors, if it can."""
         return None
 
-    def close(self) -> None:
-        """Let go of whatever it holds."""
+    def spare_tensors(self, name: str, region: Region) -> Sequence[Spare]:
+        """Return what it has between a region's inputs and its counterpart of `name`."""
+        return ()
+
+    def withdraw_pairs(self, names: Collection[str]) -> list[str]:
+        """Give up those of some pairs that rest on a guess, and return them."""
+        return []

@@ -5,14 +5,20 @@ run once, on their values of its inputs.
 """
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from onnxstep.comparison.pairing import DRAWN, Pairing, in_type_of
+import numpy as np
+
+from onnxstep.comparison.hidden_choices import judge_hidden
+from onnxstep.comparison.liberties import Liberty
+from onnxstep.comparison.pairing import Pairing, in_type_of
 from onnxstep.comparison.results import Status, TensorResult
 from onnxstep.comparison.rounding import Arbiter
 from onnxstep.comparison.tolerance import Grade
 from onnxstep.execution.failures import NodeError
+from onnxstep.execution.unrolled import address_of
 from onnxstep.experiments.regions import in_order, upstream
 from onnxstep.experiments.sides import walk_nodes
 from onnxstep.experiments.spill import Spill
@@ -22,32 +28,48 @@ from onnxstep.tensors import metrics
 from onnxstep.tensors.values import Value
 
 ABSENT = "the other side doesn't have it"
-AFTER_DRAW = "it depends on random numbers that the other side doesn't give"
+DRAWN = "it holds random numbers"
+NO_KERNEL = "onnxstep can't run its operator"
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A node at which more than one result is right."""
+
+    node: Node
+    what: str
+    is_draw: bool
 
 
 @dataclass
 class Survey:
-    local: Spill  # our results on their inputs, of the tensors whose error is created
+    local: Spill  # our results on their inputs, where those are beyond tolerance
     tensors: dict[str, TensorResult] = field(default_factory=dict)
     grades: dict[str, Grade] = field(default_factory=dict)
     nearer: dict[str, Literal["ours", "theirs"] | None] = field(default_factory=dict)
-    excused: list[str] = field(default_factory=list)  # beyond tolerance, but only by rounding
+    excused: dict[str, str] = field(default_factory=dict)  # beyond tolerance, with what explains it
+    adopted: list[Choice] = field(default_factory=list)  # where our run goes on from their choice
+    undecided: dict[str, Choice] = field(default_factory=dict)  # after a choice that they hide
     failures: list[str] = field(default_factory=list)  # of our nodes on their values
+
+    @property
+    def created(self) -> list[str]:
+        return [name for name, each in self.tensors.items() if each.status == "created"]
 
 
 def survey(pairing: Pairing, budget: int, progress: Progress) -> Survey:
     graph = pairing.graph
     surveyor = _Surveyor(pairing, Survey(Spill(budget)))
-    for name in graph.inputs:
-        if name in pairing.known:
-            surveyor.compare_input(name)
+    for name in dict.fromkeys((*graph.inputs, *graph.outputs)):
+        if name in pairing.known and name not in graph.producers:
+            surveyor.compare_given(name)
+    given = dict(surveyor.found.tensors)
     nodes = in_order(graph, upstream(graph, pairing.known))
     for done, _ in enumerate(walk_nodes(nodes, pairing.given, surveyor.run_node), 1):
         progress("Comparing", done, len(nodes))
     found = surveyor.found.tensors
-    inputs = {name: found[name] for name in graph.inputs if name in found}
-    surveyor.found.tensors = inputs | {
-        name: found.get(name) or TensorResult(name, "unchecked", node.name, reason=ABSENT)
+    surveyor.found.tensors = given | {
+        name: found.get(name) or TensorResult(name, "unchecked", address_of(node), reason=ABSENT)
         for node in graph.steps
         for name in node.outputs
         if name
@@ -61,41 +83,54 @@ class _Surveyor:
         self._altered: set[str] = set()  # what differs from our own run, if only in one bit
         self._blocked: dict[str, str] = {}  # what we have no value for, with the reason
         self._handed_on: dict[str, Grade] = {}  # what each tensor passes to its readers
-        changes = (d for d in pairing.source.differences if d.kind in ("changed", "weight"))
-        self._changed = {name for change in changes for name in change.nodes}
+        self._open: dict[str, Choice] = {}  # hidden tensors that another choice would change
 
-    def compare_input(self, name: str) -> None:
+    def compare_given(self, name: str) -> None:
+        """Compare an input, or an output that no step computes."""
         pairing = self._pairing
         ours, theirs = pairing.ours.value(name), pairing.theirs(name)
-        mask, grade = pairing.mask.over(ours), pairing.grade(ours, theirs)
+        mask, grade = pairing.mask.over(name, ours), pairing.grade(ours, theirs)
         gap = metrics.gap(ours, theirs, mask)
         self._hand_on(name, grade, altered=bool(gap.noise) or mask is not None)
-        if not pairing.tolerance.allows(ours, theirs, mask, grade, gap):
-            self.found.local[name], self.found.grades[name] = ours, grade
-            self.found.tensors[name] = TensorResult(name, "created", None, gap.db, gap.db, gap.peak)
+        self.found.grades[name] = grade
+        if not pairing.agrees(name, ours, theirs, grade, gap):
+            self.found.local[name] = ours
+            self._record(None, name, "created", gap, gap)
+        elif name in pairing.graph.outputs:
+            self._record(None, name, "match", gap, gap)
 
     def run_node(self, node: Node, values: Mapping[str, Value]) -> dict[str, Value]:
         pairing, names = self._pairing, [name for name in node.outputs if name]
         altered = not self._altered.isdisjoint(values)
         made, obstacle = self._local_results(node, values, altered)
+        hidden = next((self._open[name] for name in values if name in self._open), None)
+        own, is_drawn = None, False
+        if not obstacle and (liberty := pairing.liberty(node, values, made)):
+            own, altered = Choice(node, liberty.what, liberty.is_draw), True
+            chosen = self._their_choice(own, liberty, made)
+            made, is_drawn = chosen or made, bool(chosen) and liberty.is_draw
         grade = Grade(strict=self._is_changed_alone(node)).joined(pairing.grade(*made.values()))
         for name in values:
             grade = grade.joined(self._handed_on.get(name, Grade()))
         for name in names:
             if name in pairing.known:
-                made[name] = self._compare(node, name, made.get(name), grade, obstacle)
+                made[name] = self._compare(node, name, made.get(name), grade, obstacle, hidden)
+                if is_drawn and self.found.tensors[name].status != "created":
+                    self._record_unchecked(node, name, DRAWN)
                 continue
             self._hand_on(name, grade, altered)
+            if choice := own or hidden:
+                self._open[name] = choice
             if obstacle:
-                made[name], self._blocked[name] = None, obstacle.replace(DRAWN, AFTER_DRAW)
+                made[name], self._blocked[name] = None, obstacle
         return made
 
     def _is_changed_alone(self, node: Node) -> bool:
         """A change in a longer region may be half of a rewrite, which rounds in its own way."""
         known, producers = self._pairing.known, self._pairing.graph.producers
-        if node.name not in self._changed:
-            return False
-        return all(name in known for name in (*node.reads, *node.outputs) if name in producers)
+        return self._pairing.is_changed(node) and all(
+            name in known for name in (*node.reads, *node.outputs) if name in producers
+        )
 
     def _local_results(
         self, node: Node, values: Mapping[str, Value], altered: bool
@@ -103,7 +138,7 @@ class _Surveyor:
         """Return what a node makes of their values, or else why we can't tell."""
         ours = self._pairing.ours
         obstacles = (self._blocked[name] for name in values if name in self._blocked)
-        if obstacle := self._pairing.exempt.get(node) or next(obstacles, ""):
+        if obstacle := NO_KERNEL if node in self._pairing.unknown else next(obstacles, ""):
             return {}, obstacle
         if not altered:
             return {name: ours.value(name) for name in node.outputs if name}, ""
@@ -111,45 +146,132 @@ class _Surveyor:
             return ours.run_node(node, values), ""
         except NodeError as error:
             self.found.failures.append(str(error))
-            return {}, f"node '{node.name}' can't run on the other side's values"
+            return {}, f"node '{address_of(node)}' can't run on the other side's values"
 
-    def _compare(self, node: Node, name: str, local: Value, grade: Grade, obstacle: str) -> Value:
+    def _their_choice(
+        self, choice: Choice, liberty: Liberty, made: Mapping[str, Value]
+    ) -> dict[str, Value] | None:
+        """Return a node's results with the choice that they made, which our run then makes too."""
+        pairing, node = self._pairing, choice.node
+        theirs = {i: pairing.given(n) for i, n in enumerate(node.outputs) if n in pairing.known}
+        if (chosen := _nearest(liberty, theirs)) is None:
+            return None
+        for name, value in ((node.outputs[slot], value) for slot, value in theirs.items()):
+            if not pairing.agrees(name, chosen[name], value, pairing.grade(pairing.theirs(name))):
+                return None
+        if any(metrics.gap(made[name], value).noise for name, value in chosen.items()):
+            ours = {n: pairing.ours.value(n) for n in (*node.reads, *filter(None, node.outputs))}
+            own = pairing.liberty(node, ours, ours)
+            pairing.adopt(node, (own and _nearest(own, theirs)) or chosen)
+            self.found.adopted.append(choice)
+        return chosen
+
+    def _compare(
+        self,
+        node: Node,
+        name: str,
+        local: Value,
+        grade: Grade,
+        obstacle: str,
+        hidden: Choice | None,
+    ) -> Value:
         """Record a tensor's errors, and return the value to go on with."""
         pairing = self._pairing
         ours, theirs = pairing.ours.value(name), pairing.theirs(name)
-        mask, own = pairing.mask.over(ours), pairing.grade(ours, theirs)
+        mask, own = pairing.mask.over(name, ours), pairing.grade(ours, theirs)
         total = metrics.gap(ours, theirs, mask)
         self._hand_on(name, own, altered=bool(total.noise) or mask is not None)
         grade = self.found.grades[name] = grade.joined(own)
         if obstacle:
-            row = TensorResult(name, "unchecked", node.name, reason=obstacle)
-            if node not in pairing.exempt:
-                row = replace(row, total_db=total.db, max_abs=total.peak)
-            self.found.tensors[name] = row
+            self._record_unchecked(node, name, obstacle, None if obstacle == NO_KERNEL else total)
             return in_type_of(ours, theirs)
-        gap = total if local is ours else metrics.gap(local, theirs, pairing.mask.over(local))
-        status: Status = "created"
-        if self._is_sound(name, local, theirs, grade, gap):
-            agrees = pairing.tolerance.allows(ours, theirs, mask, Grade(grade.dtype), total)
-            status = "match" if agrees or local is ours else "inherited"
-        figures = (total.db, gap.db, total.peak)
-        self.found.tensors[name] = TensorResult(name, status, node.name, *figures)
+        gap = total if local is ours else metrics.gap(local, theirs, pairing.mask.over(name, local))
+        is_sound = pairing.agrees(name, local, theirs, grade, gap)
+        if is_sound or self._is_innocent(name, local, theirs, grade):
+            agrees = local is ours or pairing.agrees(name, ours, theirs, Grade(grade.dtype), total)
+            self._record(node, name, "match" if agrees else "inherited", total, gap)
+        elif not (hidden and self._follows_a_choice(node, name, local, grade, hidden)):
+            arbiter = Arbiter(pairing, pairing.region(name), grade)
+            self.found.local[name] = local
+            self.found.nearer[name] = arbiter.nearer(name, local, theirs)
+            self._record(node, name, "created", total, gap)
         return in_type_of(ours, theirs)
 
-    def _is_sound(
-        self, name: str, local: Value, theirs: Value, grade: Grade, gap: metrics.Gap
+    def _is_innocent(self, name: str, local: Value, theirs: Value, grade: Grade) -> bool:
+        pairing, found = self._pairing, self.found
+        region = pairing.region(name)
+        wrong = [n for n in region.reads if n in found.local and n not in found.excused]
+        if wrong:
+            # A tensor may be wrong only as it was saved, and right as the next node got it.
+            def as_computed(each: str) -> Value:
+                return found.local[each] if each in wrong else pairing.given(each)
+
+            with suppress(NodeError):
+                result = pairing.ours.run_nodes(region.nodes, as_computed, [name])[name]
+                if pairing.agrees(name, result, theirs, grade):
+                    return True
+        # Or this node undoes an error from further back.
+        ours = pairing.ours.value(name)
+        if len(found.local) > len(found.excused) and pairing.agrees(name, ours, theirs, grade):
+            return True
+        if excuse := Arbiter(pairing, region, grade).excuse(name, local, theirs):
+            found.local[name], found.excused[name] = local, excuse
+        return bool(excuse)
+
+    def _follows_a_choice(
+        self, node: Node, name: str, local: Value, grade: Grade, choice: Choice
     ) -> bool:
+        """If their value may be what another draw or pick gives, go on from it."""
         pairing = self._pairing
-        if pairing.tolerance.allows(local, theirs, pairing.mask.over(local), grade, gap):
-            return True
-        arbiter = Arbiter(pairing, pairing.region(name), grade)
-        if arbiter.excuses(name, local, theirs):
-            self.found.excused.append(name)
-            return True
-        self.found.local[name], self.found.nearer[name] = local, arbiter.nearer(name, local, theirs)
-        return False
+        finding = judge_hidden(pairing, name, local, pairing.theirs(name), grade, choice.is_draw)
+        if finding == "wrong":
+            return False
+        pairing.adopt(node, {name: pairing.given(name)})
+        if finding == "seen":
+            self.found.adopted.append(choice)
+            self._record(node, name, "match", metrics.Gap(), metrics.Gap())
+        else:
+            self.found.undecided[name] = choice
+            at = address_of(choice.node)
+            reason = f"it depends on {choice.what} at '{at}', which the other side doesn't give"
+            self._record_unchecked(node, name, reason)
+        return True
+
+    def _record(
+        self, node: Node | None, name: str, status: Status, total: metrics.Gap, local: metrics.Gap
+    ) -> None:
+        their_name, writer = (
+            self._pairing.source.their_name_of(name),
+            address_of(node) if node else None,
+        )
+        figures = (total.db, local.db, total.peak)
+        self.found.tensors[name] = TensorResult(
+            name, status, writer, *figures, their_name=their_name
+        )
+
+    def _record_unchecked(
+        self, node: Node, name: str, reason: str, total: metrics.Gap | None = None
+    ) -> None:
+        their_name = self._pairing.source.their_name_of(name)
+        row = TensorResult(
+            name, "unchecked", address_of(node), reason=reason, their_name=their_name
+        )
+        self.found.tensors[name] = (
+            replace(row, total_db=total.db, max_abs=total.peak) if total else row
+        )
 
     def _hand_on(self, name: str, grade: Grade, altered: bool) -> None:
         self._handed_on[name] = grade
         if altered:
             self._altered.add(name)
+
+
+def _nearest(liberty: Liberty, theirs: Mapping[int, Value]) -> dict[str, Value] | None:
+    fits = (
+        isinstance(x, np.ndarray) and x.shape == liberty.ours[i].shape for i, x in theirs.items()
+    )
+    results = liberty.nearest(theirs) if theirs and all(fits) else None
+    if results is None:
+        return None
+    named = zip(liberty.node.outputs, results, liberty.ours, strict=False)
+    return {name: in_type_of(ours, np.asarray(x)) for name, x, ours in named if name}

@@ -9,6 +9,7 @@ import numpy as np
 from onnxstep.errors import Error
 from onnxstep.tensors import dtypes, metrics
 from onnxstep.tensors.metrics import Gap
+from onnxstep.tensors.scales import channels_of, power_of
 from onnxstep.tensors.values import DType, Tensor, Value
 
 # Of the whole tensor's L2 norm. Any coarser type gets NARROW_RTOL.
@@ -83,7 +84,9 @@ class Tolerance:
                 return False
             signal = math.hypot(signal, metrics.norm(sizes))
             noise = math.hypot(noise, metrics.norm(found.astype(np.float64)))
-        return noise <= grade.rtol(a, b) * signal + _floor(a, b) * math.sqrt(a.size)
+        if noise > grade.rtol(a, b) * signal + _floor(a, b) * math.sqrt(a.size):
+            return False
+        return not noise or stray_channels(a, b, mask, grade, errors) is None
 
     def _allows(self, a: Tensor, b: Tensor, mask: Tensor | None, grade: Grade, gap: Gap) -> bool:
         if not gap.noise or gap.noise == math.inf:
@@ -94,10 +97,31 @@ class Tolerance:
                 return False
         rtol, atol = self.bounds(a, b, grade)
         with np.errstate(all="ignore"):
-            return gap.peak <= atol or not any(
+            if gap.peak > atol and any(
                 (metrics.errors(x, y) > atol + rtol * metrics.magnitudes(x)).any()
                 for x, y, _ in metrics.chunks(a, b, mask=mask)
-            )
+            ):
+                return False
+        return not self.is_default or stray_channels(a, b, mask, grade, peak=gap.peak) is None
+
+
+def stray_channels(
+    a: Tensor,
+    b: Tensor,
+    mask: Tensor | None,
+    grade: Grade,
+    errors: Tensor | None = None,
+    peak: float = math.inf,
+) -> tuple[int, Tensor] | None:
+    """Return an axis, and the channels along it that are too far out for their own scale."""
+    for channels in channels_of(a, mask):
+        limits = grade.rtol(a, b) * channels.scales() + _floor(a, b)
+        if peak > limits.min():
+            with np.errstate(all="ignore"):
+                errors = dtypes.widen(a) - dtypes.widen(b) if errors is None else errors
+            if (stray := np.flatnonzero(np.sqrt(power_of(errors, channels, mask)) > limits)).size:
+                return channels.axis, stray
+    return None
 
 
 def scale(x: Tensor) -> float:

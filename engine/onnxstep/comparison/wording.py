@@ -1,7 +1,6 @@
 """Errors and culprits in words."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -9,6 +8,7 @@ from onnxstep.comparison.results import Comparison, Culprit
 from onnxstep.tensors import metrics
 from onnxstep.tensors.metrics import Metrics
 from onnxstep.tensors.values import Tensor, Value
+from onnxstep.wording import listed
 
 NAMES_LISTED = 3
 CHANGES_TOLD = 2
@@ -16,24 +16,11 @@ FEW_SHARE, MOST_SHARE = 0.13, 0.8  # a few rows, and most of the squared error
 FEWEST_ROWS = 8
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def listed(words: Sequence[str], quote: str = "'") -> str:
-    shown = [f"{quote}{word}{quote}" for word in words[:NAMES_LISTED]]
-    if len(words) > NAMES_LISTED:
-        shown.append(f"{len(words) - NAMES_LISTED:,} more")
-    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
-
-
-def db_text(db: float) -> str:
-    return f"{db:.1f} dB".replace("-", "−")
-
-
 def subject(culprit: Culprit) -> str:
     """Return what to call a culprit, such as "node 'conv1' (Conv)"."""
     nodes, ops = culprit.nodes, culprit.ops
+    if culprit.cause:
+        return culprit.cause
     if not nodes:
         return f"the input {listed(culprit.tensors)}"
     if len(nodes) == 1:

@@ -101,6 +101,11 @@ class Location(NamedTuple):
         return "".join(f"{hop.node.name}/{hop.name}/" for hop in self.hops)
 
     @property
+    def site(self) -> str:
+        """The address without iteration numbers."""
+        return self.static_prefix + self.name
+
+    @property
     def order(self) -> Order:
         """When the graph is entered, taking an open iteration as the first."""
         order: Order = ()

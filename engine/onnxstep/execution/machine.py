@@ -42,6 +42,7 @@ class Machine:
         self._quiet.run(np.setbufsize, UFUNC_BUFFER)
         self.call = root or Call(model.graph)
         self.frame = self._new_frame(self.call, scenario.inputs)
+        self._start = self.frame.copy()
         self.step: Step
         self.entered = False  # then `call` is the new one, and `made` holds its graph's inputs
         self.made: Outputs = ()
@@ -82,6 +83,15 @@ class Machine:
         while self.frame.call.depth > depth:
             self.advance()
         return self.made
+
+    def run_node(
+        self, node: Node, values: Mapping[str, Value], call: Call | None = None
+    ) -> dict[str, Value]:
+        """Run one node alone, leaving any run. Weights and inputs needn't be among `values`."""
+        self.frame = self._new_frame(call, {}) if call and call.depth else self._start.copy()
+        self.frame.values.update({name: values[name] for name in node.reads if name in values})
+        self.frame.position = self.frame.call.graph.positions[node]
+        return {name: x for name, x in zip(node.outputs, self.finish_step(), strict=True) if name}
 
     def outputs(self) -> dict[str, Value]:
         """Return the graph's outputs, once the run has finished."""
@@ -191,20 +201,6 @@ def execute(model: Model, scenario: Scenario) -> dict[str, Value]:
     for _ in stream(machine):
         pass
     return machine.outputs()
-
-
-def evaluate(
-    model: Model,
-    node: Node,
-    values: Mapping[str, Value],
-    scenario: Scenario | None = None,
-    call: Call | None = None,
-) -> Outputs:
-    """Run one node alone, on `values` for whatever it reads that is not a weight."""
-    machine = Machine(model, scenario or Scenario({}), call)
-    machine.frame.values.update({name: values[name] for name in node.reads if name in values})
-    machine.frame.position = machine.call.graph.positions[node]
-    return machine.finish_step()
 
 
 def check_outputs_exist(graph: Graph) -> None:

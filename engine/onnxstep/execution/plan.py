@@ -3,10 +3,11 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from onnxstep.execution.address import Call
+from onnxstep.execution.address import Address, Call
 from onnxstep.execution.precision import Policy
 from onnxstep.execution.precision.assignment import Assignment
 from onnxstep.execution.precision.simulation import bind_rounding
+from onnxstep.execution.unrolled import Caller, Execution, UnrolledModel
 from onnxstep.model.graph import Graph, Model, Node
 from onnxstep.ops import registry
 from onnxstep.ops.binder import Bound, bind, takes_rng
@@ -29,7 +30,9 @@ class Plan:
 
     def __init__(self, model: Model, policy: Policy | None) -> None:
         self.model = model
-        self.types = Assignment(model, policy) if policy else None
+        # A policy names nodes as the file has them.
+        original = model.original if isinstance(model, UnrolledModel) else model
+        self.types = Assignment(original, policy) if policy else None
         self.small_weights: dict[Graph, dict[str, Tensor]] = defaultdict(dict)
         self._steps: dict[Graph, tuple[Step, ...]] = {}
 
@@ -39,11 +42,14 @@ class Plan:
         return self._steps[graph]
 
     def bind(self, call: Call, step: Step) -> Bound:
-        step.random = takes_rng(step.node)
-        if self.types is None:
-            step.run = bind(self.model, step.node)
+        node = step.node
+        step.random = takes_rng(node)
+        if self.types is None or (isinstance(node, Execution) and node.is_argument):
+            run = bind(self.model, node)
         else:
-            step.run = bind_rounding(self.types.of_call(call), step.node)
+            origin = node.origin if isinstance(node, Execution) else Address(call, node)
+            run = bind_rounding(self.types.of_call(origin.call), origin.node)
+        step.run = node.gathering(run) if isinstance(node, Caller) else run
         return step.run
 
 

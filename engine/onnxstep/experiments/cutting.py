@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from onnxstep.execution.unrolled import Caller
 from onnxstep.experiments.regions import Region
 from onnxstep.experiments.sides import Fetch
 from onnxstep.model.graph import Function, Graph, Model, Node, ValueType
@@ -14,6 +15,7 @@ from onnxstep.tensors.dtypes import FLOAT32, STRING
 from onnxstep.tensors.values import Value
 
 MOST_SIZES = 64
+_NOTHING = Graph("results", (), (), ())
 
 
 class Piece(NamedTuple):
@@ -27,6 +29,7 @@ def cut(model: Model, region: Region, fetch: Fetch, graph: Graph | None = None) 
     A tensor keeps the type that the file declares, since what a runtime fuses depends on it.
     """
     graph = graph or model.graph
+    region = Region(tuple(map(_on_its_own, region.nodes)), region.outputs)
     reads = dict.fromkeys(region.reads)
     defaults = [name for name in reads if name in graph.weights and name in graph.inputs]
     inputs = {name: fetch(name) for name in reads if name not in graph.weights}
@@ -66,16 +69,6 @@ def with_sizes_fixed(piece: Piece, whole: Model) -> Piece:
     return Piece(replace(piece.model, graph=graph), inputs)
 
 
-def with_input(piece: Piece, name: str, value: Value) -> Piece:
-    """Add an input that no node reads, unless the name is taken."""
-    graph = piece.model.graph
-    if graph.defines(name):
-        return piece
-    types = {**graph.types, name: type_of_value(value)}
-    graph = replace(graph, inputs=(*graph.inputs, name), types=types)
-    return Piece(replace(piece.model, graph=graph), {**piece.inputs, name: value})
-
-
 def with_outputs(model: Model, outputs: Iterable[str], types: Mapping[str, ValueType]) -> Model:
     graph = model.graph
     changed = replace(graph, outputs=tuple(dict.fromkeys(outputs)), types={**graph.types, **types})
@@ -95,6 +88,11 @@ def type_of_value(value: Value, declared: ValueType | None = None) -> ValueType:
         found = ValueType("map", keys, element=type_of_value(np.asarray(item)))
         return declared if declared.kind == "map" else found
     return ValueType("tensor", STRING if value.dtype.kind == "U" else value.dtype, value.shape)
+
+
+def _on_its_own(node: Node) -> Node:
+    """A caller that is cut out runs its graphs itself."""
+    return replace(node, calls=(), results=_NOTHING) if isinstance(node, Caller) else node
 
 
 def _static_tensors(model: Model) -> set[str]:

@@ -1,15 +1,16 @@
 """What becomes of a model's outputs when some of its tensors, or nodes, are changed."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 import numpy as np
 
 from onnxstep.execution.failures import NodeError
 from onnxstep.experiments.masks import Mask
-from onnxstep.experiments.regions import downstream
-from onnxstep.experiments.sides import RunNode, Side, walk_nodes
+from onnxstep.experiments.regions import downstream, in_order
+from onnxstep.experiments.scores import RUINED, Score, score
+from onnxstep.experiments.sides import RunNode, Side
 from onnxstep.model.graph import Node
-from onnxstep.tensors import metrics
+from onnxstep.tensors import dtypes
 from onnxstep.tensors.values import Value
 
 # A value, or a function from the value that the tensor would have had.
@@ -19,10 +20,10 @@ Replacement = Value | Callable[[Value], Value]
 class Impact:
     """Recomputes only what depends on a change, and takes the rest from the side's own run."""
 
-    def __init__(self, side: Side, mask: Mask | None = None) -> None:
-        self.side = side
-        self.mask = mask or Mask(side)
-        self.baseline = side.outputs()
+    def __init__(self, side: Side, mask: Mask, watched: Collection[str] | None = None) -> None:
+        """`watched` are the tensors that take the outputs' place."""
+        self.side, self.mask = side, mask
+        self.baseline = side.outputs() if watched is None else {n: side.value(n) for n in watched}
 
     def outputs(
         self,
@@ -35,7 +36,7 @@ class Impact:
         """
         side, tensors, nodes = self.side, tensors or {}, nodes or {}
         written = [name for node in nodes for name in node.outputs]
-        stale = {*downstream(side.graph, [*tensors, *written]), *nodes}
+        stale = in_order(side.graph, {*downstream(side.graph, [*tensors, *written]), *nodes})
 
         def fetch(name: str) -> Value:
             value = side.value(name)
@@ -45,30 +46,37 @@ class Impact:
             made = nodes.get(node, side.run_node)(node, values)
             return made | {n: _replaced(made[n], tensors[n]) for n in made if n in tensors}
 
-        found = {}
-        for made in walk_nodes(sorted(stale, key=side.graph.positions.__getitem__), fetch, run):
-            found.update({name: made[name] for name in made if name in self.baseline})
+        found = side.run_nodes(stale, fetch, self.baseline, run)
         return {name: found[name] if name in found else fetch(name) for name in self.baseline}
 
-    def db(
+    def of(
         self,
         tensors: Mapping[str, Replacement] | None = None,
         nodes: Mapping[Node, RunNode] | None = None,
-    ) -> float:
-        """Return the outputs' SQNR after a change. One that stops the run has ruined them."""
+    ) -> Score:
+        """Score the outputs after a change. One that stops the run has ruined them."""
         try:
-            return self.sqnr(self.outputs(tensors, nodes))
+            return self.score(self.outputs(tensors, nodes))
         except NodeError:
-            return metrics.RUINED_DB
+            return RUINED
 
-    def sqnr(self, outputs: Mapping[str, Value]) -> float:
-        """Return the SQNR of the worst output, so that a large one can't hide a small one."""
-        return worst_sqnr(((self.baseline[name], outputs[name]) for name in outputs), self.mask)
+    def score(self, outputs: Mapping[str, Value]) -> Score:
+        return score(self.baseline, outputs, self.mask)
 
 
-def worst_sqnr(pairs: Iterable[tuple[Value, Value]], mask: Mask) -> float:
-    found = (metrics.sqnr(ours, theirs, mask.over(ours)) for ours, theirs in pairs)
-    return min(found, default=metrics.EXACT_DB)
+def plus_error(ours: Value, before: Value, after: Value) -> Value:
+    """Return our value, moved as `after` is from `before`."""
+    if not all(isinstance(each, np.ndarray) for each in (ours, before, after)):
+        return after
+    if not ours.shape == before.shape == after.shape or after.dtype != ours.dtype:
+        return after
+    replaced = np.where(before == after, ours, after)
+    if not dtypes.is_float(ours.dtype):
+        return replaced
+    a, b, c = (dtypes.widen(each) for each in (ours, before, after))
+    with np.errstate(all="ignore"):
+        moved = np.asarray(a + (c - b))
+        return np.where(np.isfinite(moved), dtypes.convert(moved, ours.dtype), replaced)
 
 
 def _replaced(value: Value, replacement: Replacement) -> Value:

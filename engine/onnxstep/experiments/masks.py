@@ -1,40 +1,103 @@
-"""Leaves padding out, by an input that is zero where the padding is."""
+"""Leaves padding out, by an input that is zero where the padding is.
+
+An axis can have the mask's length by chance. So the model is run again with other contents in the
+padding, and the mask lands only on the axes along which that changes the padded places most.
+"""
+
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import cached_property
 
 import numpy as np
 
 from onnxstep.errors import Error, suggestion
-from onnxstep.experiments.sides import Side
+from onnxstep.execution.failures import NodeError
+from onnxstep.experiments.regions import downstream, in_order
+from onnxstep.experiments.sides import Side, walk_nodes
+from onnxstep.inputs.roles import Role, has_word, purpose_of
 from onnxstep.model.graph import Graph
+from onnxstep.tensors import dtypes
 from onnxstep.tensors.values import Shape, Tensor, Value, describe
+
+NO_MASK = "none"
+LEAK = 0.25  # of the padded places' mean change, which the real ones may get
+FEWEST = 8  # elements for each place; with fewer, a small change may be chance
 
 
 class Mask:
-    """With no name, it leaves nothing out."""
+    """With no name, it is the model's attention mask, if there is one that hides anything."""
 
     def __init__(self, side: Side, name: str | None = None) -> None:
-        self.name = name
-        self._real = None if name is None else _real_places(side, name)
+        self._side = side
+        self.is_chosen = name is not None
+        if name is None:
+            self.name = _attention_mask(side)
+        else:
+            check_mask_name(side.graph, name)
+            self.name = name if name in side.graph.inputs else None
+        self._real = None if self.name is None else _real_places(side, self.name)
 
-    def over(self, value: Value) -> Tensor | None:
-        """Return where a value's elements count, or None if it has no axes like the mask's."""
-        real = self._real
-        if real is None or not isinstance(value, np.ndarray):
-            return None
-        shape = _laid_out(real.shape, value.shape)
-        return None if shape is None else real.reshape(shape)
+    def over(self, name: str, value: Value) -> Tensor | None:
+        """Return where the elements of a tensor count, or None if they all do."""
+        shape, real = self._landings.get(name, (None, None))
+        return real if isinstance(value, np.ndarray) and value.shape == shape else None
+
+    @cached_property
+    def _landings(self) -> dict[str, tuple[Shape, Tensor]]:
+        if self._real is None or self._real.all():
+            return {}
+        side, masks = self._side, _with_tails(self._real, self._side.scenario.inputs)
+        found: dict[str, tuple[Shape, Tensor]] = {}
+        with suppress(NodeError):  # beyond a node that fails, every place counts
+            for name, other in self._repadded_run(masks):
+                ours, node = side.value(name), side.graph.producers.get(name)
+                if not _is_numeric(ours) or not _is_numeric(other) or ours.shape != other.shape:
+                    continue
+                before = [found[each] for each in (node.reads if node else ()) if each in found]
+                if node and not before:  # the tokens have been pooled by now
+                    continue
+                real = _landing(ours, other, masks, [x for s, x in before if s == ours.shape])
+                found |= {} if real is None else {name: (ours.shape, real)}
+        return found
+
+    def _repadded_run(self, masks: list[Tensor]) -> Iterator[tuple[str, Value]]:
+        side, inputs = self._side, {}
+        for name, value in side.scenario.inputs.items():
+            if name != self.name and _is_numeric(value):
+                places = (x for mask in masks for x in _placements(mask, value.shape))
+                if (real := next(places, None)) is not None:
+                    inputs[name] = _repadded(value, real)
+        yield from inputs.items()
+        nodes = in_order(side.graph, downstream(side.graph, inputs))
+        for made in walk_nodes(nodes, lambda n: inputs.get(n, side.value(n)), side.run_node):
+            yield from made.items()
 
 
 def check_mask_name(graph: Graph, name: str) -> None:
     inputs = graph.inputs
-    if name not in inputs:
+    if name not in inputs and name != NO_MASK:
         hint = suggestion(name, inputs) or f" Its inputs are {', '.join(inputs) or 'none'}."
         raise Error(f"The mask '{name}' is not an input of the model.{hint}")
 
 
+def _attention_mask(side: Side) -> str | None:
+    """A picture's mask says what to fill in, not what to ignore, so it must be one of tokens."""
+    for name, value in side.scenario.inputs.items():
+        if _is_numeric(value) and set(np.unique(value != 0)) == {False, True}:
+            is_of_tokens = value.ndim == 2 or has_word(name, "attention|attn")
+            if is_of_tokens and purpose_of(side.original, name).role == Role.MASK:
+                return name if np.isin(value, (0, 1)).all() else None
+    return None
+
+
+def _is_numeric(value: Value) -> bool:
+    return isinstance(value, np.ndarray) and not value.dtype.hasobject and value.ndim > 0
+
+
 def _real_places(side: Side, name: str) -> Tensor:
-    check_mask_name(side.graph, name)
     value = side.value(name)
-    if not isinstance(value, np.ndarray) or value.dtype.kind == "O" or not value.ndim:
+    if not _is_numeric(value):
         raise Error(f"The mask '{name}' must be a tensor of numbers, but is {describe(value)}.")
     real: Tensor = value != 0
     if not real.any():
@@ -43,13 +106,61 @@ def _real_places(side: Side, name: str) -> Tensor:
     return real.reshape(len(real), *[size for size in real.shape[1:] if size != 1])
 
 
-def _laid_out(mask: Shape, shape: Shape) -> Shape | None:
-    """Find the mask's axes: the batch first, and the others side by side anywhere after it."""
-    batch, rest = mask[0], mask[1:]
-    if shape[:1] == (batch,):
-        for start in range(1, len(shape) - len(rest) + 1):
-            if shape[start : start + len(rest)] == rest:
-                return (batch, *[1] * (start - 1), *rest, *[1] * (len(shape) - start - len(rest)))
-    if len(shape) == 2 and shape[0] == np.prod(mask):  # tokens as the rows of a matrix
-        return (shape[0], 1)
-    return None
+def _with_tails(real: Tensor, inputs: Mapping[str, Value]) -> list[Tensor]:
+    """A decoder's mask covers its cache too, and the new tokens are the end of it."""
+    shapes = {x.shape for x in inputs.values() if _is_numeric(x) and dtypes.is_integer(x.dtype)}
+    lengths = [each[1] for each in sorted(shapes) if len(each) == real.ndim == 2]
+    tails = [real[:, -length:] for length in lengths if 0 < length < real.shape[1]]
+    return [real, *(tail for tail in tails if tail.any() and not tail.all())]
+
+
+def _placements(mask: Tensor, shape: Shape) -> Iterator[Tensor]:
+    """Yield every way to lay a mask over a shape, the likeliest first."""
+    (batch, *rest), rank = mask.shape, len(shape)
+    starts = [i for i in range(rank) if rest and list(shape[i : i + len(rest)]) == rest]
+    for start in starts if rest else [rank] * (shape[0] == batch):
+        after = [*rest, *[1] * (rank - start - len(rest))]
+        if start and shape[0] % batch == 0:  # heads may be folded into the batch
+            rows = mask if batch == 1 else np.repeat(mask, shape[0] // batch, 0)
+            yield rows.reshape(len(rows), *[1] * (start - 1), *after)
+        elif not start and batch == 1:
+            yield mask.reshape(after)
+        if not start and len(rest) == 1 and batch > 1 and shape[1:2] == (batch,):
+            yield mask.T.reshape(*shape[:2], *[1] * (rank - 2))
+    if rest and shape[0] == math.prod(mask.shape):  # tokens as the rows of a matrix
+        yield mask.reshape(-1, *[1] * (rank - 1))
+
+
+def _repadded(value: Tensor, real: Tensor) -> Tensor:
+    """Fill the padding with values from real places, which the model is sure to accept."""
+    real = np.broadcast_to(real, value.shape)
+    other = value.copy()
+    if real.any():
+        other[~real] = np.random.default_rng(0).choice(value[real], np.count_nonzero(~real))
+    other.setflags(write=False)
+    return other
+
+
+def _landing(
+    ours: Tensor, other: Tensor, masks: list[Tensor], before: list[Tensor]
+) -> Tensor | None:
+    change = ours != other
+    if dtypes.is_float(ours.dtype):
+        with np.errstate(all="ignore"):
+            change = np.abs(dtypes.widen(ours) - dtypes.widen(other))
+        change[~np.isfinite(change)] = 0
+    if not change.any():  # the model may have zeroed the padding
+        return next((real for real in before if not ours.any(where=~real)), None)
+    single = [real for mask in masks for real in _placements(mask, ours.shape)]
+    both = [a & b for i, a in enumerate(single) for b in single[:i]]  # queries and keys
+    leaks = [(_leak(change, real), place, real) for place, real in enumerate([*single, *both])]
+    leak, _, real = min(leaks, key=lambda each: each[:2], default=(1.0, 0, None))
+    return real if leak <= LEAK else None
+
+
+def _leak(change: Tensor, real: Tensor) -> float:
+    spread = tuple(axis for axis, size in enumerate(real.shape) if size == 1)
+    sums = change.sum(spread, np.float64, keepdims=True)
+    padded = sums[~real].mean() if real.any() and not real.all() else 0
+    leak = float(sums[real].mean() / padded) if padded else math.inf
+    return math.inf if leak and change.size < FEWEST * real.size else leak

@@ -1,8 +1,9 @@
-"""The parts of the main graph that lie between tensors which both sides have."""
+"""The parts of a graph that lie between tensors which both sides have."""
 
 from collections.abc import Callable, Collection, Container, Iterable, Sequence
 from dataclasses import dataclass
 
+from onnxstep.execution.unrolled import Caller, Execution
 from onnxstep.model.graph import Graph, Node
 
 
@@ -66,6 +67,17 @@ def downstream(graph: Graph, tensors: Iterable[str]) -> set[Node]:
                 found.add(node)
                 pending.extend(node.outputs)
     return found
+
+
+def with_insides(graph: Graph, nodes: Iterable[Node]) -> tuple[Node, ...]:
+    """Return some nodes, and all that ran inside those of them that run graphs."""
+    found = set(nodes)
+    if callers := {node.origin for node in found if isinstance(node, Caller)}:
+        for node in (each for each in graph.steps if isinstance(each, Execution)):
+            around = (call.caller for call in node.origin.call.outwards())
+            if node.origin in callers or not callers.isdisjoint(around):
+                found.add(node)
+    return in_order(graph, found)
 
 
 def in_order(graph: Graph, nodes: Iterable[Node]) -> tuple[Node, ...]:

@@ -1,18 +1,18 @@
-"""A model under a scenario, whose main graph can be read, or run again, a node at a time."""
+"""A model under a scenario, whose tensors can be read, or its nodes run again, by address."""
 
 import copy
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from onnxstep.execution.machine import Machine, check_outputs_exist
+from onnxstep.execution.precision import Policy
 from onnxstep.execution.run import Run
 from onnxstep.execution.scenario import Edit, Scenario
+from onnxstep.experiments.unrolling import REPORTED_TICKS, flat_scenario, unroll
 from onnxstep.model.graph import Model, Node
 from onnxstep.progress import Progress, no_progress
 from onnxstep.tensors.values import Value
-
-REPORTED_TICKS = 1000
 
 Fetch = Callable[[str], Value]
 # Takes a node and what it reads, and returns what it writes.
@@ -20,57 +20,61 @@ RunNode = Callable[[Node, Mapping[str, Value]], dict[str, Value]]
 
 
 class Side:
-    """Keeps results within `budget` bytes, and recomputes the others when they are read."""
+    """Keeps results within `budget` bytes, and recomputes the others when they are read.
+
+    `model`, `graph` and `scenario` are those of the unrolled run, and `original` is the file's.
+    """
 
     def __init__(
-        self, model: Model, scenario: Scenario, budget: int, progress: Progress = no_progress
+        self,
+        model: Model,
+        scenario: Scenario,
+        budget: int,
+        progress: Progress = no_progress,
+        opened: Container[str] = (),
     ) -> None:
         check_outputs_exist(model.graph)
-        self._progress = progress
-        self.model, self.graph, self.budget = model, model.graph, budget
-        self.run = Run(model, scenario, budget)
-        self._set_scenario(scenario)
+        self._progress, self.budget = progress, budget
+        self.original, self.original_scenario = model, scenario
+        self.unrolling = unroll(model, scenario, progress, opened)
+        self.model, self.graph = self.unrolling.model, self.unrolling.model.graph
+        self._set_scenario(flat_scenario(scenario, self.graph))
 
     def value(self, name: str) -> Value:
         """Return an input, a weight or a result. Raises NodeError if the run fails before it."""
-        if name not in self.graph.producers:
-            return self._start.values[name]
         run = self.run
-        order, ticks = run.birth(run.root, name), 0
-        # A long loop reports from inside, since that is where it can be cancelled.
-        while not run.has_passed(order) and run.extend():
-            if (ticks := ticks + 1) % REPORTED_TICKS == 0:
-                self._progress(f"Running up to '{self.graph.producers[name].name}'", ticks, None)
+        if name in self.graph.producers:
+            order, ticks = run.birth(run.root, name), 0
+            # A long loop reports from inside, since that is where it can be cancelled.
+            while not run.has_passed(order) and run.extend():
+                if (ticks := ticks + 1) % REPORTED_TICKS == 0:
+                    writer = self.graph.producers[name]
+                    self._progress(f"Running up to '{writer.name}'", ticks, None)
         return run.value(run.root, name)
-
-    def with_values(self, node: Node, values: Mapping[str, Value]) -> "Side":
-        """Return this side with other results for a node. It takes over what this one holds."""
-        edits = (*self.scenario.edits, *(Edit("", *each) for each in values.items()))
-        other, run = copy.copy(self), self.run
-        other._set_scenario(replace(self.scenario, edits=edits))
-        start = run.history.first_from((self.graph.positions[node],))
-        other.run, self.run = (
-            run.fork(other.scenario, start),
-            Run(self.model, run.scenario, self.budget),
-        )
-        return other
-
-    def _set_scenario(self, scenario: Scenario) -> None:
-        self.scenario = scenario
-        self._machine = Machine(self.model, scenario)
-        self._start = self._machine.frame.copy()
 
     def outputs(self) -> dict[str, Value]:
         return {name: self.value(name) for name in self.graph.outputs}
 
+    def under(self, scenario: Scenario) -> "Side":
+        """Return a side with the same flat graph and another scenario."""
+        other = copy.copy(self)
+        other._set_scenario(scenario)
+        return other
+
+    def in_precision(self, policy: Policy | None) -> "Side":
+        return self.under(replace(self.scenario, precision=policy))
+
+    def with_values(self, node: Node, values: Mapping[str, Value]) -> "Side":
+        """Return this side with other results for a node. It takes over what this one holds."""
+        edits = (*self.scenario.edits, *(Edit("", *each) for each in values.items()))
+        other, run = self.under(replace(self.scenario, edits=edits)), self.run
+        start = run.history.first_from((self.graph.positions[node],))
+        other.run = run.fork(other.scenario, start)
+        self._set_scenario(self.scenario)
+        return other
+
     def run_node(self, node: Node, values: Mapping[str, Value]) -> dict[str, Value]:
-        """Run one node on `values`. Inputs and weights that are not among them are our own."""
-        machine = self._machine
-        machine.frame = self._start.copy()
-        machine.frame.values.update(values)
-        machine.frame.position = self.graph.positions[node]
-        made = zip(node.outputs, machine.finish_step(), strict=True)
-        return {name: value for name, value in made if name}
+        return self._machine.run_node(node, values)
 
     def run_nodes(
         self,
@@ -82,6 +86,11 @@ class Side:
         """Run some nodes in order, with `fetch` for whatever they read from outside."""
         walk = walk_nodes(nodes, fetch, run_node or self.run_node)
         return {name: value for made in walk for name, value in made.items() if name in wanted}
+
+    def _set_scenario(self, scenario: Scenario) -> None:
+        self.scenario = scenario
+        self.run = Run(self.model, scenario, self.budget)
+        self._machine = Machine(self.model, scenario)
 
 
 def walk_nodes(nodes: Sequence[Node], fetch: Fetch, run: RunNode) -> Iterator[dict[str, Value]]:

@@ -29,6 +29,7 @@ class Place(NamedTuple):
     op: str
     domain: str
     readers: list[str]
+    inside: frozenset[str]  # the operators in its graphs
 
 
 Places = dict[str, Place]

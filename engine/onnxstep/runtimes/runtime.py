@@ -80,7 +80,7 @@ class Outcome:
     @property
     def kernels(self) -> frozenset[str]:
         """The operators of the optimised graph, if that was asked for."""
-        return frozenset(each.op for each in self.places.values())
+        return frozenset(op for each in self.places.values() for op in (each.op, *each.inside))
 
     def discard(self) -> None:
         for path in self.files:
@@ -211,6 +211,13 @@ def _places(path: Path) -> Places:
     except ModelError:
         return {}
     return {
-        name: Place(node.op, node.domain, sorted(each.op for each in graph.consumers.get(name, ())))
+        name: Place(
+            node.op,
+            node.domain,
+            sorted(each.op for each in graph.consumers.get(name, ())),
+            frozenset(
+                x.op for g in node.subgraphs.values() for inner in g.walk() for x in inner.nodes
+            ),
+        )
         for name, node in graph.producers.items()
     }

@@ -87,12 +87,15 @@ def measure(
     tally = _Tally(rtol, atol)
     with np.errstate(all="ignore"):
         for entry, (a, b) in enumerate(pairs):
-            tally.add(a, b, mask, () if isinstance(ours, np.ndarray) else (entry,))
+            tally.add(
+                a, b, mask, () if isinstance(ours, np.ndarray) or _is_maps(ours) else (entry,)
+            )
     return tally.metrics(gap(ours, theirs, mask))
 
 
 def tensor_pairs(ours: Value, theirs: Value) -> list[tuple[Tensor, Tensor]] | None:
     """Pair the tensors inside two values, or return None if their structure or shapes differ."""
+    ours, theirs = _as_table(ours, theirs), _as_table(theirs, ours, is_second=True)
     if isinstance(ours, dict) and isinstance(theirs, dict) and ours.keys() == theirs.keys():
         return tensor_pairs(list(ours.values()), [theirs[key] for key in ours])
     if isinstance(ours, list) and isinstance(theirs, list) and len(ours) == len(theirs):
@@ -154,6 +157,20 @@ def coarser(*types: DType) -> DType | None:
 
 def epsilon(dtype: DType) -> float:
     return float(ml_dtypes.finfo(dtype).eps)
+
+
+def _as_table(value: Value, other: Value, is_second: bool = False) -> Value:
+    """A ZipMap's list of maps stands for the matrix that it was made from."""
+    if not _is_maps(value) or (_is_maps(other) and value[0].keys() != other[0].keys()):
+        return value
+    keys = list((other if is_second and _is_maps(other) else value)[0])
+    return np.array([[row[key] for key in keys] for row in value])
+
+
+def _is_maps(value: Value) -> bool:
+    if not isinstance(value, list) or not value or not isinstance(value[0], dict):
+        return False
+    return all(isinstance(row, dict) and row.keys() == value[0].keys() for row in value)
 
 
 def _pieces(x: Tensor) -> Iterator[Tensor]:

@@ -143,7 +143,7 @@ def test_a_missing_node_and_an_extra_one_are_found_and_listed():
     assert [each.nodes for each in report.culprits] == [("R",)]
     assert [(each.kind, each.nodes) for each in report.differences] == [("removed", ("R",))]
     report = onnxstep.compare(shorter, longer, X)
-    assert [each.nodes for each in report.culprits] == [("N",)]
+    assert [(x.nodes, x.cause) for x in report.culprits] == [((), "an extra step after node 'M'")]
     assert [(each.kind, each.their_nodes) for each in report.differences] == [("added", ("R",))]
 
 
@@ -208,7 +208,9 @@ def test_a_node_added_at_the_end_is_not_overlooked():
         small("m = MatMul(x, w)  y = Tanh(m)"),
         "m = MatMul(x, w) t = Tanh(m) y = Neg(t)",
     )
-    assert blamed(model, renamed(small(longer), {"y": "out"}), X) == [("Y",)]
+    [culprit] = onnxstep.compare(model, renamed(small(longer), {"y": "out"}), X).culprits
+    assert (culprit.nodes, culprit.cause) == ((), "an extra step after node 'Y'")
+    assert "(Neg)" in culprit.reason
 
 
 def test_an_input_that_only_the_second_model_has_is_named():

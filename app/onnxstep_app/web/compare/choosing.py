@@ -129,7 +129,11 @@ def _form(page: Page, choices: dict[str, str], samples: Element | None) -> Eleme
     against = name if (name := page.view.get("against")) in choices else last.against
     against = against if against in choices else FILE
     kinds = choice(choices.items(), name="against", value=against, data_bind="against")
-    masks = [("", "None"), *((name, name) for name in page.model.graph.required_inputs)]
+    masks = [
+        ("", "Automatic"),
+        ("none", "None"),
+        *((name, name) for name in page.model.graph.required_inputs),
+    ]
 
     def tolerance(name: str, value: float | None) -> Element:
         shown = "" if value is None else f"{value:g}"

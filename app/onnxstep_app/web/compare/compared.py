@@ -3,24 +3,25 @@
 import threading
 from functools import cached_property
 
-from onnxstep.comparison.results import Comparison, Culprit, RegionResult, scenario_of
+from onnxstep.comparison.results import Comparison, Culprit, RegionResult, run_of
 from onnxstep.errors import Error
-from onnxstep.execution.address import locate_node
+from onnxstep.execution.address import DONE, Order
 from onnxstep.execution.scenario import Scenario
-from onnxstep.experiments.regions import downstream
-from onnxstep.model.graph import Node
+from onnxstep.execution.unrolled import Execution, call_of, site_of
 from onnxstep_app.report.error_curve import last_node
 from onnxstep_app.web.compare.requests import Request
-from onnxstep_app.web.page import Page
+from onnxstep_app.web.page import Page, Selection
 
 TASK = "compare"
 EARLIER = "compared before"  # shown in its place if it fails or is cancelled
 
 
 class Compared:
+    """Nodes and tensors go by address, as the comparison's flat graph names them."""
+
     def __init__(self, comparison: Comparison, scenario: Scenario, request: Request) -> None:
         self.comparison, self.scenario, self.request = comparison, scenario, request
-        self.graph = comparison.model.graph
+        self.graph, _, self.adopted = run_of(comparison)
         # Held through an export, so that a step can see that it would have to wait.
         self.lock = threading.Lock()
 
@@ -28,39 +29,61 @@ class Compared:
     def region_of(self) -> dict[str, RegionResult]:
         return {node: region for region in self.comparison.regions for node in region.nodes}
 
-    @cached_property
-    def rank_of(self) -> dict[str, int]:
-        """The rank of each culprit's nodes, from 1."""
-        ranked = reversed(list(enumerate(self.comparison.culprits, 1)))
-        return {node: rank for rank, culprit in ranked for node in culprit.nodes}
+    def rank_of(self, node: str | None) -> int:
+        """Return the rank, from 1, of the culprit that any execution of a node is in, or 0."""
+        found = self.graph.by_name.get(node or "")
+        return self._ranks.get(site_of(found), 0) if found else 0
+
+    def sites_around(self, address: str) -> list[str]:
+        """Return a node's address without iterations, and those of the nodes that it is inside."""
+        call = call_of(node := self.graph.by_name[address])
+        outer = (each.caller for each in call.outwards()) if call else ()
+        return [site_of(node), *(x.call.prefix(iterations=False) + x.node.name for x in outer if x)]
+
+    def node_at(self, selection: Selection | None) -> str | None:
+        """Return the address of the selected node."""
+        if selection is None or selection.node is None:
+            return None
+        address = self._prefix(selection) + selection.node.name
+        return address if address in self.graph.by_name else None
+
+    def tensor_at(self, selection: Selection, name: str) -> str:
+        """Return the address of a tensor that the selected graph can see."""
+        holder = selection.call and selection.cursor.run.holder(selection.call, name)
+        if holder:
+            return holder.prefix() + name
+        return self._prefix(selection) + name if selection.graph.defines(name) else name
+
+    def order_of(self, address: str) -> Order:
+        """Return when a node completes."""
+        node, main = self.graph.by_name[address], self.comparison.model.graph
+        return node.origin.order if isinstance(node, Execution) else (main.positions[node], DONE)
 
     @cached_property
-    def inner_culprits(self) -> dict[str, Culprit]:
-        """Those inside the culprits' graphs, by their nodes' addresses without iterations."""
-        found = {}
-        for culprit in (each for outer in self.comparison.culprits for each in outer.inside):
-            for address in culprit.nodes:
-                place = locate_node(self.comparison.model, address)
-                found[place.static_prefix + place.name] = culprit
-        return found
-
-    @cached_property
-    def mismatches(self) -> frozenset[Node]:
-        """The nodes after which a new difference shows, or that first pass on an input's."""
-        culprits, nodes = self.comparison.culprits, self.graph.by_name
+    def mismatches(self) -> frozenset[Order]:
+        """When each new difference shows, or an input's is first passed on."""
+        culprits = self.comparison.culprits
         names = [last_node(self.graph, culprit) for culprit in culprits]
-        if any(not culprit.nodes for culprit in culprits):
+        if None in names:
             differing = (t for t in self.comparison.tensors if t.status in ("created", "inherited"))
             names.append(next((each.node for each in differing if each.node), None))
-        return frozenset(nodes[n] for n in names if n and nodes[n] in self.graph.positions)
+        return frozenset(self.order_of(name) for name in names if name)
 
     @cached_property
-    def redrawn(self) -> frozenset[str]:
-        """The tensors that were compared on the other side's random draws, not on this run's."""
-        edits = scenario_of(self.comparison).edits
-        drawn = [edit.name for edit in edits if edit not in self.scenario.edits]
-        after = (name for node in downstream(self.graph, drawn) for name in node.outputs)
-        return frozenset((*drawn, *after))
+    def _ranks(self) -> dict[str, int]:
+        ranked = reversed(list(enumerate(self.comparison.culprits, 1)))
+        return {site_of(self.graph.by_name[n]): rank for rank, each in ranked for n in each.nodes}
+
+    @cached_property
+    def _first_calls(self) -> dict[str, str]:
+        calls = (call for node in reversed(self.graph.steps) if (call := call_of(node)))
+        return {call.prefix(iterations=False): call.prefix() for call in dict.fromkeys(calls)}
+
+    def _prefix(self, selection: Selection) -> str:
+        """Until the run has entered a graph, its first execution is meant."""
+        if selection.call:
+            return selection.call.prefix()
+        return self._first_calls.get(selection.prefix, selection.prefix)
 
     def culprit(self, rank: int) -> Culprit:
         if not 0 < rank <= len(self.comparison.culprits):

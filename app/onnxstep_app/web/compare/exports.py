@@ -35,7 +35,8 @@ class Reproducer(NamedTuple):
 
 def export_menu(found: Compared) -> Element:
     comparison = found.comparison
-    rank = min(found.rank_of.values(), default=0)  # an input that differs can't be cut out
+    # An input that differs can't be cut out.
+    rank = next((rank for rank, each in enumerate(comparison.culprits, 1) if each.nodes), 0)
     return menu(
         [icon("download"), el("span", "Export")],
         bool(rank)

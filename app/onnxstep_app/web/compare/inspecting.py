@@ -20,13 +20,16 @@ T = TypeVar("T")
 
 MOST_NODES = 12
 
-_OTHER_DRAWS = "These errors were measured on their random draws. The pictures show this run's own."
+_OTHER_DRAWS = (
+    "These errors were measured on their random draws or picks. The pictures show this run's own."
+)
 
 
 @hooks.other_side
 def their_value(page: Page, selection: Selection, name: str) -> hooks.Other | None:
     found = compared(page)
-    result = _result(found, selection, name) if found else None
+    name = found.tensor_at(selection, name) if found else name
+    result = found.comparison.by_name.get(name) if found else None
     if found is None or result is None or result.status == "unchecked":
         return None
 
@@ -43,8 +46,7 @@ def their_value(page: Page, selection: Selection, name: str) -> hooks.Other | No
 def errors(page: Page, selection: Selection, name: str) -> Element | None:
     if (found := compared(page)) is None:
         return None
-    if selection.graph is not found.graph:
-        return _inner_errors(_inner_culprit(found, selection))
+    name = found.tensor_at(selection, name)
     result, rank = found.comparison.by_name.get(name), _rank(found, selection, name)
     if result is None and not rank:
         return None
@@ -63,7 +65,7 @@ def errors(page: Page, selection: Selection, name: str) -> Element | None:
         ),
         result is not None and not checked and el("p.note", f"Unchecked, because {result.reason}."),
         bool(drift) and el("p.note.drift", f"Measured before the run's {drift} changed."),
-        name in found.redrawn and el("p.note.drift", _OTHER_DRAWS),
+        name in found.adopted and el("p.note.drift", _OTHER_DRAWS),
     )
 
 
@@ -71,15 +73,11 @@ def errors(page: Page, selection: Selection, name: str) -> Element | None:
 def details(page: Page, selection: Selection, name: str) -> Element | None:
     if (found := compared(page)) is None:
         return None
-    if selection.graph is not found.graph:
-        inner = _inner_culprit(found, selection)
-        content = [inner is not None and _blame(found, inner)]
-    else:
-        content = _main_details(page, found, selection, name)
+    content = _details(page, found, selection, found.tensor_at(selection, name))
     return el("section.error-details", heading("Error"), content) if any(content) else None
 
 
-def _main_details(page: Page, found: Compared, selection: Selection, name: str) -> list[Child]:
+def _details(page: Page, found: Compared, selection: Selection, name: str) -> list[Child]:
     result, rank = found.comparison.by_name.get(name), _rank(found, selection, name)
     is_checked = result is not None and result.status != "unchecked"
     return [
@@ -93,22 +91,15 @@ def exports_reproducer(rank: int) -> dict[str, str]:
     return {**does("make_reproducer", rank=rank), **shows(dialog="reproducer")}
 
 
-def _result(found: Compared, selection: Selection, name: str) -> TensorResult | None:
-    """An inner graph may reuse a name of the main graph, or capture it."""
-    call = selection.call and selection.cursor.run.holder(selection.call, name)
-    is_main = (call.graph if call else selection.graph) is found.graph
-    return found.comparison.by_name.get(name) if is_main else None
-
-
 def _writer(found: Compared, selection: Selection, name: str) -> str:
     """Return the node that the figures are about. For a weight, that is the one that reads it."""
-    node = found.graph.producers.get(name) or selection.node
-    return node.name if node else ""
+    node = found.graph.producers.get(name)
+    return node.name if node else found.node_at(selection) or ""
 
 
 def _rank(found: Compared, selection: Selection, name: str) -> int:
     """Return 0 for what is no culprit."""
-    if rank := found.rank_of.get(_writer(found, selection, name)):
+    if rank := found.rank_of(_writer(found, selection, name)):
         return rank
     ranked = enumerate(found.comparison.culprits, 1)
     return next((rank for rank, each in ranked if not each.nodes and name in each.tensors), 0)
@@ -159,31 +150,7 @@ def _card(name: str, meaning: str, db: float | None) -> Element:
 def _blame(found: Compared, culprit: Culprit) -> Child:
     facts = [(el("dt", name), el("dd", text)) for name, text in words.culprit_facts(culprit)]
     reason = explanation(found.comparison, culprit)
-    return el("p.reason", reason), bool(facts) and el("dl", facts), _inside(culprit)
-
-
-def _inside(culprit: Culprit) -> Child:
-    links = [
-        el("button.attribute", each.ops[-1], title=each.nodes[-1], **selects(each.nodes[-1]))
-        for each in culprit.inside[:MOST_NODES]
-        if each.nodes
-    ]
-    return bool(links) and (el("p.note", "Inside it, worst first:"), el(".attributes", links))
-
-
-def _inner_culprit(found: Compared, selection: Selection) -> Culprit | None:
-    node = selection.node
-    return found.inner_culprits.get(selection.prefix + node.name) if node else None
-
-
-def _inner_errors(culprit: Culprit | None) -> Element:
-    if culprit is None:
-        return el(".errors", el("p.note", "An inner graph's errors are counted at its node."))
-    return el(
-        ".errors",
-        _three_errors(None, culprit),
-        el(".facts", el("span.count.bad", "culprit"), el("span.muted", "within this graph")),
-    )
+    return el("p.reason", reason), bool(facts) and el("dl", facts)
 
 
 def _region(found: Compared, node: str) -> Child:

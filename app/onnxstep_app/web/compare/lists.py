@@ -58,7 +58,7 @@ def _culprits(found: Compared, selected: str | None) -> Element:
         return row((str(rank), rank), words.culprit_name(culprit), *figures, node=node)
 
     rows = [one(*each) for each in enumerate(found.comparison.culprits, 1)]
-    rank = found.rank_of.get(selected or "")
+    rank = found.rank_of(selected)
     width = f"{14 + 7 * len(str(len(rows)))}px"
     columns = [Column("#", width, "number"), Column("Created at", "minmax(0, 1fr)", "name")]
     current = rows[rank - 1]["node"] if rank else None

@@ -1,11 +1,11 @@
 """The error's colours and the culprits' badges on the graph."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from onnxstep.comparison.results import Culprit, RegionResult
 from onnxstep_app.report.error_curve import last_node
 from onnxstep_app.report.words import decibels
-from onnxstep_app.web.compare.compared import compared
+from onnxstep_app.web.compare.compared import Compared, compared
 from onnxstep_app.web.graph.graph_cache import Sheet
 from onnxstep_app.web.graph.overlays import Badge, ColourMode, badges, colour_mode
 from onnxstep_app.web.page import Page
@@ -31,10 +31,7 @@ def _mode(label: str, hint: str) -> ColourMode:
 @colour_mode("impact", _mode("impact", "The culprits of a comparison take a colour."))
 def impact(page: Page, sheet: Sheet) -> dict[str, float]:
     found = compared(page)
-    culprits = reversed(found.comparison.culprits) if found else ()
-    named = {node: each for each in culprits for node in each.nodes}
-    named |= found.inner_culprits if found else {}
-    return {node: each.impact_db for node, each in named.items() if each.impact_db is not None}
+    return _by_site(found, found.comparison.culprits, lambda each: each.impact_db) if found else {}
 
 
 @colour_mode("local_error", _mode("local error", _HINT))
@@ -50,8 +47,19 @@ def total_error(page: Page, sheet: Sheet) -> dict[str, float]:
 def _by_node(page: Page, figure: Callable[[_Measured], float | None]) -> dict[str, float]:
     if (found := compared(page)) is None:
         return {}
-    measured: dict[str, _Measured] = {**found.region_of, **found.inner_culprits}
-    return {node: db for node, each in measured.items() if (db := figure(each)) is not None}
+    return _by_site(found, found.comparison.regions, figure)
+
+
+def _by_site(
+    found: Compared, measured: Iterable[_Measured], figure: Callable[[_Measured], float | None]
+) -> dict[str, float]:
+    """A node takes the worst figure of its executions, and of all that runs inside it."""
+    worst: dict[str, float] = {}
+    for each in measured:
+        if (db := figure(each)) is not None:
+            for site in (site for node in each.nodes for site in found.sites_around(node)):
+                worst[site] = min(db, worst.get(site, db))
+    return worst
 
 
 @badges
@@ -60,4 +68,6 @@ def culprit_badges(page: Page) -> Iterator[Badge]:
         return
     for rank, culprit in enumerate(found.comparison.culprits[:BADGES], 1):
         if node := last_node(found.graph, culprit):
-            yield Badge(node, f"culprit {rank}", "error" if rank == 1 else "warning")
+            yield Badge(
+                found.sites_around(node)[0], f"culprit {rank}", "error" if rank == 1 else "warning"
+            )

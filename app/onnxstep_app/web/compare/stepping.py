@@ -3,7 +3,6 @@
 from onnxstep.debug.breakpoints import Breakpoint, Check
 from onnxstep.debug.edits import Described
 from onnxstep.errors import Error
-from onnxstep.execution.address import Address
 from onnxstep.execution.run import Run
 from onnxstep.tensors.values import describe
 from onnxstep_app.web import parts
@@ -20,16 +19,15 @@ def mismatch_breakpoint(page: Page) -> Breakpoint | None:
 
 def mismatches_ahead(page: Page, found: Compared) -> int:
     cursor = page.cursor.main
-    inner = [call for call in cursor.call.outwards() if call.parent]
-    passed = inner[-1].position if inner else cursor.run.steps_passed(cursor.position)
-    return sum(found.graph.positions[node] >= passed for node in found.mismatches)
+    now = cursor.run.history.order(cursor.position - 1) if cursor.position else ()
+    return sum(order > now for order in found.mismatches)
 
 
 @parts.command("continue_to_mismatch")
 def continue_to_mismatch(page: Page) -> None:
     def is_mismatch(run: Run, tick: int) -> bool:
         latest = compared(page)  # so that the breakpoint follows a later comparison
-        return latest is not None and run.history.steps[tick].node in latest.mismatches
+        return latest is not None and run.history.order(tick) in latest.mismatches
 
     found, session = required(page), page.session
     if not found.mismatches:
@@ -43,15 +41,14 @@ def continue_to_mismatch(page: Page) -> None:
 
 @parts.command("reach")
 def reach(page: Page, node: str) -> None:
-    """Run through a node of the main graph, past any breakpoints, unless it has run already."""
-    graph, session, cursor = page.model.graph, page.session, page.cursor.main
-    target = graph.by_name.get(node)
-    if target is None or target not in graph.positions:
+    """Run through a node, past any breakpoints, unless it has run already."""
+    found, session, cursor = compared(page), page.session, page.cursor.main
+    if found is None or (target := found.graph.by_name.get(node)) not in found.graph.positions:
         return
-    history, order = cursor.run.history, Address(cursor.run.root, target).order
+    history, order = cursor.run.history, found.order_of(node)
     if (tick := history.find(order)) is not None and tick < cursor.position:
         return
-    step = graph.positions[target] + 1  # or further on, if a loop comes first
+    step = found.graph.positions[target] + 1  # or further on, if a long loop comes first
     while history.find(order) is None and session.seek(step).reason == "step":
         step *= 2
     if (tick := history.find(order)) is not None:

@@ -48,7 +48,7 @@ def state(page: Page) -> dict[str, Any] | None:
     if request is None or not (found or TASK in page.workspace.tasks):
         return None
     culprits = found.comparison.culprits if found else []
-    weighed = sum(each.impact_db is not None for c in culprits for each in c.inside or [c])
+    weighed = sum(each.impact_db is not None for each in culprits)
     is_unmoved = not page.cursor.position
     return {
         "id": request.id,
@@ -131,8 +131,8 @@ def _result(page: Page, found: Compared | None, many: Swept | None) -> Element:
 
 def _listed(page: Page, found: Compared, name: str, listing: Listing) -> Element:
     selection, cached = page.selection, page.workspace.cached
-    node = selection.node if selection and selection.graph is found.graph else None
-    selected = node.name if node else None
+    selected = found.node_at(selection)
+    node = found.graph.by_name.get(selected or "")
     listed = cached("listing", (found, name, selected), lambda: listing.build(selected))
     course = cached("course", found, lambda: course_of(found.comparison))
     step = found.graph.positions.get(node, -1) + 1 if node else None

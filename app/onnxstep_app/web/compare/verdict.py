@@ -1,5 +1,6 @@
 """The lines at the top of the Compare tab: what was found, and what to bear in mind."""
 
+from onnxstep_app.report.error_curve import last_node
 from onnxstep_app.web.compare.compared import TASK, Compared
 from onnxstep_app.web.compare.requests import last_request
 from onnxstep_app.web.compare.sweeping import Swept
@@ -11,8 +12,8 @@ def verdict(found: Compared) -> Element:
     """The worst culprit's name is a link, wherever the sentence has it."""
     comparison, sample = found.comparison, found.request.sample
     content: list[Child] = [comparison.summary]
-    worst = [each for outer in comparison.culprits[:1] for each in (outer, *outer.inside[:1])]
-    for name in (name for culprit in worst for name in culprit.nodes):
+    worst = comparison.culprits[:1]
+    for name in (n for each in worst for n in each.nodes or [last_node(found.graph, each) or ""]):
         before, has_name, after = comparison.summary.partition(f"'{name}'")
         if has_name:
             content = [before, el("a", name, role="link", **selects(name)), after]
@@ -51,5 +52,5 @@ def caveat(page: Page, found: Compared | None, with_note: bool) -> Child:
 
 
 def _line(outcome: str, text: Element, title: str | None = None) -> Element:
-    symbol = icon("error" if outcome == "mismatch" else "check")
+    symbol = icon({"mismatch": "error", "match": "check"}.get(outcome, "warning"))
     return el(".verdict", symbol, text, id="verdict", data_verdict=outcome, title=title)

@@ -27,7 +27,11 @@ def study_dialog(page: Page) -> Element:
     last, policy = studied(page), policy_of(page)
     given = last.settings if last else {"to": "fp16", "min_sqnr": f"{MIN_SQNR_DB:g}"}
     types = [(name, wording.TYPE_NAMES[name]) for name in TARGETS]
-    masks = [("", "None"), *[(name, name) for name in page.model.graph.required_inputs]]
+    masks = [
+        ("", "Automatic"),
+        ("none", "None"),
+        *[(name, name) for name in page.model.graph.required_inputs],
+    ]
     overrides = len(policy.overrides) if policy else 0
     return form(
         does("study_precision"),

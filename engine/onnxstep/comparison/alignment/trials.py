@@ -2,14 +2,14 @@
 
 import heapq
 from collections import ChainMap
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
 from onnxstep.comparison.alignment.likeness import FEW
 from onnxstep.execution.failures import NodeError
+from onnxstep.experiments.sides import RunNode
 from onnxstep.model.graph import Graph, Node
-from onnxstep.ops.invoke import Outputs
 from onnxstep.tensors.values import Value
 
 SIZE_OPS = ("Shape", "Size")  # they pass on no values, so they prove nothing
@@ -22,7 +22,7 @@ class Ground:
     graph: Graph
     values: Mapping[str, Value]
     done: set[Node]
-    run: Callable[[Node, Mapping[str, Value]], Outputs]
+    run: RunNode
 
 
 class Trial:
@@ -98,8 +98,7 @@ class Trial:
     def _run(self, node: Node) -> dict[str, Value] | None:
         made = None
         with suppress(NodeError):
-            outputs = self._ground.run(node, self._values)
-            made = {name: x for name, x in zip(node.outputs, outputs, strict=True) if name}
+            made = self._ground.run(node, self._values)
             self._made |= made
             self._sizes |= {name: getattr(value, "size", 0) for name, value in made.items()}
         self._ran.add(node)

@@ -4,7 +4,6 @@ A node that both sides compute alike then gives a tensor that they have too, eve
 """
 
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import islice
 
 from onnxstep.comparison.alignment import likeness
@@ -14,7 +13,7 @@ from onnxstep.comparison.alignment.lookup import NEIGHBOURS, Lookup
 from onnxstep.comparison.alignment.mismatch_resolution import CLOSE, Option, Weighing, stand_in
 from onnxstep.comparison.alignment.trials import Ground
 from onnxstep.execution.failures import NodeError
-from onnxstep.execution.machine import evaluate
+from onnxstep.execution.machine import Machine
 from onnxstep.execution.plan import plan_for
 from onnxstep.execution.scenario import Scenario
 from onnxstep.model.graph import Model, Node
@@ -51,8 +50,7 @@ class Walk:
         self._model, self._scenario, self._catalogue = model, scenario, catalogue
         self._caution = caution
         self._values: dict[str, Value] = dict(scenario.inputs)
-        # Not a method, since that cycle would keep the values until Python next collects garbage.
-        self._run = partial(evaluate, model, scenario=scenario)
+        self._run = Machine(model, scenario).run_node
         self._ground = Ground(model.graph, self._values, set(), self._run)
         self._sources = {name: [theirs] for name, theirs in catalogue.inputs.items()}
         self._inside: set[str] = set()  # of a region that is known to end well
@@ -76,7 +74,7 @@ class Walk:
 
     def _visit(self, node: Node) -> None:
         try:
-            made = dict(zip(node.outputs, self._run(node, self._values), strict=True))
+            made = self._run(node, self._values)
         except NodeError:
             made = {}
         self._ground.done.add(node)

@@ -26,7 +26,7 @@ def words_of(name: str) -> Words:
 
 def match_names(graph: Graph, keys: Collection[str]) -> dict[str, list[str]]:
     """Return the keys that may be each tensor's. A node's name stands for its outputs."""
-    ours = dict.fromkeys([*graph.required_inputs, *graph.producers])
+    ours = dict.fromkeys([*graph.required_inputs, *graph.producers, *graph.outputs])
     found = {key: [key] for key in keys if key in ours}
     exact = set(found)
     reader = _Reader(graph, [name for name in ours if name not in exact], keys)

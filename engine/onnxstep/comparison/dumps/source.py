@@ -1,26 +1,27 @@
 """Saved activations, aligned with our model by their names and their values."""
 
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
+from functools import partial
 
 from onnxstep.comparison.alignment import likeness
 from onnxstep.comparison.alignment.catalogue import Candidate, Catalogue, Match, best_fit
 from onnxstep.comparison.alignment.mapping import Pairs
-from onnxstep.comparison.alignment.outputs import pair_outputs
-from onnxstep.comparison.alignment.source import AlignedSource
+from onnxstep.comparison.alignment.outputs import output_layouts, pair_outputs
+from onnxstep.comparison.alignment.source import AlignedSource, value_or_none
+from onnxstep.comparison.dumps.containers import with_containers
 from onnxstep.comparison.dumps.contents import Dump, Labels
 from onnxstep.comparison.dumps.decoding import as_computed_in, computed_type, decode
 from onnxstep.comparison.dumps.modules import match_modules
 from onnxstep.comparison.models.inputs import channels_as_declared
-from onnxstep.comparison.source import Context
+from onnxstep.comparison.source import Context, Spare
 from onnxstep.errors import Error, InputError
-from onnxstep.execution.failures import NodeError
-from onnxstep.experiments.regions import downstream
-from onnxstep.inputs.matching import listed
+from onnxstep.experiments.regions import Region, downstream
 from onnxstep.model.graph import Model
 from onnxstep.tensors.dtypes import is_integer
 from onnxstep.tensors.values import Shape, Value, dtype_name
+from onnxstep.wording import listed
 
+MOST_SPARES = 4
 SAME_INPUTS = 0.1  # no tensor is this near ours if it was computed from other inputs
 
 
@@ -29,6 +30,9 @@ class DumpSource(AlignedSource):
         super().__init__(dump.label, mapping)
         self._dump = dump
         self._lacks_inputs = False  # so that those in use were made up
+        self._failures: dict[str, InputError] = {}  # of the entries that can't be read
+        self._unused: list[Candidate] = []
+        self._catalogue = Catalogue([])
         self.notes += dump.notes
 
     def take_inputs(self, model: Model) -> dict[str, Value]:
@@ -45,14 +49,30 @@ class DumpSource(AlignedSource):
             self.notes.append(f"The inputs were generated, since they are not in {self.label}.")
         return found
 
+    def loops_entered(self) -> set[str]:
+        """Return the nodes whose iterations the dump may hold tensors of."""
+        return {key.partition("[")[0] for key in self._dump.entries}
+
+    def spare_tensors(self, name: str, region: Region) -> Sequence[Spare]:
+        """They lie between their neighbours in the dump, which is in the order of the run."""
+        places = self._catalogue.positions
+        before = (self.pairs[read].candidate for read in region.reads if read in self.pairs)
+        first = min((places.get(each, -1) for each in before), default=-1)
+        last = places.get(self.pairs[name].candidate, -1)
+        between = [each for each in self._unused if first < places[each] < last]
+        return [Spare(each.name, each.read) for each in between[-MOST_SPARES:]]
+
     def open(self, context: Context) -> None:
-        graph = context.model.graph
+        graph = context.ours.graph
+        ours = partial(value_or_none, context)
+        self._dump.entries = with_containers(self._dump.entries, graph, ours)
         labels = Labels(self._dump, graph, self.mapping)
         candidates = self._decode_all(context, labels)
         inputs = {name: candidates[key] for name, key in labels.inputs.items() if key in candidates}
-        catalogue = Catalogue(
+        outputs = self._outputs(context, labels, candidates)
+        self._catalogue = catalogue = Catalogue(
             [each for each in candidates.values() if each not in inputs.values()],
-            fixed=self._outputs(context, labels, candidates),
+            fixed={name: each for name, each in outputs.items() if name in graph.producers},
             named=self._named(context, labels, candidates),
             labelled=set(labels.named),
             inputs=inputs,
@@ -63,27 +83,42 @@ class DumpSource(AlignedSource):
             if name in graph.producers and (key is None or key in candidates)
         }
         self.align(context, catalogue, mapped, self._other_inputs(context, inputs))
-        self._pair_spare_outputs(context, catalogue, labels, candidates)
-        self._check_outcome(context, catalogue)
+        self.certain |= {
+            name
+            for name, match in self.pairs.items()
+            if match.candidate.name in labels.named.get(name, ())
+        }
+        self._take_outputs(context, labels, candidates, outputs)
+        used = self._used(catalogue)
+        self._unused = [each for each in catalogue.candidates if each not in used]
+        self.missing_outputs = {
+            name: reason
+            for name in graph.outputs
+            if name not in self.pairs and name not in labels.mapping
+            if (reason := self._why_owed(name, ours(name), labels))
+        }
+        self._check_outcome(context, catalogue, labels)
         self._note_unused(catalogue)
 
     def _decode_all(self, context: Context, labels: Labels) -> dict[str, Candidate]:
         meant = {key: name for name, keys in labels.named.items() for key in keys}
         meant |= {key: name for name, key in (labels.inputs | dict(labels.mapping)).items() if key}
         found: dict[str, Candidate] = {}
-        entries, failures = self._dump.entries, []
+        entries, failures = self._dump.entries, self._failures
         for key, entry in entries.items():
             context.progress("Reading the saved tensors", len(found), len(entries))
             needs_ours = entry.form in ("raw", "table", "numbers") and key in meant
             try:
-                found[key] = decode(key, entry, _ours(context, meant[key]) if needs_ours else None)
+                found[key] = decode(
+                    key, entry, value_or_none(context, meant[key]) if needs_ours else None
+                )
             except InputError as error:
-                failures.append(error)
-        if failures and not found:
-            raise failures[0]
-        if failures:
+                failures[key] = error
+        if first := next(iter(failures.values()), None):
+            if not found:
+                raise first
             others = f" So were {len(failures) - 1:,} more." if len(failures) > 1 else ""
-            self.notes.append(f"{failures[0]} It was left out.{others}")
+            self.notes.append(f"{first} It was left out.{others}")
         self.precision = computed_type(found.values())
         if self.precision is not None:
             self.notes.append(
@@ -95,12 +130,12 @@ class DumpSource(AlignedSource):
     def _named(
         self, context: Context, labels: Labels, candidates: Mapping[str, Candidate]
     ) -> dict[str, list[Candidate]]:
-        graph = context.model.graph
+        graph = context.ours.graph
         used = {key for keys in labels.named.values() for key in keys}
         shapes = {key: each.shape for key, each in candidates.items() if key not in used}
 
         def shape_of(name: str) -> Shape | None:
-            return getattr(_ours(context, name), "shape", None)
+            return getattr(value_or_none(context, name), "shape", None)
 
         keys = match_modules(graph, shapes, shape_of) if shapes else {}
         for name, found in labels.named.items():
@@ -114,36 +149,56 @@ class DumpSource(AlignedSource):
     def _outputs(
         self, context: Context, labels: Labels, candidates: Mapping[str, Candidate]
     ) -> dict[str, Candidate]:
-        graph = context.model.graph
+        graph = context.ours.graph
         sure = {name: candidates[k] for name, k in labels.sure_outputs().items() if k in candidates}
         left = [name for name in graph.outputs if name not in sure]
         right = [candidates[key] for key in labels.unnamed_outputs() if key in candidates]
         for name, candidate in pair_outputs(context.ours, left, right).items():
-            if candidate.size == getattr(_ours(context, name), "size", None):
+            if candidate.size == getattr(value_or_none(context, name), "size", candidate.size):
                 sure[name] = candidate
         return {
             name: candidate
             for name, candidate in sure.items()
-            if name in graph.producers and candidate.could_be(_ours(context, name))
+            if name not in labels.mapping and _could_return(candidate, value_or_none(context, name))
         }
 
-    def _pair_spare_outputs(
+    def _take_outputs(
         self,
         context: Context,
-        catalogue: Catalogue,
         labels: Labels,
         candidates: Mapping[str, Candidate],
+        named: Mapping[str, Candidate],
     ) -> None:
         """Outputs of other sizes are a mismatch, once neither has proved to be an inner tensor."""
-        graph, used = context.model.graph, self._used(catalogue)
-        settled = {*self.pairs, *catalogue.excluded}
-        ours = [name for name in graph.outputs if name in graph.producers and name not in settled]
+        used = self._used(self._catalogue)
+        free = [name for name in context.ours.graph.outputs if name not in labels.mapping]
+        returned = {n: self.pairs[n].candidate for n in free if n in self.pairs} | dict(named)
+        ours = [name for name in free if name not in returned]
         saved = (candidates[key] for key in labels.unnamed_outputs() if key in candidates)
-        theirs = [each for each in saved if each not in used and not each.is_flat]
-        if len(ours) == len(theirs):
-            for name, candidate in zip(ours, theirs, strict=True):
-                if candidate.could_be(_ours(context, name)):
-                    self.pairs[name] = Match(candidate)
+        theirs = [x for x in saved if x not in used and x not in named.values() and not x.is_flat]
+        for name, each in zip(ours, theirs, strict=True) if len(ours) == len(theirs) else ():
+            if _could_return(each, value_or_none(context, name)):
+                returned[name] = each
+        self.take_outputs(context, returned)
+
+    def _why_owed(self, name: str, ours: Value, labels: Labels) -> str | None:
+        """Say what suggests that the dump holds an output which was paired with nothing."""
+        unused = {each.name: each for each in self._unused}
+        keys = [*labels.named.get(name, []), *labels.unnamed_outputs()]
+        for key in keys:
+            if key in self._failures:
+                return str(self._failures[key]).rstrip(".")
+            if key in unused:
+                is_stored = _is_quantised(unused[key]) and not unused[key].could_be(ours)
+                why = "integers where the model has floats" if is_stored else "nothing like it"
+                return f"'{key}' in {self.label} holds {why}"
+        for each in self._unused if likeness.is_numeric(ours) else ():
+            if each.dtype is not None and output_layouts(ours.shape, each, self.moves_channels):
+                return (
+                    f"'{each.name}' in {self.label} has its shape, but not its name or its values. "
+                    "A mapping file can pair the two, or leave the output out"
+                )
+        return None
 
     def _used(self, catalogue: Catalogue) -> set[Candidate]:
         paired = {match.candidate for match in self.pairs.values()}
@@ -167,22 +222,24 @@ class DumpSource(AlignedSource):
         return other
 
     def _agrees_somewhere(self, context: Context) -> bool:
-        graph = context.model.graph
+        graph = context.ours.graph
         fed = downstream(graph, graph.required_inputs)
         return any(
             match.candidate.is_telling
             and graph.producers.get(name) in fed
-            and best_fit(_ours(context, name), match.candidate).distance < SAME_INPUTS
+            and best_fit(value_or_none(context, name), match.candidate).distance < SAME_INPUTS
             for name, match in self.pairs.items()
         )
 
-    def _check_outcome(self, context: Context, catalogue: Catalogue) -> None:
+    def _check_outcome(self, context: Context, catalogue: Catalogue, labels: Labels) -> None:
         if self._lacks_inputs and not self._agrees_somewhere(context):
             raise InputError(
                 f"The model's inputs are not in {self.label}, and generated ones don't give its "
                 "values. Give the inputs that it was made with."
             )
-        if not self.shows_anything(catalogue):
+        if not self.shows_anything(catalogue) and labels.named.keys().isdisjoint(
+            self.missing_outputs
+        ):
             example = next(iter(self._dump.entries), None)
             has = f"It has names such as '{example}'" if example else "It holds no tensors"
             raise Error(
@@ -192,8 +249,7 @@ class DumpSource(AlignedSource):
             )
 
     def _note_unused(self, catalogue: Catalogue) -> None:
-        used = self._used(catalogue)
-        unused = [each for each in catalogue.candidates if each not in used]
+        unused = self._unused
         named = {each for found in catalogue.named.values() for each in found}
         if stored := [each.name for each in unused if each in named and _is_quantised(each)]:
             self.notes.append(
@@ -207,10 +263,9 @@ class DumpSource(AlignedSource):
             )
 
 
-def _ours(context: Context, name: str) -> Value:
-    with suppress(NodeError):
-        return context.ours.value(name)
-    return None
+def _could_return(candidate: Candidate, ours: Value) -> bool:
+    """Any other kind of value is a mismatch, but quantised integers can't be told from a match."""
+    return candidate.could_be(ours) or not _is_quantised(candidate) or not likeness.is_numeric(ours)
 
 
 def _is_quantised(candidate: Candidate) -> bool:

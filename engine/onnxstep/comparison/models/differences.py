@@ -134,7 +134,7 @@ def _attribute_changes(mine: Node, other: Node) -> Iterator[str]:
     # Between opsets, attributes come and go without changing what a node does.
     is_same_schema = (mine.op, mine.opset) == (other.op, other.opset)
     keys = left.keys() | right.keys() if is_same_schema else left.keys() & right.keys()
-    for key in sorted(keys):
+    for key in sorted(keys - {"seed"}):  # other draws are no other computation
         a, b = left.get(key), right.get(key)
         if _comparable(a) != _comparable(b) and not _is_implied(key, a, b):
             is_shown = not any(isinstance(each, Graph | Weight) for each in (a, b))

@@ -7,7 +7,7 @@ from onnxstep.comparison.alignment.catalogue import Candidate
 from onnxstep.comparison.alignment.likeness import is_numeric
 from onnxstep.comparison.models.real_values import RealValues
 from onnxstep.execution.failures import NodeError
-from onnxstep.execution.machine import evaluate
+from onnxstep.execution.machine import Machine
 from onnxstep.execution.plan import plan_for
 from onnxstep.execution.scenario import Scenario
 from onnxstep.experiments.cutting import Piece, cut
@@ -32,15 +32,14 @@ class SecondRun:
         self.model.check_unchanged()
         graph, live = self.model.graph, dict(scenario.inputs)
         self._keep(live)
-        steps = plan_for(self.model).steps(graph)
+        steps, machine = plan_for(self.model).steps(graph), Machine(self.model, scenario)
         for step in steps:
             progress("Running the second model", step.position, len(steps))
             try:
-                outputs = evaluate(self.model, step.node, live, scenario)
+                made = machine.run_node(step.node, live)
             except NodeError as error:
                 self.failure = self.failure or error
             else:
-                made = {n: x for n, x in zip(step.node.outputs, outputs, strict=True) if n}
                 self._keep(made)
                 live |= made
             for name in step.dead:
@@ -50,6 +49,12 @@ class SecondRun:
     def candidate(self, name: str) -> Candidate | None:
         """Return what carries a tensor's value to the nodes that read it."""
         return self.candidates.get(self._real.stands_for.get(name, name))
+
+    def returned(self, name: str) -> Candidate:
+        """Return an output as the caller gets it, with no scale applied."""
+        if name not in self._real.scalings:
+            return self.candidates[name]
+        return Candidate.of(name, self.stored(name), partial(self.stored, name))
 
     def followers(self) -> dict[Candidate, list[Candidate]]:
         followers: dict[Candidate, list[Candidate]] = {}

@@ -1,9 +1,9 @@
 """A second model, run by our executor and aligned with the first."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
-from onnxstep.comparison.alignment.catalogue import Catalogue
+from onnxstep.comparison.alignment.catalogue import Candidate, Catalogue
 from onnxstep.comparison.alignment.mapping import Pairs, checked_mapping
 from onnxstep.comparison.alignment.outputs import pair_outputs
 from onnxstep.comparison.alignment.source import AlignedSource
@@ -12,16 +12,22 @@ from onnxstep.comparison.models.hints import catalogue_of
 from onnxstep.comparison.models.inputs import fit_input, pair_inputs
 from onnxstep.comparison.models.real_values import real_values
 from onnxstep.comparison.models.second_run import SecondRun
-from onnxstep.comparison.source import Context
+from onnxstep.comparison.models.unreached import unreached_parts
+from onnxstep.comparison.source import Context, Difference, Spare
 from onnxstep.errors import Error
-from onnxstep.execution.machine import check_outputs_exist
 from onnxstep.execution.scenario import Scenario
+from onnxstep.execution.unrolled import address_of, call_of, site_of
 from onnxstep.experiments.cutting import Piece
-from onnxstep.inputs.matching import listed
+from onnxstep.experiments.regions import Region, region_behind
+from onnxstep.experiments.sides import Side
 from onnxstep.model.graph import Graph, Model
+
+MOST_SPARES = 8  # at each end of a region
 
 
 class SecondModel(AlignedSource):
+    is_our_executor = True
+
     def __init__(self, model: Model, mapping: Pairs) -> None:
         super().__init__(f"'{model.path.name}'" if model.path else "the second model", mapping)
         self._model = model
@@ -29,75 +35,116 @@ class SecondModel(AlignedSource):
 
     @property
     def graph(self) -> Graph:
-        """The graph that is run, whose tensors the pairs name."""
-        return self._model.graph
+        """The unrolled graph, whose tensors the pairs name."""
+        assert self._run is not None
+        return self._run.model.graph
 
     def open(self, context: Context) -> None:
-        ours, theirs = context.model.graph, self._model.graph
+        ours = context.ours.graph
         if context.model.name == self._model.name:
             self.label = "the second model"
-        check_outputs_exist(theirs)
-        known = [*theirs.producers, *theirs.inputs]
-        mapping = checked_mapping(self.mapping, ours, known, self.label)
-        inputs = pair_inputs(ours, theirs, context.inputs, mapping, self.label)
+        inputs = pair_inputs(ours, self._model.graph, context.inputs, self.mapping, self.label)
+        scenario = self._scenario(context, inputs)
+        side = Side(self._model, scenario, 0, context.progress, self._opened(context))
+        theirs = side.graph
+        mapping = checked_mapping(
+            self.mapping, ours, [*theirs.producers, *theirs.inputs], self.label
+        )
         real = real_values(theirs, ours)
-        self._run = run = SecondRun(self._model, real, context.budget)
-        run.finish(self._scenario(context, inputs), context.progress)
+        self._run = run = SecondRun(side.model, real, context.budget)
+        run.finish(scenario, context.progress)
         outputs = self._pair_outputs(context, run, mapping)
-        ends = [*((a, b) for b, a in inputs.items()), *outputs.items()]
-        catalogue = catalogue_of(ours, run, real, ends, outputs)
+        # One that was cut short, or that goes on further, has the other's output inside it.
+        like = {
+            a: b for a, b in outputs.items() if a == b or not (ours.defines(b) or theirs.defines(a))
+        }
+        ends = [*((a, b) for b, a in inputs.items()), *like.items()]
+        catalogue = catalogue_of(ours, run, real, ends, like)
+        for name in _in_other_calls(ours, theirs, catalogue.placed):
+            del catalogue.placed[name]
+            catalogue.twins.discard(name)
         mapped = {a: run.candidate(b) if b else None for a, b in mapping.items()}
         self.align(context, catalogue, mapped, {})
-        self._check_outcome(run, catalogue)
+        paired = {name: match.candidate for name, match in self.pairs.items()}
+        self.withdraw_pairs(_in_other_calls(ours, theirs, paired))
         # A twin's weights are worth listing even where a later change undoes theirs.
         names = {name: catalogue.placed[name].name for name in catalogue.twins}
         names |= {name: match.candidate.name for name, match in self.pairs.items()}
-        self.differences = differences(ours, theirs, names, real, catalogue.twins)
+        self.take_outputs(
+            context, {a: run.returned(b) for a, b in outputs.items() if b in run.candidates}
+        )
+        self._check_outcome(run, catalogue)
+        found = differences(ours, theirs, names, real, catalogue.twins)
+        self.differences = _once_for_each_site(found, ours, theirs)
+        names |= {a: b for b, a in inputs.items()}
+        self.unreached_parts = unreached_parts(context.ours, side, names, self.label)
 
     def counterpart(self, outputs: Sequence[str]) -> Piece | None:
         """Return their nodes behind some of our tensors, with the values that those were given."""
         assert self._run is not None
         names = [self.pairs[name].candidate.name for name in outputs]
-        known = {match.candidate.name for match in self.pairs.values()}
-        piece = self._run.cut(list(dict.fromkeys(names)), known)
+        piece = self._run.cut(list(dict.fromkeys(names)), self._paired())
         return piece if piece.model.graph.producers.keys() >= set(names) else None
+
+    def spare_tensors(self, name: str, region: Region) -> Sequence[Spare]:
+        assert self._run is not None
+        graph, known, last = self.graph, self._paired(), self.their_name_of(name)
+        made = [n for node in region_behind(graph, [last], known).nodes for n in node.outputs]
+        spares = [
+            self._run.candidates[n] for n in made if n in self._run.candidates and n not in known
+        ]
+        return [
+            Spare(
+                each.name,
+                each.read,
+                region_behind(graph, [each.name], known).nodes,
+                region_behind(graph, [last], {*known, each.name}).nodes,
+            )
+            for each in spares[:MOST_SPARES] + spares[MOST_SPARES:][-MOST_SPARES:]
+        ]
 
     def close(self) -> None:
         if self._run is not None:
             self._run.close()
 
+    def _paired(self) -> set[str]:
+        return {match.candidate.name for match in self.pairs.values()}
+
+    def _opened(self, context: Context) -> Collection[str]:
+        """Their loops may have other names."""
+        return self._model.graph.by_name if context.opened else ()
+
     def _scenario(self, context: Context, inputs: dict[str, str]) -> Scenario:
         if renamed := [f"'{a}' as '{b}'" for b, a in inputs.items() if a != b]:
             self.notes.append(f"The second model was fed {', '.join(renamed)}.")
-        graph = self._model.graph
+        graph, moves = self._model.graph, list[str]()
         values = {
             name: fit_input(
-                context.inputs[ours],
-                graph.type_of(name),
-                f"Input '{name}' of {self.label}",
-                self.notes,
+                context.inputs[ours], graph.type_of(name), f"Input '{name}' of {self.label}", moves
             )
             for name, ours in inputs.items()
         }
+        self.notes += moves
+        self.moves_channels = bool(moves)
         return replace(context.ours.scenario, inputs=values, edits=(), precision=None)
 
     def _pair_outputs(self, context: Context, run: SecondRun, mapping: Pairs) -> dict[str, str]:
-        ours, theirs = context.model.graph, self._model.graph
-        pairs = {name: name for name in ours.outputs if name in theirs.outputs}
-        left = [name for name in ours.outputs if name not in pairs and name not in mapping]
+        """Return their output for each of ours, and note those that they can't give."""
+        ours, theirs = context.ours.graph, run.model.graph
+        owed = [name for name in dict.fromkeys(ours.outputs) if name not in mapping]
+        pairs = {name: name for name in owed if name in theirs.outputs}
         right = [n for n in theirs.outputs if n not in pairs and n not in mapping.values()]
-        # A model that was cut short has one of our inner tensors as its output, and one that goes
-        # on further has our output inside it.
-        left = [name for name in left if name not in theirs.producers]
-        made = [run.candidates[n] for n in right if n in run.candidates and not ours.defines(n)]
-        found = pair_outputs(context.ours, left, made)
-        pairs |= {name: candidate.name for name, candidate in found.items()}
+        made = [run.returned(name) for name in dict.fromkeys(right) if name in run.candidates]
+        left = [name for name in owed if name not in pairs]
+        pairs |= {a: b.name for a, b in pair_outputs(context.ours, left, made).items()}
         if renamed := [f"'{a}' with '{b}'" for a, b in pairs.items() if a != b]:
             self.notes.append(
                 f"Outputs were paired although their names differ: {', '.join(renamed)}."
             )
-        if alone := [name for name in left if name not in pairs and run.failure is None]:
-            self.notes.append(f"No output of {self.label} corresponds to {listed(alone)}.")
+        why = "can't be run that far" if run.failure else "returns nothing like it"
+        self.missing_outputs = {
+            name: f"{self.label} {why}" for name in owed if pairs.get(name) not in run.candidates
+        }
         return pairs
 
     def _check_outcome(self, run: SecondRun, catalogue: Catalogue) -> None:
@@ -112,3 +159,29 @@ class SecondModel(AlignedSource):
                 f"No tensor of {self.label} corresponds to one of the first model. "
                 "If they do compute the same thing, pair some tensors in a mapping file."
             )
+
+
+def _in_other_calls(ours: Graph, theirs: Graph, pairs: Mapping[str, Candidate]) -> list[str]:
+    """Return our tensors that are paired with one of another iteration, or of the other branch."""
+
+    def way_to(graph: Graph, name: str) -> list[object]:
+        call = call_of(graph.producers[name]) if name in graph.producers else None
+        calls = call.outwards() if call else ()
+        return [(x.name, x.iteration) for x in calls if x.caller and x.caller.node.subgraphs]
+
+    ways = ((name, way_to(ours, name), way_to(theirs, x.name)) for name, x in pairs.items())
+    return [name for name, a, b in ways if len(a) == len(b) and a != b]
+
+
+def _once_for_each_site(
+    found: Sequence[Difference], ours: Graph, theirs: Graph
+) -> list[Difference]:
+    firsts: dict[object, Difference] = {}
+    for each in found:
+        left = [ours.by_name[name] for name in each.nodes]
+        right = [theirs.by_name[name] for name in each.their_nodes]
+        text = each.message if not any(map(call_of, (*left, *right))) else None
+        key = each.kind, text, *map(site_of, (*left, *right))
+        nodes, their_nodes = (tuple(map(address_of, side)) for side in (left, right))
+        firsts.setdefault(key, replace(each, nodes=nodes, their_nodes=their_nodes))
+    return list(firsts.values())

@@ -9,7 +9,7 @@ from onnxstep.comparison.pairing import Pairing
 from onnxstep.comparison.reproducers.folder import SCRIPT, Case, run_script, write_case
 from onnxstep.comparison.results import Culprit
 from onnxstep.comparison.tolerance import Grade, Tolerance
-from onnxstep.comparison.wording import counted, subject
+from onnxstep.comparison.wording import subject
 from onnxstep.errors import Error
 from onnxstep.execution.address import DONE, locate_node
 from onnxstep.execution.failures import NodeError
@@ -23,6 +23,7 @@ from onnxstep.model.graph import ValueType
 from onnxstep.progress import no_progress
 from onnxstep.runtimes.runtime import Runtime
 from onnxstep.tensors.values import Value
+from onnxstep.wording import counted
 
 NEEDS_OWN_TYPES = "A reproducer has the model's own types. Compare without --precision for one."
 
@@ -45,10 +46,12 @@ def reproduce(
     """Write a culprit's case, and say whether its script shows the fault."""
     graph = pairing.graph
     if not culprit.nodes:
-        raise Error(f"There is no node to cut out: {subject(culprit)} is what differs.")
+        raise Error(f"There is no node to cut out: {subject(culprit)} is to blame.")
     if pairing.ours.scenario.precision:
         raise Error(NEEDS_OWN_TYPES)
     nodes = in_order(graph, [graph.by_name[name] for name in culprit.nodes])
+    if not runtime and not set(culprit.tensors) <= {n for each in nodes for n in each.outputs}:
+        nodes = tuple(pairing.shown(pairing.region(*culprit.tensors).nodes))
     region = region_of(graph, nodes) if runtime else Region(nodes, culprit.tensors)
 
     def fetch(name: str) -> Value:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from time import monotonic
 
-from onnxstep.comparison.blame import severity
+from onnxstep.comparison.blame import blaming, severity
 from onnxstep.comparison.examination import Examination, examine
 from onnxstep.comparison.pairing import Pairing
 from onnxstep.comparison.results import Culprit, TensorResult
@@ -11,15 +11,17 @@ from onnxstep.comparison.runtimes.narrowing import Fault, Narrower
 from onnxstep.comparison.runtimes.observing import Observed, Optimised, Unoptimised
 from onnxstep.comparison.source import Context
 from onnxstep.comparison.tolerance import Tolerance
-from onnxstep.comparison.wording import counted, listed, subject
+from onnxstep.comparison.wording import subject
 from onnxstep.errors import Error
 from onnxstep.execution.failures import NodeError
+from onnxstep.execution.unrolled import address_of
 from onnxstep.experiments.masks import Mask
 from onnxstep.experiments.regions import downstream
 from onnxstep.model.graph import Node
 from onnxstep.ops.binder import is_known
 from onnxstep.runtimes.runtime import DEFAULT_SECONDS, Outcome, Runtime
 from onnxstep.tensors.values import tensors_in
+from onnxstep.wording import counted, listed
 
 PATIENCE = 50  # times our own run, before a runtime is taken to hang
 FAILURES_CURED = 4
@@ -47,6 +49,10 @@ class Investigation:
         deployed = Optimised(runtime, self._ours, runtime.settings)
         unoptimised = Unoptimised(runtime, self._ours)
         unoptimised.observe(self._sizes, self._budget)
+        constants = {
+            n: x for n, x in deployed.plain.values.items() if n in self._ours.graph.weights
+        }
+        unoptimised.source.values.update(constants)
         kernels = self._examine(unoptimised.source)
         level = runtime.settings.level and "none"
         kernels.culprits = [replace(each, level=level) for each in kernels.culprits]
@@ -76,8 +82,9 @@ class Investigation:
 
     def _examine(self, source: Observed) -> Examination:
         pairing = Pairing(self._ours, source, self._mask, self._tolerance)
+        found = examine(pairing, self._context)
         self._ours = pairing.ours  # with their draws, which the next look will most likely share
-        return examine(pairing, self._context)
+        return found
 
     def _get_past_failures(self, deployed: Optimised, kernels: Examination) -> Optimised:
         """Blame each failure, and go on without the optimisers that cause it, if any do."""
@@ -103,7 +110,7 @@ class Investigation:
         return deployed
 
     def _failure(self, fault: Fault | None, outcome: Outcome) -> Culprit:
-        graph = self._ours.graph
+        graph = self._ours.original.graph
         culprit = Culprit(
             nodes=tuple(node.name for node in graph.steps),
             tensors=graph.outputs,
@@ -172,8 +179,8 @@ class Investigation:
         others = [node for node in failures if node not in blamed]
         return [
             f"{self._runtime.settings.unoptimised.label} gave no result for "
-            f"{counted(len(others), 'node')} when run alone, such as '{node.name}' ({node.op}): "
-            f"{failures[node].message}."
+            f"{counted(len(others), 'node')} when run alone, such as '{address_of(node)}' "
+            f"({node.op}): {failures[node].message}."
             for node in others[:1]
         ]
 
@@ -198,14 +205,8 @@ def _blaming(culprit: Culprit, fault: Fault, runtime: str) -> Culprit:
         cure = f"Disabling {listed(fault.optimizers, '')} cures it."
         cure = cure if fault.optimizers else "No optimiser that can be disabled cures it."
         reason += f" It first goes wrong at the level '{fault.level}'. {cure}"
-    return replace(
-        culprit,
-        nodes=tuple(node.name for node in nodes),
-        ops=tuple(node.op for node in nodes),
-        reason=reason,
-        level=fault.level,
-        optimizers=fault.optimizers,
-    )
+    culprit = replace(culprit, reason=reason, level=fault.level, optimizers=fault.optimizers)
+    return blaming(culprit, nodes)
 
 
 def _merge(deployed: Examination, kernels: Examination) -> None:
@@ -221,13 +222,13 @@ def _merge(deployed: Examination, kernels: Examination) -> None:
             deployed.overruled.add(name)
         elif rows[name].status == "created" and name not in blamed:
             rows[name] = replace(rows[name], status="inherited")
-        elif rows[name].status == "unchecked":
+        elif rows[name].status == "unchecked" and name not in deployed.survey.undecided:
             is_astray = graph.producers.get(name) in astray and row.status != "unchecked"
             rows[name] = (
                 TensorResult(name, "unchecked", row.node, reason=FUSED) if is_astray else row
             )
     deployed.survey.grades = kernels.survey.grades | deployed.survey.grades
-    deployed.survey.excused = list(dict.fromkeys(kernels.survey.excused + deployed.survey.excused))
+    deployed.survey.adopted = list(dict.fromkeys(kernels.survey.adopted + deployed.survey.adopted))
     deployed.fallback = kernels
     if hidden := len(kernels.pairing.known - deployed.pairing.known):
         deployed.notes.append(

@@ -4,13 +4,16 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 
+from onnxstep.comparison.operators import is_training
 from onnxstep.comparison.pairing import Pairing
 from onnxstep.comparison.rounding import Arbiter
 from onnxstep.execution.failures import NodeError
-from onnxstep.experiments.regions import Region, in_order, region_of
+from onnxstep.execution.unrolled import Caller
+from onnxstep.experiments.regions import Region, in_order, region_of, with_insides
 from onnxstep.experiments.spill import loaded
 from onnxstep.experiments.subsets import fewest
 from onnxstep.model.graph import Graph, Node
+from onnxstep.ops.binder import takes_rng
 from onnxstep.runtimes.failures import is_same_failure
 from onnxstep.runtimes.runtime import Outcome, Runtime, Settings
 from onnxstep.tensors.values import Value
@@ -93,7 +96,10 @@ class Narrower:
                 return False
             return not self._foreign or self._foreign.isdisjoint(self._fused(some, settings))
 
-        windows = dict.fromkeys(_around(self._graph, nodes, reach) for reach in REACHES)
+        around = [_around(self._graph, nodes, reach) for reach in REACHES]
+        # Without their caller, a loop's iterations are bisected like any other nodes.
+        inner = [tuple(x for x in each if not isinstance(x, Caller)) for each in around]
+        windows = dict.fromkeys(filter(None, (*inner, *around)))
         # A window may get a foreign operator only at its edge, which pruning then removes.
         bad = (each for each in windows if self._foreign and self.is_bad(each, settings))
         window = next(chain(filter(shows, windows), bad), None)
@@ -117,17 +123,25 @@ class Narrower:
 
     def _is_wrong(self, region: Region, outcome: Outcome) -> bool:
         pairing = self._pairing
-        if not pairing.exempt.keys().isdisjoint(region.nodes):
+        region = replace(region, nodes=with_insides(self._graph, region.nodes))
+        if any(
+            node in pairing.unknown or (takes_rng(node) and self._draws(node))
+            for node in region.nodes
+        ):
             return False
         expected = self._expected(region)
         grade = pairing.grade(*(pairing.ours.value(n) for n in _results(self._graph, region)))
         arbiter = Arbiter(pairing, region, grade)
         for name, ours in expected.items():
             theirs = loaded(outcome.values[name])
-            is_near = pairing.tolerance.allows(ours, theirs, pairing.mask.over(ours), grade)
-            if not is_near and not arbiter.excuses(name, ours, theirs):
+            is_near = pairing.agrees(name, ours, theirs, grade)
+            if not is_near and not arbiter.excuse(name, ours, theirs):
                 return True
         return False
+
+    def _draws(self, node: Node) -> bool:
+        inputs = [self._pairing.ours.value(name) if name else None for name in node.inputs]
+        return node.op != "Dropout" or is_training(node, inputs)
 
     def _expected(self, region: Region) -> dict[str, Value]:
         pairing = self._pairing

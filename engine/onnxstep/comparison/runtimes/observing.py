@@ -2,12 +2,14 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import groupby
 from typing import TypeVar
 
 from onnxstep.comparison.pairing import in_type_of
 from onnxstep.comparison.source import Source
 from onnxstep.comparison.tolerance import Grade, Tolerance
 from onnxstep.execution.failures import NodeError
+from onnxstep.execution.unrolled import Caller
 from onnxstep.experiments.cutting import Piece, with_outputs
 from onnxstep.experiments.regions import Region
 from onnxstep.experiments.sides import Side
@@ -38,7 +40,7 @@ class Observed(Source):
 
 
 def whole(ours: Side, exposed: Collection[str] = ()) -> Piece:
-    model = with_outputs(ours.model, [*ours.graph.outputs, *exposed], {})
+    model = with_outputs(ours.original, [*ours.graph.outputs, *exposed], {})
     return Piece(model, dict(ours.scenario.inputs))
 
 
@@ -69,9 +71,14 @@ class Unoptimised:
     def observe(self, sizes: Mapping[str, int], budget: int) -> None:
         steps = self._ours.graph.steps
         written = {node: sum(sizes.get(name, 0) for name in node.outputs) for node in steps}
-        for nodes in batches(written, budget):
+        for batch in batches(written, budget):
             memory.release_idle()  # the child is about to need it
-            self._observe(nodes)
+            for is_caller, nodes in groupby(batch, lambda node: isinstance(node, Caller)):
+                if is_caller:  # its nodes have run already. How it runs them is for the next look
+                    for node in nodes:
+                        self._stand_in_for(node)
+                else:
+                    self._observe(list(nodes))
         self._stand_ins.close()
 
     def _observe(self, nodes: Sequence[Node]) -> None:
@@ -137,7 +144,13 @@ class Optimised:
 
     @property
     def survivors(self) -> list[str]:
-        return [name for name in self._ours.graph.producers if name in self._places]
+        """The tensors that the optimised graph has, and the results of nodes that run graphs."""
+        producers = self._ours.graph.producers
+        return [
+            name
+            for name in self._ours.original.graph.producers
+            if name in self._places or (not self._places and isinstance(producers[name], Caller))
+        ]
 
     def observe(self, sizes: Mapping[str, int], budget: int) -> Observed:
         """Return the outputs, and as many of the tensors in `sizes` as can be had."""

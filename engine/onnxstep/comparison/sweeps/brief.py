@@ -37,7 +37,7 @@ class Brief:
     ) -> Comparison:
         scenario = replace(self.scenario, inputs=inputs)
         return compare_scenario(
-            self.model, scenario, self.against, self.options, budget, progress, peer, opened=0
+            self.model, scenario, self.against, self.options, budget, progress, peer
         )
 
 

@@ -8,13 +8,14 @@ from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from onnxstep.comparison.results import Comparison
-from onnxstep.comparison.wording import counted
-from onnxstep.model.graph import Graph
+from onnxstep.execution.address import locate_node
+from onnxstep.model.graph import Model
 from onnxstep.tensors.metrics import EXACT_DB
+from onnxstep.wording import counted
 
-Verdict = Literal["mismatch", "match", "error"]
+Verdict = Literal["mismatch", "inconclusive", "match", "error"]
 
-_WORST_FIRST: tuple[Verdict, ...] = ("mismatch", "match", "error")
+_WORST_FIRST: tuple[Verdict, ...] = ("mismatch", "inconclusive", "match", "error")
 
 
 class SampleResult(NamedTuple):
@@ -31,7 +32,7 @@ class SampleResult(NamedTuple):
 
 class Judgement(NamedTuple):
     result: SampleResult
-    blamed: Sequence[str] = ()  # the nodes of all its culprits, worst first
+    blamed: Sequence[str] = ()  # the nodes of all its culprits, worst first, without iterations
 
     @classmethod
     def of(cls, name: str, comparison: Comparison) -> "Judgement":
@@ -44,7 +45,7 @@ class Judgement(NamedTuple):
                 failure=worst.failure,
             )
         nodes = (node for each in comparison.culprits for node in each.nodes)
-        return cls(result, list(dict.fromkeys(nodes)))
+        return cls(result, list(dict.fromkeys(_site(comparison.model, node) for node in nodes)))
 
     @classmethod
     def failed(cls, name: str, why: str) -> "Judgement":
@@ -84,6 +85,8 @@ class Sweep:
         wrong, failed = self.counts["mismatch"], self.counts["error"]
         total = counted(len(self.samples) - failed, "sample")
         found = f"Mismatch in {wrong:,} of {total}" if wrong else f"No mismatch in {total}"
+        if unsure := self.counts["inconclusive"]:
+            found += f", and {unsure:,} inconclusive"
         return f"{found}; {failed:,} more could not be compared." if failed else f"{found}."
 
     def to_dict(self, analysed: str) -> dict[str, Any]:
@@ -110,7 +113,7 @@ class Tally:
         result, nodes = judgement.result, tuple(judgement.result.nodes)
         self._results[result.name] = result._replace(nodes=self._shared.setdefault(nodes, nodes))
         self._blamed.update(judgement.blamed)
-        self._worst.update(nodes)
+        self._worst.update(judgement.blamed[: len(nodes)])
         self._ranks.update({node: rank for rank, node in enumerate(judgement.blamed)})
         self.counts[result.verdict] += 1
 
@@ -118,14 +121,18 @@ class Tally:
         for name in [name for name, result in self._results.items() if result is None]:
             self.add(Judgement.failed(name, why))
 
-    def sweep(self, graph: Graph) -> Sweep:
+    def sweep(self, model: Model) -> Sweep:
+        places = {site: locate_node(model, site) for site in sorted(self._blamed)}
         culprits = [
-            CulpritCount(node.name, node.op, self._blamed[node.name], self._worst[node.name])
-            for node in graph.steps
-            if node.name in self._blamed
+            CulpritCount(site, x.graph.by_name[x.name].op, self._blamed[site], self._worst[site])
+            for site, x in places.items()
         ]
         culprits.sort(key=lambda each: (-each.worst, -each.samples, self._ranks[each.node]))
         return Sweep(sorted(filter(None, self._results.values()), key=_severity), culprits)
+
+
+def _site(model: Model, address: str) -> str:
+    return address if address in model.graph.by_name else locate_node(model, address).site
 
 
 def _severity(result: SampleResult) -> tuple[int, bool, float, float]:

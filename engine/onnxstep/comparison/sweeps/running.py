@@ -10,12 +10,12 @@ from onnxstep.comparison.sweeps.brief import Brief
 from onnxstep.comparison.sweeps.judge import cause
 from onnxstep.comparison.sweeps.pools import InPlace, Pool, Processes
 from onnxstep.comparison.sweeps.results import Judgement, Sweep, Tally
-from onnxstep.comparison.wording import counted
 from onnxstep.errors import Error
 from onnxstep.execution.run import memory_budget
 from onnxstep.inputs.samples import Samples
 from onnxstep.installing import install_hint
 from onnxstep.progress import Progress
+from onnxstep.wording import counted
 
 POLL_SECONDS = 0.1
 
@@ -50,7 +50,7 @@ def sweep(
             if tally.counts.total() == tally.counts["error"]:
                 raise
             tally.give_up(f"The sweep ended early. {error}")
-    found = tally.sweep(brief.model.graph)
+    found = tally.sweep(brief.model)
     if not found.compared:
         first = found.failed[0]
         raise Error(

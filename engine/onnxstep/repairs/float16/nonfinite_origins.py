@@ -12,9 +12,9 @@ from onnxstep.execution.machine import Machine
 from onnxstep.execution.precision import Policy
 from onnxstep.execution.precision.assignment import Assignment
 from onnxstep.execution.precision.rounding import in_type
+from onnxstep.experiments.walking import Executed, walk
 from onnxstep.repairs.float16.samples import Beat, Sample
 from onnxstep.repairs.float16.survey import Baseline, Nonfinite, is_float_tensor, nonfinite
-from onnxstep.repairs.float16.walking import Executed, Rerun, walk
 from onnxstep.tensors.dtypes import widen
 from onnxstep.tensors.metrics import RUINED_DB
 from onnxstep.tensors.statistics import peak
@@ -70,14 +70,14 @@ class NarrowRun:
         self.failure: str | None = None
         self.sqnr_db = RUINED_DB
         self._types, self._baseline = types, baseline
-        self._exactly = Rerun(Assignment(sample.model, Policy("fp64")))
+        self._exactly = Machine(sample.model, sample.under(Policy("fp64")))
         self._converted: set[tuple[str, str]] = set()
         machine = Machine(sample.model, sample.under(types.policy))
         try:
             for step in walk(machine):
                 self._check_results(step, list(self._narrowed_inputs(step)))
                 beat()
-            self.sqnr_db = sample.impact.sqnr(machine.outputs())
+            self.sqnr_db = sample.impact.score(machine.outputs()).db
         except NodeError as error:
             self.failure = str(error)
 
@@ -96,17 +96,17 @@ class NarrowRun:
     def _check_results(self, step: Executed, inputs: list[Value]) -> None:
         pairs = zip(step.node.outputs, step.outputs, strict=False)
         blamed = [
-            (position, name, x)
-            for position, (name, x) in enumerate(pairs)
+            (name, x)
+            for name, x in pairs
             if is_float_tensor(x) and excess(self._baseline, step.address, name, x)
         ]
         if not blamed:
             return
-        exact = self._exactly(step.address, inputs)
+        exact = step.again(self._exactly, inputs)
         read = zip(step.node.inputs, inputs, strict=True)
         inherits = any(excess(self._baseline, step.address, name, x) for name, x in read)
-        for position, name, x in blamed:
-            if exact and self._add_overflow(step, name, x, exact[position], "result"):
+        for name, x in blamed:
+            if exact and self._add_overflow(step, name, x, exact[name], "result"):
                 continue
             if not inherits:
                 self._add(step, name, widen(x), ~np.isfinite(widen(x)), "undefined")

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from onnxstep.execution.address import Address
 from onnxstep.execution.failures import NodeError
 from onnxstep.execution.machine import Machine
+from onnxstep.experiments.walking import Executed, walk
 from onnxstep.repairs.float16.nonfinite_origins import Birth, Cause, excess
 from onnxstep.repairs.float16.samples import Beat, Sample
 from onnxstep.repairs.float16.survey import Baseline, nonfinite
-from onnxstep.repairs.float16.walking import Executed, walk
 from onnxstep.tensors.metrics import RUINED_DB
 from onnxstep.tensors.values import Value
 
@@ -49,7 +49,7 @@ def judge(birth: Birth, sample: Sample, baseline: Baseline, enough: float, beat:
             beat()
         outputs, before = machine.outputs(), sample.impact.baseline
         reached = [n for n, x in outputs.items() if nonfinite(x).beyond(nonfinite(before[n]))]
-        impact_db = sample.impact.sqnr(outputs)
+        impact_db = sample.impact.score(outputs).db
     except NodeError as error:
         stops_at = error.address.call.prefix(iterations=False) + error.address.node.name
     return Overflow(

@@ -7,8 +7,9 @@ import numpy as np
 
 from onnxstep.execution.precision import Policy
 from onnxstep.execution.precision.rounding import in_type
-from onnxstep.experiments.sides import Side
-from onnxstep.model.graph import Graph, Node
+from onnxstep.execution.unrolled import Caller, Execution, site_of
+from onnxstep.experiments.scores import Score
+from onnxstep.model.graph import Node
 from onnxstep.progress import Progress
 from onnxstep.repairs.float16.samples import Sample
 from onnxstep.tensors.metrics import EXACT_DB
@@ -18,7 +19,7 @@ MOST_RANKED = 64  # each costs about half a forward run
 
 
 class Culprit(NamedTuple):
-    node: str  # of the main graph: a loop or a function counts as one
+    node: str  # its address without iterations. A very long loop counts as one node
     op: str
     impact_db: float
     local_db: float  # its own results' SQNR, given float32 inputs
@@ -28,35 +29,39 @@ def rank(
     samples: Sequence[Sample], policy: Policy, local_db: Mapping[str, float], progress: Progress
 ) -> list[Culprit]:
     """Measure the impact of the nodes with the largest errors of their own. Worst first."""
-    graph = samples[0].model.graph
-    errors = _by_outermost(graph, local_db)
-    chosen = sorted(errors, key=errors.__getitem__)[:MOST_RANKED]
-    narrow = [Side(each.model, each.under(policy), budget=0) for each in samples]
-    culprits = []
-    for done, node in enumerate(sorted(chosen, key=graph.positions.__getitem__)):
-        progress("Ranking nodes by impact", done, len(chosen))
-        impact = min(_impact(each, side, node) for each, side in zip(samples, narrow, strict=True))
-        culprits.append(Culprit(node.name, node.op, impact, errors[node]))
-    felt = [culprit for culprit in culprits if culprit.impact_db < EXACT_DB]
-    return sorted(felt, key=lambda culprit: culprit.impact_db)
+    narrowed = [_Narrowed(each, policy) for each in samples]
+    ops = {site: nodes[0].op for each in narrowed for site, nodes in each.executions.items()}
+    errors: dict[str, float] = {}
+    for site, db in local_db.items():
+        while site and site not in ops:
+            site = site.rpartition("/")[0]
+        if site and db < errors.get(site, EXACT_DB):
+            errors[site] = db
+    worst = set(sorted(errors, key=errors.__getitem__)[:MOST_RANKED])
+    scores: dict[str, Score] = {}
+    for site in filter(worst.__contains__, ops):
+        progress("Ranking nodes by impact", len(scores), len(worst))
+        scores[site] = Score(*map(min, zip(*(each.impact(site) for each in narrowed), strict=True)))
+    felt = sorted((site for site in scores if scores[site].db < EXACT_DB), key=scores.__getitem__)
+    return [Culprit(site, ops[site], scores[site].db, errors[site]) for site in felt]
 
 
-def _by_outermost(graph: Graph, local_db: Mapping[str, float]) -> dict[Node, float]:
-    errors: dict[Node, float] = {}
-    for name, db in local_db.items():
-        while name and name not in graph.by_name:
-            name = name.rpartition("/")[0]
-        if name and db < errors.get(graph.by_name[name], EXACT_DB):
-            errors[graph.by_name[name]] = db
-    return errors
+class _Narrowed:
+    def __init__(self, sample: Sample, policy: Policy) -> None:
+        self._sample, self._narrow = sample, sample.side.under(sample.under(policy))
+        self.executions: dict[str, list[Node]] = {}
+        for node in sample.side.graph.steps:
+            if not isinstance(node, Caller) and not (
+                isinstance(node, Execution) and node.is_argument
+            ):
+                self.executions.setdefault(site_of(node), []).append(node)
 
+    def impact(self, site: str) -> Score:
+        return self._sample.impact.of(nodes=dict.fromkeys(self.executions.get(site, ()), self._run))
 
-def _impact(sample: Sample, narrow: Side, node: Node) -> float:
-    def run(node: Node, values: Mapping[str, Value]) -> dict[str, Value]:
-        made = narrow.run_node(node, values)
-        return {name: _like(x, sample.side.value(name)) for name, x in made.items()}
-
-    return sample.impact.db(nodes={node: run})
+    def _run(self, node: Node, values: Mapping[str, Value]) -> dict[str, Value]:
+        made = self._narrow.run_node(node, values)
+        return {name: _like(x, self._sample.side.value(name)) for name, x in made.items()}
 
 
 def _like(value: Value, original: Value) -> Value:

@@ -7,6 +7,7 @@ from onnxstep.execution.machine import Machine
 from onnxstep.execution.precision import Policy
 from onnxstep.execution.precision.rounding import FLOATS
 from onnxstep.execution.scenario import Scenario
+from onnxstep.execution.unrolled import Caller
 from onnxstep.experiments.impact import Impact
 from onnxstep.experiments.masks import Mask
 from onnxstep.experiments.sides import Side
@@ -31,7 +32,9 @@ class Sample:
             beat()
         self.impact = Impact(self.side, masking)
         # A counter that rounding has stalled would otherwise hold up every trial for minutes.
-        longest = max((call.turn for call in self.side.run.history.calls), default=0)
+        callers = [node for node in self.side.graph.steps if isinstance(node, Caller)]
+        calls = [*self.side.run.history.calls, *(node.calls[-1] for node in callers)]
+        longest = max((call.turn for call in calls), default=0)
         self._max_iterations = min(scenario.max_iterations, 4 * longest + 100)
 
     def under(self, policy: Policy | None) -> Scenario:
@@ -44,7 +47,7 @@ class Sample:
         while not machine.finished:
             machine.advance()
             beat()
-        return self.impact.sqnr(machine.outputs())
+        return self.impact.score(machine.outputs()).db
 
 
 def beating(progress: Progress, stage: str, done: int, total: int | None) -> Beat:

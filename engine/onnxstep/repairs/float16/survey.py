@@ -5,17 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onnxstep.errors import Error
+from onnxstep.execution.failures import NodeError
 from onnxstep.execution.history import type_of
 from onnxstep.execution.machine import Machine
 from onnxstep.execution.precision.assignment import Assignment
 from onnxstep.execution.precision.policy import TYPES
 from onnxstep.execution.precision.rounding import FLOATS
-from onnxstep.experiments.impact import worst_sqnr
+from onnxstep.experiments.masks import Mask
+from onnxstep.experiments.scores import score
+from onnxstep.experiments.walking import Executed, walk
 from onnxstep.model.graph import Graph, ValueType
 from onnxstep.repairs.float16.ranges import Range
 from onnxstep.repairs.float16.samples import Beat, Sample
-from onnxstep.repairs.float16.walking import Executed, Rerun, walk
 from onnxstep.tensors.constants import is_constant
 from onnxstep.tensors.dtypes import is_float
 from onnxstep.tensors.metrics import EXACT_DB, RUINED_DB
@@ -56,42 +57,36 @@ class Survey:
         self.in_float32_too: dict[str, Nonfinite] = {}  # nodes that make a NaN or Inf anyway
         self.seen: dict[Graph, dict[str, ValueType]] = {}
         self._dtype = TYPES[types.policy.name]
-        self._narrowed = Rerun(types)
+        self._policy = types.policy
 
     def add(self, sample: Sample, beat: Beat) -> Baseline:
         for name, value in sample.scenario.inputs.items():
             self._add_range(name, None, value)
         baseline: Baseline = {}
+        narrow = Machine(sample.model, sample.under(self._policy))
         for step in walk(Machine(sample.model, sample.scenario)):
             baseline |= self._count_nonfinite(step)
             named = [*zip(step.node.inputs, step.inputs, strict=True), *_results(step)]
             known = self.seen.setdefault(step.address.call.graph, {})
             known.update({name: type_of(value) for name, value in named if name not in known})
             if step.outputs and any(is_float_tensor(x) for _, x in named):
-                self._add_node(step, sample)
+                self._add_node(step, _local_db(step, narrow, sample.impact.mask))
             beat()
         return baseline
 
-    def _add_node(self, step: Executed, sample: Sample) -> None:
+    def _add_node(self, step: Executed, local_db: float) -> None:
         for name, value in _results(step):
             found = self._add_range(step.prefix + name, step.site, value)
             if found and found.headroom < 16:  # no other is worth a pass over the inputs
                 peaks = [peak(x) for x in step.inputs if is_float_tensor(x) and not is_constant(x)]
                 found.inherited = found.largest in peaks
         known = self.local_db.get(step.site, EXACT_DB)
-        self.local_db[step.site] = min(known, self._local_db(step, sample))
+        self.local_db[step.site] = min(known, local_db)
 
     def _add_range(self, tensor: str, node: str | None, value: Value) -> Range | None:
         for x in filter(is_float_tensor, tensors_in(value)):
             self.ranges.setdefault(tensor, Range(tensor, node, self._dtype)).add(x)
         return self.ranges.get(tensor)
-
-    def _local_db(self, step: Executed, sample: Sample) -> float:
-        try:
-            narrow = self._narrowed(step.address, step.inputs)
-        except (Error, ValueError, IndexError, ArithmeticError):
-            return RUINED_DB  # a rounded size or index that the kernel refuses
-        return worst_sqnr(zip(step.outputs, narrow or (), strict=False), sample.impact.mask)
 
     def _count_nonfinite(self, step: Executed) -> Baseline:
         pairs = zip(step.node.inputs, step.inputs, strict=True)
@@ -100,6 +95,16 @@ class Survey:
         if made and not read:
             self.in_float32_too.setdefault(step.site, next(iter(made.values())))
         return {(str(step.address), name): found for name, found in (read | made).items()}
+
+
+def _local_db(step: Executed, narrow: Machine, mask: Mask) -> float:
+    try:
+        made = step.again(narrow, step.inputs)
+    except NodeError:
+        return RUINED_DB  # a rounded size or index that the kernel refuses
+    prefix = step.address.call.prefix()
+    wide = {prefix + name: value for name, value in _results(step)}
+    return score(wide, {prefix + name: value for name, value in made.items()}, mask).db
 
 
 def _results(step: Executed) -> list[tuple[str, Value]]:

@@ -67,7 +67,7 @@ def _score(runtime: Runtime, mixed: Model, sample: Sample) -> float:
     outcome = runtime.run(Piece(mixed, dict(sample.scenario.inputs)), runtime.settings)
     if outcome.failure:
         raise Error(f"it {outcome.failure}: {outcome.message}.")
-    return sample.impact.sqnr({name: loaded(value) for name, value in outcome.values.items()})
+    return sample.impact.score({name: loaded(value) for name, value in outcome.values.items()}).db
 
 
 def file_size(model: Model) -> int | None:

@@ -3,18 +3,13 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from onnxstep.errors import KernelError
 from onnxstep.execution.address import Address
 from onnxstep.execution.failures import node_error
 from onnxstep.execution.machine import Machine
-from onnxstep.execution.precision.assignment import Assignment
-from onnxstep.execution.precision.simulation import bind_rounding
 from onnxstep.model.bodies import bodies
 from onnxstep.model.graph import Node
-from onnxstep.ops.binder import Bound, takes_rng
-from onnxstep.ops.invoke import Invoke, Outputs
+from onnxstep.ops.invoke import Outputs
 from onnxstep.tensors.values import Value
 
 # Given a node's execution and one of its inputs or outputs, returns the value to go on with.
@@ -38,6 +33,11 @@ class Executed(NamedTuple):
     def site(self) -> str:
         """The node's address without iterations."""
         return self.prefix + self.node.name
+
+    def again(self, machine: Machine, inputs: Sequence[Value]) -> dict[str, Value]:
+        """Run the node on another machine, such as one with another precision."""
+        values = dict(zip(self.node.inputs, inputs, strict=True))
+        return machine.run_node(self.node, values, self.address.call)
 
 
 def walk(machine: Machine, alter: Alter | None = None) -> Iterator[Executed]:
@@ -78,22 +78,3 @@ def _altered(
     live = machine.frame.values
     live.update({name: value for name, value in changed.items() if name in live})
     return [changed[name] for name in names]
-
-
-class Rerun:
-    """Runs single nodes again, in the types of another policy."""
-
-    def __init__(self, types: Assignment) -> None:
-        self.types = types
-        self._bound: dict[Node, Bound] = {}
-
-    def __call__(self, address: Address, inputs: Sequence[Value]) -> Outputs | None:
-        """Return a node's outputs, or None if it has no kernel or would draw other numbers."""
-        node = address.node
-        if takes_rng(node):
-            return None
-        if node not in self._bound:
-            self._bound[node] = bind_rounding(self.types.of_call(address.call), node)
-        with np.errstate(all="ignore"):
-            result = self._bound[node](inputs, None)
-        return None if isinstance(result, Invoke) else result

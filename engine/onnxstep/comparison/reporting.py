@@ -1,0 +1,98 @@
+"""Makes the plain results of a comparison from what was examined."""
+
+from onnxstep.comparison.examination import Examination
+from onnxstep.comparison.exclusions import exclusions
+from onnxstep.comparison.models.source import SecondModel
+from onnxstep.comparison.notes import notes_on
+from onnxstep.comparison.results import Comparison, OurRun, RegionResult, Status
+from onnxstep.comparison.summary import summarise
+from onnxstep.comparison.verdict import doubts, our_side, output_results, verdict_of
+from onnxstep.errors import Error, suggestion
+from onnxstep.execution.unrolled import address_of
+from onnxstep.experiments.regions import downstream, upstream
+from onnxstep.model.graph import Node
+
+_WORST_FIRST: tuple[Status, ...] = ("created", "inherited", "unchecked", "match")
+
+
+def report(found: Examination) -> Comparison:
+    pairing, survey, culprits = found.pairing, found.survey, found.culprits
+    source, side, scenario = pairing.source, pairing.ours, pairing.ours.original_scenario
+    shown = {*pairing.shown(pairing.graph.steps), None}
+    shown.update(found.fallback.pairing.shown(pairing.graph.steps) if found.fallback else ())
+    rows = [x for x in survey.tensors.values() if pairing.graph.producers.get(x.name) in shown]
+    outputs = output_results(pairing, survey)
+    unseen = list(doubts(pairing, survey, outputs))
+    is_blind = all(each.status == "unchecked" for each in rows) and not survey.adopted
+    if is_blind and not culprits and not unseen:
+        raise Error(_why_nothing(found))
+    notes = [*found.notes, *notes_on(pairing, survey, rows, outputs, culprits), *source.notes]
+    excluded = exclusions(side.model, source if isinstance(source, SecondModel) else None, culprits)
+    comparison = Comparison(
+        model=side.original,
+        our_side=our_side(side.original, scenario),
+        against=source.label,
+        verdict=verdict_of(culprits, unseen),
+        summary="",
+        culprits=culprits,
+        outputs=outputs,
+        regions=_regions(found, shown),
+        tensors=rows,
+        notes=[*unseen[0 if culprits else 1 :], *notes, *excluded.notes],
+        nodes_to_exclude=excluded.names,
+        differences=list(source.differences),
+        _evidence=found,
+        _run=OurRun(side.graph, scenario, frozenset(_adopted(found))),
+    )
+    return summarise(comparison, unseen, bool(scenario.edits or scenario.precision))
+
+
+def _adopted(found: Examination) -> set[str]:
+    side = found.pairing.ours
+    taken = [edit.name for edit in side.scenario.edits[len(side.original_scenario.edits) :]]
+    return {*taken, *(name for node in downstream(side.graph, taken) for name in node.outputs)}
+
+
+def _why_nothing(found: Examination) -> str:
+    pairing = found.pairing
+    start = f"Nothing could be compared with {pairing.source.label}"
+    if shared := [each for each in found.survey.tensors if each in pairing.known]:
+        return f"{start}. It has '{shared[0]}', but {found.survey.tensors[shared[0]].reason}."
+    results = list(pairing.graph.producers)
+    stray = next((name for name in pairing.source.names() if name not in pairing.known), None)
+    hint = "" if stray is None else f" It has '{stray}'.{suggestion(str(stray), results)}"
+    notes = "".join(f" {note}" for note in pairing.source.notes)
+    return f"{start}: it has none of the tensors that the model computes.{hint}{notes}"
+
+
+def _regions(found: Examination, shown: set[Node | None]) -> list[RegionResult]:
+    graph, rows = found.pairing.graph, found.survey.tensors
+    impacts = {name: each.impact_db for each in found.culprits for name in each.tensors}
+    taken: set[Node] = set()
+
+    def untaken(node: Node) -> list[str]:
+        return [name for name in node.reads if graph.producers.get(name) not in taken]
+
+    regions = []
+    for node in filter(shown.__contains__, graph.steps):
+        seen = [rows[n] for n in node.outputs if n and rows[n].status != "unchecked"]
+        if not seen and not found.pairing.known.intersection(node.outputs):
+            continue
+        names = [each.name for each in seen] or [name for name in node.outputs if name]
+        nodes = upstream(graph, names, untaken)
+        taken.update(nodes)
+        regions.append(
+            RegionResult(
+                tuple(map(address_of, sorted(nodes & shown, key=graph.positions.__getitem__))),
+                tuple(names),
+                min((rows[name].status for name in names), key=_WORST_FIRST.index),
+                _lowest([rows[name].total_db for name in names]),
+                _lowest([rows[name].local_db for name in names]),
+                _lowest([impacts.get(name) for name in names]),
+            )
+        )
+    return regions
+
+
+def _lowest(figures: list[float | None]) -> float | None:
+    return min((each for each in figures if each is not None), default=None)

@@ -1,0 +1,169 @@
+"""Runs nodes as a runtime that rounds differently might."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from onnxstep.comparison import operators
+from onnxstep.comparison.alignment.likeness import MASKED
+from onnxstep.comparison.tolerance import Grade
+from onnxstep.execution.unrolled import Caller
+from onnxstep.experiments.sides import RunNode, Side
+from onnxstep.model.graph import Node
+from onnxstep.tensors import dtypes, metrics
+from onnxstep.tensors.values import Tensor, Value
+
+EPSILONS, TIGHT_EPSILONS = 8, 1  # the second for narrow types, and for nodes known to be changed
+TF32_DROPPED_BITS = 13
+
+
+def is_narrow(grade: Grade) -> bool:
+    return grade.dtype is not None and grade.dtype.itemsize < 4
+
+
+class Shaker:
+    """Moves operands and results by a few ULPs. A negative `strength` mirrors each move."""
+
+    def __init__(
+        self, side: Side, grade_of: Callable[[Node], Grade], seed: int, strength: float
+    ) -> None:
+        self._side, self._grade_of, self._strength = side, grade_of, strength
+        self._rng, self._is_steady = np.random.default_rng(seed), seed == 0
+
+    def run_node(self, node: Node, values: Mapping[str, Value]) -> dict[str, Value]:
+        if isinstance(node, Caller):
+            return self._side.run_node(node, values)
+        grade = self._grade_of(node)
+        narrow = is_narrow(grade)
+        size = metrics.epsilon(dtypes.FLOAT32 if grade.dtype is None else grade.dtype)
+        size *= math.copysign(TIGHT_EPSILONS, self._strength) if narrow else self._strength
+        size *= 1 if narrow else TIGHT_EPSILONS if grade.strict else EPSILONS
+        operands = self._operands(node, values, narrow)
+        shaken = {name: self._shaken(values[name], size) for name in operands}
+        made = self._side.run_node(node, {**values, **shaken})
+        if node.op in operators.EXACT:
+            return made
+        offset = float(node.op in operators.SATURATING)
+        # An approximation, or a sum that swallows its small terms, errs the same way everywhere.
+        is_steady = self._is_steady and not narrow and bool(offset or node.op in operators.SUMMING)
+        return {
+            name: self._shaken(
+                x, size, offset, 1 if narrow else _growth(node, values, x), is_steady
+            )
+            for name, x in made.items()
+        }
+
+    def _operands(self, node: Node, values: Mapping[str, Value], narrow: bool) -> list[str]:
+        graph = self._side.graph
+        if node.op in operators.EXACT or node.op in operators.TREES:
+            # onnxruntime hands float16 results on unrounded, so its node saw a little more.
+            return [name for name in values if narrow and name in graph.producers]
+        if node.op == "QuantizeLinear" and _are_powers_of_two(values[node.inputs[1]]):
+            return [name for name in node.inputs[:1] if narrow]
+        if operators.quantises(node):
+            return list(values)
+        # A shaken exponent would turn every negative base into NaN.
+        names = list(node.inputs[:1] if node.op == "Pow" else values)
+        return [name for name in names if name not in graph.weights] or names[:1]
+
+    def _shaken(
+        self, value: Value, size: float, offset: float = 0, growth: float = 1, steady: bool = False
+    ) -> Value:
+        if isinstance(value, list):
+            return [self._shaken(item, size, offset, growth, steady) for item in value]
+        if not _is_float_tensor(value) or value.itemsize < 2:
+            return value
+        x = dtypes.widen(value)
+        noise = np.asarray(self._rng.random(x.shape, np.float32) - np.float32(0.5))
+        noise = (noise + np.copysign(np.float32(0.5), noise)) * np.float32(size * growth)
+        noise = np.copysign(noise, np.float32(size)) if steady else noise
+        # Narrow types are computed in float32, whose approximations are what the offset is for.
+        floor = offset * min(EPSILONS * metrics.epsilon(x.dtype) / abs(size), 1) / 8
+        with np.errstate(all="ignore"):
+            moved = dtypes.convert(np.asarray(x + (np.abs(x) + floor) * noise), value.dtype)
+            moved = np.where(np.isfinite(dtypes.widen(moved)) & ~_masked(x), moved, value)
+        moved.setflags(write=False)
+        return moved
+
+
+class Shortcut(NamedTuple):
+    """A coarser arithmetic that a runtime may use for some products."""
+
+    what: str  # which completes "The sides differ only in"
+    run_node: RunNode
+    is_asked_for: bool  # by the model. Otherwise only a like error shows that it was used
+
+
+def shortcuts(side: Side, nodes: Sequence[Node]) -> Iterator[Shortcut]:
+    ops = {node.op for node in nodes}
+
+    def rounding(coarse: Callable[[Node, int, Tensor], Tensor]) -> RunNode:
+        def run_node(node: Node, values: Mapping[str, Value]) -> dict[str, Value]:
+            operands = (
+                (i, n) for i, n in enumerate(node.inputs) if _is_float_tensor(values.get(n))
+            )
+            return side.run_node(
+                node, {**values, **{n: coarse(node, i, values[n]) for i, n in operands}}
+            )
+
+        return run_node
+
+    if any(
+        node.op == "MatMulNBits" and node.attributes.get("accuracy_level", 0) > 1 for node in nodes
+    ):
+        what = "the coarser activations that MatMulNBits' accuracy_level permits"
+        yield Shortcut(what, rounding(_at_accuracy_level), True)
+    for kinds in dict.fromkeys([operators.PRODUCTS & ops, operators.CONVOLUTIONS & ops]):
+        for half in (1 << TF32_DROPPED_BITS - 1, 0) if kinds else ():  # rounded, or cut off
+            what = "TF32, to which GPUs round the operands of products by default"
+            yield Shortcut(what, rounding(partial(_in_tf32, kinds, half)), False)
+
+
+def _in_tf32(ops: frozenset[str], half: int, node: Node, place: int, x: Tensor) -> Tensor:
+    is_bias = place > 1 and (x.ndim < 2 or node.op.endswith("Gemm"))
+    if node.op not in ops or x.dtype != dtypes.FLOAT32 or is_bias:
+        return x
+    bits = (x.view(np.uint32) + np.uint32(half)) >> TF32_DROPPED_BITS << TF32_DROPPED_BITS
+    return np.where(np.isfinite(x), np.asarray(bits).view(np.float32), x)
+
+
+def _at_accuracy_level(node: Node, place: int, x: Tensor) -> Tensor:
+    """Level 2 is float16, 3 is bfloat16, and 4 is int8 with a scale for each block."""
+    level = node.attributes.get("accuracy_level", 0) if node.op == "MatMulNBits" else 0
+    if place or level < 2:
+        return x
+    if level < 4:
+        return dtypes.convert(
+            dtypes.convert(x, (dtypes.FLOAT16, dtypes.BFLOAT16)[level - 2]), x.dtype
+        )
+    wide, block = dtypes.widen(x), node.attributes["block_size"]
+    peaks = np.maximum.reduceat(np.abs(wide), np.arange(0, x.shape[-1], block), -1)
+    steps = np.repeat(np.where(peaks > 0, peaks / 127, 1), block, -1)[..., : x.shape[-1]]
+    return dtypes.convert(np.rint(wide / steps) * steps, x.dtype)
+
+
+def _growth(node: Node, values: Mapping[str, Value], result: Value) -> float:
+    if node.op not in operators.SUMMING:
+        return 1.0
+    return max(math.sqrt(values[node.inputs[0]].size / max(result.size, 1)) / 4, 1.0)
+
+
+def _is_float_tensor(value: Value) -> bool:
+    return isinstance(value, np.ndarray) and dtypes.is_float(value.dtype)
+
+
+def _masked(x: Tensor) -> Tensor:
+    """Return where a mask's number has swallowed all else. Every runtime keeps those equal.
+
+    Shaken apart, they would make a Softmax over masked places anything at all.
+    """
+    lowest = np.fmin.reduce(x, None, initial=0) if x.dtype.kind == "f" else 0
+    places = np.asarray(x == lowest)
+    return places if lowest < MASKED and places.sum() > 1 else np.asarray(False)
+
+
+def _are_powers_of_two(scales: Tensor) -> bool:
+    return bool((np.frexp(scales.astype(np.float64))[0] == 0.5).all())

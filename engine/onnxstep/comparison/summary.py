@@ -1,0 +1,63 @@
+"""The verdict in words: what was found, and then where our side's outputs stand."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from onnxstep.comparison.results import Comparison, Culprit
+from onnxstep.comparison.wording import subject
+from onnxstep.tensors.metrics import EXACT_DB, RUINED_DB
+from onnxstep.wording import counted, decibels, listed
+
+_FAILED = {"refused": "refuses", "crashed": "crashes on", "hung": "hangs on"}
+
+
+def summarise(comparison: Comparison, doubts: Sequence[str], is_modified: bool) -> Comparison:
+    """An edit or a precision is said at once, since the verdict isn't about the file then."""
+    start = f"{comparison.verdict.capitalize()} with {comparison.against}"
+    start += f", for {comparison.our_side}" * is_modified
+    if comparison.culprits:
+        finding = f"{_charge(comparison.culprits)}."
+    elif doubts:
+        finding = f"nothing seen differs. {doubts[0]}"
+    else:
+        finding = _acquittal(comparison)
+    return replace(comparison, summary=f"{start}: {finding} {_overall(comparison)}")
+
+
+def _acquittal(comparison: Comparison) -> str:
+    checked = len(comparison.tensors) - comparison.counts["unchecked"]
+    scope = f"{checked:,} of {counted(len(comparison.tensors), 'tensor')} checked"
+    if any(each.status == "inherited" for each in comparison.outputs):
+        return f"no node is wrong ({scope}), but rounding is amplified."
+    return f"no node differs beyond rounding ({scope})."
+
+
+def _overall(comparison: Comparison) -> str:
+    db, ours = comparison.output_db, comparison.our_side
+    if db is None:
+        return f"The outputs of {ours} were not compared."
+    state = f"at {decibels(db)}" if RUINED_DB < db < EXACT_DB else decibels(db)
+    unseen = [each.name for each in comparison.outputs if each.sqnr_db is None]
+    return (
+        f"Overall, the outputs of {ours} are {state}{f', without {listed(unseen)}' * bool(unseen)}."
+    )
+
+
+def _charge(culprits: Sequence[Culprit]) -> str:
+    first, rest = culprits[0], len(culprits) - 1
+    if first.failure:
+        charge = f"it {_FAILED[first.failure]} {subject(first)}"
+    else:
+        are = len(first.nodes) > 1 and not first.cause
+        charge = f"{subject(first)} {'are' if are else 'is'} to blame{_effect(first.impact_db)}"
+    if first.optimizers:
+        charge += f"; disabling {listed(first.optimizers, '')} cures it"
+    return charge + (f"; {counted(rest, 'lesser culprit')} follow{'s' * (rest == 1)}" * bool(rest))
+
+
+def _effect(impact: float | None) -> str:
+    if impact is None or impact == RUINED_DB:
+        return "" if impact is None else ", and that alone ruins the outputs"
+    if impact == EXACT_DB:
+        return ", though the outputs don't show it"
+    return f", and that alone brings the outputs to {decibels(impact)}"

@@ -1,0 +1,58 @@
+"""The outputs, which have the last word, and what keeps a comparison from being a match."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from onnxstep.comparison.pairing import Pairing
+from onnxstep.comparison.results import Culprit, OutputResult, Verdict
+from onnxstep.comparison.survey import DRAWN, Survey
+from onnxstep.execution.scenario import Scenario
+from onnxstep.experiments.scores import output_db
+from onnxstep.model.graph import Model
+
+UNSEEN = "the other side doesn't hold it"
+
+
+def output_results(pairing: Pairing, survey: Survey) -> list[OutputResult]:
+    return [_output(pairing, survey, name) for name in dict.fromkeys(pairing.graph.outputs)]
+
+
+def doubts(pairing: Pairing, survey: Survey, outputs: Sequence[OutputResult]) -> Iterator[str]:
+    """Yield a sentence for each thing that would have to be seen for a match."""
+    for each in outputs:
+        if each.status == "unchecked" and each.reason not in (UNSEEN, DRAWN):
+            yield f"The output '{each.name}' couldn't be compared: {each.reason}."
+    if pairing.source.is_our_executor:  # with like nodes, it would have shown its draws
+        for name in (each for each in survey.undecided if each not in pairing.graph.outputs):
+            yield f"'{name}' couldn't be compared: {survey.tensors[name].reason}."
+    yield from pairing.source.unreached_parts
+
+
+def verdict_of(culprits: Sequence[Culprit], doubts: Sequence[str]) -> Verdict:
+    return "mismatch" if culprits else "inconclusive" if doubts else "match"
+
+
+def our_side(model: Model, scenario: Scenario) -> str:
+    """Return what to call our side, such as "model.onnx in fp16, with 1 edit"."""
+    name, count, policy = model.name or "the model", len(scenario.edits), scenario.precision
+    edits = f"with {count:,} edit{'s' * (count > 1)}" if count else ""
+    if policy is None:
+        return f"{name} {edits}".rstrip()
+    but = f" but for {len(policy.overrides):,} override{'s' * (len(policy.overrides) > 1)}"
+    return ", ".join(
+        filter(None, [f"{name} in {policy.name}{but * bool(policy.overrides)}", edits])
+    )
+
+
+def _output(pairing: Pairing, survey: Survey, name: str) -> OutputResult:
+    if missing := pairing.source.missing_outputs.get(name):
+        return OutputResult(name, None, "unchecked", reason=missing)
+    if name not in pairing.known:
+        return OutputResult(name, None, "unchecked", reason=UNSEEN)
+    row = survey.tensors[name]
+    result = OutputResult(name, row.their_name, row.status, reason=row.reason)
+    if row.total_db is None:
+        return result
+    ours = pairing.ours.value(name)
+    db = output_db(ours, pairing.theirs(name), pairing.mask.over(name, ours))
+    return replace(result, sqnr_db=db)

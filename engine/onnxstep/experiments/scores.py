@@ -1,0 +1,69 @@
+"""How far a run's outputs are from the reference's."""
+
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from onnxstep.experiments.masks import Mask
+from onnxstep.tensors import dtypes, metrics
+from onnxstep.tensors.metrics import EXACT_DB, RUINED_DB, Gap
+from onnxstep.tensors.scales import channels_of, power_of
+from onnxstep.tensors.values import Tensor, Value
+
+
+class Score(NamedTuple):
+    """Of the worst output, so that a large one can't hide a small one. Sorts the worst first."""
+
+    rank_db: float = EXACT_DB  # of the worst band of channels, each against its own scale
+    db: float = EXACT_DB  # of the whole tensor, which is what is reported
+
+
+RUINED = Score(RUINED_DB, RUINED_DB)
+
+
+def score(ours: Mapping[str, Value], theirs: Mapping[str, Value], mask: Mask) -> Score:
+    worst = Score()
+    for name, value in theirs.items():
+        real = mask.over(name, ours[name])
+        db = output_db(ours[name], value, real)
+        bands = _band_dbs(ours[name], value, real) if RUINED_DB < db < EXACT_DB else []
+        worst = Score(min(worst.rank_db, db, *bands), min(worst.db, db))
+    return worst
+
+
+def output_db(ours: Value, theirs: Value, mask: Tensor | None) -> float:
+    """Integers are ids and labels, right or wrong, so the share that changed is the noise."""
+    pairs = metrics.tensor_pairs(ours, theirs)
+    if pairs is None:
+        return RUINED_DB
+    return metrics.combined(
+        _changes(a, b, mask) if _is_discrete(a) else metrics.gap(a, b, mask) for a, b in pairs
+    ).db
+
+
+def _is_discrete(x: Tensor) -> bool:
+    return dtypes.is_integer(x.dtype) or x.dtype == bool
+
+
+def _changes(ours: Tensor, theirs: Tensor, mask: Tensor | None) -> Gap:
+    size = changed = 0
+    for a, b, _ in metrics.chunks(ours, theirs, mask=mask):
+        size, changed = size + a.size, changed + int(np.count_nonzero(a != b))
+    return Gap(math.sqrt(size), math.sqrt(changed), float(changed > 0), size)
+
+
+def _band_dbs(ours: Value, theirs: Value, mask: Tensor | None) -> list[float]:
+    if not isinstance(ours, np.ndarray):
+        return []
+    found = []
+    for channels in channels_of(ours, mask):
+        if len(bands := channels.bands()) > 1:
+            with np.errstate(all="ignore"):
+                noise = power_of(dtypes.widen(ours) - dtypes.widen(theirs), channels, mask)
+            powers = (
+                (channels.pooled(channels.power, b), channels.pooled(noise, b)) for b in bands
+            )
+            found += [Gap(math.sqrt(signal), math.sqrt(error)).db for signal, error in powers]
+    return found
