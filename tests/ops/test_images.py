@@ -38,5 +38,5 @@ def test_a_broken_stream_gives_an_empty_image(length):
 
 def test_without_pillow_the_error_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "PIL", None)
-    with pytest.raises(onnxstep.Error, match=r"onnxstep\[images\]"):
+    with pytest.raises(onnxstep.Error, match="pip install pillow`"):
         run_op("ImageDecoder", np.uint8([1]))
