@@ -32,6 +32,7 @@ SUMMING = _named(
     "ReduceSum ReduceMean ReduceL1 ReduceL2 ReduceSumSquare ReduceProd ReduceLogSum "
     "GlobalAveragePool GlobalLpPool"
 )
+COMMUTATIVE = _named("Add Mul And Or Xor Max Min Sum Mean Equal")
 # These only compare their input with thresholds, and round nothing until they add up the leaves.
 TREES = _named("TreeEnsemble TreeEnsembleClassifier TreeEnsembleRegressor")
 # A GPU may round the operands of these to TF32. PyTorch does so by default for the first kind.

@@ -201,7 +201,15 @@ class DumpSource(AlignedSource):
         return None
 
     def _used(self, catalogue: Catalogue) -> set[Candidate]:
-        paired = {match.candidate for match in self.pairs.values()}
+        """A tensor of zeros, say, equals one of ours by chance, and may yet be a spoilt output."""
+        paired = {
+            match.candidate
+            for name, match in self.pairs.items()
+            if name in self.certain
+            or match.candidate.is_telling
+            or match.candidate.size < likeness.FEW
+            or match.candidate in catalogue.named.get(name, ())
+        }
         return {copy for each in paired for copy in catalogue.copies_of(each)}
 
     def _other_inputs(self, context: Context, inputs: Mapping[str, Candidate]) -> dict[str, Match]:

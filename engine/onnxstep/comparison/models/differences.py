@@ -10,6 +10,7 @@ from onnxstep.comparison.alignment import likeness
 from onnxstep.comparison.models.conversions import Conversion, casts, quantisation
 from onnxstep.comparison.models.layers import Layers
 from onnxstep.comparison.models.real_values import RealValues, differ_in_quantisation, real_values
+from onnxstep.comparison.operators import COMMUTATIVE
 from onnxstep.comparison.source import Difference
 from onnxstep.experiments.regions import in_order, upstream
 from onnxstep.model.graph import Graph, Node, Weight
@@ -18,7 +19,6 @@ from onnxstep.tensors.values import Tensor, describe, dtype_name
 
 SHOWN_ELEMENTS = 8
 _Group = tuple[Node, ...]
-_COMMUTATIVE = ("Add", "Mul", "And", "Or", "Xor", "Max", "Min", "Sum", "Mean", "Equal")
 
 
 def differences(
@@ -94,7 +94,7 @@ class _NodePair:
             yield Difference("changed", f"'{mine.name}' is {_operators(mine, other)}.", *nodes)
             return
         yield from self.setting_differences()
-        if mine.op in _COMMUTATIVE:
+        if mine.op in COMMUTATIVE:
             slots = zip(_weights(self._ours, mine), _weights(self._theirs, other), strict=False)
         else:
             slots = zip(mine.inputs, other.inputs, strict=False)
@@ -116,7 +116,7 @@ class _NodePair:
         expected = [self._names.get(name, name) for name in self._mine.inputs]
         actual = list(self._other.inputs)
         is_permuted = expected != actual and sorted(expected) == sorted(actual)
-        return is_permuted and self._mine.op not in _COMMUTATIVE
+        return is_permuted and self._mine.op not in COMMUTATIVE
 
 
 def _weights(graph: Graph, node: Node) -> list[str]:

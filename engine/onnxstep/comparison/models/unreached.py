@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from onnxstep.comparison.operators import COMMUTATIVE
 from onnxstep.execution.failures import NodeError
 from onnxstep.execution.unrolled import Execution, call_of, site_of
 from onnxstep.experiments.regions import in_order, upstream
@@ -86,7 +87,9 @@ def _signature(model: Model, graph: Graph, outer: _Token) -> int:
         settings = {**attribute_defaults(node), **node.attributes, **bodies(model, node)}
         version = schema.since_version if (schema := schema_of(node)) else None
         content = sorted((key, hash(setting(value))) for key, value in settings.items())
-        key = hash((node.domain, node.op, version, *content, *map(token, node.inputs)))
+        operands = [hash(token(name)) for name in node.inputs]
+        operands = sorted(operands) if node.op in COMMUTATIVE else operands
+        key = hash((node.domain, node.op, version, *content, *operands))
         tokens |= {name: (key, slot) for slot, name in enumerate(node.outputs) if name}
     return hash(tuple(map(token, graph.outputs)))
 
