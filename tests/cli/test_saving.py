@@ -106,6 +106,27 @@ def test_a_case_is_not_replaced_by_one_that_is_made_from_it(cli, command):
     assert_refused(cli, command)
 
 
+@pytest.mark.parametrize(
+    ("model", "against", "inputs"),
+    [
+        ("case/model.onnx", "fp16", None),
+        ("m.onnx", "fp16", "case"),
+        ("changed.onnx", "case/model.onnx", None),
+        ("changed.onnx", "case/test_data_set_0", None),
+    ],
+)
+def test_a_reproducer_from_python_replaces_nothing_that_was_compared(cli, model, against, inputs):
+    cli("extract", "m.onnx", "--node", "product", "bias", "relu", "-o", "case")
+    changed = dense()
+    changed.graph.node[2].op_type = "Abs"
+    onnx.save(changed, "changed.onnx")
+    before = contents()
+    comparison = onnxstep.compare(model, against, inputs, rtol=0, atol=0)
+    with comparison, pytest.raises(onnxstep.Error, match="would overwrite"):
+        comparison.save_reproducer("case")
+    assert contents() == before
+
+
 @posix_only
 def test_a_link_in_a_case_is_replaced_and_not_followed(cli):
     words = ("extract", "m.onnx", "--node", "relu", "-o", "case")

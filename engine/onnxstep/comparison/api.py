@@ -75,10 +75,12 @@ def compare(
     else:
         opened = load(model)
         if settings is None and not is_precision(against):
-            against, inputs = with_saved_inputs(opened, against, inputs, mapping)
+            with opened.ledger.open():
+                against, inputs = with_saved_inputs(opened, against, inputs, mapping)
         feed = resolve_inputs(opened, inputs, dims=dims, seed=seed, fill=fill)
         scenario = Scenario(feed.values, seed, (), as_policy(precision), max_iterations)
-    return compare_scenario(opened, scenario, against, options, budget, progress or no_progress)
+    with opened.ledger.open():
+        return compare_scenario(opened, scenario, against, options, budget, progress or no_progress)
 
 
 def compare_scenario(

@@ -162,7 +162,7 @@ class Comparison:
         """Write a reproducer of a culprit, by default the worst, and say what running it showed."""
         if culprit is not None and not isinstance(culprit, Culprit):
             raise Error("Give one of the comparison's culprits, such as culprits[1].")
-        with self._lock:
+        with self._lock, self.model.ledger.open():
             return self._open().reproduce(culprit or next(iter(self.culprits), None), Path(folder))
 
     def to_dict(self) -> dict[str, Any]:
