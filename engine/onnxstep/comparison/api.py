@@ -3,15 +3,15 @@
 from collections.abc import Collection, Mapping
 
 from onnxstep.comparison.alignment.mapping import NameMap
+from onnxstep.comparison.diagnosis import Diagnosis, diagnose, settle
 from onnxstep.comparison.dispatch import Other, is_precision, source_for, with_saved_inputs
 from onnxstep.comparison.dumps.source import DumpSource
-from onnxstep.comparison.examination import Examination, examine, settle
 from onnxstep.comparison.files import dump_source, is_dump
 from onnxstep.comparison.options import Options
 from onnxstep.comparison.pairing import Pairing
 from onnxstep.comparison.reporting import report
 from onnxstep.comparison.results import Comparison
-from onnxstep.comparison.runtimes.investigation import Investigation
+from onnxstep.comparison.runtimes.fault_finder import FaultFinder
 from onnxstep.comparison.source import Context, Source
 from onnxstep.debug.session import Session, scenario_of
 from onnxstep.errors import Error
@@ -94,14 +94,14 @@ def compare_scenario(
 ) -> Comparison:
     """A runtime's `peer` can serve one comparison after another."""
 
-    def examine_with(opened: Collection[str]) -> Examination:
+    def diagnose_with(opened: Collection[str]) -> Diagnosis:
         ours = Side(model, scenario, int(budget * OUR_SHARE), progress, opened)
         context = Context(ours, int(budget * THEIR_SHARE), progress, opened)
-        return _examine(against, context, options, peer)
+        return _diagnose(against, context, options, peer)
 
     if not options.runtime_settings(against) and not is_precision(against) and is_dump(against):
         against = dump_source(against, options.mapping)
-    found = examine_with(against.loops_entered() if isinstance(against, DumpSource) else ())
+    found = diagnose_with(against.loops_entered() if isinstance(against, DumpSource) else ())
     # A very long loop is first judged as one node, and opened only if it is to blame.
     loops = found.pairing.ours.unrolling.whole & {n for each in found.culprits for n in each.nodes}
     if (
@@ -110,7 +110,7 @@ def compare_scenario(
         and not any(each.failure for each in found.culprits)
     ):
         found.close()
-        found = examine_with(loops)
+        found = diagnose_with(loops)
     try:
         return report(found)
     except BaseException:
@@ -118,7 +118,7 @@ def compare_scenario(
         raise
 
 
-def _examine(against: Other, context: Context, options: Options, peer: Peer | None) -> Examination:
+def _diagnose(against: Other, context: Context, options: Options, peer: Peer | None) -> Diagnosis:
     settings, tolerance, ours = options.runtime_settings(against), options.tolerance, context.ours
     mask = Mask(ours, options.mask)
     other = (
@@ -128,10 +128,10 @@ def _examine(against: Other, context: Context, options: Options, peer: Peer | No
     )
     try:
         if isinstance(other, Runtime):
-            found = Investigation(other, context, mask, tolerance).run()
+            found = FaultFinder(other, context, mask, tolerance).run()
         else:
             other.open(context)
-            found = examine(Pairing(ours, other, mask, tolerance), context)
+            found = diagnose(Pairing(ours, other, mask, tolerance), context)
         settle(found, context.progress)
     except BaseException:
         other.close()

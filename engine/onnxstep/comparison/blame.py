@@ -10,7 +10,7 @@ from onnxstep.comparison.causes import Cause, cause_of
 from onnxstep.comparison.operators import FORGETFUL
 from onnxstep.comparison.pairing import Pairing, in_type_of
 from onnxstep.comparison.results import Culprit
-from onnxstep.comparison.survey import Survey
+from onnxstep.comparison.tensor_errors import TensorErrors
 from onnxstep.comparison.tolerance import Grade, stray_channels
 from onnxstep.comparison.wording import describe_error
 from onnxstep.execution.unrolled import address_of, site_of
@@ -33,13 +33,13 @@ class _Suspect:
     follows: "_Suspect | None" = None  # an earlier one, whose hidden results this one reads
 
 
-def find_culprits(pairing: Pairing, survey: Survey, progress: Progress) -> list[Culprit]:
-    suspects = _suspects(pairing, survey)
+def find_culprits(pairing: Pairing, errors: TensorErrors, progress: Progress) -> list[Culprit]:
+    suspects = _suspects(pairing, errors)
     if suspects:
-        _Weigher(pairing, survey, progress).weigh(suspects)
+        _Weigher(pairing, errors, progress).weigh(suspects)
     for suspect in (each for each in suspects if not each.culprit.nodes):
         for name in set(suspect.names).difference(suspect.culprit.tensors):
-            survey.tensors[name] = replace(survey.tensors[name], status="inherited")
+            errors.tensors[name] = replace(errors.tensors[name], status="inherited")
     return [each.culprit for each in sorted(suspects, key=_rank)]
 
 
@@ -50,10 +50,10 @@ def severity(culprit: Culprit) -> tuple[float, ...]:
 
 
 def measure_pair(
-    pairing: Pairing, survey: Survey, name: str, ours: Value, theirs: Value
+    pairing: Pairing, errors: TensorErrors, name: str, ours: Value, theirs: Value
 ) -> metrics.Metrics:
     """Return every figure for a tensor, under the tolerance that it was judged by."""
-    pairs, grade = metrics.tensor_pairs(ours, theirs), survey.grades.get(name)
+    pairs, grade = metrics.tensor_pairs(ours, theirs), errors.grades.get(name)
     rtol, atol = (0.0, 0.0)
     if pairs:
         rtol, atol = pairing.tolerance.bounds(*pairs[0], grade or pairing.grade(ours, theirs))
@@ -75,26 +75,26 @@ def _rank(suspect: _Suspect) -> tuple[tuple[float, ...], bool]:
     return worst, leader is not None
 
 
-def _suspects(pairing: Pairing, survey: Survey) -> list[_Suspect]:
+def _suspects(pairing: Pairing, errors: TensorErrors) -> list[_Suspect]:
     """Return one for each node, however often it ran, and one for each cause that is no node."""
     sites: dict[str, dict[Node | None, list[str]]] = {}
-    for name in survey.created:
+    for name in errors.created:
         node = pairing.graph.producers.get(name)
         sites.setdefault(site_of(node) if node else f"/{name}/", {}).setdefault(node, []).append(
             name
         )
-    cleared = _cleared(pairing, survey)
+    cleared = _cleared(pairing, errors)
     owners: dict[Node, _Suspect] = {}
     suspects: dict[object, _Suspect] = {}
     for site, executions in sites.items():
         first, names = next(iter(executions.values())), list(chain(*executions.values()))
-        cause = cause_of(pairing, survey, first[0])
+        cause = cause_of(pairing, errors, first[0])
         if cause and cause.subject in suspects:
             suspects[cause.subject].names += names
             continue
         doubtful = _doubtful(pairing, first, cleared)
         nodes = [node for node in doubtful if node not in owners]
-        culprit = _culprit(pairing, survey, pairing.shown(nodes), list(executions.values()))
+        culprit = _culprit(pairing, errors, pairing.shown(nodes), list(executions.values()))
         if cause:
             suspects[cause.subject or site] = _Suspect(_caused(culprit, cause), names)
             continue
@@ -109,13 +109,13 @@ def _suspects(pairing: Pairing, survey: Survey) -> list[_Suspect]:
     return list(suspects.values())
 
 
-def _cleared(pairing: Pairing, survey: Survey) -> set[str]:
+def _cleared(pairing: Pairing, errors: TensorErrors) -> set[str]:
     """Return the hidden tensors that went, whole, into a tensor that is locally right."""
 
     def follow(node: Node) -> Iterable[str]:
         return () if node.op in FORGETFUL else (n for n in node.reads if n not in pairing.known)
 
-    sound = [each.name for each in survey.tensors.values() if each.status in ("match", "inherited")]
+    sound = [each.name for each in errors.tensors.values() if each.status in ("match", "inherited")]
     return {name for node in upstream(pairing.graph, sound, follow) for name in follow(node)}
 
 
@@ -127,14 +127,14 @@ def _doubtful(pairing: Pairing, names: list[str], cleared: set[str]) -> list[Nod
 
 
 def _culprit(
-    pairing: Pairing, survey: Survey, nodes: Sequence[Node], executions: list[list[str]]
+    pairing: Pairing, errors: TensorErrors, nodes: Sequence[Node], executions: list[list[str]]
 ) -> Culprit:
-    rows = [survey.tensors[name] for names in executions for name in names]
+    rows = [errors.tensors[name] for names in executions for name in names]
     worst = min(rows, key=lambda each: each.local_db or 0)
-    name, local, theirs = worst.name, survey.local[worst.name], pairing.theirs(worst.name)
-    figures, nearer = measure_pair(pairing, survey, name, local, theirs), survey.nearer.get(name)
+    name, local, theirs = worst.name, errors.local[worst.name], pairing.theirs(worst.name)
+    figures, nearer = measure_pair(pairing, errors, name, local, theirs), errors.nearer.get(name)
     reason = describe_error(name, local, theirs, figures, pairing.mask.over(name, local), nearer)
-    reason += _by_channel(pairing, name, local, theirs, survey.grades[name], figures)
+    reason += _by_channel(pairing, name, local, theirs, errors.grades[name], figures)
     if len(executions) > 1:
         reason = (
             f"It is wrong in {len(executions):,} executions, and worst in '{worst.node}'. {reason}"
@@ -178,11 +178,11 @@ def _caused(culprit: Culprit, cause: Cause) -> Culprit:
 
 
 class _Weigher:
-    def __init__(self, pairing: Pairing, survey: Survey, progress: Progress) -> None:
-        self._pairing, self._survey, self._progress = pairing, survey, progress
+    def __init__(self, pairing: Pairing, errors: TensorErrors, progress: Progress) -> None:
+        self._pairing, self._errors, self._progress = pairing, errors, progress
         # An adopted result is fixed, and would stop every error from before it.
-        passing = [each for each in survey.adopted if not each.node.op.startswith("Random")]
-        side = pairing.own if passing or survey.undecided else pairing.ours
+        passing = [each for each in errors.adopted if not each.node.op.startswith("Random")]
+        side = pairing.own if passing or errors.undecided else pairing.ours
         self._impact = Impact(side, pairing.mask, pairing.ends(side))
         self._runs = 0
 
@@ -202,7 +202,7 @@ class _Weigher:
         """Our side can't hold their value, so no experiment on it shows what that spoils."""
         pairing, name = self._pairing, suspect.names[0]
         is_lost = metrics.gap(pairing.given(name), pairing.theirs(name)).noise == math.inf
-        rows = (self._survey.tensors.get(each) for each in self._impact.baseline)
+        rows = (self._errors.tensors.get(each) for each in self._impact.baseline)
         return is_lost and any(each and each.total_db == RUINED.db for each in rows)
 
     def _score(self, suspects: list[_Suspect], total: int) -> Score:
@@ -211,7 +211,7 @@ class _Weigher:
         names = [name for each in suspects for name in each.names]
         is_alone = len(suspects) == suspects[0].culprit.executions == 1
         added = {
-            name: partial(with_their_error, self._pairing, self._survey, name) for name in names
+            name: partial(with_their_error, self._pairing, self._errors, name) for name in names
         }
         return self._impact.of(added | (self._rerun(names) if is_alone else {}))
 
@@ -221,6 +221,6 @@ class _Weigher:
         return {n: in_type_of(ours.value(n), made[n]) for n in names if made and n in made}
 
 
-def with_their_error(pairing: Pairing, survey: Survey, name: str, ours: Value) -> Value:
+def with_their_error(pairing: Pairing, errors: TensorErrors, name: str, ours: Value) -> Value:
     """Return a value of ours, moved as theirs is from what we make of their inputs."""
-    return plus_error(ours, survey.local[name], pairing.given(name))
+    return plus_error(ours, errors.local[name], pairing.given(name))

@@ -8,7 +8,7 @@ import numpy as np
 
 from onnxstep.comparison.operators import is_training, only_converts
 from onnxstep.comparison.pairing import Pairing, in_type_of
-from onnxstep.comparison.survey import Survey
+from onnxstep.comparison.tensor_errors import TensorErrors
 from onnxstep.comparison.training import MODAL, agrees_in_other_mode, looks_dropped
 from onnxstep.execution.failures import NodeError
 from onnxstep.execution.unrolled import address_of
@@ -30,20 +30,20 @@ class Cause(NamedTuple):
     tensors: tuple[str, ...] = ()
 
 
-def cause_of(pairing: Pairing, survey: Survey, name: str) -> Cause | None:
+def cause_of(pairing: Pairing, errors: TensorErrors, name: str) -> Cause | None:
     if name not in pairing.graph.producers:
         if name in pairing.graph.inputs:
             return None
         return Cause("No step computes it.", (), f"the constant output '{name}'")
-    inquiry = _Inquiry(pairing, survey, name)
+    inquiry = _Inquiry(pairing, errors, name)
     finders = (inquiry.other_output, inquiry.extra_step, inquiry.training, inquiry.categories)
     return next((cause for find in finders if (cause := find())), None)
 
 
 class _Inquiry:
-    def __init__(self, pairing: Pairing, survey: Survey, name: str) -> None:
-        self._pairing, self._name, self._grade = pairing, name, survey.grades[name]
-        self._local, self._theirs = survey.local[name], pairing.theirs(name)
+    def __init__(self, pairing: Pairing, errors: TensorErrors, name: str) -> None:
+        self._pairing, self._name, self._grade = pairing, name, errors.grades[name]
+        self._local, self._theirs = errors.local[name], pairing.theirs(name)
         self._region, self._label = pairing.region(name), pairing.source.label
 
     def other_output(self) -> Cause | None:

@@ -11,7 +11,7 @@ from onnxstep.comparison.pairing import Pairing
 from onnxstep.comparison.results import Culprit
 from onnxstep.comparison.rounding import SHAKES, widen
 from onnxstep.comparison.shaking import Shaker, is_narrow
-from onnxstep.comparison.survey import Survey
+from onnxstep.comparison.tensor_errors import TensorErrors
 from onnxstep.comparison.tolerance import Grade
 from onnxstep.execution.failures import NodeError
 from onnxstep.execution.precision.policy import TYPES, Policy
@@ -28,14 +28,14 @@ STRENGTH, MARGIN = 2, 2
 KINDRED_DB = 10  # culprits this near the worst one's impact share the blame
 
 
-def unexplained_ends(pairing: Pairing, survey: Survey, progress: Progress) -> list[str]:
+def unexplained_ends(pairing: Pairing, errors: TensorErrors, progress: Progress) -> list[str]:
     """Return the outputs, or else the last tensors seen, that are out beyond rounding."""
-    apart = [name for name in pairing.last_known() if _is_apart(pairing, survey, name)]
+    apart = [name for name in pairing.last_known() if _is_apart(pairing, errors, name)]
     if not apart or not pairing.tolerance.is_default:
         return apart
     impact = Impact(pairing.ours, pairing.mask, apart)
-    envelopes = {name: _envelopes(pairing, survey, name) for name in apart}
-    for done, runs in enumerate(_other_roundings(pairing, survey, impact)):
+    envelopes = {name: _envelopes(pairing, errors, name) for name in apart}
+    for done, runs in enumerate(_other_roundings(pairing, errors, impact)):
         progress("Rounding in other ways", done, None)
         for name, some in list(envelopes.items()):
             trials, theirs = [each[name] for each in runs], pairing.theirs(name)
@@ -50,10 +50,10 @@ def unexplained_ends(pairing: Pairing, survey: Survey, progress: Progress) -> li
 
 
 def blame_small_errors(
-    pairing: Pairing, survey: Survey, ends: list[str], progress: Progress
+    pairing: Pairing, errors: TensorErrors, ends: list[str], progress: Progress
 ) -> list[Culprit]:
     """Weigh every local error before some tensors, however small, and wherever it lies."""
-    graph, rows = pairing.graph, survey.tensors
+    graph, rows = pairing.graph, errors.tensors
     before = dict(rows)
     behind = (name for node in in_order(graph, upstream(graph, ends)) for name in node.outputs)
     for name in (
@@ -61,40 +61,40 @@ def blame_small_errors(
     ):
         local = pairing.local(name)[name]
         if (gap := metrics.gap(local, pairing.theirs(name))).noise:
-            survey.local[name] = local
+            errors.local[name] = local
             rows[name] = replace(rows[name], status="created", local_db=gap.db)
-    for name in ends if not survey.created else ():
-        survey.local[name] = pairing.ours.value(name)
+    for name in ends if not errors.created else ():
+        errors.local[name] = pairing.ours.value(name)
         rows[name] = replace(rows[name], status="created", local_db=rows[name].total_db)
-    found = find_culprits(pairing, survey, progress)
+    found = find_culprits(pairing, errors, progress)
     limit = (found[0].rank_db or 0) + KINDRED_DB
     culprits = [each for each in found if each.rank_db is not None and each.rank_db <= limit]
-    for name in set(survey.created).difference(*(each.tensors for each in culprits)):
+    for name in set(errors.created).difference(*(each.tensors for each in culprits)):
         rows[name] = before[name]
     return culprits
 
 
-def _is_apart(pairing: Pairing, survey: Survey, name: str) -> bool:
-    row = survey.tensors[name]
+def _is_apart(pairing: Pairing, errors: TensorErrors, name: str) -> bool:
+    row = errors.tensors[name]
     if row.status == "unchecked" and row.total_db is not None:
-        ours, grade = pairing.ours.value(name), survey.grades[name]
+        ours, grade = pairing.ours.value(name), errors.grades[name]
         return not pairing.agrees(name, ours, pairing.theirs(name), grade)
     return row.status == "inherited"
 
 
-def _envelopes(pairing: Pairing, survey: Survey, name: str) -> list[Envelope]:
+def _envelopes(pairing: Pairing, errors: TensorErrors, name: str) -> list[Envelope]:
     pairs = metrics.tensor_pairs(pairing.ours.value(name), pairing.theirs(name)) or ()
-    grade = Grade(survey.grades[name].dtype)
+    grade = Grade(errors.grades[name].dtype)
     return [Envelope(a, b, pairing.mask.over(name, a), grade) for a, b in pairs]
 
 
 def _other_roundings(
-    pairing: Pairing, survey: Survey, impact: Impact
+    pairing: Pairing, errors: TensorErrors, impact: Impact
 ) -> Iterator[list[dict[str, Value]]]:
     """Yield whole runs, one or a mirrored pair at a time. Each has the errors already excused."""
     nodes = in_order(pairing.graph, upstream(pairing.graph, impact.baseline))
-    grades = _grades_by_node(pairing, survey, nodes)
-    excused = {name: partial(with_their_error, pairing, survey, name) for name in survey.excused}
+    grades = _grades_by_node(pairing, errors, nodes)
+    excused = {name: partial(with_their_error, pairing, errors, name) for name in errors.excused}
 
     def shaken(seed: int) -> Iterator[dict[str, Value]]:
         for strength in (STRENGTH, -STRENGTH):
@@ -113,7 +113,7 @@ def _other_roundings(
 
 
 def _grades_by_node(
-    pairing: Pairing, survey: Survey, nodes: tuple[Node, ...]
+    pairing: Pairing, errors: TensorErrors, nodes: tuple[Node, ...]
 ) -> Mapping[Node, Grade]:
     """A hidden node rounds as coarsely as the tensors that it leads to."""
     grades: dict[Node, Grade] = {}
@@ -121,7 +121,7 @@ def _grades_by_node(
         grade = Grade()
         for name in filter(None, node.outputs):
             readers = pairing.graph.consumers.get(name, ())
-            later = [survey.grades.get(name)] if name in pairing.known else map(grades.get, readers)
+            later = [errors.grades.get(name)] if name in pairing.known else map(grades.get, readers)
             for each in filter(None, later):
                 grade = grade.joined(Grade(each.dtype))
         grades[node] = grade

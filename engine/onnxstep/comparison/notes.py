@@ -9,7 +9,7 @@ import numpy as np
 from onnxstep.comparison.pairing import Pairing
 from onnxstep.comparison.results import Culprit, OutputResult, TensorResult
 from onnxstep.comparison.rounding import ROUNDING
-from onnxstep.comparison.survey import Survey
+from onnxstep.comparison.tensor_errors import TensorErrors
 from onnxstep.comparison.verdict import UNSEEN
 from onnxstep.comparison.wording import MOST_SHARE, concentration
 from onnxstep.execution.unrolled import address_of
@@ -25,27 +25,27 @@ NEAR_MISS_DB, USUAL_DB = 108.0, 120.0
 
 def notes_on(
     pairing: Pairing,
-    survey: Survey,
+    errors: TensorErrors,
     rows: Sequence[TensorResult],
     outputs: Sequence[OutputResult],
     culprits: Sequence[Culprit],
 ) -> list[str]:
-    apart = [x for x in outputs if x.status in ("inherited", "created") or x.name in survey.excused]
+    apart = [x for x in outputs if x.status in ("inherited", "created") or x.name in errors.excused]
     worst = sorted(apart, key=lambda each: each.sqnr_db or 0)[:1]
     return [
-        *(_amplified(pairing, survey, x) for x in worst if not culprits and x.status != "match"),
-        *_liberties(survey, culprits),
+        *(_amplified(pairing, errors, x) for x in worst if not culprits and x.status != "match"),
+        *_liberties(errors, culprits),
         *_by_channel(culprits),
         *_spread(culprits),
         *(note for each in worst for note in _output_error(pairing, each.name)),
-        *_rounding(survey, culprits),
-        *_unchecked(pairing, survey, rows, outputs),
+        *_rounding(errors, culprits),
+        *_unchecked(pairing, errors, rows, outputs),
         *_mask(pairing),
         *_tolerance(pairing),
     ]
 
 
-def _amplified(pairing: Pairing, survey: Survey, output: OutputResult) -> str:
+def _amplified(pairing: Pairing, errors: TensorErrors, output: OutputResult) -> str:
     graph = pairing.graph
     behind = upstream(graph, [output.name])
     reached: dict[str, float] = {}  # the lowest SQNR at or before each tensor
@@ -53,7 +53,7 @@ def _amplified(pairing: Pairing, survey: Survey, output: OutputResult) -> str:
     for node in (node for node in graph.steps if node in behind):
         before = min([ROUNDING_DB, *(reached.get(name, EXACT_DB) for name in node.reads)])
         for name in filter(None, node.outputs):
-            after = survey.tensors[name].total_db
+            after = errors.tensors[name].total_db
             reached[name] = before if after is None else min(before, after)
             drops.append((before - reached[name], node, before, reached[name]))
     _, node, before, after = max(drops, key=lambda each: each[0])
@@ -66,16 +66,16 @@ def _amplified(pairing: Pairing, survey: Survey, output: OutputResult) -> str:
     )
 
 
-def _liberties(survey: Survey, culprits: Sequence[Culprit]) -> Iterator[str]:
+def _liberties(errors: TensorErrors, culprits: Sequence[Culprit]) -> Iterator[str]:
     places: dict[str, list[str]] = {}
     blamed = {node for each in culprits for node in each.nodes}
-    for choice in (each for each in survey.adopted if address_of(each.node) not in blamed):
+    for choice in (each for each in errors.adopted if address_of(each.node) not in blamed):
         places.setdefault(choice.what, []).append(address_of(choice.node))
     for what, nodes in places.items():
         yield f"At {listed(nodes)}, the sides differ only in {what}. Our run adopted theirs."
     shortcuts: dict[str, list[str]] = {}
-    for name, what in survey.excused.items():
-        shortcuts.setdefault(what, []).append(survey.tensors[name].node or name)
+    for name, what in errors.excused.items():
+        shortcuts.setdefault(what, []).append(errors.tensors[name].node or name)
     for what, nodes in shortcuts.items():
         if what != ROUNDING:
             yield f"At {listed(nodes)}, the sides differ only in {what}. That is no fault."
@@ -113,17 +113,17 @@ def _output_error(pairing: Pairing, name: str) -> Iterator[str]:
         yield f"The error in the output '{name}' sits in {where}."
 
 
-def _rounding(survey: Survey, culprits: Sequence[Culprit]) -> Iterator[str]:
-    if names := [name for name, what in survey.excused.items() if what == ROUNDING]:
+def _rounding(errors: TensorErrors, culprits: Sequence[Culprit]) -> Iterator[str]:
+    if names := [name for name, what in errors.excused.items() if what == ROUNDING]:
         yield (
             f"{counted(len(names), 'tensor')} ({listed(names)}) would be beyond "
             "tolerance, but a change of a few ULPs in the operands moves each as far."
         )
     rows = [
         (each.local_db, each.node)
-        for each in survey.tensors.values()
-        if each.local_db is not None and each.name not in survey.excused
-        if survey.grades[each.name].dtype == dtypes.FLOAT32
+        for each in errors.tensors.values()
+        if each.local_db is not None and each.name not in errors.excused
+        if errors.grades[each.name].dtype == dtypes.FLOAT32
     ]
     if rows and not culprits and median(db for db, _ in rows) > USUAL_DB:
         db, node = min(rows, key=lambda each: each[0])
@@ -132,7 +132,10 @@ def _rounding(survey: Survey, culprits: Sequence[Culprit]) -> Iterator[str]:
 
 
 def _unchecked(
-    pairing: Pairing, survey: Survey, rows: Sequence[TensorResult], outputs: Sequence[OutputResult]
+    pairing: Pairing,
+    errors: TensorErrors,
+    rows: Sequence[TensorResult],
+    outputs: Sequence[OutputResult],
 ) -> Iterator[str]:
     if unseen := [each.name for each in outputs if each.reason == UNSEEN]:
         yield f"The other side doesn't hold these outputs, so they weren't seen: {listed(unseen)}."
@@ -143,7 +146,7 @@ def _unchecked(
     graph = pairing.graph
     if count := len(pairing.shown(set(graph.steps) - upstream(graph, pairing.known))):
         yield f"No compared tensor depends on {counted(count, 'node')}: nothing vouches for those."
-    for failure in survey.failures[:1]:
+    for failure in errors.failures[:1]:
         yield f"On the other side's values: {failure}"
 
 

@@ -1,6 +1,6 @@
-"""Makes the plain results of a comparison from what was examined."""
+"""Makes the plain results of a comparison from its diagnosis."""
 
-from onnxstep.comparison.examination import Examination
+from onnxstep.comparison.diagnosis import Diagnosis
 from onnxstep.comparison.exclusions import exclusions
 from onnxstep.comparison.models.source import SecondModel
 from onnxstep.comparison.notes import notes_on
@@ -15,18 +15,18 @@ from onnxstep.model.graph import Node
 _WORST_FIRST: tuple[Status, ...] = ("created", "inherited", "unchecked", "match")
 
 
-def report(found: Examination) -> Comparison:
-    pairing, survey, culprits = found.pairing, found.survey, found.culprits
+def report(found: Diagnosis) -> Comparison:
+    pairing, errors, culprits = found.pairing, found.errors, found.culprits
     source, side, scenario = pairing.source, pairing.ours, pairing.ours.original_scenario
     shown = {*pairing.shown(pairing.graph.steps), None}
     shown.update(found.fallback.pairing.shown(pairing.graph.steps) if found.fallback else ())
-    rows = [x for x in survey.tensors.values() if pairing.graph.producers.get(x.name) in shown]
-    outputs = output_results(pairing, survey)
-    unseen = list(doubts(pairing, survey, outputs))
-    is_blind = all(each.status == "unchecked" for each in rows) and not survey.adopted
+    rows = [x for x in errors.tensors.values() if pairing.graph.producers.get(x.name) in shown]
+    outputs = output_results(pairing, errors)
+    unseen = list(doubts(pairing, errors, outputs))
+    is_blind = all(each.status == "unchecked" for each in rows) and not errors.adopted
     if is_blind and not culprits and not unseen:
         raise Error(_why_nothing(found))
-    notes = [*found.notes, *notes_on(pairing, survey, rows, outputs, culprits), *source.notes]
+    notes = [*found.notes, *notes_on(pairing, errors, rows, outputs, culprits), *source.notes]
     excluded = exclusions(side.model, source if isinstance(source, SecondModel) else None, culprits)
     comparison = Comparison(
         model=side.original,
@@ -47,17 +47,17 @@ def report(found: Examination) -> Comparison:
     return summarise(comparison, unseen, bool(scenario.edits or scenario.precision))
 
 
-def _adopted(found: Examination) -> set[str]:
+def _adopted(found: Diagnosis) -> set[str]:
     side = found.pairing.ours
     taken = [edit.name for edit in side.scenario.edits[len(side.original_scenario.edits) :]]
     return {*taken, *(name for node in downstream(side.graph, taken) for name in node.outputs)}
 
 
-def _why_nothing(found: Examination) -> str:
+def _why_nothing(found: Diagnosis) -> str:
     pairing = found.pairing
     start = f"Nothing could be compared with {pairing.source.label}"
-    if shared := [each for each in found.survey.tensors if each in pairing.known]:
-        return f"{start}. It has '{shared[0]}', but {found.survey.tensors[shared[0]].reason}."
+    if shared := [each for each in found.errors.tensors if each in pairing.known]:
+        return f"{start}. It has '{shared[0]}', but {found.errors.tensors[shared[0]].reason}."
     results = list(pairing.graph.producers)
     stray = next((name for name in pairing.source.names() if name not in pairing.known), None)
     hint = "" if stray is None else f" It has '{stray}'.{suggestion(str(stray), results)}"
@@ -65,8 +65,8 @@ def _why_nothing(found: Examination) -> str:
     return f"{start}: it has none of the tensors that the model computes.{hint}{notes}"
 
 
-def _regions(found: Examination, shown: set[Node | None]) -> list[RegionResult]:
-    graph, rows = found.pairing.graph, found.survey.tensors
+def _regions(found: Diagnosis, shown: set[Node | None]) -> list[RegionResult]:
+    graph, rows = found.pairing.graph, found.errors.tensors
     impacts = {name: each.impact_db for each in found.culprits for name in each.tensors}
     taken: set[Node] = set()
 

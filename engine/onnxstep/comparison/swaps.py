@@ -7,7 +7,7 @@ from itertools import combinations, islice
 
 from onnxstep.comparison.pairing import Pairing, in_type_of
 from onnxstep.comparison.results import Culprit
-from onnxstep.comparison.survey import Survey
+from onnxstep.comparison.tensor_errors import TensorErrors
 from onnxstep.comparison.tolerance import Grade
 from onnxstep.execution.failures import NodeError
 from onnxstep.experiments.impact import Impact
@@ -17,10 +17,10 @@ from onnxstep.tensors import metrics
 SWAPS_TRIED = 6  # each costs a run
 
 
-def with_swap(pairing: Pairing, survey: Survey, culprits: list[Culprit]) -> list[Culprit]:
+def with_swap(pairing: Pairing, errors: TensorErrors, culprits: list[Culprit]) -> list[Culprit]:
     """If the sides agree once two inputs are exchanged, that is the only culprit."""
-    ends = [name for name in pairing.last_known() if survey.tensors[name].status != "unchecked"]
-    if all(survey.tensors[name].status == "match" for name in ends):
+    ends = [name for name in pairing.last_known() if errors.tensors[name].status != "unchecked"]
+    if all(errors.tensors[name].status == "match" for name in ends):
         return culprits
     for a, b in islice(_candidates(pairing, culprits), SWAPS_TRIED):
         x, y, impact = (
@@ -30,9 +30,9 @@ def with_swap(pairing: Pairing, survey: Survey, culprits: list[Culprit]) -> list
         )
         with suppress(NodeError):
             results = impact.outputs({a: in_type_of(x, y), b: in_type_of(y, x)})
-            grades = {name: Grade(survey.grades[name].dtype) for name in ends}
+            grades = {name: Grade(errors.grades[name].dtype) for name in ends}
             if all(pairing.agrees(n, results[n], pairing.theirs(n), grades[n]) for n in ends):
-                return [_swapped(pairing, survey, culprits, a, b, impact.score(results).db)]
+                return [_swapped(pairing, errors, culprits, a, b, impact.score(results).db)]
     return culprits
 
 
@@ -51,7 +51,12 @@ def _candidates(pairing: Pairing, culprits: Sequence[Culprit]) -> Iterator[tuple
 
 
 def _swapped(
-    pairing: Pairing, survey: Survey, culprits: list[Culprit], a: str, b: str, impact_db: float
+    pairing: Pairing,
+    errors: TensorErrors,
+    culprits: list[Culprit],
+    a: str,
+    b: str,
+    impact_db: float,
 ) -> Culprit:
     reason = f"With the values of '{a}' and '{b}' exchanged, the two sides agree."
     first = culprits[0]
@@ -60,8 +65,8 @@ def _swapped(
     ):
         # That node having its operands the other way round is the same thing.
         return replace(first, reason=f"{first.reason} {reason}")
-    for name in survey.created:
-        survey.tensors[name] = replace(survey.tensors[name], status="inherited")
+    for name in errors.created:
+        errors.tensors[name] = replace(errors.tensors[name], status="inherited")
     return Culprit(
         nodes=(),
         tensors=(a, b),

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from onnxstep.comparison.pairing import Pairing
 from onnxstep.comparison.results import Culprit, OutputResult, Verdict
-from onnxstep.comparison.survey import DRAWN, Survey
+from onnxstep.comparison.tensor_errors import DRAWN, TensorErrors
 from onnxstep.execution.scenario import Scenario
 from onnxstep.experiments.scores import output_db
 from onnxstep.model.graph import Model
@@ -13,18 +13,20 @@ from onnxstep.model.graph import Model
 UNSEEN = "the other side doesn't hold it"
 
 
-def output_results(pairing: Pairing, survey: Survey) -> list[OutputResult]:
-    return [_output(pairing, survey, name) for name in dict.fromkeys(pairing.graph.outputs)]
+def output_results(pairing: Pairing, errors: TensorErrors) -> list[OutputResult]:
+    return [_output(pairing, errors, name) for name in dict.fromkeys(pairing.graph.outputs)]
 
 
-def doubts(pairing: Pairing, survey: Survey, outputs: Sequence[OutputResult]) -> Iterator[str]:
+def doubts(
+    pairing: Pairing, errors: TensorErrors, outputs: Sequence[OutputResult]
+) -> Iterator[str]:
     """Yield a sentence for each thing that would have to be seen for a match."""
     for each in outputs:
         if each.status == "unchecked" and each.reason not in (UNSEEN, DRAWN):
             yield f"The output '{each.name}' couldn't be compared: {each.reason}."
     if pairing.source.is_our_executor:  # with like nodes, it would have shown its draws
-        for name in (each for each in survey.undecided if each not in pairing.graph.outputs):
-            yield f"'{name}' couldn't be compared: {survey.tensors[name].reason}."
+        for name in (each for each in errors.undecided if each not in pairing.graph.outputs):
+            yield f"'{name}' couldn't be compared: {errors.tensors[name].reason}."
     yield from pairing.source.unreached_parts
 
 
@@ -44,12 +46,12 @@ def our_side(model: Model, scenario: Scenario) -> str:
     )
 
 
-def _output(pairing: Pairing, survey: Survey, name: str) -> OutputResult:
+def _output(pairing: Pairing, errors: TensorErrors, name: str) -> OutputResult:
     if missing := pairing.source.missing_outputs.get(name):
         return OutputResult(name, None, "unchecked", reason=missing)
     if name not in pairing.known:
         return OutputResult(name, None, "unchecked", reason=UNSEEN)
-    row = survey.tensors[name]
+    row = errors.tensors[name]
     result = OutputResult(name, row.their_name, row.status, reason=row.reason)
     if row.total_db is None:
         return result

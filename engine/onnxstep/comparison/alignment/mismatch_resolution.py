@@ -55,7 +55,7 @@ def stand_in(match: Match, ours: Value) -> Value:
     return theirs
 
 
-class Weighing:
+class CounterpartEvidence:
     """The evidence about one tensor. `made` holds all the outputs of its node."""
 
     def __init__(

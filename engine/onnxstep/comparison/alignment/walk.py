@@ -10,7 +10,12 @@ from onnxstep.comparison.alignment import likeness
 from onnxstep.comparison.alignment.catalogue import Candidate, Catalogue, Match, best_fit, measure
 from onnxstep.comparison.alignment.layouts import PLAIN, layouts_between
 from onnxstep.comparison.alignment.lookup import NEIGHBOURS, Lookup
-from onnxstep.comparison.alignment.mismatch_resolution import CLOSE, Option, Weighing, stand_in
+from onnxstep.comparison.alignment.mismatch_resolution import (
+    CLOSE,
+    CounterpartEvidence,
+    Option,
+    stand_in,
+)
 from onnxstep.comparison.alignment.trials import Ground
 from onnxstep.execution.failures import NodeError
 from onnxstep.execution.machine import Machine
@@ -193,11 +198,13 @@ class Walk:
             return equal
         reach = self._reach(backed)
         plain_only = equal is not None and self._doubts_layout(node, name, equal)
-        weighing = Weighing(self.lookup, self._ground, made, name, options, reach, plain_only)
-        chosen = self._choose(name, weighing, has_equal=equal is not None)
-        if chosen or equal or weighing.outlook.rejoins:
+        evidence = CounterpartEvidence(
+            self.lookup, self._ground, made, name, options, reach, plain_only
+        )
+        chosen = self._choose(name, evidence, has_equal=equal is not None)
+        if chosen or equal or evidence.outlook.rejoins:
             return chosen.match if chosen else equal
-        return self._guess(weighing.options)
+        return self._guess(evidence.options)
 
     def _rivals_of(
         self, equal: Match, node: Node, name: str, ours: Tensor, sources: list[Candidate]
@@ -220,19 +227,19 @@ class Walk:
             return measure(ours, candidate)
         return None
 
-    def _choose(self, name: str, weighing: Weighing, has_equal: bool) -> Option | None:
-        options = weighing.options
-        if weighing.outlook.rejoins:
-            self._inside.update(weighing.outlook.seen)
+    def _choose(self, name: str, evidence: CounterpartEvidence, has_equal: bool) -> Option | None:
+        options = evidence.options
+        if evidence.outlook.rejoins:
+            self._inside.update(evidence.outlook.seen)
             # A dump that is wrong in just one tensor is still wrong, and must not pass as a match.
             is_labelled = name in self._catalogue.labelled
-            return weighing.harmless() or next(
+            return evidence.harmless() or next(
                 (o for o in options if o.is_vouched and is_labelled), None
             )
         backed = next((o for o in options if o.is_twin or (o.is_vouched and not has_equal)), None)
         if backed and (backed.is_twin or (self._is_lossy and backed.match.distance < CLOSE)):
             return backed
-        confirmed = weighing.confirmed()
+        confirmed = evidence.confirmed()
         if backed and not confirmed and backed.match.distance >= CLOSE:
             self.on_trust.append(name)
         return confirmed or backed

@@ -7,7 +7,7 @@ from typing import Protocol
 
 from onnxstep.comparison.sweeps.brief import Brief, to_json
 from onnxstep.comparison.sweeps.judge import Judge
-from onnxstep.comparison.sweeps.process_pool import Crew, Parcel
+from onnxstep.comparison.sweeps.process_pool import Parcel, ProcessPool
 from onnxstep.comparison.sweeps.results import Judgement
 from onnxstep.errors import Error
 from onnxstep.experiments.spill import Scratch
@@ -48,17 +48,17 @@ class Processes:
         self._count, self._scratch = count, Scratch()
         folder = self._scratch.path()
         folder.mkdir()
-        self._crew = Crew(to_json(brief, own_place), folder, count, budget)
+        self._processes = ProcessPool(to_json(brief, own_place), folder, count, budget)
         self._threads = ThreadPoolExecutor(count)
 
     def room(self) -> int:
         return 2 * self._count  # so that each has its next sample waiting
 
     def submit(self, name: str, inputs: Mapping[str, Value]) -> Future[Judgement]:
-        return self._threads.submit(self._crew.judge, Parcel.of(name, inputs))
+        return self._threads.submit(self._processes.judge, Parcel.of(name, inputs))
 
     def close(self) -> None:
-        self._crew.close()
+        self._processes.close()
         self._threads.shutdown(cancel_futures=True)
         self._scratch.close()
 

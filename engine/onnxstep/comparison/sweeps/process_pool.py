@@ -17,7 +17,7 @@ from onnxstep.runtimes.child import Child
 from onnxstep.tensors.values import Value
 
 _WORKER = f"{__package__}.worker"
-# How BLAS rounds depends on its threads. With one, the size of a crew changes no figure.
+# How BLAS rounds depends on its threads. With one, the size of a pool changes no figure.
 _ONE_THREAD = dict.fromkeys(
     ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
 )
@@ -37,7 +37,7 @@ class Parcel(NamedTuple):
         return cls(name, json.dumps(inputs), stream.getvalue())
 
 
-class Crew:
+class ProcessPool:
     """Up to `size` threads may call `judge` at once. The budget is for all of them together."""
 
     def __init__(self, brief: Mapping[str, Any], folder: Path, size: int, budget: int) -> None:

@@ -9,7 +9,7 @@ from distributed import WorkerPlugin, get_worker
 
 from onnxstep.comparison.sweeps.brief import Brief, to_json
 from onnxstep.comparison.sweeps.pools import own_place
-from onnxstep.comparison.sweeps.process_pool import Crew, Parcel
+from onnxstep.comparison.sweeps.process_pool import Parcel, ProcessPool
 from onnxstep.comparison.sweeps.results import Judgement
 from onnxstep.errors import Error
 from onnxstep.execution.run import DEFAULT_SHARE, memory_budget
@@ -38,11 +38,11 @@ class Shipment(WorkerPlugin):  # type: ignore[misc]  # Dask's types are not read
             (self._folder / name).parent.mkdir(parents=True, exist_ok=True)
             (self._folder / name).write_bytes(self._files.pop(name))
         budget = self._memory or _default_budget(worker.memory_manager.memory_limit)
-        self._crew = Crew(self._brief, self._folder, worker.state.nthreads, budget)
+        self._processes = ProcessPool(self._brief, self._folder, worker.state.nthreads, budget)
 
     def teardown(self, worker: Any) -> None:
-        if hasattr(self, "_crew"):
-            self._crew.close()
+        if hasattr(self, "_processes"):
+            self._processes.close()
         shutil.rmtree(self._folder, ignore_errors=True)
 
     def judge(self, parcel: Parcel) -> Judgement:
@@ -51,7 +51,7 @@ class Shipment(WorkerPlugin):  # type: ignore[misc]  # Dask's types are not read
                 f"'{absent[0]}' is too large to send to the cluster, and a worker doesn't have it. "
                 "Put it where every worker sees it under the same path."
             )
-        return self._crew.judge(parcel)
+        return self._processes.judge(parcel)
 
     def _pack(self, item: Model | Path) -> str:
         """Take a plugin, or a model with its external data, and return its place on a worker."""

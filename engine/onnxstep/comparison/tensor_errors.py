@@ -42,7 +42,7 @@ class Choice:
 
 
 @dataclass
-class Survey:
+class TensorErrors:
     local: Spill  # our results on their inputs, where those are beyond tolerance
     tensors: dict[str, TensorResult] = field(default_factory=dict)
     grades: dict[str, Grade] = field(default_factory=dict)
@@ -57,28 +57,28 @@ class Survey:
         return [name for name, each in self.tensors.items() if each.status == "created"]
 
 
-def survey(pairing: Pairing, budget: int, progress: Progress) -> Survey:
+def measure_errors(pairing: Pairing, budget: int, progress: Progress) -> TensorErrors:
     graph = pairing.graph
-    surveyor = _Surveyor(pairing, Survey(Spill(budget)))
+    meter = _ErrorMeter(pairing, TensorErrors(Spill(budget)))
     for name in dict.fromkeys((*graph.inputs, *graph.outputs)):
         if name in pairing.known and name not in graph.producers:
-            surveyor.compare_given(name)
-    given = dict(surveyor.found.tensors)
+            meter.compare_given(name)
+    given = dict(meter.found.tensors)
     nodes = in_order(graph, upstream(graph, pairing.known))
-    for done, _ in enumerate(walk_nodes(nodes, pairing.given, surveyor.run_node), 1):
+    for done, _ in enumerate(walk_nodes(nodes, pairing.given, meter.run_node), 1):
         progress("Comparing", done, len(nodes))
-    found = surveyor.found.tensors
-    surveyor.found.tensors = given | {
+    found = meter.found.tensors
+    meter.found.tensors = given | {
         name: found.get(name) or TensorResult(name, "unchecked", address_of(node), reason=ABSENT)
         for node in graph.steps
         for name in node.outputs
         if name
     }
-    return surveyor.found
+    return meter.found
 
 
-class _Surveyor:
-    def __init__(self, pairing: Pairing, found: Survey) -> None:
+class _ErrorMeter:
+    def __init__(self, pairing: Pairing, found: TensorErrors) -> None:
         self._pairing, self.found = pairing, found
         self._altered: set[str] = set()  # what differs from our own run, if only in one bit
         self._blocked: dict[str, str] = {}  # what we have no value for, with the reason

@@ -4,7 +4,7 @@ from dataclasses import replace
 from time import monotonic
 
 from onnxstep.comparison.blame import blaming, severity
-from onnxstep.comparison.examination import Examination, examine
+from onnxstep.comparison.diagnosis import Diagnosis, diagnose
 from onnxstep.comparison.pairing import Pairing
 from onnxstep.comparison.results import Culprit, TensorResult
 from onnxstep.comparison.runtimes.narrowing import Fault, Narrower
@@ -29,7 +29,7 @@ FAULTS_NARROWED = 24
 FUSED = "the optimised run, which has gone wrong by then, doesn't show it"
 
 
-class Investigation:
+class FaultFinder:
     def __init__(
         self, runtime: Runtime, context: Context, mask: Mask, tolerance: Tolerance
     ) -> None:
@@ -41,7 +41,7 @@ class Investigation:
         self._notes: list[str] = []
         self._fused: set[str] = set()  # the operators that faulty nodes were run as
 
-    def run(self) -> Examination:
+    def run(self) -> Diagnosis:
         runtime = self._runtime
         runtime.progress = self._context.progress
         runtime.child.start()
@@ -53,7 +53,7 @@ class Investigation:
             n: x for n, x in deployed.plain.values.items() if n in self._ours.graph.weights
         }
         unoptimised.source.values.update(constants)
-        kernels = self._examine(unoptimised.source)
+        kernels = self._diagnose(unoptimised.source)
         level = runtime.settings.level and "none"
         kernels.culprits = [replace(each, level=level) for each in kernels.culprits]
         deployed = self._get_past_failures(deployed, kernels)
@@ -61,7 +61,7 @@ class Investigation:
         if not deployed.plain.failure and (
             deployed.survivors or not deployed.agrees(unoptimised.source.values, exactly=False)
         ):
-            result = self._examine_deployed(deployed, kernels)
+            result = self._diagnose_deployed(deployed, kernels)
         result.culprits = sorted([*self._failures, *result.culprits], key=severity)
         result.notes += [*self._notes, *self._unseen(unoptimised.failures), *self._hints(result)]
         result.runtime = runtime
@@ -80,13 +80,13 @@ class Investigation:
         runtime = self._runtime
         runtime.seconds = runtime.seconds or max(DEFAULT_SECONDS, PATIENCE * (monotonic() - start))
 
-    def _examine(self, source: Observed) -> Examination:
+    def _diagnose(self, source: Observed) -> Diagnosis:
         pairing = Pairing(self._ours, source, self._mask, self._tolerance)
-        found = examine(pairing, self._context)
+        found = diagnose(pairing, self._context)
         self._ours = pairing.ours  # with their draws, which the next look will most likely share
         return found
 
-    def _get_past_failures(self, deployed: Optimised, kernels: Examination) -> Optimised:
+    def _get_past_failures(self, deployed: Optimised, kernels: Diagnosis) -> Optimised:
         """Blame each failure, and go on without the optimisers that cause it, if any do."""
         runtime, pairing = self._runtime, kernels.pairing
         while deployed.plain.failure and len(self._failures) < FAILURES_CURED:
@@ -123,9 +123,9 @@ class Investigation:
         culprit = _blaming(culprit, fault, self._runtime.settings.runtime)
         return replace(culprit, tensors=fault.region.outputs)
 
-    def _examine_deployed(self, deployed: Optimised, kernels: Examination) -> Examination:
+    def _diagnose_deployed(self, deployed: Optimised, kernels: Diagnosis) -> Diagnosis:
         sizes = {name: self._sizes.get(name, 0) for name in deployed.survivors}
-        found = self._examine(deployed.observe(sizes, self._budget))
+        found = self._diagnose(deployed.observe(sizes, self._budget))
         faults = self._faults(found, kernels, deployed)
         self._fused.update(*(each.fused for each in faults))
         # Look again with each fault's own ends exposed, so that its figures are its own.
@@ -133,7 +133,7 @@ class Investigation:
         inside = {n for each in faults for node in each.region.nodes for n in node.outputs} - ends
         wanted = [n for n in self._sizes if (n in sizes or n in ends) and n not in inside]
         if faults and set(wanted) != set(sizes):
-            closer = self._examine(
+            closer = self._diagnose(
                 deployed.observe({name: self._sizes[name] for name in wanted}, self._budget)
             )
             seen = {name for each in closer.culprits for name in each.tensors}
@@ -143,7 +143,7 @@ class Investigation:
         _merge(found, kernels)
         return found
 
-    def _faults(self, found: Examination, kernels: Examination, deployed: Optimised) -> list[Fault]:
+    def _faults(self, found: Diagnosis, kernels: Diagnosis, deployed: Optimised) -> list[Fault]:
         self._runtime.stage = "Finding the optimiser"
         narrower = Narrower(self._runtime, found.pairing, None, self._nodes(*kernels.culprits))
         faults: list[Fault] = []
@@ -155,7 +155,7 @@ class Investigation:
         return faults
 
     def _attributed(
-        self, found: Examination, kernels: Examination, faults: list[Fault]
+        self, found: Diagnosis, kernels: Diagnosis, faults: list[Fault]
     ) -> list[Culprit]:
         """Return the culprits that the kernels don't account for, one for each fault."""
         wrong_kernels = set(self._nodes(*kernels.culprits))
@@ -184,7 +184,7 @@ class Investigation:
             for node in others[:1]
         ]
 
-    def _hints(self, result: Examination) -> list[str]:
+    def _hints(self, result: Diagnosis) -> list[str]:
         culprits = [each for each in result.culprits if not each.failure]
         ops = self._fused.union(*(each.ops for each in culprits))
         types = {kind for each in culprits for name in each.tensors for kind in self._types(name)}
@@ -209,26 +209,26 @@ def _blaming(culprit: Culprit, fault: Fault, runtime: str) -> Culprit:
     return blaming(culprit, nodes)
 
 
-def _merge(deployed: Examination, kernels: Examination) -> None:
+def _merge(deployed: Diagnosis, kernels: Diagnosis) -> None:
     """Fill in, from the unoptimised run, the tensors that the deployed one doesn't show."""
-    graph, rows = deployed.pairing.graph, deployed.survey.tensors
+    graph, rows = deployed.pairing.graph, deployed.errors.tensors
     fused = [each for each in deployed.culprits if each not in kernels.culprits]
     nodes = {graph.by_name[name] for each in fused for name in each.nodes}
     astray = nodes | downstream(graph, [name for node in nodes for name in node.outputs])
     blamed = {name for each in deployed.culprits for name in each.tensors}
-    for name, row in kernels.survey.tensors.items():
+    for name, row in kernels.errors.tensors.items():
         if row.status == "created":
             rows[name] = row
             deployed.overruled.add(name)
         elif rows[name].status == "created" and name not in blamed:
             rows[name] = replace(rows[name], status="inherited")
-        elif rows[name].status == "unchecked" and name not in deployed.survey.undecided:
+        elif rows[name].status == "unchecked" and name not in deployed.errors.undecided:
             is_astray = graph.producers.get(name) in astray and row.status != "unchecked"
             rows[name] = (
                 TensorResult(name, "unchecked", row.node, reason=FUSED) if is_astray else row
             )
-    deployed.survey.grades = kernels.survey.grades | deployed.survey.grades
-    deployed.survey.adopted = list(dict.fromkeys(kernels.survey.adopted + deployed.survey.adopted))
+    deployed.errors.grades = kernels.errors.grades | deployed.errors.grades
+    deployed.errors.adopted = list(dict.fromkeys(kernels.errors.adopted + deployed.errors.adopted))
     deployed.fallback = kernels
     if hidden := len(kernels.pairing.known - deployed.pairing.known):
         deployed.notes.append(

@@ -9,8 +9,8 @@ from onnxstep.comparison.pairing import Pairing
 from onnxstep.comparison.reproducers.cases import reproduce
 from onnxstep.comparison.results import Culprit
 from onnxstep.comparison.source import Context
-from onnxstep.comparison.survey import Survey, survey
 from onnxstep.comparison.swaps import with_swap
+from onnxstep.comparison.tensor_errors import TensorErrors, measure_errors
 from onnxstep.comparison.verdict import output_results
 from onnxstep.errors import Error, suggestion
 from onnxstep.experiments.regions import downstream
@@ -27,13 +27,13 @@ RETRIES = 3
 
 
 @dataclass
-class Examination:
+class Diagnosis:
     pairing: Pairing
-    survey: Survey
+    errors: TensorErrors
     culprits: list[Culprit]
     runtime: Runtime | None = None  # if that is what the other side is
     # Of the runtime's unoptimised run, for the tensors that fusions hide from this one.
-    fallback: "Examination | None" = None
+    fallback: "Diagnosis | None" = None
     overruled: set[str] = field(default_factory=set)  # the tensors that `fallback` found wrong
     notes: list[str] = field(default_factory=list)
 
@@ -50,22 +50,22 @@ class Examination:
     def local(self, name: str) -> Value:
         self.ours(name := self._resolved(name))
         holder = self._holder(name)
-        kept = holder.survey.local
+        kept = holder.errors.local
         return kept[name] if name in kept else holder.pairing.local(name)[name]
 
     def metrics(self, name: str, local: bool) -> Metrics:
         holder, theirs = self._holder(name := self._resolved(name)), self.theirs(name)
         ours = self.local(name) if local else self.ours(name)
-        return measure_pair(holder.pairing, holder.survey, name, ours, theirs)
+        return measure_pair(holder.pairing, holder.errors, name, ours, theirs)
 
     def reproduce(self, culprit: Culprit | None, folder: Path) -> str:
         if culprit is None:
             raise Error("No node is to blame, so there is nothing to reproduce.")
         holder = self.fallback if self.fallback and culprit in self.fallback.culprits else self
-        return reproduce(holder.pairing, culprit, self.survey.grades, self.runtime, folder)
+        return reproduce(holder.pairing, culprit, self.errors.grades, self.runtime, folder)
 
     def close(self) -> None:
-        self.survey.local.close()
+        self.errors.local.close()
         self.pairing.source.close()
         if self.fallback:
             self.fallback.close()
@@ -75,17 +75,17 @@ class Examination:
     def _resolved(self, name: str) -> str:
         return self.pairing.ours.unrolling.aliases.get(name, name)
 
-    def _holder(self, name: str) -> "Examination":
+    def _holder(self, name: str) -> "Diagnosis":
         is_ours = name in self.pairing.known and name not in self.overruled
         return self if is_ours else self.fallback or self
 
 
-def examine(pairing: Pairing, context: Context) -> Examination:
+def diagnose(pairing: Pairing, context: Context) -> Diagnosis:
     """Look again without the pairs whose errors contradict the outputs', if there are any."""
     withdrawn: list[str] = []
     for retries in reversed(range(RETRIES + 1)):
-        rows = survey(pairing, int(context.budget * CULPRITS_SHARE), context.progress)
-        found = Examination(pairing, rows, find_culprits(pairing, rows, context.progress))
+        rows = measure_errors(pairing, int(context.budget * CULPRITS_SHARE), context.progress)
+        found = Diagnosis(pairing, rows, find_culprits(pairing, rows, context.progress))
         names = pairing.source.withdraw_pairs(_contradicting(found)) if retries else []
         if not names:
             break
@@ -101,9 +101,9 @@ def examine(pairing: Pairing, context: Context) -> Examination:
     return found
 
 
-def settle(found: Examination, progress: Progress) -> None:
+def settle(found: Diagnosis, progress: Progress) -> None:
     """Give the outputs the last word, and look for one cause behind all the culprits."""
-    pairing, rows = found.pairing, found.survey
+    pairing, rows = found.pairing, found.errors
     if found.culprits and not any(each.failure for each in found.culprits) and not found.runtime:
         found.culprits = with_swap(pairing, rows, found.culprits)
     elif not found.culprits and (ends := unexplained_ends(pairing, rows, progress)):
@@ -117,13 +117,13 @@ def settle(found: Examination, progress: Progress) -> None:
         )
 
 
-def _contradicting(found: Examination) -> list[str]:
+def _contradicting(found: Diagnosis) -> list[str]:
     """Return the tensors of such culprits, and those after them that are as far out."""
-    outputs = [each.sqnr_db for each in output_results(found.pairing, found.survey)]
+    outputs = [each.sqnr_db for each in output_results(found.pairing, found.errors)]
     if None in outputs or not outputs:
         return []
     limit = min(SLIGHT_DB, *(db - CONTRADICTION_DB for db in outputs if db is not None))
-    graph, rows, names = found.pairing.graph, found.survey.tensors, list[str]()
+    graph, rows, names = found.pairing.graph, found.errors.tensors, list[str]()
     for culprit in (each for each in found.culprits if not each.cause):
         # One whose result is back near ours only undoes the difference, and is rightly paired.
         if culprit.impact_db is not None and max(culprit.impact_db, culprit.total_db or 0) < limit:
