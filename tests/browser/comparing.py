@@ -3,6 +3,7 @@
 import base64
 
 import numpy as np
+import onnx
 from playwright.sync_api import expect
 
 from tests.builders import parse
@@ -27,6 +28,10 @@ def chain(first=2, second=3):
         [flip] y = Neg(d)
     }"""
     return parse(text, p=np.float32(first), q=np.float32(second))
+
+
+def renamed(model):
+    return onnx.compose.add_prefix(model, "their_", rename_inputs=False)
 
 
 def chain_tensors(first=2, second=3):

@@ -22,6 +22,7 @@ from tests.browser.comparing import (
     expect_verdict,
     exported,
     listed,
+    renamed,
     submit,
 )
 from tests.browser.driving import add_watch, expect_status, expect_step, press
@@ -44,6 +45,19 @@ def two_faults(open_page, tmp_path):
     expect_verdict(page, "mismatch", "second")
     expect_status(page, "after second")
     return page
+
+
+def test_the_outputs_and_each_tensors_counterpart_are_shown(open_page, tmp_path):
+    onnx.save(chain(), tmp_path / "ours.onnx")
+    onnx.save(renamed(chain(second=4.5)), tmp_path / "theirs.onnx")
+    page = open_page(tmp_path / "ours.onnx", {"x": X})
+    compare_with_file(page, tmp_path / "theirs.onnx")
+    expect_verdict(page, "mismatch", "the outputs of ours.onnx are at 6.0 dB")
+    expect(page.locator(".error-details")).to_contain_text("Their tensor is their_d")
+    page.locator(".switch", has_text="Outputs").click()
+    expect(listed(page).get_by_role("cell")).to_have_text(["y", "their_y", "inherited", "6.0"])
+    page.locator(".switch", has_text="Compared").click()
+    expect(listed(page).first).to_contain_text("atheir_amatches")
 
 
 def test_the_example_leads_from_the_menu_to_a_reproducer_that_runs(open_page, tmp_path):

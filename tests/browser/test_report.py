@@ -5,7 +5,7 @@ import onnx
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.comparing import X, chain, chain_tensors
+from tests.browser.comparing import X, chain, chain_tensors, renamed
 from tests.builders import parse
 from tests.cli.running import call
 
@@ -101,3 +101,42 @@ def test_a_place_that_cannot_be_written_is_an_error(report_on, tmp_path):
 def test_it_never_overwrites_a_model(report_on, tmp_path):
     assert report_on(chain(), chain_tensors(), tmp_path / "model.onnx").status == 2
     assert onnx.load(tmp_path / "model.onnx") == chain()
+
+
+def test_the_terminal_and_the_report_name_our_side_the_outputs_and_counterparts(
+    capsys, tmp_path, opened
+):
+    onnx.save(chain(), tmp_path / "ours.onnx")
+    onnx.save(renamed(chain(second=4.5)), tmp_path / "theirs.onnx")
+    np.savez(tmp_path / "x.npz", x=X)
+    words = ["--against", tmp_path / "theirs.onnx", "-i", tmp_path / "x.npz", "--precision", "fp64"]
+    out = call(
+        capsys, "compare", tmp_path / "ours.onnx", *words, "--html", tmp_path / "report.html"
+    ).out
+    rows = [line.split() for line in out.splitlines()]
+    assert "Outputs of ours.onnx in fp64" in out
+    assert ["y", "their_y", "inherited", "6.0"] in rows
+    assert ["1", "second", "Mul", "6.0", "6.0", "6.0", "their_d"] in rows
+    page = opened()
+    expect(page.locator("h1")).to_have_text("ours.onnx in fp64 against theirs.onnx")
+    expect(page.locator(".outputs tbody td")).to_have_text(["y", "their_y", "inherited", "6.0"])
+    page.get_by_text("Compared tensors").click()
+    expect(page.locator("details[open] tbody tr").first).to_contain_text("atheir_amatches")
+
+
+def test_an_inconclusive_report_says_which_output_was_not_compared(capsys, tmp_path, opened):
+    theirs = chain()
+    ours = chain()
+    ours.graph.node.append(onnx.helper.make_node("Sin", ["x"], ["extra"]))
+    ours.graph.output.append(onnx.helper.make_tensor_value_info("extra", 1, [4, 8]))
+    onnx.save(ours, tmp_path / "ours.onnx")
+    onnx.save(theirs, tmp_path / "theirs.onnx")
+    words = ["--against", tmp_path / "theirs.onnx", "--html", tmp_path / "report.html"]
+    result = call(capsys, "compare", tmp_path / "ours.onnx", *words)
+    assert result.status == 2
+    assert ["extra", "unchecked", "–"] in [line.split()[:3] for line in result.out.splitlines()]
+    page = opened()
+    expect(page.locator(".verdict.inconclusive")).to_have_css(
+        "border-left-color", "rgb(184, 110, 0)"
+    )
+    expect(page.locator(".outputs tbody tr")).to_contain_text(["extraunchecked", "ymatchesexact"])

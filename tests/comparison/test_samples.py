@@ -59,7 +59,7 @@ def test_the_text_the_report_and_the_reproducer_are_about_the_worst(capsys):
     save_sample("<i>odd", 22)
     out = call(capsys, *SWEEP, "--html", "report.html", "--reproducer", "case").out
     assert out.startswith("Mismatch in 4 of 12 samples.")
-    assert "gross.npz, in full\nMismatch with 'b.onnx': node 'top'" in out
+    assert "gross.npz, in full\n\nMismatch with 'b.onnx': node 'top'" in out
     report = Path("report.html").read_text(encoding="utf-8")
     assert ("plain8.npz" in report, "&lt;i&gt;odd" in report, "<i>" in report) == (1, 1, 0)
     saved = onnx.load_tensor("case/test_data_set_0/input_0.pb")

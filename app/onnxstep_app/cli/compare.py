@@ -165,15 +165,15 @@ def _options(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def _print(comparison: Comparison, sweep: Sweep | None, as_json: bool) -> None:
-    from onnxstep_app.cli.comparison_report import print_comparison
-    from onnxstep_app.cli.sweep_report import print_sweep
+    from onnxstep.present import comparison as one
+    from onnxstep.present import sweep as many
 
     if as_json:
         terminal.print_json(comparison.to_dict() | (sweep.to_dict(sweep.worst) if sweep else {}))
     else:
-        if sweep:
-            print_sweep(sweep)
-        print_comparison(comparison)
+        terminal.show(
+            [*(many.sections(sweep, sweep.worst) if sweep else []), *one.sections(comparison)]
+        )
     if sweep and sweep.samples[0].verdict != comparison.verdict:
         terminal.warn(
             f"'{sweep.worst}' was a {sweep.samples[0].verdict} in the sweep, but is a "

@@ -7,14 +7,12 @@ import os
 import shutil
 import sys
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, Literal, TextIO, TypeAlias
+from typing import Any, TextIO
 
 from onnxstep.present.blocks import Section
 from onnxstep.wording import printable
 
-Style: TypeAlias = Literal["bold", "dim", "red", "green", "yellow"]
-
-_CODES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33}
+_COLOURS = {"note": 2, "warning": 33, "error": 31}
 _PLAINER = str.maketrans(
     {"×": "x", "−": "-", "…": "...", "µ": "u", "→": "->", "–": "-", "Σ": "sum"}
 )
@@ -22,15 +20,8 @@ _PLAINER = str.maketrans(
 _reserved: list[TextIO] = []
 
 
-def say(*lines: str, style: Style | None = None) -> None:
-    """Print lines of the result. With no arguments, print an empty line."""
-    text = "\n".join(_styled(printable(line), style, sys.stdout) for line in lines)
-    write(sys.stdout, f"{text}\n")
-
-
-def heading(text: str) -> None:
-    say()
-    say(text, style="bold")
+def say(*lines: str) -> None:
+    write(sys.stdout, "".join(f"{printable(line)}\n" for line in lines))
 
 
 def show(sections: Iterable[Section]) -> None:
@@ -49,15 +40,15 @@ def print_json(data: Any) -> None:
 
 
 def note(message: str) -> None:
-    _remark("note", "dim", message)
+    _remark("note", message)
 
 
 def warn(message: str) -> None:
-    _remark("warning", "yellow", message)
+    _remark("warning", message)
 
 
 def error(message: str) -> None:
-    _remark("error", "red", message)
+    _remark("error", message)
 
 
 @contextlib.contextmanager
@@ -89,17 +80,12 @@ def write(stream: TextIO | None, text: str) -> None:
             raise
 
 
-def _remark(label: str, style: Style, message: str) -> None:
+def _remark(label: str, message: str) -> None:
     # Later lines are indented, so that a line break in a name can't pose as another message.
     body = "\n  ".join(map(printable, message.split("\n")))
     clear = "\r\x1b[K" if is_terminal(sys.stderr) else ""  # a progress bar may hold the line
-    write(sys.stderr, f"{clear}{_styled(f'{label}:', style, sys.stderr)} {body}\n")
-
-
-def _styled(text: str, style: Style | None, stream: TextIO) -> str:
-    if style is None or not _has_colour(stream):
-        return text
-    return f"\x1b[{_CODES[style]}m{text}\x1b[0m"
+    start = f"\x1b[{_COLOURS[label]}m{label}:\x1b[0m" if _has_colour(sys.stderr) else f"{label}:"
+    write(sys.stderr, f"{clear}{start} {body}\n")
 
 
 def _has_colour(stream: TextIO) -> bool:

@@ -1,8 +1,8 @@
 """The error along the run as SVG, since Plotly's library would outweigh the rest of the report."""
 
-from onnxstep_app.report.error_curve import Course, Point
-from onnxstep_app.report.words import decibels
-from onnxstep_app.web.elements import Child, Element, el
+from onnxstep.present.error_curve import Course, Point
+from onnxstep.wording import decibels
+from onnxstep_app.markup import Child, Element, el
 
 WIDTH, HEIGHT = 920, 230
 LEFT, RIGHT, TOP, BOTTOM = 52, 16, 14, 30
@@ -57,7 +57,7 @@ def _step_label(course: Course, step: int) -> Element:
 
 def _dot(course: Course, point: Point, classes: str, error: str) -> Element:
     x, y = _place(course, point)
-    hint = el("title", f"{point.node}\n{error}: {decibels(point.db, 'dB')}")
+    hint = el("title", f"{point.node}\n{error}: {decibels(point.db)}")
     return el("circle", hint, cx=x, cy=y, r=3, classes=classes)
 
 

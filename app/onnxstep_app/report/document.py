@@ -2,27 +2,25 @@
 
 import json
 import os
-from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 from onnxstep.atomic import replacing
 from onnxstep.comparison.results import Comparison, Culprit
 from onnxstep.comparison.sweeps.results import Sweep
 from onnxstep.comparison.wording import explanation
 from onnxstep.errors import Error
+from onnxstep.present import comparison as words
+from onnxstep.present.blocks import SCALE, Table, plain_table
+from onnxstep.present.error_curve import MARKED_CULPRITS, course_of
+from onnxstep.present.sweep import sections as sweep_sections
 from onnxstep.tensors.values import describe
-from onnxstep.wording import rounded
-from onnxstep_app.report import words
+from onnxstep_app.markup import Child, Element, el, html_of
 from onnxstep_app.report.chart import chart
-from onnxstep_app.report.error_curve import MARKED_CULPRITS, course_of
-from onnxstep_app.report.markup import html_of
 from onnxstep_app.report.pictures import heatmaps
-from onnxstep_app.report.samples import samples_section
-from onnxstep_app.report.tables import MOST_ROWS, folded, leading, table
-from onnxstep_app.report.words import decibels
+from onnxstep_app.report.tables import MOST_ROWS, folded, leading, section, table
 from onnxstep_app.resources import ASSETS
-from onnxstep_app.web.elements import Child, Element, el
 
 _DOCTYPE = "<!doctype html>"
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
@@ -40,14 +38,14 @@ def save_report(content: bytes, path: str | os.PathLike[str]) -> None:
 
 def report(comparison: Comparison, sweep: Sweep | None = None, sample: str = "") -> bytes:
     """With a sweep, the comparison is that of its `sample`."""
-    title = f"{comparison.model.name} against {words.other_name(comparison)}"
+    title = f"{comparison.our_side} against {words.other_name(comparison)}"
     head = [
         el("meta", charset="utf-8"),
         el("meta", http_equiv="Content-Security-Policy", content=_POLICY),
         el("meta", name="viewport", content="width=device-width, initial-scale=1"),
         el("title", title),
     ]
-    body = _body(comparison, title, samples_section(sweep, sample) if sweep else None)
+    body = _body(comparison, title, map(section, sweep_sections(sweep, sample) if sweep else []))
     style = (ASSETS / "report.css").read_text(encoding="utf-8")
     text = (
         f'{_DOCTYPE}\n<html lang="en"><head>{"".join(map(html_of, head))}'
@@ -72,38 +70,29 @@ def _body(comparison: Comparison, title: str, samples: Child) -> Element:
         samples,
         el("p.verdict", comparison.summary, classes=comparison.verdict),
         bool(comparison.notes) and el("ul.notes", [el("li", note) for note in comparison.notes]),
-        bool(worst) and [el("h2", "Culprits"), _culprits(comparison.culprits)],
+        bool(worst) and [el("h2", "Culprits"), _culprits(comparison)],
+        el("h2", "Outputs"),
+        leading(words.outputs(comparison), "Further outputs", "outputs"),
         el("h2", "Error along the run"),
         chart(course_of(comparison)),
         [_details(comparison, rank, culprit) for rank, culprit in enumerate(worst, 1)],
         el("h2", "What was compared"),
         el("p", words.coverage(comparison)),
-        _inputs(comparison),
-        _unchecked(comparison),
-        _differences(comparison),
-        _tensors(comparison),
+        _lists(comparison),
         _exclusions(comparison),
     )
 
 
-def _culprits(culprits: Sequence[Culprit]) -> Child:
-    titles = ["Rank", "Created at", "Operators", "Impact", "Local", "Total"]
-    rows = [_culprit_row(rank, culprit) for rank, culprit in enumerate(culprits, 1)]
+def _culprits(comparison: Comparison) -> Child:
+    def link(item: words.Ranked) -> str | None:
+        return f"#culprit-{item[0]}" if item[0] <= MARKED_CULPRITS else None
+
     legend = (
-        f"{words.SCALE}. Impact is the error of the model's outputs with only this error let in. "
+        f"{SCALE}. Impact is the error of the model's outputs with only this error let in. "
         "Local is the error made from the same inputs, and total includes what was inherited."
     )
-    return leading(titles, rows, "Lesser culprits", "culprits"), el("p.muted", legend)
-
-
-def _culprit_row(rank: int, culprit: Culprit) -> list[Child]:
-    name = words.culprit_name(culprit)
-    return [
-        rank,
-        el("a", name, href=f"#culprit-{rank}") if rank <= MARKED_CULPRITS else name,
-        ", ".join(dict.fromkeys(culprit.ops)),
-        *map(decibels, (culprit.impact_db, culprit.local_db, culprit.total_db)),
-    ]
+    ranking = leading(words.culprits(comparison), "Lesser culprits", "culprits", link)
+    return ranking, el("p.muted", legend)
 
 
 def _details(comparison: Comparison, rank: int, culprit: Culprit) -> Element:
@@ -132,44 +121,28 @@ def _pictures(comparison: Comparison, culprit: Culprit) -> Child:
     except Error:
         return None  # the reason above says why there is no value
     about = f"{name}, {describe(ours)}, as each side computes it from the same inputs."
+    if counterpart := words.counterpart(comparison.by_name[name]):
+        about += f" Their tensor is {counterpart}."
     return heatmaps(ours, theirs, worst), el("p.muted", about)
 
 
-def _inputs(comparison: Comparison) -> Child:
-    names = comparison.model.graph.required_inputs
-    rows = [[name, describe(comparison.ours(name))] for name in names]
-    return folded("Inputs", len(rows), table(["Name", "Type"], rows))
+def _lists(comparison: Comparison) -> Child:
+    def listing(title: str, rows: Table[Any], count: int | None = None) -> Child:
+        return folded(title, count or len(rows.items), table(rows))
 
-
-def _unchecked(comparison: Comparison) -> Child:
-    rows = [[reason, f"{count:,}"] for reason, count in words.unchecked_reasons(comparison)]
-    count = comparison.counts["unchecked"]
-    return folded("Unchecked tensors", count, table(["Reason", "Tensors"], rows))
-
-
-def _differences(comparison: Comparison) -> Child:
-    rows = [[each.kind, each.message] for each in comparison.differences]
-    return folded("Structural differences", len(rows), table(["Kind", "What"], rows, "changes"))
-
-
-def _tensors(comparison: Comparison) -> Child:
-    checked = [each for each in comparison.tensors if each.status != "unchecked"]
-    title = "Compared tensors, in the order of the run"
-    if len(checked) > MOST_ROWS:
-        checked.sort(key=lambda each: (each.status != "created", each.total_db or 0))
-        title = "Compared tensors, worst first"
-    rows: list[list[Child]] = [
-        [
-            each.name,
-            el("span", words.STATUSES[each.status], classes=each.status),
-            rounded(each.max_abs, 3),
-            decibels(each.local_db),
-            decibels(each.total_db),
-        ]
-        for each in checked
-    ]
-    titles = ["Tensor", "Status", "Max absolute", "Local", "Total"]
-    return folded(title, len(rows), table(titles, rows, "tensors"))
+    names, counts = comparison.model.graph.required_inputs, comparison.counts
+    inputs = [(name, describe(comparison.ours(name))) for name in names]
+    changes = [(each.kind, each.message) for each in comparison.differences]
+    tensors, order = comparison.tensors, "in the order of the run"
+    if len(tensors) - counts["unchecked"] > MOST_ROWS:
+        tensors = sorted(tensors, key=lambda each: (each.status != "created", each.total_db or 0))
+        order = "worst first"
+    return (
+        listing("Inputs", plain_table(inputs, "name", "text")),
+        listing("Unchecked tensors", words.unchecked_reasons(comparison), counts["unchecked"]),
+        listing("Structural differences", plain_table(changes, "text", "text")),
+        listing(f"Compared tensors, {order}", words.compared(tensors)),
+    )
 
 
 def _exclusions(comparison: Comparison) -> Child:

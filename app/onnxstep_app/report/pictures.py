@@ -11,7 +11,7 @@ from onnxstep.tensors.shrinking import shrink
 from onnxstep.tensors.statistics import holds_numbers
 from onnxstep.tensors.values import Shape, Tensor, Value
 from onnxstep.wording import rounded
-from onnxstep_app.web.elements import Child, Element, el
+from onnxstep_app.markup import Child, Element, el
 
 ROWS, COLUMNS = 64, 144
 SHADES = 31  # of each sign

@@ -1,4 +1,4 @@
-"""The markup of panels, as plain data. Text in it is only ever text.
+"""The markup of panels.
 
 One Dash component draws a whole panel from this. A Dash component for each element would cost
 more than a step's whole round trip.
@@ -6,24 +6,11 @@ more than a step's whole round trip.
 
 import json
 from collections.abc import Iterable
-from functools import lru_cache
-from typing import Any, TypeAlias
+from typing import Any
 
-Element: TypeAlias = dict[str, Any]
-Child: TypeAlias = "Element | str | int | bool | Iterable[Child] | None"
-
-
-def el(selector: str, /, *children: Child, **attributes: Any) -> Element:
-    """Return an element such as `el("span.muted", "text", title="a hint", data_step=3)`.
-
-    Attributes have React's names, with `_` for `-`. None and False children are left out.
-    """
-    tag, names = _parse(selector)
-    more = attributes.pop("classes", "")
-    props = {name.replace("_", "-"): v for name, v in attributes.items() if v is not None}
-    if names or more:
-        props["className"] = f"{names} {more}" if names and more else names or more
-    return {"tag": tag, "props": props, "children": _flatten(children, [])}
+from onnxstep_app.markup import Child as Child
+from onnxstep_app.markup import Element as Element
+from onnxstep_app.markup import el as el
 
 
 def widget(kind: str, /, classes: str = "", **data: Any) -> Element:
@@ -96,22 +83,3 @@ def heading(text: str, *extras: Child) -> Element:
 
 def empty_state(*children: Child) -> Element:
     return el(".empty-state", *children)
-
-
-@lru_cache(maxsize=1024)
-def _parse(selector: str) -> tuple[str, str]:
-    tag, *classes = selector.split(".")
-    return tag or "div", " ".join(classes)
-
-
-def _flatten(children: Iterable[Child], flat: list[Child]) -> list[Child]:
-    for child in children:
-        if isinstance(child, (dict, str)):
-            flat.append(child)
-        elif child is None or isinstance(child, bool):
-            flat.append(None)  # keeps its siblings' places, so that React keeps their state
-        elif isinstance(child, int):
-            flat.append(str(child))
-        else:
-            _flatten(child, flat)
-    return flat

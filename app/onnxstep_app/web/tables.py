@@ -1,6 +1,6 @@
 """Tables for assets/js/shell/table.js, which draws only the rows in view."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from onnxstep.present import blocks
@@ -53,28 +53,33 @@ def table(
     )
 
 
-def drawn(described: Table[Any], current: str | None = None) -> Element:
-    """Draw a table of `onnxstep.present`, with its columns as wide as their cells need."""
+def drawn(
+    described: Table[Any],
+    current: str | None = None,
+    more: Callable[[Any], Row] = lambda item: {},
+) -> Element:
+    """Draw a table of `onnxstep.present`. `more` adds to an item's row, such as an action."""
     shown, columns = described.items[:MOST_ROWS], [x for x in described.columns if not x.is_extra]
     rows = [
         row(
-            *(x.cell(item) for x in columns),
-            node=described.node(item),
-            classes=described.tone(item),
+            *(x.cell(each) for x in columns),
+            node=described.node(each),
+            classes=described.tone(each),
         )
-        for item in shown
+        | more(each)
+        for each in shown
     ]
     heads = [
         Column(x.title, _width(x, [text_of(each["cells"][i]) for each in rows]), x.kind, x.hint)
         for i, x in enumerate(columns)
     ]
-    more = len(described.items) - len(shown)
+    rest = len(described.items) - len(shown)
     listed = table(heads, rows, current=current)
-    return el(".cut-short", listed, el("p.muted", f"And {more:,} more.")) if more else listed
+    return el(".cut-short", listed, el("p.muted", f"And {rest:,} more.")) if rest else listed
 
 
 def _width(column: blocks.Column[Any], texts: list[str]) -> str:
     longest = max(map(len, texts), default=0)
     if column.kind == "number" or (column.kind == "text" and longest <= SHORT_TEXT):
         return f"{14 + max(7 * longest, round(7.6 * len(column.title)))}px"
-    return f"minmax(0, {3 if column.kind == 'name' or longest > 3 * SHORT_TEXT else 1.5}fr)"
+    return f"minmax(0, {min(max(longest, SHORT_TEXT), 4 * SHORT_TEXT)}fr)"

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol, Self
 
 from onnxstep.comparison.source import Difference
-from onnxstep.display import Summary
+from onnxstep.display import Displayed
 from onnxstep.errors import Error
 from onnxstep.execution.scenario import Scenario
 from onnxstep.model.graph import Graph, Model
@@ -99,8 +99,10 @@ class Evidence(Protocol):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Comparison:
+class Comparison(Displayed):
     """Holds both sides' tensors, some in temporary files, until it is closed or forgotten."""
+
+    _presenter = "comparison"
 
     model: Model
     our_side: str  # in words, with its precision and its edits
@@ -200,38 +202,15 @@ class Comparison:
     def __repr__(self) -> str:
         return f"<Comparison: {printable(self.summary)}>"
 
-    def __str__(self) -> str:
-        return self._summary().text()
-
-    def _repr_html_(self) -> str:
-        return self._summary().html()
-
     def _open(self) -> Evidence:
         if self._closed.is_set():
             raise Error("The comparison is closed, so its tensors are gone. Read them before that.")
         return self._evidence
 
-    def _summary(self) -> Summary:
-        counts = ", ".join(f"{count:,} {status}" for status, count in self.counts.items())
-        lines = [self.summary, f"Tensors: {counts}.", *self.notes]
-        columns = ("Culprit", "Operator", "Impact dB", "Local dB", "Total dB")
-        rows = [_culprit_row(each) for each in self.culprits]
-        return Summary(
-            f"{self.our_side} against {self.against}: {self.verdict}", lines, columns, rows
-        )
-
 
 def run_of(comparison: Comparison) -> OurRun:
     """It is for the page, and is not public."""
     return comparison._run
-
-
-def _culprit_row(culprit: Culprit) -> list[str]:
-    names = culprit.nodes or culprit.tensors
-    name = names[-1] + (f" +{len(names) - 1:,}" if len(names) > 1 else "")
-    figures = (culprit.impact_db, culprit.local_db, culprit.total_db)
-    op = culprit.ops[-1] if culprit.ops else ""
-    return [name, op, *("" if db is None else f"{db:.1f}" for db in figures)]
 
 
 def _plain(fields: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from operator import itemgetter
 from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
-from onnxstep.wording import decibels
+from onnxstep.wording import MISSING, decibels
+
+SCALE = "SQNR in dB: lower is worse"
 
 T = TypeVar("T")
 Tone = Literal["", "title", "good", "warning", "bad", "muted"]
@@ -89,8 +91,10 @@ def figures(
 
 
 def sqnr(title: str, value: Callable[[T], Any], hint: str, is_extra: bool = False) -> Column[T]:
-    hint = f"{hint}. SQNR in dB: lower is worse"
-    return figures(title, value, lambda db: decibels(db, ""), hint, missing="–", is_extra=is_extra)
+    hint = f"{hint}. {SCALE}"
+    return figures(
+        title, value, lambda db: decibels(db, ""), hint, missing=MISSING, is_extra=is_extra
+    )
 
 
 def plain_table(rows: Sequence[Sequence[str]], *kinds: Any) -> Table[Sequence[str]]:

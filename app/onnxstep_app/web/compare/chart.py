@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from onnxstep.wording import shortened
-from onnxstep_app.report.error_curve import Course, Point, thinned
-from onnxstep_app.report.words import decibels
+from onnxstep.present.error_curve import Course, Point, thinned
+from onnxstep.wording import decibels, shortened
 from onnxstep_app.web.elements import Element, el
 from onnxstep_app.web.figures import label, plot
 
@@ -55,7 +54,7 @@ def _trace(course: Course, points: Sequence[Point], error: str) -> dict[str, Any
         "y": [round(course.height(point.db), 2) for point in points],
         "customdata": [point.node for point in points],
         "hovertext": [
-            f"{label(shortened(point.node, LONGEST_NAME))}<br>{error}: {decibels(point.db, 'dB')}"
+            f"{label(shortened(point.node, LONGEST_NAME))}<br>{error}: {decibels(point.db)}"
             for point in points
         ],
         "hoverinfo": "text",

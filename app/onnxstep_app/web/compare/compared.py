@@ -8,7 +8,7 @@ from onnxstep.errors import Error
 from onnxstep.execution.address import DONE, Order
 from onnxstep.execution.scenario import Scenario
 from onnxstep.execution.unrolled import Execution, call_of, site_of
-from onnxstep_app.report.error_curve import last_node
+from onnxstep.present.error_curve import last_node
 from onnxstep_app.web.compare.requests import Request
 from onnxstep_app.web.page import Page, Selection
 

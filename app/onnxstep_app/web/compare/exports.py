@@ -10,10 +10,10 @@ from typing import NamedTuple
 from flask import Response, send_file
 
 from onnxstep.errors import Error
+from onnxstep.present.comparison import culprit_name
 from onnxstep.progress import Progress
 from onnxstep.wording import size_text
 from onnxstep_app.report.document import report
-from onnxstep_app.report.words import culprit_name
 from onnxstep_app.web import parts
 from onnxstep_app.web.compare.compared import Compared, required
 from onnxstep_app.web.compare.inspecting import exports_reproducer

@@ -6,11 +6,11 @@ from typing import TypeVar
 from onnxstep.comparison.results import Culprit, TensorResult
 from onnxstep.comparison.wording import explanation
 from onnxstep.errors import Error
+from onnxstep.present import comparison as words
+from onnxstep.present.blocks import SCALE
 from onnxstep.tensors.metrics import Metrics
 from onnxstep.tensors.values import Value
-from onnxstep.wording import counted
-from onnxstep_app.report import words
-from onnxstep_app.report.words import decibels
+from onnxstep.wording import counted, decibels
 from onnxstep_app.web.compare.compared import Compared, compared
 from onnxstep_app.web.elements import Child, Element, does, el, heading, selects, shows
 from onnxstep_app.web.inspector import hooks
@@ -80,8 +80,10 @@ def details(page: Page, selection: Selection, name: str) -> Element | None:
 def _details(page: Page, found: Compared, selection: Selection, name: str) -> list[Child]:
     result, rank = found.comparison.by_name.get(name), _rank(found, selection, name)
     is_checked = result is not None and result.status != "unchecked"
+    theirs = words.counterpart(result) if result else ""
     return [
         bool(rank) and _blame(found, found.culprit(rank)),
+        bool(theirs) and el("p.note", f"Their tensor is {theirs}."),
         _region(found, _writer(found, selection, name)),
         is_checked and _all_metrics(page, found, name),
     ]
@@ -143,8 +145,8 @@ def _three_errors(result: TensorResult | None, culprit: Culprit | None) -> Child
 
 
 def _card(name: str, meaning: str, db: float | None) -> Element:
-    hint = f"{meaning}. {words.SCALE}." if db is not None else f"{meaning}: not measured."
-    return el(".card", el("small", name), el("span", decibels(db, "dB")), title=hint)
+    hint = f"{meaning}. {SCALE}." if db is not None else f"{meaning}: not measured."
+    return el(".card", el("small", name), el("span", decibels(db)), title=hint)
 
 
 def _blame(found: Compared, culprit: Culprit) -> Child:

@@ -2,23 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
-from onnxstep.comparison.results import Culprit, TensorResult
 from onnxstep.comparison.source import Difference
 from onnxstep.comparison.wording import explanation
-from onnxstep.present.blocks import Cell
-from onnxstep_app.report import words
-from onnxstep_app.report.error_curve import last_node
+from onnxstep.present import comparison as described
+from onnxstep.present.blocks import Table
 from onnxstep_app.web.compare.compared import Compared
 from onnxstep_app.web.elements import Element, el, icon, selects, shows
-from onnxstep_app.web.tables import Column, Row, row, table
+from onnxstep_app.web.tables import drawn
 
 MOST_DIFFERENCES = 300
 FEW_CULPRITS = 3  # so few leave room for a reason
-
-_IMPACT = Column("Impact", "54px", "number", f"{words.IMPACT}. {words.SCALE}")
-_LOCAL = Column("Local", "50px", "number", f"{words.LOCAL}. {words.SCALE}")
-_TOTAL = Column("Total", "50px", "number", f"{words.TOTAL}. {words.SCALE}")
 
 
 @dataclass(frozen=True)
@@ -32,41 +28,31 @@ class Listing:
 def listings(found: Compared) -> dict[str, Listing]:
     """Return those that have something in them, the most telling first."""
     comparison = found.comparison
-    unchecked = comparison.counts["unchecked"]
     every = {
         "culprits": Listing("Culprits", len(comparison.culprits), lambda n: _culprits(found, n)),
         "notes": Listing("Notes", len(comparison.notes), lambda _: _notes(found)),
         "changes": Listing(
             "Changes", len(comparison.differences), lambda _: _changes(found), is_wide=True
         ),
-        "checked": Listing(
-            "Compared", len(comparison.tensors) - unchecked, lambda n: _checked(found, n)
-        ),
-        "unchecked": Listing("Unchecked", unchecked, lambda n: _unchecked(found, n), is_wide=True),
+        "checked": _listing("Compared", described.compared(comparison.tensors)),
+        "outputs": _listing("Outputs", described.outputs(comparison)),
+        "unchecked": _listing("Unchecked", described.unchecked(comparison)),
     }
     return {name: listing for name, listing in every.items() if listing.count}
 
 
-def db_cell(db: float | None) -> Cell:
-    return words.decibels(db), db
+def _listing(title: str, table: Table[Any]) -> Listing:
+    is_wide = any(column.title in ("Their tensor", "Reason") for column in table.columns)
+    return Listing(title, len(table.items), partial(drawn, table), is_wide)
 
 
 def _culprits(found: Compared, selected: str | None) -> Element:
-    def one(rank: int, culprit: Culprit) -> Row:
-        figures = map(db_cell, (culprit.impact_db, culprit.local_db, culprit.total_db))
-        node = last_node(found.graph, culprit)
-        return row((str(rank), rank), words.culprit_name(culprit), *figures, node=node)
-
-    rows = [one(*each) for each in enumerate(found.comparison.culprits, 1)]
-    rank = found.rank_of(selected)
-    width = f"{14 + 7 * len(str(len(rows)))}px"
-    columns = [Column("#", width, "number"), Column("Created at", "minmax(0, 1fr)", "name")]
-    current = rows[rank - 1]["node"] if rank else None
-    ranking = table([*columns, _IMPACT, _LOCAL, _TOTAL], rows, current=current)
-    if len(rows) > FEW_CULPRITS:
+    table, rank = described.culprits(found.comparison), found.rank_of(selected)
+    ranking = drawn(table, table.node(table.items[rank - 1]) if rank else None)
+    if len(table.items) > FEW_CULPRITS:
         return ranking
     reason = el("p.muted", explanation(found.comparison, found.culprit(rank or 1)))
-    return el(".few", ranking, reason, style={"--rows": len(rows)})
+    return el(".few", ranking, reason, style={"--rows": len(table.items)})
 
 
 def _notes(found: Compared) -> Element:
@@ -89,25 +75,3 @@ def _changes(found: Compared) -> Element:
     more = len(differences) - MOST_DIFFERENCES
     rest = more > 0 and el("p.muted", f"And {more:,} more, which the JSON export lists.")
     return el(".findings", map(one, differences[:MOST_DIFFERENCES]), rest)
-
-
-def _checked(found: Compared, selected: str | None) -> Element:
-    def one(each: TensorResult) -> Row:
-        cells = (
-            each.name,
-            words.STATUSES[each.status],
-            db_cell(each.local_db),
-            db_cell(each.total_db),
-        )
-        return row(*cells, node=each.node, classes="bad" * (each.status == "created"))
-
-    rows = [one(each) for each in found.comparison.tensors if each.status != "unchecked"]
-    columns = [Column("Tensor", "minmax(0, 1fr)", "name"), Column("Status", "88px")]
-    return table([*columns, _LOCAL, _TOTAL], rows, current=selected)
-
-
-def _unchecked(found: Compared, selected: str | None) -> Element:
-    tensors = (each for each in found.comparison.tensors if each.status == "unchecked")
-    rows = [row(each.name, each.reason, node=each.node) for each in tensors]
-    columns = [Column("Tensor", "minmax(0, 2fr)", "name"), Column("Reason", "minmax(0, 3fr)")]
-    return table(columns, rows, current=selected)

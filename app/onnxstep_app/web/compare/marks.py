@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable, Iterator
 
 from onnxstep.comparison.results import Culprit, RegionResult
-from onnxstep_app.report.error_curve import last_node
-from onnxstep_app.report.words import decibels
+from onnxstep.present.error_curve import last_node
+from onnxstep.wording import decibels
 from onnxstep_app.web.compare.compared import Compared, compared
 from onnxstep_app.web.graph.graph_cache import Sheet
 from onnxstep_app.web.graph.overlays import Badge, ColourMode, badges, colour_mode
@@ -21,7 +21,7 @@ _WORST_DB, _BEST_DB = -20.0, 140.0
 def _mode(label: str, hint: str) -> ColourMode:
     return ColourMode(
         label,
-        lambda db: decibels(db, "dB"),
+        decibels,
         hint,
         combine=min,
         scale=lambda db: -min(max(db, _WORST_DB), _BEST_DB),

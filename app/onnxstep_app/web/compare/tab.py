@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from onnxstep_app.report import words
-from onnxstep_app.report.error_curve import course_of
+from onnxstep.present.comparison import coverage
+from onnxstep.present.error_curve import course_of
 from onnxstep_app.web import parts
 from onnxstep_app.web.compare.chart import error_chart
 from onnxstep_app.web.compare.compared import TASK, Compared, compared
@@ -92,7 +92,7 @@ def _invitation(page: Page, error: str | None) -> Element:
 
 
 def _result(page: Page, found: Compared | None, many: Swept | None) -> Element:
-    offered = listings(found) if found else {}
+    offered = page.workspace.cached("listings", found, lambda: listings(found) if found else {})
     counts = {SAMPLES: ("Samples", len(many.sweep.samples))} if many else {}
     counts |= {name: (each.title, each.count) for name, each in offered.items()}
     request = last_request(page)
@@ -120,7 +120,7 @@ def _result(page: Page, found: Compared | None, many: Swept | None) -> Element:
         caveat(page, found, with_note=chosen not in ("notes", SAMPLES)),
         el(
             ".compare-bar",
-            el(".switches", switches, title=found and words.coverage(found.comparison)),
+            el(".switches", switches, title=found and coverage(found.comparison)),
             found is not None and [_continue(page, found), export_menu(found)],
             _is_running(page) and button("Cancel", classes="small", **does("cancel_comparing")),
         ),

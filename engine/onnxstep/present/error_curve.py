@@ -10,6 +10,7 @@ from onnxstep.comparison.results import Comparison, Culprit, TensorResult, run_o
 from onnxstep.execution.unrolled import address_of
 from onnxstep.model.graph import Graph
 from onnxstep.tensors.metrics import EXACT_DB, RUINED_DB
+from onnxstep.wording import signed
 
 MOST_POINTS = 500
 MARKED_CULPRITS = 3
@@ -104,7 +105,7 @@ def _ticks(figures: Sequence[float], marked: Sequence[float]) -> list[tuple[floa
     low, high = (min(max(db, _WORST_DB), _BEST_DB) for db in (measured[0], best))
     gap = next(gap for gap in (5, 10, 20, 40, 50) if high - low <= 4 * gap)
     places = range(math.floor(low / gap) * gap, (math.floor(high / gap) + 1) * gap + 1, gap)
-    ticks = [(float(place), str(place).replace("-", "−")) for place in places]
+    ticks = [(float(place), signed(str(place))) for place in places]
     if measured[0] < ticks[0][0]:
         ticks[0] = ticks[0][0], f"≤ {ticks[0][1]}"
     if measured[-1] > ticks[-1][0]:
