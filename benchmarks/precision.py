@@ -13,26 +13,28 @@ from benchmarks.reporting import print_table
 from onnxstep.execution.precision import Policy
 from onnxstep.execution.precision.assignment import Assignment
 from onnxstep.execution.scenario import Scenario
-from onnxstep.repairs.float16.study import Study
+from onnxstep.repairs.float16.mixed_precision import MixedPrecisionFinder
 from onnxstep.repairs.float16.writing import write_mixed
 from onnxstep.wording import decibels
 
 CASES = [("t5", "fp16"), ("t5", "bf16"), ("minilm", "fp16")]
 
 
-def _rule(study: Study, policy: Policy) -> str:
+def _rule(finder: MixedPrecisionFinder, policy: Policy) -> str:
     """Return how many steps a policy leaves in float32, and what the outputs then reach."""
-    leaves = Assignment(study.model, policy).leaves()
+    leaves = Assignment(finder.model, policy).leaves()
     wide = sum(types.node_type(node).itemsize > 2 for types, node in leaves)
-    return f"{wide}: {decibels(study.samples[0].sqnr(study.model, policy, lambda: None))}"
+    return f"{wide}: {decibels(finder.samples[0].sqnr(finder.model, policy, lambda: None))}"
 
 
 def _row(name: str, precision: str) -> list[object]:
     model, policy = onnxstep.load(zoo.path(name)), Policy(precision)
-    study = Study(model, [Scenario(onnxstep.Session(model, zoo.inputs(name)).inputs)], policy)
-    found, rescue = study.explain(), study.rescue()
+    finder = MixedPrecisionFinder(
+        model, [Scenario(onnxstep.Session(model, zoo.inputs(name)).inputs)], policy
+    )
+    found, rescue = finder.explain(), finder.rescue()
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        file = write_mixed(study, rescue, Path(folder, "mixed.onnx"))
+        file = write_mixed(finder, rescue, Path(folder, "mixed.onnx"))
     norms = [node.name for node in model.graph.steps if "norm" in node.name.lower()]
     by_hand = policy.keeping([*norms, *(each.node for each in found.overflows)])
     return [
@@ -43,8 +45,8 @@ def _row(name: str, precision: str) -> list[object]:
         rescue.runs,
         f"{file.size / (file.original_size or 1):.0%}",
         "" if file.onnxruntime_db is None else decibels(file.onnxruntime_db),
-        _rule(study, by_hand),
-        _rule(study, Policy("mixed")) if precision == "fp16" else "",
+        _rule(finder, by_hand),
+        _rule(finder, Policy("mixed")) if precision == "fp16" else "",
     ]
 
 

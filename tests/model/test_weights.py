@@ -154,13 +154,13 @@ def count_held(buffers):
 @pytest.fixture
 def buffers_read(monkeypatch):
     """Weak references to all that is read from here on."""
-    buffers, copy = [], storage.Source.copy
+    buffers, copy = [], storage.Blob.copy
 
     def noting(*arguments):
         buffers.append(weakref.ref(owner(data := copy(*arguments))))
         return data
 
-    monkeypatch.setattr(storage.Source, "copy", noting)
+    monkeypatch.setattr(storage.Blob, "copy", noting)
     return buffers
 
 

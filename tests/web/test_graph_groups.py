@@ -3,7 +3,7 @@
 from onnx import helper
 
 import onnxstep
-from onnxstep_app.web.graph.graph_cache import Atlas
+from onnxstep_app.web.graph.graph_cache import GraphCache
 from onnxstep_app.web.graph.search import search
 from tests.browser import graph_models
 from tests.builders import normal, parse
@@ -11,7 +11,7 @@ from tests.builders import normal, parse
 
 def drawn(model, *opened):
     """Return the title and note of each box from top to bottom, with some more groups open."""
-    sheet = Atlas(onnxstep.load(model)).main
+    sheet = GraphCache(onnxstep.load(model)).main
     names = sheet.to_json()["names"]
     groups = [*sheet.scene(None, False, False)["opened"], *map(names.index, opened)]
     boxes = sorted(sheet.scene(groups, False, False)["boxes"], key=lambda box: box[2])
@@ -56,12 +56,12 @@ def test_shape_arithmetic_is_one_box_until_it_is_opened():
 def test_a_closed_group_names_its_main_operator_and_counts_a_shared_weight_once():
     lines = (f'["/l{i // 30}/{i}"] t{i + 1} = MatMul(t{i}, w)' for i in range(120))
     text = f"g (float[50] t0) => (float[50] t120) {{ {' '.join(lines)} }}"
-    scene = Atlas(onnxstep.load(parse(text, w=normal(50, 50)))).main.scene(None, False, False)
+    scene = GraphCache(onnxstep.load(parse(text, w=normal(50, 50)))).main.scene(None, False, False)
     rows = [row[1:3] for box in scene["boxes"] for row in box[-1]]
     assert rows == [("MatMul ×30", "2.5 k params")] * 4
 
 
-def test_loose_steps_on_both_sides_of_a_module_are_not_one_section():
+def test_loose_steps_on_both_facets_of_a_module_are_not_one_section():
     def chain(name, source, length, scope=""):
         reads = [source, *(f"{name}{i}" for i in range(length - 1))]
         return " ".join(f'["/{scope}{name}{i}"] {name}{i} = Neg({x})' for i, x in enumerate(reads))
@@ -79,8 +79,8 @@ def test_loose_steps_on_both_sides_of_a_module_are_not_one_section():
 
 def test_the_inputs_and_outputs_of_a_loops_body_say_what_they_are_for():
     def notes(model, step):
-        atlas = Atlas(onnxstep.load(model))
-        boxes = atlas.body(atlas.main, step, "body").scene(None, False, False)["boxes"]
+        cache = GraphCache(onnxstep.load(model))
+        boxes = cache.body(cache.main, step, "body").scene(None, False, False)["boxes"]
         return {title: note for *_, title, note, _rows in boxes if note}
 
     inputs = {"i": "iteration", "c": "condition", "s": "carried"}
@@ -106,5 +106,5 @@ def test_search_finds_a_flatly_named_step_by_the_module_in_its_metadata():
     for node, layer in zip(model.graph.node, (20, 2, 3), strict=True):
         scopes = str(["", f"layers.{layer}", "neg"])
         helper.set_metadata_props(node, {"pkg.torch.onnx.name_scopes": scopes})
-    found = search("layers.2 neg", [(Atlas(onnxstep.load(model)).main, {})])
+    found = search("layers.2 neg", [(GraphCache(onnxstep.load(model)).main, {})])
     assert [match["name"] for match in found["matches"]] == ["layers.2/n2", "layers.20/n1"]

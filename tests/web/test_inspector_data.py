@@ -16,7 +16,7 @@ from onnxstep_app.web.inspector.export import numpy_code
 from onnxstep_app.web.inspector.hooks import Other
 from onnxstep_app.web.inspector.options import Options, options_of
 from onnxstep_app.web.inspector.quantised import real_values
-from onnxstep_app.web.inspector.showing import show, sides_of
+from onnxstep_app.web.inspector.showing import facets_of, show
 from onnxstep_app.web.inspector.text import element
 from onnxstep_app.web.inspector.views import VIEWS
 from onnxstep_app.web.sync import to_json
@@ -37,8 +37,8 @@ def tensors(shape=SHAPES):
 
 
 def shown(x, other=None, **options):
-    sides, _ = sides_of(x, None, None if other is None else Other("other", other), ())
-    return show(sides, Options(shape=x.shape, **options), {}, ())
+    facets, _ = facets_of(x, None, None if other is None else Other("other", other), ())
+    return show(facets, Options(shape=x.shape, **options), {}, ())
 
 
 def unpack(packed):
@@ -112,8 +112,8 @@ def test_the_first_view_suits_the_shape(shape, view, part):
 def test_choices_for_another_shape_and_nonsense_are_dropped():
     given = {"shape": [9], "slice": "5:", "focus": [8], "axes": "?", "between": [1], "at": [-1]}
     options = options_of({"inspect": given, "picture_room": [0, 10**9]})
-    sides, _ = sides_of(normal(3), None, None, ())
-    showing = show(sides, options, {}, ())
+    facets, _ = facets_of(normal(3), None, None, ())
+    showing = show(facets, options, {}, ())
     assert (showing.options.slice, showing.options.focus, showing.slice_error) == ("[:]", (), "")
 
 

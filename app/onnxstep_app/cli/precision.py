@@ -37,8 +37,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace) -> int:
     from onnxstep.present.study import sections
     from onnxstep.repairs.float16.converter import try_converter
+    from onnxstep.repairs.float16.mixed_precision import (
+        MAX_TRIALS,
+        MIN_SQNR_DB,
+        MixedPrecisionFinder,
+    )
     from onnxstep.repairs.float16.report import as_json
-    from onnxstep.repairs.float16.study import MAX_TRIALS, MIN_SQNR_DB, Study
     from onnxstep.repairs.float16.writing import write_mixed
     from onnxstep_app.cli import loading
 
@@ -49,13 +53,15 @@ def execute(arguments: argparse.Namespace) -> int:
     settings = {"min_sqnr": target, "mask": arguments.mask, "memory": arguments.memory}
     (names, scenarios), written, call = _scenarios(model, arguments), None, None
     with Progress("Studying") as progress:
-        study = Study(model, scenarios, policy, **settings, names=names, progress=progress)
-        explanation = study.explain(progress)
-        rescue = study.rescue(progress, arguments.max_trials or MAX_TRIALS)
+        finder = MixedPrecisionFinder(
+            model, scenarios, policy, **settings, names=names, progress=progress
+        )
+        explanation = finder.explain(progress)
+        rescue = finder.rescue(progress, arguments.max_trials or MAX_TRIALS)
         if arguments.output is not None:
-            written = write_mixed(study, rescue, arguments.output, progress)
+            written = write_mixed(finder, rescue, arguments.output, progress)
         elif explanation.is_degraded and arguments.to == "fp16" and not arguments.json:
-            call = try_converter(study, rescue, progress)
+            call = try_converter(finder, rescue, progress)
     if arguments.json:
         terminal.print_json(as_json(model, explanation, rescue, written))
     else:

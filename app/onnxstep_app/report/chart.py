@@ -1,6 +1,6 @@
 """The error along the run as SVG, since Plotly's library would outweigh the rest of the report."""
 
-from onnxstep.present.error_curve import Course, Point
+from onnxstep.present.error_curve import ErrorCurve, Point
 from onnxstep.wording import decibels
 from onnxstep_app.markup import Child, Element, el
 
@@ -8,16 +8,16 @@ WIDTH, HEIGHT = 920, 230
 LEFT, RIGHT, TOP, BOTTOM = 52, 16, 14, 30
 
 
-def chart(course: Course) -> Element:
-    line = " ".join("{},{}".format(*_place(course, point)) for point in course.total)
+def chart(curve: ErrorCurve) -> Element:
+    line = " ".join("{},{}".format(*_place(curve, point)) for point in curve.total)
     drawing = el(
         "svg",
-        [_grid_line(course, *tick) for tick in course.ticks],
-        [_step_label(course, step) for step in _steps(course.steps)],
+        [_grid_line(curve, *tick) for tick in curve.ticks],
+        [_step_label(curve, step) for step in _steps(curve.steps)],
         el("polyline.total", points=line),
-        [_dot(course, point, "hidden", "total") for point in course.total],
-        [_dot(course, point, "local", "local") for point in course.local],
-        [_culprit(course, rank, point) for rank, point in reversed(course.culprits)],
+        [_dot(curve, point, "hidden", "total") for point in curve.total],
+        [_dot(curve, point, "local", "local") for point in curve.local],
+        [_culprit(curve, rank, point) for rank, point in reversed(curve.culprits)],
         viewBox=f"0 0 {WIDTH} {HEIGHT}",
         role="img",
         aria_label="Error along the run",
@@ -26,21 +26,21 @@ def chart(course: Course) -> Element:
     return el("figure.chart", drawing, el("figcaption", caption))
 
 
-def _x(course: Course, step: int) -> float:
-    return round(LEFT + (WIDTH - LEFT - RIGHT) * (step - 0.5) / max(course.steps, 1), 1)
+def _x(curve: ErrorCurve, step: int) -> float:
+    return round(LEFT + (WIDTH - LEFT - RIGHT) * (step - 0.5) / max(curve.steps, 1), 1)
 
 
-def _y(course: Course, height: float) -> float:
-    worst, best = course.ticks[0][0], course.ticks[-1][0]
+def _y(curve: ErrorCurve, height: float) -> float:
+    worst, best = curve.ticks[0][0], curve.ticks[-1][0]
     return round(TOP + (HEIGHT - TOP - BOTTOM) * (height - worst) / (best - worst), 1)
 
 
-def _place(course: Course, point: Point) -> tuple[float, float]:
-    return _x(course, point.step), _y(course, course.height(point.db))
+def _place(curve: ErrorCurve, point: Point) -> tuple[float, float]:
+    return _x(curve, point.step), _y(curve, curve.height(point.db))
 
 
-def _grid_line(course: Course, height: float, text: str) -> Child:
-    y = _y(course, height)
+def _grid_line(curve: ErrorCurve, height: float, text: str) -> Child:
+    y = _y(curve, height)
     line = el("line", x1=LEFT, x2=WIDTH - RIGHT, y1=y, y2=y)
     return line, el("text", text, x=LEFT - 8, y=y + 4, text_anchor="end")
 
@@ -51,17 +51,17 @@ def _steps(count: int) -> range:
     return range(gap, count + 1, gap)
 
 
-def _step_label(course: Course, step: int) -> Element:
-    return el("text", f"{step:,}", x=_x(course, step), y=HEIGHT - 6, text_anchor="middle")
+def _step_label(curve: ErrorCurve, step: int) -> Element:
+    return el("text", f"{step:,}", x=_x(curve, step), y=HEIGHT - 6, text_anchor="middle")
 
 
-def _dot(course: Course, point: Point, classes: str, error: str) -> Element:
-    x, y = _place(course, point)
+def _dot(curve: ErrorCurve, point: Point, classes: str, error: str) -> Element:
+    x, y = _place(curve, point)
     hint = el("title", f"{point.node}\n{error}: {decibels(point.db)}")
     return el("circle", hint, cx=x, cy=y, r=3, classes=classes)
 
 
-def _culprit(course: Course, rank: int, point: Point) -> Element:
-    x, y = _place(course, point)
+def _culprit(curve: ErrorCurve, rank: int, point: Point) -> Element:
+    x, y = _place(curve, point)
     mark = el("circle", cx=x, cy=y, r=9), el("text", rank, x=x, y=y + 4, text_anchor="middle")
     return el("a.culprit", el("title", point.node), mark, href=f"#culprit-{rank}")

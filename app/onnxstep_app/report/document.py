@@ -13,7 +13,7 @@ from onnxstep.comparison.wording import explanation
 from onnxstep.errors import Error
 from onnxstep.present import comparison as words
 from onnxstep.present.blocks import SCALE, Table, plain_table
-from onnxstep.present.error_curve import MARKED_CULPRITS, course_of
+from onnxstep.present.error_curve import MARKED_CULPRITS, error_curve_of
 from onnxstep.present.sweep import sections as sweep_sections
 from onnxstep.tensors.values import describe
 from onnxstep_app.markup import Child, Element, el, html_of
@@ -74,7 +74,7 @@ def _body(comparison: Comparison, title: str, samples: Child) -> Element:
         el("h2", "Outputs"),
         leading(words.outputs(comparison), "Further outputs", "outputs"),
         el("h2", "Error along the run"),
-        chart(course_of(comparison)),
+        chart(error_curve_of(comparison)),
         [_details(comparison, rank, culprit) for rank, culprit in enumerate(worst, 1)],
         el("h2", "What was compared"),
         el("p", words.coverage(comparison)),

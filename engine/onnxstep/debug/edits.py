@@ -50,7 +50,7 @@ def make_edit(cursor: Cursor, text: str, given: object, index: str | None, resha
         free = reshape or (is_input and not is_weight and not contradicts(declared, type_of(value)))
         if index is not None or not value.ndim or not free:
             value = _spread(value, old.shape, name)
-    order = run.birth(call, name)
+    order = run.made_at(call, name)
     if is_weight and order:
         order = (order[0], 0)  # an inner graph's weight changes for every call, from the first on
     prefix = call.prefix(iterations=not is_weight)
@@ -71,7 +71,7 @@ def _current_value(run: Run, call: Call, name: str) -> Value:
     """Return None where there is none: the user is supplying what a node or a file can't."""
     producer = call.graph.producers.get(name)
     try:
-        run.extend_to(run.birth(call, name))
+        run.extend_to(run.made_at(call, name))
         return run.value(call, name)
     except NodeError as error:
         if producer is None or error.address.order != Address(call, producer).order:

@@ -57,7 +57,7 @@ class _Search:
 
     def _carriers(self, call: Call, name: str) -> Iterator[_Tensor]:
         """Yield the tensors that may have passed the bad value on to this one."""
-        tick = self.history.find(self.run.birth(call, name))
+        tick = self.history.find(self.run.made_at(call, name))
         producer = call.graph.producers.get(name)
         if tick is None or self._is_edited(call, name):
             return
@@ -116,7 +116,7 @@ class _Search:
 
     def _describe(self, call: Call, name: str) -> Origin:
         what, graph = "NaN" if self.nan else "Inf", call.graph
-        tick = self.history.find(self.run.birth(call, name))
+        tick = self.history.find(self.run.made_at(call, name))
         if self._is_edited(call, name):
             note = f"an edit put the first {what} in '{name}'"
         elif name in graph.producers:

@@ -125,7 +125,7 @@ class Run:
         visible = (each for each in call.outwards() if each.depth >= self.root.depth)
         return next((each for each in visible if each.graph.defines(name)), None)
 
-    def birth(self, call: Call, name: str) -> Order:
+    def made_at(self, call: Call, name: str) -> Order:
         """Return the order of the event that gives a value to a name of `call`'s own graph."""
         producer = call.graph.producers.get(name)
         return Address(call, producer).order if producer else call.order
@@ -140,7 +140,7 @@ class Run:
             return self._start.values[name]
         if producer is None and name not in graph.inputs:
             return self._inner_weight(holder, name)
-        tick = self.history.find(self.birth(holder, name))
+        tick = self.history.find(self.made_at(holder, name))
         if tick is None or (position is not None and tick >= position):
             maker = f": node '{Address(holder, producer)}' has not run" if producer else ""
             raise Error(f"'{name}' has no value yet{maker}.")

@@ -44,7 +44,7 @@ class Side:
         """Return an input, a weight or a result. Raises NodeError if the run fails before it."""
         run = self.run
         if name in self.graph.producers:
-            order, ticks = run.birth(run.root, name), 0
+            order, ticks = run.made_at(run.root, name), 0
             # A long loop reports from inside, since that is where it can be cancelled.
             while not run.has_passed(order) and run.extend():
                 if (ticks := ticks + 1) % REPORTED_TICKS == 0:

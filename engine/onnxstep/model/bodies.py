@@ -12,7 +12,7 @@ from onnxstep.model.export import node_to_proto, type_to_proto
 from onnxstep.model.graph import AttributeRef, Function, Graph, Model, Node, ValueType
 from onnxstep.model.reader import Reader
 from onnxstep.model.schemas import attribute_defaults, schema_of
-from onnxstep.model.storage import Source, Storage
+from onnxstep.model.storage import Blob, Storage
 from onnxstep.model.tensor_reader import TensorReader
 from onnxstep.model.versions import newest_opset
 from onnxstep.model.weights import constant_attributes
@@ -85,7 +85,7 @@ def _build_schema_body(schema: _Schema, node: Node, types: tuple[ValueType, ...]
     proto = FunctionProto.FromString(data)
     if not proto.node:
         return None
-    source = Source(data)
+    source = Blob(data)
     # Some bodies in other domains use ONNX's operators without importing them.
     reader = Reader(
         {"": newest_opset(""), node.domain: version}, TensorReader(Storage(source), source)

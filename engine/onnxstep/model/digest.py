@@ -5,7 +5,7 @@ import hashlib
 from onnxstep.model.export import model_to_proto
 from onnxstep.model.graph import Model
 from onnxstep.model.parsing import encode
-from onnxstep.model.storage import Source
+from onnxstep.model.storage import Blob
 
 _CHUNK = 1 << 20
 
@@ -25,9 +25,9 @@ def digest(model: Model) -> str:
     return str(model.derived[digest])
 
 
-def _sources(model: Model) -> list[Source]:
+def _sources(model: Model) -> list[Blob]:
     if model.storage is None:
-        return [Source(encode(model_to_proto(model)))]
+        return [Blob(encode(model_to_proto(model)))]
     present = [file for file in model.storage.external.values() if file.exists]
     model.check_unchanged()
     return [model.storage.origin, *present]

@@ -18,7 +18,7 @@ from onnxstep.model.graph import Finding, Function, Graph, Model
 from onnxstep.model.hub import HubFile, NotOnHubError, is_hub_address
 from onnxstep.model.parsing import encode, parse
 from onnxstep.model.reader import Reader
-from onnxstep.model.storage import File, Source, Storage
+from onnxstep.model.storage import Blob, File, Storage
 from onnxstep.model.tensor_reader import TensorReader
 from onnxstep.model.unreadable import check_path, too_deep
 from onnxstep.model.versions import FIRST_IR_WITH_OPSETS, version_findings
@@ -36,9 +36,9 @@ def load(source: ModelSource) -> Model:
     if isinstance(source, Model):
         return _noted(source)
     if isinstance(source, ModelProto):
-        return _open(Source(encode(source)), "The ModelProto", None)
+        return _open(Blob(encode(source)), "The ModelProto", None)
     if isinstance(source, bytes | bytearray | memoryview):
-        return _open(Source(bytes(source)), "The data", None)
+        return _open(Blob(bytes(source)), "The data", None)
     if not isinstance(source, str | os.PathLike):
         raise ModelError(
             f"A model is a path, bytes or an onnx.ModelProto, not {type(source).__name__}."
@@ -69,7 +69,7 @@ def load_from_hub(address: str | os.PathLike[str], progress: Progress | None = N
     return replace(_open(File(path), str(file), path) if absent else model, hub=pinned)
 
 
-def _open(origin: Source, name: str, path: Path | None) -> Model:
+def _open(origin: Blob, name: str, path: Path | None) -> Model:
     storage = Storage(origin)
     try:
         with collector_paused():

@@ -7,7 +7,7 @@ from onnx import GraphProto, ModelProto
 
 from onnxstep.errors import ModelError
 from onnxstep.model import wire
-from onnxstep.model.storage import Source
+from onnxstep.model.storage import Blob
 from onnxstep.model.text_formats import find_format, parse_text
 from onnxstep.model.unreadable import not_a_model
 
@@ -16,16 +16,16 @@ HEAD_BYTES = 1 << 14  # enough to tell what a file is
 
 class Parsed(NamedTuple):
     proto: ModelProto
-    body: Source  # the binary encoding that the skipped weights are in
+    body: Blob  # the binary encoding that the skipped weights are in
 
 
-def parse(source: Source, name: str) -> Parsed:
+def parse(source: Blob, name: str) -> Parsed:
     """Raises ModelError for what isn't a model, or NestingError."""
     with source.open() as stream:
         head = stream.read(HEAD_BYTES)
         form = find_format(head)
         text = head + stream.read() if form else b""
-    body = Source(encode(parse_text(form, text, name))) if form else source
+    body = Blob(encode(parse_text(form, text, name))) if form else source
     try:
         proto = _parse_binary(body)
     except wire.WireError as damage:
@@ -51,7 +51,7 @@ def encode(proto: ModelProto) -> bytes:
         ) from None
 
 
-def _parse_binary(source: Source) -> ModelProto:
+def _parse_binary(source: Blob) -> ModelProto:
     with source.open() as stream:
         outline = wire.without_weights(stream, source.size)
         try:

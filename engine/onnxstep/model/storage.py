@@ -24,7 +24,7 @@ ALWAYS_KEPT_BYTES = 1 << 30  # of weights. A larger model keeps those that there
 _Stamp: TypeAlias = tuple[int, int, int, int] | None
 
 
-class Source:
+class Blob:
     """Bytes that are in memory."""
 
     def __init__(self, data: bytes) -> None:
@@ -47,7 +47,7 @@ class Source:
         """Raise ModelChangedError if these are no longer the bytes that were opened."""
 
 
-class File(Source):
+class File(Blob):
     """A file as it was when the model was opened. It may have been missing."""
 
     def __init__(self, path: Path) -> None:
@@ -80,7 +80,7 @@ class File(Source):
 class Storage:
     """Everything that one model is read from."""
 
-    def __init__(self, origin: Source) -> None:
+    def __init__(self, origin: Blob) -> None:
         self.origin = origin
         self.external: dict[Path, File] = {}  # by the location that the model gives
         self.weight_bytes = 0

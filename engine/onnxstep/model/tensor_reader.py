@@ -11,7 +11,7 @@ from onnxstep.errors import ModelChangedError, ModelError
 from onnxstep.model import wire
 from onnxstep.model.external import ExternalData, ExternalDataError
 from onnxstep.model.graph import Finding, Weight
-from onnxstep.model.storage import Source, Storage
+from onnxstep.model.storage import Blob, Storage
 from onnxstep.model.weights import lazy_weight, unreadable
 from onnxstep.tensors import dtypes
 from onnxstep.tensors import proto as tensors
@@ -21,7 +21,7 @@ _Read = Callable[[], Tensor]
 
 
 class TensorReader:
-    def __init__(self, storage: Storage, body: Source) -> None:
+    def __init__(self, storage: Storage, body: Blob) -> None:
         """`body` holds the model's binary encoding."""
         self._storage = storage
         self._body = body
@@ -57,7 +57,7 @@ class TensorReader:
         ]
 
     def _dense(self, proto: TensorProto, dtype: DType, shape: Shape) -> _Read:
-        source: Source
+        source: Blob
         is_external = proto.data_location == TensorProto.EXTERNAL
         if is_external and dtype != dtypes.STRING:
             source, start, size = self._external.locate(proto, tensors.stored_size(dtype, shape))

@@ -27,7 +27,7 @@ class Point(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Course:
+class ErrorCurve:
     steps: int
     total: list[Point]
     local: list[Point]  # only where it counts, unless it does nowhere
@@ -49,7 +49,7 @@ def last_node(graph: Graph, culprit: Culprit) -> str | None:
     return next(writers, culprit.nodes[-1] if culprit.nodes else None)
 
 
-def course_of(comparison: Comparison) -> Course:
+def error_curve_of(comparison: Comparison) -> ErrorCurve:
     graph = run_of(comparison).graph
     steps = {node.name: position + 1 for node, position in graph.positions.items()}
     total = [
@@ -71,7 +71,7 @@ def course_of(comparison: Comparison) -> Course:
     ]
     figures = [point.db for point in (*total, *local)]
     ticks = _ticks(figures, [point.db for _, point in marked])
-    return Course(len(steps), thinned(total), thinned(local), marked, ticks)
+    return ErrorCurve(len(steps), thinned(total), thinned(local), marked, ticks)
 
 
 def _along_the_line(comparison: Comparison) -> Iterator[TensorResult]:

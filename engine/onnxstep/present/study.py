@@ -7,10 +7,10 @@ from dataclasses import replace
 from onnxstep.execution.precision.constants import ChangedConstant
 from onnxstep.present.blocks import Column, Line, Section, Table, figures, lines, sqnr
 from onnxstep.repairs.float16.converter import Conversion
+from onnxstep.repairs.float16.mixed_precision import Explanation, Rescue
 from onnxstep.repairs.float16.overflows import Overflow
 from onnxstep.repairs.float16.ranges import Range
-from onnxstep.repairs.float16.ranking import Culprit
-from onnxstep.repairs.float16.study import Explanation, Rescue
+from onnxstep.repairs.float16.ranking import NodeImpact
 from onnxstep.repairs.float16.writing import Written
 from onnxstep.tensors.metrics import EXACT_DB, RUINED_DB
 from onnxstep.wording import counted, decibels, listed, magnitude, percent, size_text
@@ -27,7 +27,11 @@ def sections(
 ) -> list[Section]:
     is_bad, target = found.is_degraded, found.min_sqnr_db
     harmful, harmless = (
-        [Line(x.first_at, "", [birth(x), fate(x)]) for x in found.overflows if x.harmless == wanted]
+        [
+            Line(x.first_at, "", [origin(x), fate(x)])
+            for x in found.overflows
+            if x.harmless == wanted
+        ]
         for wanted in (False, True)
     )
     shared = lines(*found.in_float32_too) if is_bad else []
@@ -75,8 +79,8 @@ def ranges(found: Sequence[Range]) -> Table[Range]:
     return Table(found, columns, lambda x: x.node, lambda x: "bad" if x.overflowing else "")
 
 
-def impacts(found: Explanation) -> Table[Culprit]:
-    columns: list[Column[Culprit]] = [
+def impacts(found: Explanation) -> Table[NodeImpact]:
+    columns: list[Column[NodeImpact]] = [
         Column("Node", lambda x: x.node, "name"),
         Column("Operator", lambda x: x.op, is_extra=True),
         sqnr("Impact", lambda x: x.impact_db, _IMPACT),
@@ -119,7 +123,7 @@ def verdict(found: Explanation) -> tuple[str, str]:
     )
 
 
-def birth(overflow: Overflow) -> str:
+def origin(overflow: Overflow) -> str:
     made = overflow.made.replace("-", "−")
     values = counted(overflow.elements, "value")
     if overflow.largest is None:

@@ -11,8 +11,8 @@ from onnxstep.errors import Error, ModelError
 from onnxstep.execution.machine import Machine, check_outputs_exist
 from onnxstep.execution.scenario import Scenario
 from onnxstep.model.graph import Model
+from onnxstep.profile.node_counts import NodeCounter
 from onnxstep.profile.records import NodeProfile, Profile
-from onnxstep.profile.survey import Survey
 from onnxstep.progress import Progress, no_progress
 from onnxstep.tensors.values import Tensor
 from onnxstep.wording import percent
@@ -62,11 +62,11 @@ def _use_weights(model: Model) -> None:
 def _warm_up(
     model: Model, scenario: Scenario, progress: Progress
 ) -> tuple[list[NodeProfile], Tensor]:
-    survey = Survey(Machine(model, scenario))
-    while not survey.machine.finished:
-        survey.advance()
-        progress("Warming up", len(survey.tick_rows), None)
-    return survey.rows, np.array(survey.tick_rows, np.intp)
+    counter = NodeCounter(Machine(model, scenario))
+    while not counter.machine.finished:
+        counter.advance()
+        progress("Warming up", len(counter.tick_rows), None)
+    return counter.rows, np.array(counter.tick_rows, np.intp)
 
 
 def _kernel_times(machine: Machine, ticks: int) -> Iterator[float]:

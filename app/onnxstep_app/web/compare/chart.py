@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from onnxstep.present.error_curve import Course, Point, thinned
+from onnxstep.present.error_curve import ErrorCurve, Point, thinned
 from onnxstep.wording import decibels, shortened
 from onnxstep_app.web.elements import Element, el
 from onnxstep_app.web.figures import label, plot
@@ -12,25 +12,25 @@ LONGEST_NAME = 44
 OUTLINE_POINTS = 64
 
 
-def error_chart(course: Course, selected_step: int | None) -> Element:
-    is_sparse = len(course.total) <= OUTLINE_POINTS
+def error_chart(curve: ErrorCurve, selected_step: int | None) -> Element:
+    is_sparse = len(curve.total) <= OUTLINE_POINTS
     line = {"color": "var(--accent)", "width": 1.5}
     traces = [
         # A long run's line is mostly zigzag, so it is faint, under the outline of its worst points.
-        _trace(course, [] if is_sparse else course.total, "total")
+        _trace(curve, [] if is_sparse else curve.total, "total")
         | {"mode": "lines", "line": {**line, "width": 1}, "opacity": 0.22},
-        _trace(course, thinned(course.total, OUTLINE_POINTS), "total")
+        _trace(curve, thinned(curve.total, OUTLINE_POINTS), "total")
         | {"mode": "lines+markers" if is_sparse else "lines", "line": line, "marker": {"size": 4}},
-        _trace(course, course.local, "local")
+        _trace(curve, curve.local, "local")
         | {"mode": "markers", "marker": {"color": "var(--current)", "size": 4.5}},
         # One trace each, the worst last, so that its mark covers the others' numbers.
-        *(_culprit(course, rank, point) for rank, point in reversed(course.culprits)),
+        *(_culprit(curve, rank, point) for rank, point in reversed(curve.culprits)),
     ]
-    places, texts = zip(*course.ticks, strict=True)
+    places, texts = zip(*curve.ticks, strict=True)
     room = (places[-1] - places[0]) * 0.06
     chart = plot(
         traces,
-        xaxis={"range": [0, course.steps * 1.02 + 0.5], "showgrid": False, "zeroline": False},
+        xaxis={"range": [0, curve.steps * 1.02 + 0.5], "showgrid": False, "zeroline": False},
         yaxis={
             "range": [places[-1] + room, places[0] - room],
             "tickvals": places,
@@ -40,7 +40,7 @@ def error_chart(course: Course, selected_step: int | None) -> Element:
         },
         shapes=[] if selected_step is None else [_cursor(selected_step)],
         hovermode="closest",
-        uirevision=id(course),  # a zoom outlasts a step, but not the comparison
+        uirevision=id(curve),  # a zoom outlasts a step, but not the comparison
         margin={"l": 8, "r": 8, "t": 4, "b": 4},
     )
     key = [el("i.total"), "total", el("i.local"), "local"]
@@ -48,10 +48,10 @@ def error_chart(course: Course, selected_step: int | None) -> Element:
     return el("figure.chart", el("figcaption", title, key), chart)
 
 
-def _trace(course: Course, points: Sequence[Point], error: str) -> dict[str, Any]:
+def _trace(curve: ErrorCurve, points: Sequence[Point], error: str) -> dict[str, Any]:
     return {
         "x": [point.step for point in points],
-        "y": [round(course.height(point.db), 2) for point in points],
+        "y": [round(curve.height(point.db), 2) for point in points],
         "customdata": [point.node for point in points],
         "hovertext": [
             f"{label(shortened(point.node, LONGEST_NAME))}<br>{error}: {decibels(point.db)}"
@@ -62,9 +62,9 @@ def _trace(course: Course, points: Sequence[Point], error: str) -> dict[str, Any
     }
 
 
-def _culprit(course: Course, rank: int, point: Point) -> dict[str, Any]:
+def _culprit(curve: ErrorCurve, rank: int, point: Point) -> dict[str, Any]:
     colour = "var(--bad)" if rank == 1 else "var(--warn)"
-    return _trace(course, [point], "total") | {
+    return _trace(curve, [point], "total") | {
         "mode": "markers+text",
         "text": [str(rank)],
         "textfont": {"color": "var(--surface)", "size": 10, "weight": 700},

@@ -3,7 +3,7 @@
 from typing import Any
 
 from onnxstep.present.comparison import coverage
-from onnxstep.present.error_curve import course_of
+from onnxstep.present.error_curve import error_curve_of
 from onnxstep_app.web import parts
 from onnxstep_app.web.compare.chart import error_chart
 from onnxstep_app.web.compare.compared import TASK, Compared, compared
@@ -134,9 +134,9 @@ def _listed(page: Page, found: Compared, name: str, listing: Listing) -> Element
     selected = found.node_at(selection)
     node = found.graph.by_name.get(selected or "")
     listed = cached("listing", (found, name, selected), lambda: listing.build(selected))
-    course = cached("course", found, lambda: course_of(found.comparison))
+    curve = cached("error curve", found, lambda: error_curve_of(found.comparison))
     step = found.graph.positions.get(node, -1) + 1 if node else None
-    chart = cached("error chart", (found, step), lambda: error_chart(course, step or None))
+    chart = cached("error chart", (found, step), lambda: error_chart(curve, step or None))
     classes = "wide" * listing.is_wide
     return el(".split", el(".listing", listed, key=name), chart, classes=classes, key="one")
 

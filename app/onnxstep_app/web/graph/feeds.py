@@ -7,7 +7,7 @@ from typing import Any
 
 from onnxstep.execution.address import Call
 from onnxstep_app.web import parts
-from onnxstep_app.web.graph.graph_cache import Sheet, atlas_of
+from onnxstep_app.web.graph.graph_cache import Sheet, graph_cache_of
 from onnxstep_app.web.graph.labels import made_json
 from onnxstep_app.web.graph.overlays import MODES, badges_json, colours_json, step_at
 from onnxstep_app.web.graph.visit import visit_of
@@ -20,8 +20,8 @@ _RECENT = 12
 
 @parts.feed("graph_run")
 def run_state(page: Page) -> dict[str, Any]:
-    atlas, stop = atlas_of(page), page.session.stop
-    sheet = atlas.sheet(page.view.get("graph"))
+    cache, stop = graph_cache_of(page), page.session.stop
+    sheet = cache.sheet(page.view.get("graph"))
     visit = visit_of(sheet, page.cursor)
     passed = visit.passed if visit else 0
     started = visit is not None and (page.cursor.position > 0 or stop.node is not None)
@@ -30,7 +30,7 @@ def run_state(page: Page) -> dict[str, Any]:
         "model": page.workspace.model_id,
         "graph": sheet.id,
         "stop": None if page.running else [stop.reason, stop.step, stop.address, stop.before],
-        "stopGraph": atlas.of_call(_stop_call(page)).id,
+        "stopGraph": cache.of_call(_stop_call(page)).id,
         "started": started,
         "skipped": visit is None and page.cursor.position > 0 and not sheet.is_definition,
         "passed": passed,
@@ -45,7 +45,7 @@ def run_state(page: Page) -> dict[str, Any]:
 
 @parts.feed("graph_marks", when="resting")
 def marks(page: Page) -> dict[str, Any]:
-    sheet, mode = atlas_of(page).sheet(page.view.get("graph")), page.view.get("colour")
+    sheet, mode = graph_cache_of(page).sheet(page.view.get("graph")), page.view.get("colour")
     workspace = page.workspace
     tasks = [(task, task.running) for task in workspace.tasks.values()]
 

@@ -103,7 +103,7 @@ class Sheet:
         return [*parent._trail(), way]
 
 
-class Atlas:
+class GraphCache:
     """Each call of a function has its own Graph, so a Graph stands for one place in the model."""
 
     def __init__(self, model: Model) -> None:
@@ -149,7 +149,7 @@ class Atlas:
             return self._by_graph[graph]
 
 
-_atlases: WeakKeyDictionary[Workspace, Atlas] = WeakKeyDictionary()
+_caches: WeakKeyDictionary[Workspace, GraphCache] = WeakKeyDictionary()
 _replacing = threading.Lock()
 
 
@@ -158,15 +158,15 @@ def prepare(workspace: Workspace) -> None:
 
     def lay_out() -> None:
         with suppress(Exception):  # the page's own request will meet the same fault, and report it
-            atlas_of(Page(workspace, {})).main.scene(None, False, False)
+            graph_cache_of(Page(workspace, {})).main.scene(None, False, False)
 
     threading.Thread(target=lay_out, name="onnxstep-layout", daemon=True).start()
 
 
-def atlas_of(page: Page) -> Atlas:
-    """The atlas outlives a change of inputs or precision, so the page keeps its place."""
+def graph_cache_of(page: Page) -> GraphCache:
+    """The cache outlives a change of inputs or precision, so the page keeps its place."""
     with _replacing:
-        atlas = _atlases.get(page.workspace)
-        if atlas is None or atlas.model is not page.model:
-            atlas = _atlases[page.workspace] = Atlas(page.model)
-        return atlas
+        cache = _caches.get(page.workspace)
+        if cache is None or cache.model is not page.model:
+            cache = _caches[page.workspace] = GraphCache(page.model)
+        return cache

@@ -12,7 +12,7 @@ from onnxstep.model.graph import Graph, Node
 from onnxstep.model.scopes import Scope, ScopePath, scope_tree
 from onnxstep_app.web.graph import cuts
 from onnxstep_app.web.graph.calls import Stretch
-from onnxstep_app.web.graph.shape_subgraphs import clumps
+from onnxstep_app.web.graph.shape_subgraphs import shape_subgraphs
 from onnxstep_app.web.graph.stages import stages
 
 # A group with more than this share of the steps is open in the first overview.
@@ -53,14 +53,18 @@ def group_tree(graph: Graph, sizes: frozenset[Node]) -> Group:
 
 
 def _gather_sizes(graph: Graph, group: Group, sizes: frozenset[Node]) -> None:
-    """Put each clump of shape arithmetic in a box, so that the data's path stands out."""
+    """Put each subgraph of shape arithmetic in a box, so that the data's path stands out."""
     for member in group.members:
         if isinstance(member, Group):
             _gather_sizes(graph, member, sizes)
     homes: dict[Member, Group] = {}
-    for clump in clumps(graph, [m for m in group.members if isinstance(m, Node) and m in sizes]):
-        if len(clump) < group.size:
-            homes.update(dict.fromkeys(clump, Group("sizes", "sizes", [*clump], len(clump))))
+    for subgraph in shape_subgraphs(
+        graph, [m for m in group.members if isinstance(m, Node) and m in sizes]
+    ):
+        if len(subgraph) < group.size:
+            homes.update(
+                dict.fromkeys(subgraph, Group("sizes", "sizes", [*subgraph], len(subgraph)))
+            )
     group.members = list(dict.fromkeys(homes.get(member, member) for member in group.members))
 
 

@@ -1,6 +1,6 @@
-"""Finds the clumps of shape arithmetic that can each be drawn as one box.
+"""Finds the subgraphs of shape arithmetic that can each be drawn as one box.
 
-A clump's results leave it through one step, so no path goes out of its box and back in.
+A subgraph's results leave it through one step, so no path goes out of its box and back in.
 """
 
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from onnxstep.model.graph import Graph, Node
 _FEWEST_STEPS = 2
 
 
-def clumps(graph: Graph, steps: Sequence[Node]) -> list[list[Node]]:
+def shape_subgraphs(graph: Graph, steps: Sequence[Node]) -> list[list[Node]]:
     """Gather steps, which come in order, with the one that all their results go through."""
     exits: dict[Node, Node] = {}
     for node in reversed(steps):
@@ -20,4 +20,4 @@ def clumps(graph: Graph, steps: Sequence[Node]) -> list[list[Node]]:
     found: dict[Node, list[Node]] = {}
     for node in steps:
         found.setdefault(exits[node], []).append(node)
-    return [clump for clump in found.values() if len(clump) >= _FEWEST_STEPS]
+    return [subgraph for subgraph in found.values() if len(subgraph) >= _FEWEST_STEPS]

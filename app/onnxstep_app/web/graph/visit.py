@@ -62,7 +62,7 @@ class Visit:
         producer = holder.graph.producers.get(name)
         if producer is None and holder.depth == run.root.depth:
             return type_of(run.scenario.inputs[name]) if name in run.scenario.inputs else None
-        tick = run.history.find(run.birth(holder, name))
+        tick = run.history.find(run.made_at(holder, name))
         names = producer.outputs if producer else holder.graph.inputs
         return (
             None

@@ -6,21 +6,21 @@ from onnxstep.tensors.values import Shape
 from onnxstep.wording import rounded
 from onnxstep_app.web.elements import Child, Element, does, el, icon_button, shows
 from onnxstep_app.web.inspector.controls import jump_to
+from onnxstep_app.web.inspector.facets import Facet
 from onnxstep_app.web.inspector.framing import Json
 from onnxstep_app.web.inspector.showing import Showing
-from onnxstep_app.web.inspector.sides import Side
 from onnxstep_app.web.inspector.text import element
 
 
 def figures(showing: Showing, address: str) -> Child:
-    side = showing.sides[0]
-    if not holds_numbers(side.tensor.dtype):
+    facet = showing.facets[0]
+    if not holds_numbers(facet.tensor.dtype):
         return None
-    found = side.statistics
-    of = " |x|" if side.tensor.dtype.kind == "c" else ""
+    found = facet.statistics
+    of = " |x|" if facet.tensor.dtype.kind == "c" else ""
 
     def extreme(name: str, number: Number | None, index: Shape | None) -> Element:
-        exact = "No value is finite" if index is None else element(side.tensor, index)
+        exact = "No value is finite" if index is None else element(facet.tensor, index)
         return _card(showing, name + of, rounded(number), exact, index)
 
     spread = f"{rounded(found.mean, 3)} ± {rounded(found.std, 3)}"
@@ -50,7 +50,7 @@ def _card(showing: Showing, name: str, text: str, hint: str, index: Shape | None
 
 
 def _facts(showing: Showing, address: str) -> list[Child]:
-    found = showing.sides[0].statistics
+    found = showing.facets[0].statistics
 
     def jump(text: str, index: Shape | None) -> Element | None:
         if not index:
@@ -82,23 +82,23 @@ def focus_reading(showing: Showing) -> Child:
     """The element that was jumped to. It stays while stepping, to follow it from node to node."""
     if not (index := showing.options.focus):
         return None
-    linked = [side for side in showing.sides if side.tensor.shape == showing.frame.shape]
-    values = " · ".join(f"{side.label} {element(side.tensor, index)}".strip() for side in linked)
+    linked = [facet for facet in showing.facets if facet.tensor.shape == showing.frame.shape]
+    values = " · ".join(f"{facet.label} {element(facet.tensor, index)}".strip() for facet in linked)
     close = icon_button(
         "close", "Stop pointing it out", **shows(**showing.options.changed(focus=()))
     )
     return el(".reading", el("output", f"{index_text(index)} = {values}"), close)
 
 
-def caption(showing: Showing, side: Side) -> Json:
-    """Return what is written above a side's picture, and where a click on that leads."""
-    found, label = side.statistics, {"kind": side.kind, "label": side.label}
-    if side.kind != "difference":
+def caption(showing: Showing, facet: Facet) -> Json:
+    """Return what is written above a facet's picture, and where a click on that leads."""
+    found, label = facet.statistics, {"kind": facet.kind, "label": facet.label}
+    if facet.kind != "difference":
         is_ranged = found.min is not None
         return {**label, "text": f"{rounded(found.min)} to {rounded(found.max)}" * is_ranged}
     if found.zeros == found.size:
         return {**label, "text": "none: they are identical"}
     places = (found.first_nan, found.first_inf, found.largest_at)
     worst = next(place for place in places if place is not None)
-    text = f"worst {element(side.tensor, worst, 4)} at {index_text(worst)}"
+    text = f"worst {element(facet.tensor, worst, 4)} at {index_text(worst)}"
     return {**label, "text": text, "jump": jump_to(showing, worst)}

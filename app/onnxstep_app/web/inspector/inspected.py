@@ -13,7 +13,7 @@ from onnxstep_app.web.inspector.containers import Opened, open_value
 from onnxstep_app.web.inspector.options import options_of
 from onnxstep_app.web.inspector.pinning import pinned
 from onnxstep_app.web.inspector.quantised import Real, real_values
-from onnxstep_app.web.inspector.showing import Showing, show, sides_of
+from onnxstep_app.web.inspector.showing import Showing, facets_of, show
 from onnxstep_app.web.page import Page, Selection
 
 
@@ -43,7 +43,7 @@ def actual_type(selection: Selection, name: str) -> ValueType | None:
         return graph.weights[name].type
     producer = graph.producers.get(name)
     if holder and producer:
-        tick = run.history.find(run.birth(holder, name))
+        tick = run.history.find(run.made_at(holder, name))
         is_made = tick is not None and tick < selection.cursor.position
         return run.history.types(tick or 0)[producer.outputs.index(name)] if is_made else None
     try:
@@ -94,8 +94,8 @@ def shown(page: Page, selection: Selection, subject: Inspected) -> Shown:
         if opened.tensor is None:
             return Shown(opened, other, None, opened.note)
         real = subject.real.values if subject.real else None
-        sides, note = sides_of(opened.tensor, real, other, options.items)
-        showing = show(sides, options, opened.labels, _tokens(page, selection, subject.name))
+        facets, note = facets_of(opened.tensor, real, other, options.items)
+        showing = show(facets, options, opened.labels, _tokens(page, selection, subject.name))
         return Shown(opened, other, showing, note)
 
     # The result holds on to the other value, so its id can't come to mean another.

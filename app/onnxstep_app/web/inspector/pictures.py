@@ -15,12 +15,12 @@ from onnxstep.tensors.shrinking import outline, shrink
 from onnxstep.tensors.statistics import Number, Statistics, chunks, real_numbers, statistics
 from onnxstep.tensors.values import Tensor
 from onnxstep.wording import rounded
+from onnxstep_app.web.inspector.facets import Facet
 from onnxstep_app.web.inspector.framing import Frame, Json
 from onnxstep_app.web.inspector.options import VIEW_BYTES, Options
-from onnxstep_app.web.inspector.sides import Side
 from onnxstep_app.web.inspector.text import element
 
-# Of values and offsets, over all sides, before Base64 adds a third.
+# Of values and offsets, over all facets, before Base64 adds a third.
 MOST_BYTES = VIEW_BYTES * 3 // 4
 OFFSET_TYPES = tuple(map(np.dtype, (np.uint8, np.uint16, np.uint32)))
 CELL_PIXELS = 1.5
@@ -40,18 +40,18 @@ def pack(values: Tensor) -> Json:
     return {"type": values.dtype.name, "data": base64.b64encode(little.tobytes()).decode()}
 
 
-def heatmap(side: Side, frame: Frame, options: Options, sides: Sequence[Side]) -> Json:
+def heatmap(facet: Facet, frame: Frame, options: Options, facets: Sequence[Facet]) -> Json:
     rows, columns = options.height / CELL_PIXELS, options.width / CELL_PIXELS
-    planes = _planes(side, frame.take(side.tensor, 3), rows, columns, sides)
+    planes = _planes(facet, frame.take(facet.tensor, 3), rows, columns, facets)
     return {**planes, **_plane_labels(frame)}
 
 
-def channels(side: Side, frame: Frame, options: Options, sides: Sequence[Side]) -> Json:
-    stack = frame.take(side.tensor, 3)[:MOST_CHANNELS]
+def channels(facet: Facet, frame: Frame, options: Options, facets: Sequence[Facet]) -> Json:
+    stack = frame.take(facet.tensor, 3)[:MOST_CHANNELS]
     count, rows, columns = stack.shape
     aspect = min(4, max(0.25, columns / rows))
     across, width = _tiling(count, aspect, options)
-    planes = _planes(side, stack, width / aspect / CELL_PIXELS, width / CELL_PIXELS, sides)
+    planes = _planes(facet, stack, width / aspect / CELL_PIXELS, width / CELL_PIXELS, facets)
     return {**planes, **_plane_labels(frame), "across": across, "tile": [width / aspect, width]}
 
 
@@ -68,26 +68,28 @@ def _tiling(count: int, aspect: float, options: Options) -> tuple[int, float]:
     return (across, width(across)) if width(across) >= SMALLEST_TILE else (most, SMALLEST_TILE)
 
 
-def image(side: Side, frame: Frame, options: Options, sides: Sequence[Side]) -> Json:
-    stack = frame.take(side.tensor, 3)
+def image(facet: Facet, frame: Frame, options: Options, facets: Sequence[Facet]) -> Json:
+    stack = frame.take(facet.tensor, 3)
     if len(stack) not in (1, 3, 4):
         raise Error(f"An image has 1, 3 or 4 colours, not {len(stack)}. Pick another axis.")
-    return _planes(side, stack[:3], options.height, options.width, sides)
+    return _planes(facet, stack[:3], options.height, options.width, facets)
 
 
-def _planes(side: Side, stack: Tensor, rows: float, columns: float, sides: Sequence[Side]) -> Json:
-    # Every side gets the same blocks, so that their cells line up.
-    value_bytes = sum(dtypes.compute_dtype(each.tensor.dtype).itemsize for each in sides)
+def _planes(
+    facet: Facet, stack: Tensor, rows: float, columns: float, facets: Sequence[Facet]
+) -> Json:
+    # Every facet gets the same blocks, so that their cells line up.
+    value_bytes = sum(dtypes.compute_dtype(each.tensor.dtype).itemsize for each in facets)
     rows, columns = max(1, min(rows, stack.shape[1])), max(1, min(columns, stack.shape[2]))
     if (rows, columns) == stack.shape[1:] and stack.size * value_bytes <= MOST_BYTES:
         return {"size": stack.shape, "block": [1, 1], "values": pack(real_numbers(stack))}
     for offset_type in OFFSET_TYPES:  # the narrowest that reaches across a block
-        most = MOST_BYTES // (value_bytes + offset_type.itemsize * len(sides)) // len(stack)
+        most = MOST_BYTES // (value_bytes + offset_type.itemsize * len(facets)) // len(stack)
         grid = _at_most(rows, columns, max(1, most))
         sizes = (-(-size // count) for size, count in zip(stack.shape[1:], grid, strict=True))
         if math.prod(sizes) <= 256**offset_type.itemsize:
             break
-    values, block, offsets = shrink(stack, *grid, side.statistics.mean or 0.0)
+    values, block, offsets = shrink(stack, *grid, facet.statistics.mean or 0.0)
     places = pack(offsets.astype(offset_type))
     return {"size": values.shape, "block": block, "values": pack(values), "offsets": places}
 
@@ -108,8 +110,8 @@ def _labels(frame: Frame, role: int) -> list[str] | None:
     return names if len(json.dumps(names)) <= MOST_LABEL_BYTES else None
 
 
-def line(side: Side, frame: Frame, options: Options, sides: Sequence[Side]) -> Json:
-    x, run = frame.take(side.tensor, 1), frame.run(-1)
+def line(facet: Facet, frame: Frame, options: Options, facets: Sequence[Facet]) -> Json:
+    x, run = frame.take(facet.tensor, 1), frame.run(-1)
     kept = outline(x, options.width)
     return {
         "positions": (run.start + kept * run.step).tolist(),
@@ -118,16 +120,16 @@ def line(side: Side, frame: Frame, options: Options, sides: Sequence[Side]) -> J
     }
 
 
-def histogram(side: Side, frame: Frame, options: Options, sides: Sequence[Side]) -> Json:
+def histogram(facet: Facet, frame: Frame, options: Options, facets: Sequence[Facet]) -> Json:
     """Two tensors that are being compared share their bins, and only they are zoomed."""
-    figures = _figures(side, frame)
+    figures = _figures(facet, frame)
     if figures.min is None:
         raise Error("No value here is finite.")
-    is_paired = side.kind in ("this", "other") and sides[-1].kind == "difference"
-    peers = [_figures(peer, frame) for peer in sides[:2]] if is_paired else [figures]
-    is_zoomable = is_paired or side is sides[0]
+    is_paired = facet.kind in ("this", "other") and facets[-1].kind == "difference"
+    peers = [_figures(peer, frame) for peer in facets[:2]] if is_paired else [figures]
+    is_zoomable = is_paired or facet is facets[0]
     low, high = _value_range(peers, options.between if is_zoomable else ())
-    edges, counts = distributions.histogram(frame.take(side.tensor), low, high, BINS)
+    edges, counts = distributions.histogram(frame.take(facet.tensor), low, high, BINS)
     if isinstance(edges[0], int):
         # Each integer sits in the middle of its bar.
         spans = [(rounded(a), rounded(b - 1)) for a, b in pairwise(edges)]
@@ -156,13 +158,13 @@ def _value_range(figures: Sequence[Statistics], between: Sequence[float]) -> tup
     return low, high
 
 
-def _figures(side: Side, frame: Frame) -> Statistics:
-    part = frame.take(side.tensor)
-    return side.statistics if part.size == side.tensor.size else statistics(part)
+def _figures(facet: Facet, frame: Frame) -> Statistics:
+    part = frame.take(facet.tensor)
+    return facet.statistics if part.size == facet.tensor.size else statistics(part)
 
 
-def by_channel(side: Side, frame: Frame, options: Options, sides: Sequence[Side]) -> Json:
-    x, run = frame.take(side.tensor, 1), frame.run(-1)
+def by_channel(facet: Facet, frame: Frame, options: Options, facets: Sequence[Facet]) -> Json:
+    x, run = frame.take(facet.tensor, 1), frame.run(-1)
     group = -(-len(run) // MOST_GROUPS)
     figures = channel_statistics(x, group)
     columns = {
@@ -177,13 +179,13 @@ def by_channel(side: Side, frame: Frame, options: Options, sides: Sequence[Side]
     return {"positions": list(run[::group]), "group": group, "texts": texts, **columns}
 
 
-def top(side: Side, frame: Frame, options: Options, sides: Sequence[Side]) -> Json:
+def top(facet: Facet, frame: Frame, options: Options, facets: Sequence[Facet]) -> Json:
     """The highest values along an axis; of a difference, those of the largest magnitude."""
-    x, run = frame.take(side.tensor, 1), frame.run(-1)
-    pieces = map(np.abs, chunks(x)) if side.kind == "difference" else chunks(x)
-    found = distributions.highest(pieces, TOP_COUNT // len(sides))
+    x, run = frame.take(facet.tensor, 1), frame.run(-1)
+    pieces = map(np.abs, chunks(x)) if facet.kind == "difference" else chunks(x)
+    found = distributions.highest(pieces, TOP_COUNT // len(facets))
     positions, values = [run[place] for place in found], real_numbers(x[found])
-    is_logits = side.kind != "difference" and _may_be_logits(x, values[0])
+    is_logits = facet.kind != "difference" and _may_be_logits(x, values[0])
     shares = distributions.softmax_of(values, x, float(values[0])).tolist() if is_logits else None
     return {
         "indices": [frame.index(position) for position in positions],
@@ -203,9 +205,9 @@ def _may_be_logits(x: Tensor, highest: float) -> bool:
     return (figures.min or 0) < 0 or abs(total - 1) > 0.01  # else they are probabilities already
 
 
-def scatter(side: Side, frame: Frame, options: Options, sides: Sequence[Side]) -> Json:
+def scatter(facet: Facet, frame: Frame, options: Options, facets: Sequence[Facet]) -> Json:
     """This against the other: an even sample, and the elements that differ most."""
-    ours, theirs, apart = (frame.take(each.tensor, 1) for each in sides)
+    ours, theirs, apart = (frame.take(each.tensor, 1) for each in facets)
     worst = distributions.highest(map(np.abs, chunks(apart)), WORST_SAMPLES)
     sample = np.random.default_rng(0).choice(apart.size, min(apart.size, SAMPLES), replace=False)
     places = np.unravel_index(np.union1d(sample, worst), apart.shape)

@@ -1,4 +1,4 @@
-"""Settles what is shown of a tensor: its sides, the view, the slice, and each picture's data."""
+"""Settles what is shown of a tensor: its facets, the view, the slice, and each picture's data."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,10 +8,10 @@ from onnxstep.tensors import dtypes
 from onnxstep.tensors.slices import SliceError, parse_slice, select
 from onnxstep.tensors.values import Shape, Tensor, describe
 from onnxstep_app.web.inspector.containers import open_value
+from onnxstep_app.web.inspector.facets import Facet, with_difference
 from onnxstep_app.web.inspector.framing import Frame, Json, Labels, frame_of, token_labels
 from onnxstep_app.web.inspector.hooks import Other
 from onnxstep_app.web.inspector.options import Options
-from onnxstep_app.web.inspector.sides import Side, with_difference
 from onnxstep_app.web.inspector.views import VIEWS, View, natural, suitable
 
 SMALLEST_PICTURE = 76  # pixels high
@@ -20,55 +20,55 @@ CAPTION_PIXELS = 24
 
 @dataclass(frozen=True, eq=False)
 class Showing:
-    sides: Sequence[Side]
+    facets: Sequence[Facet]
     offered: Sequence[str]
     view: str
-    frame: Frame  # of the first side
+    frame: Frame  # of the first facet
     options: Options  # as they took effect: every further choice starts from them
     pictures: Sequence[Json]
     height: int  # of each picture, in pixels
     slice_error: str = ""
 
 
-def sides_of(
+def facets_of(
     x: Tensor, real: Tensor | None, other: Other | None, items: Shape
-) -> tuple[list[Side], str]:
+) -> tuple[list[Facet], str]:
     """Return the tensors to show, and a note if the other can't be compared with this one."""
     theirs = open_value(other.value, items).tensor if other else None
     if other is None or theirs is None:
         note = f"{other.label} has no values to set beside these." if other else ""
         if real is None:
-            return [Side("this", "", x)], note
-        return [Side("this", "Stored", x), Side("real", "Real", real)], note
-    this = Side("this", other.own_label, x)
+            return [Facet("this", "", x)], note
+        return [Facet("this", "Stored", x), Facet("real", "Real", real)], note
+    this = Facet("this", other.own_label, x)
     if real is not None and dtypes.is_float(theirs.dtype) and theirs.dtype != x.dtype:
-        this = Side("this", f"{other.own_label}, real values", real)
-    beside = Side("other", other.label, theirs)
+        this = Facet("this", f"{other.own_label}, real values", real)
+    beside = Facet("other", other.label, theirs)
     try:
-        sides = with_difference(this, beside)
+        facets = with_difference(this, beside)
     except Error as error:
         return [this, beside], f"The difference can't be shown: {error}."
     note = f"{describe(x)} and {describe(theirs)} can't be subtracted."
-    return sides, "" if len(sides) == 3 else note
+    return facets, "" if len(facets) == 3 else note
 
 
 def show(
-    sides: Sequence[Side], options: Options, labels: Labels, tokens: Sequence[Sequence[str]]
+    facets: Sequence[Facet], options: Options, labels: Labels, tokens: Sequence[Sequence[str]]
 ) -> Showing:
-    x, offered = sides[0].tensor, suitable(sides)
+    x, offered = facets[0].tensor, suitable(facets)
     options, slice_error = _fitted(options, x.shape)
     name = options.view if options.view in offered else natural(x.shape, x.size, offered)
     view = VIEWS[name]
     frame = frame_of(x.shape, options, view.choose_axes, view.pools)
     frame = replace(frame, labels=labels or token_labels(frame, tokens))
-    apart = [side for side in sides[1:] if side.tensor.shape != x.shape or not view.joint]
+    apart = [facet for facet in facets[1:] if facet.tensor.shape != x.shape or not view.joint]
     height = options.height // (1 + len(apart)) - CAPTION_PIXELS * bool(apart)
     room = replace(options, height=max(SMALLEST_PICTURE, height))
-    pictures = [_picture(view, side, frame, room, sides) for side in [sides[0], *apart]]
+    pictures = [_picture(view, facet, frame, room, facets) for facet in [facets[0], *apart]]
     before = options.at if len(options.at) == x.ndim else (0,) * x.ndim
     at = tuple(frame.fixed.get(axis, place) for axis, place in enumerate(before))
     settled = replace(options, slice=frame.text(), axes=frame.axes, at=at, corner=(), between=())
-    return Showing(sides, offered, name, frame, settled, pictures, room.height, slice_error)
+    return Showing(facets, offered, name, frame, settled, pictures, room.height, slice_error)
 
 
 def _fitted(options: Options, shape: Shape) -> tuple[Options, str]:
@@ -85,14 +85,16 @@ def _fitted(options: Options, shape: Shape) -> tuple[Options, str]:
     return options, ""
 
 
-def _picture(view: View, side: Side, frame: Frame, options: Options, sides: Sequence[Side]) -> Json:
-    if side.tensor.shape != frame.shape:
-        options = replace(options.afresh(side.tensor.shape), corner=options.corner)
-        frame = frame_of(side.tensor.shape, options, view.choose_axes, view.pools)
-    picture = {"kind": side.kind, "frame": frame.describe()}
+def _picture(
+    view: View, facet: Facet, frame: Frame, options: Options, facets: Sequence[Facet]
+) -> Json:
+    if facet.tensor.shape != frame.shape:
+        options = replace(options.afresh(facet.tensor.shape), corner=options.corner)
+        frame = frame_of(facet.tensor.shape, options, view.choose_axes, view.pools)
+    picture = {"kind": facet.kind, "frame": frame.describe()}
     if frame.is_empty:
         return {**picture, "problem": "The slice takes no elements."}
     try:
-        return {**picture, **view.draw(side, frame, options, sides)}
+        return {**picture, **view.draw(facet, frame, options, facets)}
     except Error as error:
         return {**picture, "problem": str(error)}

@@ -6,9 +6,9 @@ from onnxstep.tensors import dtypes
 from onnxstep.tensors.statistics import holds_numbers
 from onnxstep.tensors.values import Shape
 from onnxstep.wording import LONGEST_TEXT, clipped
+from onnxstep_app.web.inspector.facets import Facet
 from onnxstep_app.web.inspector.framing import Frame, Json
 from onnxstep_app.web.inspector.options import VIEW_BYTES, Options
-from onnxstep_app.web.inspector.sides import Side
 from onnxstep_app.web.inspector.text import element
 
 # In pixels, as the style sheet has them.
@@ -18,9 +18,9 @@ WIDE_CELL = 22  # characters
 ESCAPED_CHARACTER = 12  # bytes at most
 
 
-def table(side: Side, frame: Frame, options: Options, sides: Sequence[Side]) -> Json:
-    """Each cell has a line for every side of this one's shape. None is cut off at the edge."""
-    lines = [each for each in sides if each.tensor.shape == side.tensor.shape]
+def table(facet: Facet, frame: Frame, options: Options, facets: Sequence[Facet]) -> Json:
+    """Each cell has a line for every facet of this one's shape. None is cut off at the edge."""
+    lines = [each for each in facets if each.tensor.shape == facet.tensor.shape]
     is_matrix = len(frame.axes) == 2
     row_role = -2 if is_matrix else -1  # a vector reads better down than across
     runs = (frame.run(row_role), frame.run(-1) if is_matrix else range(1))
@@ -48,14 +48,14 @@ def table(side: Side, frame: Frame, options: Options, sides: Sequence[Side]) -> 
     }
 
 
-def _characters(side: Side) -> int:
-    dtype, figures = side.tensor.dtype, side.statistics
+def _characters(facet: Facet) -> int:
+    dtype, figures = facet.tensor.dtype, facet.statistics
     if dtypes.is_integer(dtype):
         return max(5, len(str(figures.min)), len(str(figures.max)))
     return WIDE_CELL if dtype.kind == "c" or not holds_numbers(dtype) else len("−1.234e−38")
 
 
-def _cell_bytes(lines: Sequence[Side], frame: Frame) -> int:
+def _cell_bytes(lines: Sequence[Facet], frame: Frame) -> int:
     """Return the most that a cell can take to send."""
     text = (WIDE_CELL + LONGEST_TEXT) * ESCAPED_CHARACTER
     figures = (
@@ -81,7 +81,7 @@ def _around(focus: Shape, frame: Frame, runs: Sequence[range], fit: Sequence[int
     return tuple(corner)
 
 
-def _cell(lines: Sequence[Side], index: Shape) -> Json:
+def _cell(lines: Sequence[Facet], index: Shape) -> Json:
     return {
         "index": index,
         "short": [clipped(element(each.tensor, index, DIGITS), WIDE_CELL) for each in lines],

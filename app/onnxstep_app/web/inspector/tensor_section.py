@@ -66,11 +66,11 @@ def pictures(page: Page) -> Json | None:
         return None  # the panel says why
     if showing is None:
         return None
-    asked, is_paired = options_of(page.view), len(showing.sides) > 1
+    asked, is_paired = options_of(page.view), len(showing.facets) > 1
     return {
         "view": showing.view,
         "pictures": showing.pictures,
-        "captions": [caption(showing, side) for side in showing.sides if is_paired],
+        "captions": [caption(showing, facet) for facet in showing.facets if is_paired],
         "height": showing.height,
         "options": showing.options.changed()["inspect"],
         "is_scrolled": bool(asked.corner) and asked.shape == showing.frame.shape,
@@ -94,7 +94,7 @@ def _tools(page: Page, subject: Inspected, showing: Showing) -> list[Child]:
 
 
 def _save_menu(showing: Showing) -> Element:
-    x, part = showing.sides[0].tensor, showing.options.slice
+    x, part = showing.facets[0].tensor, showing.options.slice
     is_narrower = x[as_index(showing.frame.selection)].size < x.size
     return menu(
         "Save",

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from onnxstep.tensors.statistics import holds_numbers
 from onnxstep.tensors.values import Shape
 from onnxstep_app.web.inspector import pictures
+from onnxstep_app.web.inspector.facets import Facet
 from onnxstep_app.web.inspector.framing import (
     AxisChooser,
     Frame,
@@ -16,7 +17,6 @@ from onnxstep_app.web.inspector.framing import (
     last_axes,
 )
 from onnxstep_app.web.inspector.options import Options
-from onnxstep_app.web.inspector.sides import Side
 from onnxstep_app.web.inspector.table import table
 
 FEW_VALUES = 24  # so few are better read than drawn
@@ -25,11 +25,11 @@ FEW_VALUES = 24  # so few are better read than drawn
 @dataclass(frozen=True)
 class View:
     title: str
-    draw: Callable[[Side, Frame, Options, Sequence[Side]], Json]
+    draw: Callable[[Facet, Frame, Options, Sequence[Facet]], Json]
     roles: tuple[str, ...]  # what its axes are called
     choose_axes: AxisChooser
     pools: bool = False  # it sums up the axes that it doesn't show
-    joint: bool = False  # one picture shows every side of one shape
+    joint: bool = False  # one picture shows every facet of one shape
 
 
 _PLANE = ("rows", "columns")
@@ -46,15 +46,15 @@ VIEWS = {
 }
 
 
-def suitable(sides: Sequence[Side]) -> list[str]:
-    x = sides[0].tensor
-    if x.size < 2 or not all(holds_numbers(side.tensor.dtype) for side in sides):
+def suitable(facets: Sequence[Facet]) -> list[str]:
+    x = facets[0].tensor
+    if x.size < 2 or not all(holds_numbers(facet.tensor.dtype) for facet in facets):
         return ["values"]
     long_axes = _long_axes(x.shape)
     suits = {
         "channels": long_axes > 2,
         "image": colour_axis(dict(enumerate(x.shape))) is not None,
-        "scatter": sides[-1].kind == "difference",
+        "scatter": facets[-1].kind == "difference",
         "by_channel": long_axes > 1,
     }
     return [name for name in VIEWS if suits.get(name, True)]

@@ -8,8 +8,8 @@ import ml_dtypes
 
 from onnxstep.execution.precision.policy import TYPES
 from onnxstep.present.study import TYPE_NAMES
+from onnxstep.repairs.float16.mixed_precision import Explanation
 from onnxstep.repairs.float16.ranges import Range
-from onnxstep.repairs.float16.study import Explanation
 from onnxstep.wording import magnitude, shortened
 from onnxstep_app.web.elements import Element, el
 from onnxstep_app.web.figures import label, plot

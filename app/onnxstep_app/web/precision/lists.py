@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from onnxstep.present import study as wording
 from onnxstep.present.blocks import Column, Table
+from onnxstep.repairs.float16.mixed_precision import Explanation, Rescue
 from onnxstep.repairs.float16.overflows import Overflow
-from onnxstep.repairs.float16.study import Explanation, Rescue
 from onnxstep_app.web.elements import Element, button, does, el, empty_state, icon, selects
 from onnxstep_app.web.tables import MOST_ROWS, drawn
 
@@ -75,7 +75,7 @@ def _overflow(each: Overflow) -> Element:
             classes="" if each.harmless else "bad",
         ),
         go,
-        el("p.muted", f"{wording.birth(each)} {wording.fate(each, shorten)}"),
+        el("p.muted", f"{wording.origin(each)} {wording.fate(each, shorten)}"),
         classes="" if each.harmless else "error",
     )
 

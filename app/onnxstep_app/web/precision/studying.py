@@ -10,7 +10,12 @@ from onnxstep.execution.precision import Policy
 from onnxstep.inputs.samples import Samples
 from onnxstep.progress import Progress
 from onnxstep.repairs.float16.converter import try_converter
-from onnxstep.repairs.float16.study import MIN_SQNR_DB, Explanation, Rescue, Study
+from onnxstep.repairs.float16.mixed_precision import (
+    MIN_SQNR_DB,
+    Explanation,
+    MixedPrecisionFinder,
+    Rescue,
+)
 from onnxstep.repairs.float16.writing import Written, write_mixed
 from onnxstep_app.web import parts
 from onnxstep_app.web.page import Page
@@ -24,7 +29,7 @@ CONVERT = "precision converter"
 
 @dataclass(frozen=True, eq=False)
 class Studied:
-    study: Study
+    finder: MixedPrecisionFinder
     found: Explanation
     settings: dict[str, Any]  # as the form sent them
 
@@ -68,7 +73,7 @@ def start_study(
     def work(progress: Progress) -> Studied:
         feeds = [folder.read(model, name, scenario.seed) for name in names if folder]
         others = [replace(scenario, inputs=feed.values) for feed in feeds]
-        study = Study(
+        finder = MixedPrecisionFinder(
             model,
             [scenario, *others],
             policy,
@@ -77,7 +82,7 @@ def start_study(
             memory=budget,
             progress=progress,
         )
-        return Studied(study, study.explain(progress), settings)
+        return Studied(finder, finder.explain(progress), settings)
 
     for name in (SEARCH, WRITE, CONVERT):
         page.workspace.drop_task(name)
@@ -86,24 +91,24 @@ def start_study(
 
 @parts.action("search_precision")
 def start_search(page: Page) -> None:
-    page.workspace.start_task(SEARCH, _required(page).study.rescue)
+    page.workspace.start_task(SEARCH, _required(page).finder.rescue)
 
 
 @parts.action("write_mixed")
 def start_writing(page: Page, path: str, replace_file: bool = False) -> None:
-    study, rescue, target = _required(page).study, _required_rescue(page), typed_path(path)
+    finder, rescue, target = _required(page).finder, _required_rescue(page), typed_path(path)
     with page.model.ledger.open():
         check_target(target)
     if target.exists() and not replace_file:
         raise Error(f"{target} exists. Choose another name, or tick the box to replace it.")
-    page.workspace.start_task(WRITE, lambda progress: write_mixed(study, rescue, target, progress))
+    page.workspace.start_task(WRITE, lambda progress: write_mixed(finder, rescue, target, progress))
 
 
 @parts.action("try_converter")
 def start_converter(page: Page) -> None:
-    study, rescue = _required(page).study, _required_rescue(page)
+    finder, rescue = _required(page).finder, _required_rescue(page)
     if task_of(page, CONVERT) is None:
-        page.workspace.start_task(CONVERT, lambda progress: try_converter(study, rescue, progress))
+        page.workspace.start_task(CONVERT, lambda progress: try_converter(finder, rescue, progress))
 
 
 @parts.action("cancel_precision")

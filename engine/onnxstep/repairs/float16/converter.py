@@ -19,8 +19,8 @@ from onnxstep.model.loader import load
 from onnxstep.progress import Progress, no_progress
 from onnxstep.repairs.float16 import converter_worker
 from onnxstep.repairs.float16.block_list import block_list, plain_constants
+from onnxstep.repairs.float16.mixed_precision import MixedPrecisionFinder, Rescue
 from onnxstep.repairs.float16.samples import beating
-from onnxstep.repairs.float16.study import Rescue, Study
 from onnxstep.repairs.float16.writing import file_size, in_onnxruntime
 from onnxstep.runtimes.adapters import RUNTIMES
 from onnxstep.runtimes.child import Child
@@ -40,17 +40,19 @@ class Conversion(NamedTuple):
     onnxruntime_db: float | None = None
 
 
-def try_converter(study: Study, rescue: Rescue, progress: Progress = no_progress) -> Conversion:
+def try_converter(
+    finder: MixedPrecisionFinder, rescue: Rescue, progress: Progress = no_progress
+) -> Conversion:
     """Return the first call that gives what the rescue does, or else what the plainest gives."""
-    calls = _calls(study.model, block_list(study.model, rescue.policy))
-    if why := _hindrance(study.model):
+    calls = _calls(finder.model, block_list(finder.model, rescue.policy))
+    if why := _hindrance(finder.model):
         return Conversion(next(calls), "untried", why)
-    enough = min(study.min_sqnr, rescue.sqnr_db - SLACK_DB * (not rescue.reached))
+    enough = min(finder.min_sqnr, rescue.sqnr_db - SLACK_DB * (not rescue.reached))
     tried = []
     with closing(Scratch()) as scratch:
         for code in calls:
             try:
-                ours, theirs = _measure(study, _convert(study, code, scratch, progress), progress)
+                ours, theirs = _measure(finder, _convert(finder, code, scratch, progress), progress)
             except Error as error:
                 tried.append(Conversion(code, "fails", str(error)))
                 continue
@@ -103,11 +105,13 @@ def _hindrance(model: Model) -> str:
     return ""
 
 
-def _convert(study: Study, code: list[str], scratch: Scratch, progress: Progress) -> Path:
-    study.model.check_unchanged()
+def _convert(
+    finder: MixedPrecisionFinder, code: list[str], scratch: Scratch, progress: Progress
+) -> Path:
+    finder.model.check_unchanged()
     target, environment = scratch.path(".onnx"), RUNTIMES["onnxruntime"].environment
     child = Child("The converter", [converter_worker.__name__], scratch.path(".log"), environment)
-    job = {"code": "\n".join(code), "source": str(study.model.path), "target": str(target)}
+    job = {"code": "\n".join(code), "source": str(finder.model.path), "target": str(target)}
     try:  # a slow conversion can be cancelled
         answer = child.ask(job, math.inf, partial(progress, _STAGE, 0, None))
     finally:
@@ -117,10 +121,10 @@ def _convert(study: Study, code: list[str], scratch: Scratch, progress: Progress
     return target
 
 
-def _measure(study: Study, path: Path, progress: Progress) -> tuple[float, float]:
+def _measure(finder: MixedPrecisionFinder, path: Path, progress: Progress) -> tuple[float, float]:
     converted = load(path)
-    theirs, why = in_onnxruntime(study, converted, progress)
+    theirs, why = in_onnxruntime(finder, converted, progress)
     if theirs is None:
         raise Error(f"onnxruntime can't run what it makes: {why}")
     beat = beating(progress, _STAGE, 0, None)
-    return min(sample.sqnr(converted, None, beat) for sample in study.samples), theirs
+    return min(sample.sqnr(converted, None, beat) for sample in finder.samples), theirs

@@ -17,7 +17,7 @@ _SUFFIXES = {dtype: name for name, dtype in TYPES.items()}
 
 
 @dataclass(frozen=True, eq=False)
-class Source:
+class Operand:
     """A value of the new model. It is converted only when a node reads it in another type."""
 
     name: str
@@ -58,37 +58,41 @@ class Emitter:
     def add(self, node: Node) -> None:
         self.nodes.append(replace(node, name=self._node_names.fresh(node.name)))
 
-    def read(self, source: Source, dtype: DType | None = None) -> str:
+    def read(self, operand: Operand, dtype: DType | None = None) -> str:
         """Return the name of a value in a float type, or as it is."""
-        if source.dtype is None or dtype is None:
-            dtype = source.dtype
-        if source.weight is not None:
+        if operand.dtype is None or dtype is None:
+            dtype = operand.dtype
+        if operand.weight is not None:
             return self.constant(
-                source, source.weight, source.weight.dtype if dtype is None else dtype
+                operand, operand.weight, operand.weight.dtype if dtype is None else dtype
             )
-        if dtype is None or (dtype == source.dtype and not source.is_cast):
-            return source.name
-        if (source.name, dtype) not in self._casts:
-            self._cast(source.name, dtype, self.names.fresh(f"{source.name}_{_SUFFIXES[dtype]}"))
-        return self._casts[source.name, dtype]
+        if dtype is None or (dtype == operand.dtype and not operand.is_cast):
+            return operand.name
+        if (operand.name, dtype) not in self._casts:
+            self._cast(operand.name, dtype, self.names.fresh(f"{operand.name}_{_SUFFIXES[dtype]}"))
+        return self._casts[operand.name, dtype]
 
-    def deliver(self, source: Source, dtype: DType | None, name: str) -> None:
+    def deliver(self, operand: Operand, dtype: DType | None, name: str) -> None:
         """Make a value available under an output's name."""
-        if dtype is not None and self._needs_cast(source, dtype):
-            self._cast(source.name, dtype, name)
-        elif (known := self.read(source, dtype)) != name:
+        if dtype is not None and self._needs_cast(operand, dtype):
+            self._cast(operand.name, dtype, name)
+        elif (known := self.read(operand, dtype)) != name:
             self.add(Node(f"{name}/Identity", "Identity", "", self._opset, (known,), (name,)))
 
-    def constant(self, source: Source, weight: Weight, dtype: DType) -> str:
+    def constant(self, operand: Operand, weight: Weight, dtype: DType) -> str:
         if (weight, dtype) not in self._stored:
-            name = self._stored[weight, dtype] = self.names.fresh(source.name)
+            name = self._stored[weight, dtype] = self.names.fresh(operand.name)
             self.initializers[name] = _converted(weight, dtype)
         return self._stored[weight, dtype]
 
-    def _needs_cast(self, source: Source, dtype: DType) -> bool:
-        if source.dtype is None or source.weight is not None or (source.name, dtype) in self._casts:
+    def _needs_cast(self, operand: Operand, dtype: DType) -> bool:
+        if (
+            operand.dtype is None
+            or operand.weight is not None
+            or (operand.name, dtype) in self._casts
+        ):
             return False
-        return source.is_cast or dtype != source.dtype
+        return operand.is_cast or dtype != operand.dtype
 
     def _cast(self, name: str, dtype: DType, result: str) -> None:
         target = TensorProto.FLOAT if self._opset >= 6 else "FLOAT"

@@ -13,8 +13,13 @@ from onnxstep.execution.precision import Policy
 from onnxstep.execution.precision.assignment import Assignment
 from onnxstep.execution.precision.rounding import in_type
 from onnxstep.experiments.walking import Executed, walk
+from onnxstep.repairs.float16.float32_statistics import (
+    Baseline,
+    Nonfinite,
+    is_float_tensor,
+    nonfinite,
+)
 from onnxstep.repairs.float16.samples import Beat, Sample
-from onnxstep.repairs.float16.survey import Baseline, Nonfinite, is_float_tensor, nonfinite
 from onnxstep.tensors.dtypes import widen
 from onnxstep.tensors.metrics import RUINED_DB
 from onnxstep.tensors.statistics import peak
@@ -49,7 +54,7 @@ class Marks(NamedTuple):
 
 
 @dataclass
-class Birth:
+class NonfiniteOrigin:
     """The Infs and NaNs that one node makes, in all of its executions."""
 
     node: str
@@ -63,10 +68,10 @@ class Birth:
 
 
 class NarrowRun:
-    """Runs a sample under a policy, and notes the births in the order that they happen."""
+    """Runs a sample under a policy, and notes the origins in the order that they happen."""
 
     def __init__(self, sample: Sample, types: Assignment, baseline: Baseline, beat: Beat) -> None:
-        self.births: dict[str, Birth] = {}
+        self.origins: dict[str, NonfiniteOrigin] = {}
         self.failure: str | None = None
         self.sqnr_db = RUINED_DB
         self._types, self._baseline = types, baseline
@@ -119,18 +124,20 @@ class NarrowRun:
         narrow, wide = widen(narrow), widen(wide)
         where = np.asarray(~np.isfinite(narrow) & np.isfinite(wide))
         if where.any():
-            birth = self._add(step, name, narrow, where, cause)
-            birth.largest = max(birth.largest or 0.0, peak(wide[where]))
+            origin = self._add(step, name, narrow, where, cause)
+            origin.largest = max(origin.largest or 0.0, peak(wide[where]))
         return bool(where.any())
 
-    def _add(self, step: Executed, name: str, x: Tensor, where: Tensor, cause: Cause) -> Birth:
+    def _add(
+        self, step: Executed, name: str, x: Tensor, where: Tensor, cause: Cause
+    ) -> NonfiniteOrigin:
         values = x[where]
         made = "NaN" if np.isnan(values).any() else "Inf" if (values > 0).any() else "-Inf"
-        new = Birth(step.site, step.address, step.prefix + name, cause, made)
-        birth = self.births.setdefault(step.site, new)
-        birth.elements += min(values.size, excess(self._baseline, step.address, name, x))
-        birth.marks[str(step.address), name] = Marks.of(x, where)
-        return birth
+        new = NonfiniteOrigin(step.site, step.address, step.prefix + name, cause, made)
+        origin = self.origins.setdefault(step.site, new)
+        origin.elements += min(values.size, excess(self._baseline, step.address, name, x))
+        origin.marks[str(step.address), name] = Marks.of(x, where)
+        return origin
 
 
 def excess(baseline: Baseline, address: Address, name: str, value: Value) -> int:

@@ -7,9 +7,9 @@ from onnxstep.execution.address import Address
 from onnxstep.execution.failures import NodeError
 from onnxstep.execution.machine import Machine
 from onnxstep.experiments.walking import Executed, walk
-from onnxstep.repairs.float16.nonfinite_origins import Birth, Cause, excess
+from onnxstep.repairs.float16.float32_statistics import Baseline, nonfinite
+from onnxstep.repairs.float16.nonfinite_origins import Cause, NonfiniteOrigin, excess
 from onnxstep.repairs.float16.samples import Beat, Sample
-from onnxstep.repairs.float16.survey import Baseline, nonfinite
 from onnxstep.tensors.metrics import RUINED_DB
 from onnxstep.tensors.values import Value
 
@@ -34,15 +34,19 @@ class Overflow:
     stops_at: str | None  # the node that fails because of it
 
 
-def judge(birth: Birth, sample: Sample, baseline: Baseline, enough: float, beat: Beat) -> Overflow:
-    """Follow a birth. It is harmless if it leaves the outputs at `enough` decibels or more."""
+def judge(
+    origin: NonfiniteOrigin, sample: Sample, baseline: Baseline, enough: float, beat: Beat
+) -> Overflow:
+    """Follow an Inf or NaN. It is harmless if the outputs stay at `enough` decibels or more."""
 
     def plant(address: Address, name: str, value: Value) -> Value:
-        marks = birth.marks.get((str(address), name)) if address.node is birth.first.node else None
+        marks = (
+            origin.marks.get((str(address), name)) if address.node is origin.first.node else None
+        )
         return value if marks is None else marks.onto(value)
 
     machine = Machine(sample.model, sample.under(sample.scenario.precision))
-    trail, reached, stops_at, impact_db = _Trail(birth, baseline), [], None, RUINED_DB
+    trail, reached, stops_at, impact_db = _Trail(origin, baseline), [], None, RUINED_DB
     try:
         for step in walk(machine, plant):
             trail.add(step)
@@ -53,13 +57,13 @@ def judge(birth: Birth, sample: Sample, baseline: Baseline, enough: float, beat:
     except NodeError as error:
         stops_at = error.address.call.prefix(iterations=False) + error.address.node.name
     return Overflow(
-        node=birth.node,
-        first_at=str(birth.first),
-        tensor=birth.tensor,
-        cause=birth.cause,
-        made=birth.made,
-        elements=birth.elements,
-        largest=birth.largest,
+        node=origin.node,
+        first_at=str(origin.first),
+        tensor=origin.tensor,
+        cause=origin.cause,
+        made=origin.made,
+        elements=origin.elements,
+        largest=origin.largest,
         harmless=impact_db >= enough,
         impact_db=impact_db,
         path=tuple(trail.path),
@@ -71,22 +75,22 @@ def judge(birth: Birth, sample: Sample, baseline: Baseline, enough: float, beat:
 
 
 class _Trail:
-    def __init__(self, birth: Birth, baseline: Baseline) -> None:
+    def __init__(self, origin: NonfiniteOrigin, baseline: Baseline) -> None:
         self.path: dict[str, None] = {}
         self.ends: dict[str, None] = {}
         self.turns_nan_at: str | None = None
-        self._birth, self._baseline = birth, baseline
+        self._origin, self._baseline = origin, baseline
         self._begun = False
 
     def add(self, step: Executed) -> None:
-        self._begun = self._begun or step.node is self._birth.first.node
+        self._begun = self._begun or step.node is self._origin.first.node
         if not self._begun or not step.outputs:
             return
         if not self._tainted(step, step.node.inputs, step.inputs):
             return
         carried = self._tainted(step, step.node.outputs, step.outputs)
         (self.path if carried else self.ends)[step.site] = None
-        is_inf = self._birth.made != "NaN" and self.turns_nan_at is None
+        is_inf = self._origin.made != "NaN" and self.turns_nan_at is None
         if is_inf and any(nonfinite(x).nans for x in carried):
             self.turns_nan_at = step.site
 

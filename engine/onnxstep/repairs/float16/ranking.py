@@ -18,7 +18,7 @@ from onnxstep.tensors.values import Value, tensors_in
 MOST_RANKED = 64  # each costs about half a forward run
 
 
-class Culprit(NamedTuple):
+class NodeImpact(NamedTuple):
     node: str  # its address without iterations. A very long loop counts as one node
     op: str
     impact_db: float
@@ -27,7 +27,7 @@ class Culprit(NamedTuple):
 
 def rank(
     samples: Sequence[Sample], policy: Policy, local_db: Mapping[str, float], progress: Progress
-) -> list[Culprit]:
+) -> list[NodeImpact]:
     """Measure the impact of the nodes with the largest errors of their own. Worst first."""
     narrowed = [_Narrowed(each, policy) for each in samples]
     ops = {site: nodes[0].op for each in narrowed for site, nodes in each.executions.items()}
@@ -43,7 +43,7 @@ def rank(
         progress("Ranking nodes by impact", len(scores), len(worst))
         scores[site] = Score(*map(min, zip(*(each.impact(site) for each in narrowed), strict=True)))
     felt = sorted((site for site in scores if scores[site].db < EXACT_DB), key=scores.__getitem__)
-    return [Culprit(site, ops[site], scores[site].db, errors[site]) for site in felt]
+    return [NodeImpact(site, ops[site], scores[site].db, errors[site]) for site in felt]
 
 
 class _Narrowed:

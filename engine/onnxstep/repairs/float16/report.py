@@ -5,8 +5,8 @@ from typing import Any
 
 from onnxstep.model.graph import Model
 from onnxstep.repairs.float16.block_list import block_list
+from onnxstep.repairs.float16.mixed_precision import Explanation, Rescue
 from onnxstep.repairs.float16.ranges import Range
-from onnxstep.repairs.float16.study import Explanation, Rescue
 from onnxstep.repairs.float16.writing import Written
 
 

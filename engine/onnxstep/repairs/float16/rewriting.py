@@ -9,12 +9,12 @@ from onnxstep.execution.precision.assignment import Assignment
 from onnxstep.execution.precision.operators import retargeted
 from onnxstep.execution.precision.rounding import FLOATS, overflowing
 from onnxstep.model.graph import Graph, Model, Node, ValueType, Weight
-from onnxstep.repairs.float16.emitting import Emitter, Names, Source
+from onnxstep.repairs.float16.emitting import Emitter, Names, Operand
 from onnxstep.repairs.float16.keeping import is_cast
 from onnxstep.repairs.float16.stored_types import StoredTypes
 from onnxstep.tensors.values import DType
 
-Scope = MutableMapping[str, Source]
+Scope = MutableMapping[str, Operand]
 
 _LARGE = 4096  # elements; a weight this large is not stored twice
 _DEFAULT_OPSET = 13  # for the Casts of a model that has no standard operator
@@ -32,7 +32,7 @@ def rewrite(types: Assignment, stored: StoredTypes, fed: Collection[str]) -> Mod
     inputs = tuple(name for name in graph.inputs if name not in graph.initializers or name in fed)
     out = Emitter(Names((*inputs, *graph.outputs)), opsets[""])
     ends = {name: _declared(stored, graph, name) for name in (*inputs, *graph.outputs)}
-    scope = {name: Source(name, _float_type(ends[name])) for name in inputs}
+    scope = {name: Operand(name, _float_type(ends[name])) for name in inputs}
     reserved = {name: _float_type(ends[name]) for name in graph.outputs}
     _Rewriter(types, stored, out, scope, reserved=reserved).run()
     for name, dtype in reserved.items():
@@ -69,19 +69,19 @@ class _Rewriter:
             else:
                 self._add(node)
 
-    def _constant(self, name: str, weight: Weight) -> Source:
-        source = Source(self._prefix + name, _float_type(weight.type), weight)
-        if source.dtype is None or weight.size < _LARGE:
-            return source
+    def _constant(self, name: str, weight: Weight) -> Operand:
+        operand = Operand(self._prefix + name, _float_type(weight.type), weight)
+        if operand.dtype is None or weight.size < _LARGE:
+            return operand
         demands = {dtype for dtype in self._types.demands(name) if dtype is not None}
         if len(demands) < 2 or any(overflowing(weight.load(), each).any() for each in demands):
-            return source
-        return Source(self._out.read(source), source.dtype)
+            return operand
+        return Operand(self._out.read(operand), operand.dtype)
 
-    def _source(self, name: str) -> Source:
+    def _operand(self, name: str) -> Operand:
         if name and name not in self._scope:
             raise Error(f"The model can't be rewritten, because no node produces '{name}'.")
-        return self._scope[name] if name else Source("")
+        return self._scope[name] if name else Operand("")
 
     def _inline(self, node: Node) -> None:
         inside = self._types.inside(node)
@@ -89,25 +89,25 @@ class _Rewriter:
             raise Error(f"The model can't be rewritten, because of '{node.name}': {node.fault}.")
         body = inside[0].graph
         given = [*node.inputs, *[""] * len(body.inputs)]
-        scope = {own: self._source(name) for own, name in zip(body.inputs, given, strict=False)}
+        scope = {own: self._operand(name) for own, name in zip(body.inputs, given, strict=False)}
         prefix = f"{self._prefix}{node.name}/{node.op}/"
         _Rewriter(inside[0], self._stored, self._out, scope, prefix).run()
         pairs = zip(body.outputs, node.outputs, strict=False)
         self._scope.update({name: scope[own] for own, name in pairs if name})
 
     def _add(self, node: Node) -> None:
-        types, sources = self._types, [self._source(name) for name in node.inputs]
-        read = [source.dtype for source in sources]
+        types, operands = self._types, [self._operand(name) for name in node.inputs]
+        read = [operand.dtype for operand in operands]
         made = [
             types.made_type(node, i)
             if self._stored.makes_float(types.graph, node, i, read)
             else None
             for i in range(len(node.outputs))
         ]
-        if is_cast(node) and made[0] is not None and sources:
-            self._scope[node.outputs[0]] = self._as_floats(sources[0], made[0])
+        if is_cast(node) and made[0] is not None and operands:
+            self._scope[node.outputs[0]] = self._as_floats(operands[0], made[0])
             return
-        inputs = [self._out.read(x, self._input_type(node, i, x)) for i, x in enumerate(sources)]
+        inputs = [self._out.read(x, self._input_type(node, i, x)) for i, x in enumerate(operands)]
         bodies = {name: self._body(node, name, graph) for name, graph in node.subgraphs.items()}
         outputs = [
             self._result(name, dtype) for name, dtype in zip(node.outputs, made, strict=True)
@@ -116,27 +116,27 @@ class _Rewriter:
         wired = replace(node, inputs=tuple(inputs), outputs=tuple(outputs), attributes=attributes)
         self._out.add(replace(wired, name=self._prefix + node.name))
 
-    def _input_type(self, node: Node, position: int, source: Source) -> DType | None:
-        if is_cast(node) and source.weight is None:
+    def _input_type(self, node: Node, position: int, operand: Operand) -> DType | None:
+        if is_cast(node) and operand.weight is None:
             return None
         dtype = self._types.input_type(node, position)
         # Shape takes any type, so it must not be the reason for a weight's second copy.
-        if dtype is None and source.weight is not None:
+        if dtype is None and operand.weight is not None:
             return next(iter(self._types.demands(node.inputs[position]) - {None}), None)
         return dtype
 
-    def _as_floats(self, source: Source, dtype: DType) -> Source:
+    def _as_floats(self, operand: Operand, dtype: DType) -> Operand:
         """Stand in for a Cast to a float type: each reader converts straight from its input."""
-        if source.dtype is not None:
-            return source
-        return Source(self._out.read(source), dtype, is_cast=True)
+        if operand.dtype is not None:
+            return operand
+        return Operand(self._out.read(operand), dtype, is_cast=True)
 
     def _result(self, name: str, dtype: DType | None) -> str:
         if not name:
             return ""
         keeps_name = name in self._reserved and _same(self._reserved[name], dtype)
         new = name if keeps_name else self._out.names.fresh(self._prefix + name)
-        self._scope[name] = Source(new, dtype)
+        self._scope[name] = Operand(new, dtype)
         return new
 
     def _body(self, node: Node, name: str, graph: Graph) -> Graph:
@@ -149,7 +149,7 @@ class _Rewriter:
 
         inputs = {value: out.names.fresh(value) for value in graph.inputs}
         ends = {new: end_type(value) for value, new in inputs.items()}
-        own = {value: Source(new, _float_type(ends[new])) for value, new in inputs.items()}
+        own = {value: Operand(new, _float_type(ends[new])) for value, new in inputs.items()}
         scope = ChainMap(own, self._scope)
         _Rewriter(self._types.inner(node, name, graph), self._stored, out, scope).run()
         outputs: list[str] = []

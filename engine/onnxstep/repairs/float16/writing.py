@@ -13,8 +13,8 @@ from onnxstep.model.graph import Model
 from onnxstep.model.loader import load
 from onnxstep.model.saving import save
 from onnxstep.progress import Progress, no_progress
+from onnxstep.repairs.float16.mixed_precision import MixedPrecisionFinder, Rescue
 from onnxstep.repairs.float16.samples import Sample, beating
-from onnxstep.repairs.float16.study import Rescue, Study
 from onnxstep.runtimes.adapters import RUNTIMES
 from onnxstep.runtimes.runtime import Runtime, settings_for
 
@@ -30,35 +30,38 @@ class Written(NamedTuple):
 
 
 def write_mixed(
-    study: Study, rescue: Rescue, path: str | os.PathLike[str], progress: Progress = no_progress
+    finder: MixedPrecisionFinder,
+    rescue: Rescue,
+    path: str | os.PathLike[str],
+    progress: Progress = no_progress,
 ) -> Written:
     progress("Writing the mixed model", 0, None)
-    with study.model.ledger.open():
-        save(study.mixed_model(rescue.policy), path)
+    with finder.model.ledger.open():
+        save(finder.mixed_model(rescue.policy), path)
     mixed = load(path)
     beat = beating(progress, "Running the written model", 0, None)
     try:
-        sqnr_db = min(sample.sqnr(mixed, None, beat) for sample in study.samples)
+        sqnr_db = min(sample.sqnr(mixed, None, beat) for sample in finder.samples)
     except NodeError as error:
         raise Error(f"'{path}' was written, but it does not run. {error}") from error
     casts = sum(node.op == "Cast" for graph in mixed.graph.walk() for node in graph.steps)
-    theirs = in_onnxruntime(study, mixed, progress)
+    theirs = in_onnxruntime(finder, mixed, progress)
     return Written(
-        Path(path), file_size(mixed) or 0, file_size(study.model), casts, sqnr_db, *theirs
+        Path(path), file_size(mixed) or 0, file_size(finder.model), casts, sqnr_db, *theirs
     )
 
 
 def in_onnxruntime(
-    study: Study, mixed: Model, progress: Progress
+    finder: MixedPrecisionFinder, mixed: Model, progress: Progress
 ) -> tuple[float | None, str | None]:
-    if study.policy.name != "fp16":
+    if finder.policy.name != "fp16":
         return None, "it has few bfloat16 kernels for a CPU."
     if not RUNTIMES["onnxruntime"].is_installed:
         return None, "it is not installed."
     with closing(Runtime(settings_for("onnxruntime"), seconds=None)) as runtime:
         runtime.progress = progress
         try:
-            return min(_score(runtime, mixed, sample) for sample in study.samples), None
+            return min(_score(runtime, mixed, sample) for sample in finder.samples), None
         except Error as error:
             return None, str(error)
 

@@ -18,7 +18,7 @@ from onnxstep.tensors.memory import owner
 from onnxstep.tensors.values import Tensor, Value, tensors_in
 
 
-class Survey:
+class NodeCounter:
     """Drives a machine, giving each node a row and noting which row each tick belongs to."""
 
     def __init__(self, machine: Machine) -> None:

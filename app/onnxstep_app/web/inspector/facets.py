@@ -15,7 +15,7 @@ _differences: Remembered[Tensor] = Remembered(1)
 
 
 @dataclass(frozen=True, eq=False)
-class Side:
+class Facet:
     kind: Kind
     label: str
     tensor: Tensor
@@ -25,17 +25,17 @@ class Side:
         return _statistics.get([self.tensor], lambda: statistics(self.tensor))
 
 
-def with_difference(this: Side, other: Side) -> list[Side]:
-    """Return both sides and their difference, or just the two if they can't be subtracted."""
+def with_difference(this: Facet, other: Facet) -> list[Facet]:
+    """Return both facets and their difference, or just the two if they can't be subtracted."""
     a, b = this.tensor, other.tensor
     if _long_axes(a.shape) != _long_axes(b.shape):
         return [this, other]
     if a.shape != b.shape:
-        other = Side("other", other.label, b.reshape(a.shape))
+        other = Facet("other", other.label, b.reshape(a.shape))
     if not (holds_numbers(a.dtype) and holds_numbers(b.dtype)):
         return [this, other]
     apart = _differences.get([a, b], lambda: difference(a, other.tensor))
-    return [this, other, Side("difference", "Difference", apart)]
+    return [this, other, Facet("difference", "Difference", apart)]
 
 
 def _long_axes(shape: Shape) -> list[int]:

@@ -48,7 +48,7 @@ def is_float_tensor(value: Value) -> bool:
     return isinstance(value, np.ndarray) and value.dtype in FLOATS
 
 
-class Survey:
+class Float32Statistics:
     """Gathers its figures over any number of samples. Nodes are in the order that they ran."""
 
     def __init__(self, types: Assignment) -> None:

@@ -16,16 +16,16 @@ from onnxstep.execution.scenario import Scenario
 from onnxstep.inputs.samples import naming
 from onnxstep.model.graph import Model
 from onnxstep.progress import Progress, no_progress
+from onnxstep.repairs.float16.float32_statistics import Baseline, Float32Statistics, Nonfinite
 from onnxstep.repairs.float16.keeping import Keeping
 from onnxstep.repairs.float16.nonfinite_origins import NarrowRun
 from onnxstep.repairs.float16.overflows import Overflow, judge
 from onnxstep.repairs.float16.ranges import Range
-from onnxstep.repairs.float16.ranking import Culprit, rank
+from onnxstep.repairs.float16.ranking import NodeImpact, rank
 from onnxstep.repairs.float16.rewriting import rewrite
 from onnxstep.repairs.float16.samples import Sample, beating
 from onnxstep.repairs.float16.search import Candidate, Found, search
 from onnxstep.repairs.float16.stored_types import StoredTypes
-from onnxstep.repairs.float16.survey import Baseline, Nonfinite, Survey
 from onnxstep.repairs.float16.trials import Trials
 from onnxstep.tensors.metrics import EXACT_DB, epsilon
 
@@ -47,7 +47,7 @@ class Explanation:
     overflows: list[Overflow]
     in_float32_too: Mapping[str, Nonfinite]
     constants: list[ChangedConstant]
-    culprits: list[Culprit]
+    culprits: list[NodeImpact]
 
     @property
     def is_degraded(self) -> bool:
@@ -73,7 +73,7 @@ class Rescue(NamedTuple):
     nodes: int  # all those that could be kept, at any depth
 
 
-class Study:
+class MixedPrecisionFinder:
     """Call `explain`, `rescue` or both. Each reports progress, which cancels it by raising."""
 
     def __init__(
@@ -94,7 +94,7 @@ class Study:
             raise Error(f"An SQNR is from -300 to 300 dB, so {min_sqnr:g} can't be the target.")
         self.model, self.policy, self.min_sqnr = model, policy, min_sqnr
         self._types = Assignment(model, policy)
-        self._survey = Survey(self._types)
+        self._float32 = Float32Statistics(self._types)
         self.samples: list[Sample] = []
         self._baselines: list[Baseline] = []
         budget = memory_budget(memory) // len(scenarios)
@@ -102,8 +102,8 @@ class Study:
             beat = beating(progress, "Measuring ranges in float32", done, len(scenarios))
             with naming(names[done]) if names else nullcontext():
                 self.samples.append(Sample(model, scenario, mask, budget, beat))
-            self._baselines.append(self._survey.add(self.samples[-1], beat))
-        self._stored = StoredTypes(model, self._survey.seen)
+            self._baselines.append(self._float32.add(self.samples[-1], beat))
+        self._stored = StoredTypes(model, self._float32.seen)
         self._keeping = Keeping(self._types, self._stored)
 
     def explain(self, progress: Progress = no_progress) -> Explanation:
@@ -116,11 +116,11 @@ class Study:
             min_sqnr_db=self.min_sqnr,
             sqnr_db=min(run.sqnr_db for run in runs),
             failure=next((run.failure for run in runs if run.failure), None),
-            ranges=list(self._survey.ranges.values()),
+            ranges=list(self._float32.ranges.values()),
             overflows=self._overflows(runs, progress),
-            in_float32_too=self._survey.in_float32_too,
+            in_float32_too=self._float32.in_float32_too,
             constants=changed_constants(self._types),
-            culprits=rank(self.samples, self.policy, self._survey.local_db, progress),
+            culprits=rank(self.samples, self.policy, self._float32.local_db, progress),
         )
 
     def rescue(self, progress: Progress = no_progress, max_trials: int = MAX_TRIALS) -> Rescue:
@@ -170,21 +170,21 @@ class Study:
         return Found(first.kept | more.kept, more.sqnr_db, first.complete and more.complete)
 
     def _overflows(self, runs: Sequence[NarrowRun], progress: Progress) -> list[Overflow]:
-        births = [(birth, i) for i, run in enumerate(runs) for birth in run.births.values()]
-        births.sort(key=lambda pair: pair[0].first.order)
+        origins = [(origin, i) for i, run in enumerate(runs) for origin in run.origins.values()]
+        origins.sort(key=lambda pair: pair[0].first.order)
         worst: dict[str, Overflow] = {}
-        for done, (birth, index) in enumerate(births):
-            beat = beating(progress, "Following each Inf and NaN", done, len(births))
+        for done, (origin, index) in enumerate(origins):
+            beat = beating(progress, "Following each Inf and NaN", done, len(origins))
             # Where the narrow run as a whole is good enough, nothing in it did harm.
             enough = -math.inf if runs[index].sqnr_db >= self.min_sqnr else self.min_sqnr
-            found = judge(birth, self.samples[index], self._baselines[index], enough, beat)
-            known = worst.get(birth.node, found)
-            worst[birth.node] = min(known, found, key=lambda each: (each.harmless, each.impact_db))
+            found = judge(origin, self.samples[index], self._baselines[index], enough, beat)
+            known = worst.get(origin.node, found)
+            worst[origin.node] = min(known, found, key=lambda each: (each.harmless, each.impact_db))
         return list(worst.values())
 
     def _candidates(self) -> list[Candidate]:
         """Return the nodes that may be kept, those with the largest errors of their own first."""
-        errors, free = self._survey.local_db, self._keeping.free
+        errors, free = self._float32.local_db, self._keeping.free
         one_step_db = -20 * math.log10(epsilon(TYPES[self.policy.name]))
         candidates = []
         for place, address in enumerate(filter(free.__contains__, errors)):
