@@ -154,11 +154,12 @@ class _QdqWriter:
         self._scalings: dict[str, list[str]] = {}
         kept = {node.name for node in copy.graph.node}
         # A Relu that is gone has left the name of its input on its result.
-        self._folded = {
-            node.input[0]: node.output[0]
-            for node in original.graph.node
-            if node.op_type in ("Relu", "Clip") and node.name not in kept
-        }
+        self._folded: dict[str, str] = {}
+        for node in reversed(original.graph.node):
+            if node.op_type in ("Relu", "Clip") and node.name not in kept:
+                self._folded[node.input[0]] = node.output[0]
+            elif node.op_type == "Identity" and node.output[0] in self._folded:
+                self._folded[node.input[0]] = self._folded[node.output[0]]
 
     def write(self, node: NodeProto) -> None:
         first = node.input[0] if node.input else ""

@@ -142,9 +142,10 @@ class _Quantised:
         return name in self._graph.weights and not is_float(self._graph.weights[name].dtype)
 
     def _name(self, node: Node) -> str:
-        original = self._originals.get(node)
-        if self._has_own_names or original is None:
+        if self._has_own_names:
             suffix = _QDQ_SUFFIX if float_op(node) == node.op else _INTEGER_SUFFIX
             return suffix.sub("", node.stored_name)
-        name = original.stored_name
-        return name and name + _RENAMINGS.get((original.op, float_op(node)), "")
+        original = self._originals.get(node)
+        if original is None or not original.stored_name:
+            return ""
+        return original.stored_name + _RENAMINGS.get((original.op, float_op(node)), "")

@@ -47,27 +47,44 @@ def their_values(model, feed, names):
 
 @pytest.mark.parametrize("build, feed, steps, options", COPIES)
 def test_each_layer_is_a_region_of_its_own(build, feed, steps, options, tmp_path):
-    model = build()
-    copy = converted(model, feed, steps, tmp_path, **options)
-    ops = {node.name: node.op_type for node in model.graph.node}
-    for other in (copy, erased(copy)):
-        report = onnxstep.compare(model, other, feed)
-        assert min(each.impact_db for each in report.culprits) > ROUNDING_DB
-        # Before a Relu that is kept, the quantiser clips the negative values.
-        assert options is SYMMETRIC or min(local_errors(report)) > ROUNDING_DB
-        for region in report.regions:
-            assert sum(ops[name] in ("Conv", "MatMul", "Gemm") for name in region.nodes) <= 1
+    copy = erased(converted(build(), feed, steps, tmp_path, **options))
+    for one, other in ((build(), copy), (copy, build())):
+        report = onnxstep.compare(one, other, feed)
         assert len(report.culprits) >= 10
+        for culprit in report.culprits:
+            assert sum("Conv" in op or "MatMul" in op or "Gemm" in op for op in culprit.ops) <= 1
+            # Before a Relu that is kept, the quantiser clips the negative values.
+            assert (culprit.impact_db if options is SYMMETRIC else culprit.local_db) > ROUNDING_DB
+        assert sum("QuantizeLinear" in each.message for each in report.differences) == 1
 
 
-@pytest.mark.parametrize("build, feed, steps, options", COPIES)
-def test_the_quantised_model_can_be_the_first(build, feed, steps, options, tmp_path):
-    copy = converted(build(), feed, steps, tmp_path, **options)
-    report = onnxstep.compare(erased(copy), build(), feed)
-    for culprit in report.culprits:
-        assert options is SYMMETRIC or culprit.local_db > ROUNDING_DB
-        assert sum("Conv" in op or "MatMul" in op or "Gemm" in op for op in culprit.ops) <= 1
-    assert len(report.culprits) >= 10
+def feed_forward(fused):
+    """As the transformer optimiser fuses it, which moves each bias into the next node."""
+    spelt = """biased{n} = Add(up{n}, bu)  scaled{n} = Div(biased{n}, root)  erf{n} = Erf(scaled{n})
+        gate{n} = Add(erf{n}, one)  twice{n} = Mul(biased{n}, gate{n})  act{n} = Mul(twice{n}, half)
+        down{n} = MatMul(act{n}, wd{n})  moved{n} = Add(down{n}, bd)  sum{n} = Add(moved{n}, h{n})
+        h{m} = LayerNormalization<epsilon=1e-5>(sum{n}, gain, bd)"""
+    short = """act{n} = com.microsoft.BiasGelu(up{n}, bu)  down{n} = MatMul(act{n}, wd{n})
+        h{m} = com.microsoft.SkipLayerNormalization<epsilon=1e-5>(down{n}, h{n}, gain, bd, bd)"""
+    layer = "up{n} = MatMul(h{n}, wu{n}) " + (short if fused else spelt)
+    body = " ".join(layer.format(n=n, m=n + 1) for n in range(3))
+    weights = {f"w{'ud'[i % 2]}{i // 2}": normal(32, 32, seed=i) / 8 for i in range(6)}
+    weights |= {"bu": normal(32) / 8, "bd": normal(32, seed=1) / 16, "gain": 1 + normal(32) / 8}
+    text = f"g (float[2,6,32] h0) => (float[2,6,32] h3) {{ {body} }}"
+    return named(parse(text, root=f32(2**0.5), one=f32(1), half=f32(0.5), **weights))
+
+
+@pytest.mark.parametrize("steps", ["dynamic", "qdq_products"])
+def test_a_model_may_be_fused_before_it_is_quantised(steps, tmp_path):
+    model = feed_forward(fused=False)
+    copy = erased(converted(feed_forward(fused=True), SEQUENCE, steps, tmp_path))
+    report = onnxstep.compare(model, copy, SEQUENCE)
+    checked = {each.name for each in report.tensors if each.status != "unchecked"}
+    assert checked == {
+        name for n in range(3) for name in (f"up{n}", f"act{n}", f"down{n}", f"h{n + 1}")
+    }
+    assert min(local_errors(report)) > ROUNDING_DB
+    assert min(local_errors(onnxstep.compare(copy, model, SEQUENCE))) > ROUNDING_DB
 
 
 def test_the_pairs_are_those_that_the_quantiser_named(tmp_path):

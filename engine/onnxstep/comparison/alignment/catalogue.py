@@ -16,7 +16,7 @@ from onnxstep.tensors.dtypes import is_float
 from onnxstep.tensors.values import DType, Shape, Tensor, Value
 
 if TYPE_CHECKING:
-    from onnxstep.comparison.alignment.lookup import Lookup
+    from onnxstep.comparison.models.layer_pairing import LayerPairing
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,8 +115,7 @@ class Catalogue:
     inputs: dict[str, Candidate] = field(default_factory=dict)
     # Of a second model: the tensors that are made from each tensor.
     followers: dict[Candidate, list[Candidate]] | None = None
-    # Where one model is quantised: a tensor's counterpart or none, or None if that must be sought.
-    by_layers: Callable[[str, Tensor, Lookup], list[Match] | None] | None = None
+    layers: LayerPairing | None = None  # where the models differ in quantisation
 
     def near(self, ours: Tensor, limit: float) -> list[Match]:
         """Return the candidates whose sketches are within a distance of ours, nearest first."""

@@ -123,8 +123,8 @@ class Walk:
     def _find(
         self, node: Node, made: dict[str, Value], name: str, sources: list[Candidate]
     ) -> Match | None:
-        ours, by_layers = made[name], self._catalogue.by_layers
-        if by_layers and (found := by_layers(name, ours, self.lookup)) is not None:
+        ours, layers = made[name], self._catalogue.layers
+        if layers and (found := layers.place(name, ours, self.lookup)) is not None:
             return found[0] if found else None
         match = self.lookup.hinted_equal(name, ours)
         if match is None or self._doubts_layout(node, name, match):
@@ -257,9 +257,10 @@ class Walk:
     def _reach(self, backed: list[Option]) -> int:
         if self._caution.short_trials:
             return len(self._model.graph.steps)
-        if not self._is_lossy:
-            return REACH
         is_close = any(option.match.distance < CLOSE for option in backed)
+        # Layers leave only fused nodes to be sought, and a trial must get to the fusion's end.
+        if not self._is_lossy or (self._catalogue.layers and not is_close):
+            return REACH
         return LOSSY_HINTED_REACH if is_close else LOSSY_REACH
 
     def _is_twin(self, name: str, candidate: Candidate) -> bool:
@@ -298,7 +299,11 @@ class Walk:
         """Return the free tensors that resemble ours, or that lie where its counterpart would."""
         catalogue, known = self._catalogue, {option.match.candidate for option in hinted}
         near = [m.candidate for m in catalogue.near(ours, RELATED) if self._is_spare(m.candidate)]
-        following = list(islice(catalogue.after(sources), NEIGHBOURS))
+        if catalogue.layers:
+            following = catalogue.layers.fusions(name, self.lookup)
+            near = [each for each in near if each in following]
+        else:
+            following = list(islice(catalogue.after(sources), NEIGHBOURS))
         is_dump, tried = catalogue.followers is None, near[:MAX_NEAR]
         tried += [each for each in sources if each in self.lookup.guessed and self._is_free(each)]
         if name not in self._inside and not self._is_lossy:

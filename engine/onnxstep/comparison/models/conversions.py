@@ -7,7 +7,7 @@ from typing import Literal
 
 from onnx import TensorProto
 
-from onnxstep.comparison.models.layers import Layer, Layers
+from onnxstep.comparison.models.layers import ACTIVATIONS, Layer, Layers
 from onnxstep.comparison.models.real_values import float_op
 from onnxstep.comparison.source import Difference
 from onnxstep.experiments.regions import in_order
@@ -76,40 +76,54 @@ def converting_casts(ours: Graph, theirs: Graph) -> tuple[dict[Node, str], dict[
 
 
 def _paired_layers(ours: Layers, theirs: Layers, names: Mapping[str, str]) -> dict[Layer, Layer]:
-    """A layer whose result isn't compared is known by the layer that reads it."""
+    """A layer is known by its reader if its result isn't compared, or is a mere size."""
     pairs: dict[Layer, Layer] = {}
     read: dict[str, str] = {}
-    for layer in reversed(ours.all):
-        end = layer.tensors[-1]
-        written = names.get(ours.real.final(end)) or read.get(end, "")
+    for layer in sorted(ours.all, key=lambda each: -ours.graph.positions[each.nodes[-1]]):
+        compared = [names.get(ours.real.final(name)) for name in reversed(layer.tensors)]
+        implied = [read.get(layer.tensors[-1])]
+        written = next(
+            filter(None, compared + implied if layer.operands else implied + compared), ""
+        )
         partner = theirs.of.get(theirs.real.origin(written))
         if partner and partner.op == layer.op:
             pairs[layer] = partner
+            for a, b in _node_pairs(layer, partner):
+                if a.op == b.op:
+                    read.update(zip(map(ours.real.origin, a.inputs), b.inputs, strict=False))
             read.update(zip(layer.operands, partner.operands, strict=False))
         elif layer.op == "Reshape":
             read.update(dict.fromkeys(layer.operands, written))
     return pairs
 
 
+def _node_pairs(mine: Layer, other: Layer) -> Iterator[tuple[Node, Node]]:
+    yield mine.nodes[0], other.nodes[0]
+    free = list(reversed(other.nodes[1:]))
+    for node in reversed(mine.nodes[1:]):
+        if partner := next((each for each in free if float_op(each) == float_op(node)), None):
+            free.remove(partner)
+            yield node, partner
+
+
 def _reshapes(layers: Layers, paired: set[Layer]) -> Iterator[Node]:
-    return (x.nodes[0] for x in layers.all if x.op == "Reshape" and x not in paired)
+    """Yield those that stand alone, and don't end a part that the other model has fused."""
+    for layer in layers.all:
+        before = set(filter(None, map(layers.of.get, layer.operands)))
+        if layer.op == "Reshape" and layer not in paired and before <= paired:
+            yield layer.nodes[0]
 
 
 def _add_layers(found: Conversion, ours: Layers, theirs: Layers, mine: Layer, other: Layer) -> None:
-    left, right = list(mine.nodes[1:]), list(other.nodes[1:])
-    pairs = [(mine.nodes[0], other.nodes[0])]
-    for node in reversed(mine.nodes[1:]):
-        if partner := next(
-            (each for each in right[::-1] if float_op(each) == float_op(node)), None
-        ):
-            pairs.append((node, partner))
-            left.remove(node)
-            right.remove(partner)
+    pairs = dict(_node_pairs(mine, other))
+    left = [node for node in mine.nodes if node not in pairs]
+    right = [node for node in other.nodes if node not in pairs.values()]
     found.partners.update(pairs)
-    found.ours.update(_folded(left, theirs, other))
-    found.theirs.update(_folded(right, ours, mine))
-    has_other_weights = any(node.op != "Relu" for node in (*left, *right))
-    for a, b in pairs:
+    if mine.has_bias == other.has_bias:
+        found.ours.update(_folded(left, theirs, other))
+        found.theirs.update(_folded(right, ours, mine))
+    has_other_weights = any(node.op not in ACTIVATIONS for node in (*left, *right))
+    for a, b in pairs.items():
         if a.op != b.op or has_other_weights or _is_stored(ours, a) != _is_stored(theirs, b):
             found.ours.add(a)
             found.theirs.add(b)

@@ -25,10 +25,10 @@ def catalogue_of(
     theirs = run.model.graph
     proposed: dict[str, str] = {}
     twins: set[str] = set()
-    by_layers = None
+    layers = None
     if differ_in_quantisation(ours, theirs):
-        layers = Layers(ours, real_values(ours, theirs)), Layers(theirs, real)
-        by_layers = LayerPairing(*layers, run.candidate)
+        original = Layers(ours, real_values(ours, theirs))
+        layers = LayerPairing(original, Layers(theirs, real), run.candidate)
     else:
         mine, other = map(Outline, (ours, theirs), converting_casts(ours, theirs))
         proposed = propose(mine, other, ends)
@@ -51,5 +51,5 @@ def catalogue_of(
         twins=twins & placed.keys(),
         inputs=candidates({a: b for a, b in ends if a in ours.inputs}),
         followers=run.followers(),
-        by_layers=by_layers,
+        layers=layers,
     )

@@ -3,6 +3,7 @@
 A quantised copy has the same layers as its original, whichever nodes were folded.
 """
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from onnxstep.comparison.models.real_values import RealValues, float_op
@@ -10,9 +11,21 @@ from onnxstep.model.folding import free_of_data
 from onnxstep.model.graph import Graph, Node
 
 ACTIVATIONS = ("Relu", "Clip")  # a quantiser's range can do their work
+# One model may have these before a layer where the other doesn't. SmoothQuant adds a Mul.
+PASSING = (
+    *("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Expand"),
+    *("Cast", "Dropout", "Pad", "Mul"),
+)
 _PRODUCTS = ("Conv", "ConvTranspose", "MatMul")
 # What can go into a product's weights. A MatMul that becomes a Gemm gets Reshapes around it.
 _LINEAR = ("BatchNormalization", "Add", "Mul", "Reshape")
+_BIAS_SLOTS = {
+    **dict.fromkeys(("Conv", "ConvTranspose", "Gemm"), 2),
+    **dict.fromkeys(("QGemm", "MatMulIntegerToFloat"), 6),
+    "QLinearConv": 8,
+    "MatMulNBits": 5,
+    "DynamicQuantizeMatMul": 4,
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,14 +36,35 @@ class Layer:
     nodes: tuple[Node, ...]
     tensors: tuple[str, ...]  # one for each node
 
+    @property
+    def kind(self) -> tuple[str, int, int]:
+        return self.op, self.slot, len(self.operands)
+
+    @property
+    def is_passing(self) -> bool:
+        is_single = len(self.operands) == len(self.nodes) == 1 and not self.nodes[0].fault
+        return self.op in PASSING and is_single
+
+    @property
+    def moves_constant(self) -> bool:
+        return self.op in PASSING and not self.operands
+
     def tensor_at(self, other: "Layer", stage: int) -> str | None:
         """Return the tensor that has as much left to be done to it as one of another layer's."""
+        if self.has_bias != other.has_bias:  # it has moved on, into a BiasGelu say
+            return self.tensors[0] if stage == 0 else None
         for ignored in ((), ACTIVATIONS):
             wanted = other._ops_after(stage, ignored)
             for index, name in enumerate(self.tensors):
                 if self._ops_after(index, ignored) == wanted and (wanted or not ignored):
                     return name
         return None
+
+    @property
+    def has_bias(self) -> bool:
+        first = self.nodes[0]
+        is_input = first.op in _BIAS_SLOTS and any(first.inputs[_BIAS_SLOTS[first.op] :][:1])
+        return is_input or not {"Add", "BatchNormalization"}.isdisjoint(self._ops_after(0, ()))
 
     def _ops_after(self, stage: int, ignored: tuple[str, ...]) -> list[str]:
         return [op for op in map(float_op, self.nodes[stage + 1 :]) if op not in ignored]
@@ -59,6 +93,29 @@ class Layers:
         if self._fixed.issuperset(node.outputs):
             return ()
         return tuple(self.real.origin(name) for name in node.reads if name not in self._fixed)
+
+    def trail(self, name: str) -> Iterator[str]:
+        """Yield a tensor, then those that it is only moved or scaled from."""
+        yield name
+        while (layer := self.of.get(name)) and layer.is_passing:
+            yield (name := layer.operands[0])
+
+    def roots(self, names: Iterable[str]) -> tuple[str, ...]:
+        return tuple(sorted({[*self.trail(name)][-1] for name in names}))
+
+    def sequel(self, layer: Layer, depth: int) -> frozenset[object]:
+        """Return which layers read a layer's result, in which place, and so on to some depth."""
+        found: set[object] = set()
+        queue = [layer.tensors[-1]]
+        for name in queue:
+            made = (each for node in self.readers.get(name, ()) for each in node.outputs[:1])
+            for reader in filter(None, map(self.of.get, made)):
+                if reader.is_passing:
+                    queue.append(reader.tensors[-1])
+                elif name in reader.operands:
+                    rest = self.sequel(reader, depth - 1) if depth else None
+                    found.add((reader.op, reader.operands.index(name), rest))
+        return frozenset(found)
 
     def _layer(self, first: Node, slot: int) -> Layer:
         op = "MatMul" if float_op(first) == "Gemm" else float_op(first)
