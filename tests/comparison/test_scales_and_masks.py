@@ -112,6 +112,22 @@ def test_a_mask_that_is_lost_on_their_side_is_a_fault():
     assert blamed(found) == [["masked"]]
 
 
+def test_another_number_for_never_is_no_fault():
+    model = encoder(16, large=f32(3e38))
+    assert onnxstep.compare(model, "fp16", tokens(16)).verdict == "match"
+    assert onnxstep.compare(model, "fp16", tokens(16), mask="none").verdict == "mismatch"
+
+
+def test_a_few_dead_channels_decide_nothing():
+    gains = f32([1] * 62 + [1e-5] * 2)
+    model = parse("g (float[32,64] x) => (y) { [neg] a = Neg(x)  [gain] y = Mul(a, k) }", k=gains)
+    inputs = {"x": normal(32, 64)}
+    found = onnxstep.compare(
+        model, edited(model, inputs, a="x * 1.1", y="x * (abs(x) > 1e-3)"), inputs
+    )
+    assert blamed(found)[0] == ["neg"]
+
+
 def test_a_mask_never_lands_on_channels_of_its_length():
     tail = "pooled = ReduceMean<keepdims=0>(mixed, one)  [shift] y = Add(pooled, offset)"
     ours, theirs = (encoder(16, tail=tail, offset=f32([0] * 8 + [k] * 8)) for k in (0, 9))

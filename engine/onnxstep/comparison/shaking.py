@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from onnxstep.comparison import operators
-from onnxstep.comparison.alignment.likeness import MASKED
 from onnxstep.comparison.tolerance import Grade
 from onnxstep.execution.unrolled import Caller
+from onnxstep.experiments.masks import MASKED
 from onnxstep.experiments.sides import RunNode, Side
 from onnxstep.model.graph import Node
 from onnxstep.tensors import dtypes, metrics

@@ -178,6 +178,7 @@ class _ErrorMeter:
         """Record a tensor's errors, and return the value to go on with."""
         pairing = self._pairing
         ours, theirs = pairing.ours.value(name), pairing.theirs(name)
+        pairing.mask.allow_for_bias(name, ours, theirs)
         mask, own = pairing.mask.over(name, ours), pairing.grade(ours, theirs)
         total = metrics.gap(ours, theirs, mask)
         self._hand_on(name, own, altered=bool(total.noise) or mask is not None)

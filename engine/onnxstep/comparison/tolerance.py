@@ -17,6 +17,7 @@ RTOL = {"float64": 1e-7, "complex128": 1e-7, "float32": 1e-4, "complex64": 1e-4,
 NARROW_RTOL = 1.6e-2
 STRICT_EPSILONS = 4
 ELEMENT_FACTOR = 10  # one element may be this much further out than the whole
+FLOAT16_FLUSHED = 2**-14  # converters and devices may flush what is smaller
 SENTINEL_FACTOR = 100  # what is this far below all else is a mask's "minus infinity"
 
 
@@ -114,8 +115,9 @@ def stray_channels(
     peak: float = math.inf,
 ) -> tuple[int, Tensor] | None:
     """Return an axis, and the channels along it that are too far out for their own scale."""
+    flushed = max(_floor(a, b), FLOAT16_FLUSHED * (grade.dtype == dtypes.FLOAT16))
     for channels in channels_of(a, mask):
-        limits = grade.rtol(a, b) * channels.scales() + _floor(a, b)
+        limits = grade.rtol(a, b) * channels.scales() + flushed
         if peak > limits.min():
             with np.errstate(all="ignore"):
                 errors = dtypes.widen(a) - dtypes.widen(b) if errors is None else errors

@@ -21,6 +21,7 @@ from onnxstep.tensors import dtypes
 from onnxstep.tensors.values import Shape, Tensor, Value, describe
 
 NO_MASK = "none"
+MASKED = -5e3  # models put -1e4, the lowest float or -Inf where they mean "never"
 LEAK = 0.25  # of the padded places' mean change, which the real ones may get
 FEWEST = 8  # elements for each place; with fewer, a small change may be chance
 
@@ -42,6 +43,18 @@ class Mask:
         """Return where the elements of a tensor count, or None if they all do."""
         shape, real = self._landings.get(name, (None, None))
         return real if isinstance(value, np.ndarray) and value.shape == shape else None
+
+    def allow_for_bias(self, name: str, ours: Value, theirs: Value) -> None:
+        """Attention hides padding behind −Inf, the lowest float or −10,000, and any will do."""
+        if self._real is None or name in self._side.graph.outputs or not _is_numeric(theirs):
+            return
+        if not _is_numeric(ours) or ours.shape != theirs.shape or not dtypes.is_float(ours.dtype):
+            return
+        if (hidden := dtypes.widen(ours) < MASKED).any():
+            hidden &= dtypes.widen(theirs) < MASKED
+            if any(not hidden.any(where=real) for real in _placements(self._real, ours.shape)):
+                real = self.over(name, ours)
+                self._landings[name] = ours.shape, ~hidden if real is None else real & ~hidden
 
     @cached_property
     def _landings(self) -> dict[str, tuple[Shape, Tensor]]:

@@ -15,7 +15,9 @@ from onnxstep.tensors import dtypes
 from onnxstep.tensors.values import Tensor
 
 GAP = 30  # between the scales of two bands of channels
-DEAD = 1e-6  # a band this far below the whole may be nothing but rounding
+# A band this far below the whole is dead. The second is for a few channels among many, as
+# training leaves behind.
+DEAD, STRAY_DEAD = 1e-6, 1e-4
 FEWEST = 8  # elements; fewer may be small by chance
 SLACK, FLOOR = 4, 1e-2  # a channel's scale is a few times its own, and a share of its band's
 
@@ -51,8 +53,10 @@ class Channels(NamedTuple):
         return float(power[band] @ counts / max(counts.sum(), 1))
 
     def _stands_alone(self, band: Tensor, whole: float) -> bool:
-        is_enough = self.counts[band].sum() >= FEWEST or len(band) * FEWEST >= len(self.power)
-        return bool(is_enough and self.power[band].max() > DEAD**2 * whole)
+        is_few = len(band) * FEWEST < len(self.power)
+        if is_few and self.counts[band].sum() < FEWEST:
+            return False
+        return bool(self.power[band].max() > (STRAY_DEAD if is_few else DEAD) ** 2 * whole)
 
 
 def channels_of(x: Tensor, mask: Tensor | None) -> Iterator[Channels]:

@@ -6,13 +6,13 @@ from functools import lru_cache
 import ml_dtypes
 import numpy as np
 
+from onnxstep.experiments.masks import MASKED
 from onnxstep.tensors.dtypes import is_float, is_integer, widen
 from onnxstep.tensors.values import DType, Tensor, Value
 
 SKETCH_SIZE = 128
 FEW = 16  # elements; so few can be alike by chance
 HUGE = 1e9  # from here up a number is likely a mask's, and would drown the others
-MASKED = -5e3  # models put -1e4, the lowest float or -Inf where they mean "never"
 FLOAT32_ROUNDING = 3e-5
 
 
