@@ -63,13 +63,13 @@ class Contender:
 
 def _onnxstep(by_step: bool = False) -> Load:
     from onnxstep import Session, load
-    from onnxstep.debug.session import cursor_of
+    from onnxstep.debug.session import SessionHandle
 
     def run(model: Any, feed: Feed) -> Session:
         session = Session(model, feed)
         while by_step and session.step().reason == "step":
             pass
-        stop, kept = session.resume(), cursor_of(session).run
+        stop, kept = session.resume(), SessionHandle(session).run
         if stop.reason != "end" or len(kept.store.results) != len(kept.history):
             raise RuntimeError(f"The run failed, or dropped tensors: {stop.message}")
         return session

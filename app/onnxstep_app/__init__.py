@@ -1,20 +1,6 @@
-"""The command line and the page. Everything public is named here."""
+"""The command line and the page. Everything public is named in `__init__.pyi`."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+import lazy_loader
 
-if TYPE_CHECKING:
-    from onnxstep_app.showing import show
-
-__all__ = ["show"]
-
-
-def __getattr__(name: str) -> Any:
-    """Import on first use, so that `onnxstep --help` needn't wait for Dash."""
-    if name not in __all__:
-        raise AttributeError(f"module 'onnxstep_app' has no attribute '{name}'")
-    return getattr(importlib.import_module("onnxstep_app.showing"), name)
-
-
-def __dir__() -> list[str]:
-    return __all__
+# Imported on first use, so that `onnxstep --help` needn't wait for Dash.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Self
 
 from onnxstep.comparison.results import Comparison, run_of
-from onnxstep.debug.session import Session
+from onnxstep.debug.session import Session, SessionHandle
 from onnxstep.errors import Error
 from onnxstep.inputs.resolve import InputSource
 from onnxstep.model.loader import ModelSource, load
@@ -15,7 +15,7 @@ from onnxstep_app.cli import terminal
 from onnxstep_app.desktop.browsers import open_tab
 from onnxstep_app.web.compare.starting import present
 from onnxstep_app.web.server import DEFAULT_PORT, Server
-from onnxstep_app.web.workspace import Workspace, browsable_session, session_on
+from onnxstep_app.web.workspace import Workspace, browsable_session
 
 WAKE_SECONDS = 0.5  # on Windows, Ctrl-C doesn't end a wait that has no limit
 
@@ -110,7 +110,7 @@ def show(
 
 def _serve(subject: ModelSource | Session | Comparison, inputs: InputSource, port: int) -> View:
     if isinstance(subject, Comparison):
-        workspace = Workspace(session_on(subject.model, run_of(subject).scenario))
+        workspace = Workspace(SessionHandle.start(subject.model, run_of(subject).scenario).session)
         present(workspace, subject)
     elif isinstance(subject, Session):
         workspace = Workspace(subject)

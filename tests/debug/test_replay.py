@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import onnxstep
 from onnxstep import Session
-from onnxstep.debug.session import cursor_of
+from onnxstep.debug.session import SessionHandle
 from tests.builders import f32, normal, parse
 from tests.debug.models import everything
 
@@ -92,7 +92,7 @@ def test_a_walk_back_with_a_tenth_kept_replays_each_node_a_few_times():
     session.resume()
     for step in range(300, 0, -1):
         assert session.tensor(f"t{step}")[0] == step
-        assert cursor_of(session).run.store.held() <= x.nbytes * 30
+        assert SessionHandle(session).run.store.held() <= x.nbytes * 30
         session.step_back()
     assert 300 < len(runs) <= 300 * 6
 

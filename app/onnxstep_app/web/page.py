@@ -6,10 +6,13 @@ from functools import cached_property
 from typing import Any
 
 from onnxstep.debug.cursor import Cursor
-from onnxstep.debug.session import Session, cursor_of
+from onnxstep.debug.session import Session
 from onnxstep.errors import Error
 from onnxstep.execution.address import Address, Call, Location, locate_node, locate_tensor
-from onnxstep.model.graph import Graph, Model, Node
+from onnxstep.execution.findings import Contradictions, model_findings
+from onnxstep.execution.run import Run
+from onnxstep.inputs.feed import Feed
+from onnxstep.model.graph import Finding, Graph, Model, Node
 from onnxstep.tensors.values import Value
 from onnxstep_app.web.workspace import Workspace
 
@@ -63,7 +66,24 @@ class Page:
 
     @property
     def cursor(self) -> Cursor:
-        return cursor_of(self.session)
+        return self.workspace.handle.cursor
+
+    @property
+    def run(self) -> Run:
+        return self.workspace.handle.run
+
+    @property
+    def feed(self) -> Feed:
+        return self.workspace.handle.feed
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        """What is wrong with the model, and what the run contradicts."""
+        history, cached = self.run.history, self.workspace.cached
+        stored = cached("findings", self.model, lambda: model_findings(self.model))
+        as_stored = self.run.scenario.precision is None
+        seen = cached("contradictions", history, lambda: Contradictions(history, as_stored))
+        return (*stored, *seen.findings())
 
     @cached_property
     def running(self) -> bool:

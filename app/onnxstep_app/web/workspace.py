@@ -9,13 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from onnxstep.debug.cursor import Cursor
-from onnxstep.debug.hosting import Host
-from onnxstep.debug.session import Session, carry_over, cursor_of, feed_of, place, set_host
+from onnxstep.debug.session import Session, SessionHandle
 from onnxstep.errors import Error, InputError
 from onnxstep.execution.precision.overrides import fitted
-from onnxstep.execution.run import Run, memory_budget
-from onnxstep.execution.scenario import Scenario
 from onnxstep.inputs.feed import Feed
 from onnxstep.inputs.resolve import InputSource
 from onnxstep.model.graph import Model
@@ -57,39 +53,43 @@ class Workspace:
         self._remove_uploads = weakref.finalize(self, remove, self._uploads)
         self._cache: dict[str, tuple[object, Any]] = {}
         self._measured = 0
-        self.session = session
+        self.handle = SessionHandle(session)
         self.use(session)
+
+    @property
+    def session(self) -> Session:
+        return self.handle.session
 
     def use(self, session: Session) -> None:
         """Make a session the current one. Until this succeeds, the old one stays."""
-        old = self.session
-        if not self.model_id or session.model is not old.model:
+        old, new = self.handle, SessionHandle(session)
+        is_other_model = session.model is not old.session.model
+        if not self.model_id or is_other_model:
             self.model_id = secrets.token_hex(4)
-        if session.model is not old.model or feed_of(session) is not feed_of(old):
+        if is_other_model or new.feed is not old.feed:
             self._drop_tasks()
-        self.session, self._cache = session, {}
-        set_host(old, Host())
-        set_host(session, PageHost(self.worker, self.submit, session.pause, self._between_nodes))
+        self.handle, self._cache = new, {}
+        old.detach()
+        new.attach(PageHost(self.worker, self.submit, session.pause, self._between_nodes))
 
     def restart_with(self, model: Model | None = None, **changes: Any) -> list[str]:
         """Start over with other `Session` arguments, keeping breakpoints and watches.
 
         Returns notes on what could not be kept.
         """
-        old = self.session
-        run = cursor_of(old).main.run
+        old, run = self.session, self.handle.run
         policy, dropped = run.scenario.precision, list[str]()
         if policy and model:
             policy, dropped = fitted(policy, model)
         settings = {
-            "inputs": feed_of(old),
+            "inputs": self.handle.feed,
             "seed": run.scenario.seed,
             "precision": policy,
             "memory": run.store.budget,
             "max_iterations": run.scenario.max_iterations,
         }
         new = browsable_session(model or old.model, **{**settings, **changes})
-        notes = [*dropped[:3], *carry_over(old, new)]
+        notes = [*dropped[:3], *self.handle.hand_over(new)]
         new.model.ledger.read |= old.model.ledger.read  # the inputs may be the same
         self.use(new)
         return notes
@@ -98,7 +98,7 @@ class Workspace:
         """Queue a command for the worker."""
 
         def run() -> T:
-            self._measured = cursor_of(self.session).position
+            self._measured = self.handle.cursor.position
             try:
                 with self.session.model.ledger.open():
                     return job()
@@ -161,7 +161,7 @@ class Workspace:
     def close(self) -> None:
         self.pause()
         self._drop_tasks()
-        set_host(self.session, Host())
+        self.handle.detach()
         self.worker.close()
         self._remove_uploads()
 
@@ -176,20 +176,11 @@ class Workspace:
 
     def _measure(self) -> None:
         """Note the magnitudes of new results while they are still held, for marks and colours."""
-        cursor = cursor_of(self.session)
+        cursor = self.handle.cursor
         for tick in range(self._measured, cursor.position):
             if tick in cursor.run.store.results:
                 cursor.run.peak(tick)
         self._measured = cursor.position
-
-
-def session_on(
-    model: Model, scenario: Scenario, inputs: Feed | None = None, memory: int | None = None
-) -> Session:
-    """Return a session at the start of a scenario, with its edits and precision."""
-    session = Session(model, inputs or dict(scenario.inputs))
-    place(session, Cursor(Run(model, scenario, memory_budget(memory))), session.stop)
-    return session
 
 
 def browsable_session(model: Model, inputs: InputSource = None, **settings: Any) -> Session:

@@ -13,7 +13,7 @@ from onnxstep.comparison.reporting import report
 from onnxstep.comparison.results import Comparison
 from onnxstep.comparison.runtimes.fault_finder import FaultFinder
 from onnxstep.comparison.source import Context, Source
-from onnxstep.debug.session import Session, scenario_of
+from onnxstep.debug.session import Session, SessionHandle
 from onnxstep.errors import Error
 from onnxstep.execution.precision import Policy, as_policy
 from onnxstep.execution.run import memory_budget
@@ -71,7 +71,7 @@ def compare(
             raise Error("A Session brings its own inputs. Give either it or a model with inputs.")
         if precision is not None or seed or max_iterations != MAX_ITERATIONS:
             raise Error("A Session brings its own precision, seed and loop limit. Set them there.")
-        opened, scenario = model.model, scenario_of(model)
+        opened, scenario = model.model, SessionHandle(model).run.scenario
     else:
         opened = load(model)
         if settings is None and not is_precision(against):

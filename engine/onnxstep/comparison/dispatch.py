@@ -9,7 +9,7 @@ from onnxstep.comparison.alignment.mapping import NameMap
 from onnxstep.comparison.files import dump_source, is_dump, model_or_dump
 from onnxstep.comparison.reruns import RunSource, in_precision
 from onnxstep.comparison.source import Source
-from onnxstep.debug.session import Session, scenario_of
+from onnxstep.debug.session import Session, SessionHandle
 from onnxstep.errors import Error, suggestion
 from onnxstep.execution.precision import as_policy
 from onnxstep.experiments.sides import Side
@@ -30,7 +30,7 @@ def source_for(other: Other, ours: Side, mapping: NameMap) -> Source:
     if isinstance(other, Source):
         return other
     if isinstance(other, Session):
-        return RunSource(other.model, scenario_of(other), "the other session")
+        return RunSource(other.model, SessionHandle(other).run.scenario, "the other session")
     if is_precision(other):
         return in_precision(ours, as_policy(str(other)))
     check_name(other)

@@ -102,8 +102,6 @@ class Evidence(Protocol):
 class Comparison(Displayed):
     """Holds both sides' tensors, some in temporary files, until it is closed or forgotten."""
 
-    _presenter = "comparison"
-
     model: Model
     our_side: str  # in words, with its precision and its edits
     against: str  # the other side, in words

@@ -26,6 +26,7 @@ from onnxstep.execution.run import Run, memory_budget
 from onnxstep.execution.scenario import MAX_ITERATIONS, Edit, Scenario
 from onnxstep.inputs.feed import Feed
 from onnxstep.inputs.resolve import InputSource, resolve_inputs
+from onnxstep.model.graph import Model
 from onnxstep.model.loader import ModelSource, load
 from onnxstep.tensors.slices import spelt
 from onnxstep.tensors.values import Value
@@ -222,7 +223,7 @@ class Session:
 
     @property
     def edits(self) -> tuple[Edit, ...]:
-        return scenario_of(self).edits
+        return self._cursor.main.run.scenario.edits
 
     @moves
     def edit(self, name: str, value: object, index: object = None) -> Stop:
@@ -285,7 +286,8 @@ class Session:
         self._feed = Feed(self.inputs, tuple(notes), frozenset(state["generated"]), tokens)
         self.watches = [str(text) for text in state["watches"]]
         if with_place:
-            place(self, *persistence.saved_place(state, self._cursor.run, self.breakpoints))
+            run = self._cursor.run
+            self._cursor, self.stop = persistence.saved_place(state, run, self.breakpoints)
 
     def _change_edits(self, edits: tuple[Edit, ...], changed: Edit) -> Stop:
         old = self._cursor.main.run
@@ -344,36 +346,57 @@ class Session:
         return stop
 
 
-def cursor_of(session: Session) -> Cursor:
-    """For the page and the analyses, which read the run itself. It is not public."""
-    return session._cursor
+class SessionHandle:
+    """What a host, such as the page or a comparison, may do with a session beyond its commands.
 
+    It is apart from Session because every name there is public, and must work for ever.
+    """
 
-def scenario_of(session: Session) -> Scenario:
-    return session._cursor.main.run.scenario
+    def __init__(self, session: Session) -> None:
+        self.session = session
 
+    @staticmethod
+    def start(
+        model: Model, scenario: Scenario, inputs: Feed | None = None, memory: int | None = None
+    ) -> SessionHandle:
+        """Start a session on a scenario, with its edits and precision."""
+        session = Session(model, inputs or dict(scenario.inputs))
+        session._cursor = Cursor(Run(model, scenario, memory_budget(memory)))
+        return SessionHandle(session)
 
-def feed_of(session: Session) -> Feed:
-    """Return the inputs, with the notes on where they came from."""
-    return session._feed
+    @property
+    def cursor(self) -> Cursor:
+        return self.session._cursor
 
+    @property
+    def run(self) -> Run:
+        """The model's own run, even while the cursor is in a side view."""
+        return self.cursor.main.run
 
-def carry_over(old: Session, new: Session) -> list[str]:
-    """Give a new session an old one's breakpoints and watches. Returns what didn't fit."""
-    is_same_run = new.model is old.model and new._feed is old._feed
-    stale = [each for each in old.breakpoints if isinstance(each.when, Check) and not is_same_run]
-    kept = [persistence.parts_of(each) for each in old.breakpoints if each not in stale]
-    new._triggers, notes = persistence.triggers_on(new.model, kept)
-    new.watches = list(old.watches)
-    return notes + [
-        f"The breakpoint '{x}' was dropped: it was about the earlier run." for x in stale
-    ]
+    @property
+    def feed(self) -> Feed:
+        """The inputs, with the notes on where they came from."""
+        return self.session._feed
 
+    def attach(self, host: Host) -> None:
+        """Let a host decide when the session's methods run."""
+        self.session._host = host
 
-def set_host(session: Session, host: Host) -> None:
-    session._host = host
+    def detach(self) -> None:
+        self.attach(Host())
 
+    def snapshot(self) -> SessionHandle:
+        """Start a session on the same scenario, which the next edit to this one won't reach."""
+        return self.start(self.run.model, self.run.scenario, self.feed, self.run.store.budget)
 
-def place(session: Session, cursor: Cursor, stop: Stop) -> None:
-    """Put a session where a saved one stood."""
-    session._cursor, session.stop = cursor, stop
+    def hand_over(self, new: Session) -> list[str]:
+        """Give a new session these breakpoints and watches. Returns notes on what didn't fit."""
+        old = self.session
+        is_same_run = new.model is old.model and new._feed is old._feed
+        stale = [x for x in old.breakpoints if isinstance(x.when, Check) and not is_same_run]
+        kept = [persistence.parts_of(each) for each in old.breakpoints if each not in stale]
+        new._triggers, notes = persistence.triggers_on(new.model, kept)
+        new.watches = list(old.watches)
+        return notes + [
+            f"The breakpoint '{x}' was dropped: it was about the earlier run." for x in stale
+        ]

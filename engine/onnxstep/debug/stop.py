@@ -14,8 +14,6 @@ Reason = Literal["step", "breakpoint", "error", "paused", "start", "end"]
 
 @dataclass(slots=True, repr=False)  # not frozen, which would cost a quarter of a small step
 class Stop(Displayed):
-    _presenter = "stop"
-
     reason: Reason
     step: int  # how many nodes have completed
     node: Node | None = None  # the one just run, about to break, or failed

@@ -222,8 +222,6 @@ class Finding:
 class Model(Displayed):
     """An opened model."""
 
-    _presenter = "card"
-
     graph: Graph
     opsets: Mapping[str, int]
     functions: Mapping[tuple[str, str, str], Function] = field(default_factory=dict)

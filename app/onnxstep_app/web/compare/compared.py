@@ -97,7 +97,7 @@ class Compared:
 
     def drift(self, page: Page) -> str:
         """Say what has changed in the run since it was compared, if anything has."""
-        now, then = page.cursor.main.run.scenario, self.scenario
+        now, then = page.run.scenario, self.scenario
         changes = {
             "edits": now.edits != then.edits,
             "precision": now.precision != then.precision,

@@ -9,8 +9,8 @@ from onnxstep.comparison.dispatch import Other, with_saved_inputs
 from onnxstep.comparison.reruns import RunSource
 from onnxstep.comparison.results import Comparison
 from onnxstep.comparison.source import Source
-from onnxstep.debug.session import Session, cursor_of, feed_of, scenario_of
 from onnxstep.errors import Error
+from onnxstep.execution.run import Run
 from onnxstep.inputs.resolve import resolve_inputs
 from onnxstep.model.graph import Model
 from onnxstep.model.hub import is_hub_address
@@ -19,14 +19,14 @@ from onnxstep.progress import Progress
 from onnxstep_app.web.compare.compared import EARLIER, TASK, Compared
 from onnxstep_app.web.compare.requests import FILE, GIVEN, INPUTS, UNEDITED, Request, remember
 from onnxstep_app.web.tasks import Task
-from onnxstep_app.web.workspace import Workspace, session_on
+from onnxstep_app.web.workspace import Workspace
 
 
 def start(workspace: Workspace, request: Request) -> None:
     """Compare the run as it is now, with its edits and precision."""
     opened = _open_file(workspace, request)
-    still = _copy(workspace.session)
-    run = cursor_of(still).run
+    still = workspace.handle.snapshot()
+    run = still.run
     if request.against == GIVEN:
         raise Error("That comparison was made in Python. Make it again there, or choose Against.")
     if request.against == UNEDITED and not run.scenario.edits:
@@ -34,8 +34,8 @@ def start(workspace: Workspace, request: Request) -> None:
 
     def work(progress: Progress) -> Compared:
         comparison = compare(
-            still,
-            opened or _other(request, still, progress),
+            still.session,
+            opened or _other(request, run, progress),
             rtol=request.rtol,
             atol=request.atol,
             mask=request.mask,
@@ -52,7 +52,7 @@ def start(workspace: Workspace, request: Request) -> None:
 def present(workspace: Workspace, comparison: Comparison) -> None:
     """Show a comparison that the user's own code has made."""
     request = Request(GIVEN, name=comparison.against)
-    found = Compared(comparison, scenario_of(workspace.session), request)
+    found = Compared(comparison, workspace.handle.run.scenario, request)
     start_work(workspace, request, lambda _: found)
 
 
@@ -99,25 +99,17 @@ def _let_go(task: Task[Compared] | None) -> None:
 
 def _open_file(workspace: Workspace, request: Request) -> Source | None:
     """A run on generated inputs starts over on those that saved activations were made with."""
-    session = workspace.session
+    session, feed = workspace.session, workspace.handle.feed
     if request.against != FILE or request.path is None or session.edits:
         return None
-    other, inputs = with_saved_inputs(
-        session.model, request.path, feed_of(session), request.mapping
-    )
-    if inputs is not feed_of(session):
+    other, inputs = with_saved_inputs(session.model, request.path, feed, request.mapping)
+    if inputs is not feed:
         workspace.restart_with(inputs=inputs, fill=True)
     return other if isinstance(other, Source) else None
 
 
-def _copy(session: Session) -> Session:
-    """Return a session that the user's next edit won't reach."""
-    run = cursor_of(session).main.run
-    return session_on(run.model, run.scenario, feed_of(session), run.store.budget)
-
-
-def _other(request: Request, session: Session, progress: Progress) -> Other:
-    model, scenario = session.model, cursor_of(session).run.scenario
+def _other(request: Request, run: Run, progress: Progress) -> Other:
+    model, scenario = run.model, run.scenario
     if request.against == UNEDITED:
         return RunSource(model, replace(scenario, edits=()), request.label)
     if request.against == INPUTS:

@@ -8,7 +8,6 @@ from onnxstep.comparison.options import Options
 from onnxstep.comparison.sweeps.brief import Brief, brief_for
 from onnxstep.comparison.sweeps.results import Sweep
 from onnxstep.comparison.sweeps.running import sweep
-from onnxstep.debug.session import cursor_of, feed_of
 from onnxstep.errors import Error
 from onnxstep.inputs.feed import Feed
 from onnxstep.inputs.samples import Samples
@@ -31,7 +30,7 @@ class Swept:
 
     def sample(self, page: Page) -> str | None:
         """Return the sample that the run is on, if it is on one."""
-        return self.opened[0] if self.opened and self.opened[1] is feed_of(page.session) else None
+        return self.opened[0] if self.opened and self.opened[1] is page.feed else None
 
 
 # A task would be dropped with the inputs, which is just what opening a sample replaces.
@@ -69,13 +68,13 @@ def _start_sweep(workspace: Workspace, request: Request, samples: Samples) -> No
         raise Error("Samples are compared against a runtime, a precision or a second model.")
     samples.names()  # so that a wrong folder is refused while its form is still open
     options = Options(request.rtol, request.atol, request.mask, request.mapping, request.provider)
-    session = workspace.session
-    run, position = cursor_of(session).main.run, cursor_of(session).position
+    handle = workspace.handle
+    run, position = handle.run, handle.cursor.position
 
     def open_worst(found: Swept) -> None:
         """Unless that would take the user's edits, or the place that they have gone to since."""
-        is_as_left = workspace.session is session and cursor_of(session).position == position
-        if is_as_left and not session.edits and _swept.get(workspace) is found:
+        is_as_left = workspace.session is handle.session and handle.cursor.position == position
+        if is_as_left and not handle.session.edits and _swept.get(workspace) is found:
             _open(workspace, found, found.sweep.worst)
 
     def work(progress: Progress) -> None:
@@ -105,6 +104,6 @@ def _open(workspace: Workspace, found: Swept, name: str) -> list[str]:
     feed = found.samples.read(found.brief.model, name, scenario.seed)
     starting.stop(workspace)
     notes = workspace.restart_with(inputs=feed, seed=scenario.seed, precision=scenario.precision)
-    found.opened = name, feed_of(workspace.session)
+    found.opened = name, workspace.handle.feed
     starting.start(workspace, replace(found.request, sample=name))
     return notes

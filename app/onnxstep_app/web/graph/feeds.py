@@ -12,7 +12,6 @@ from onnxstep_app.web.graph.labels import made_json
 from onnxstep_app.web.graph.overlays import MODES, badges_json, colours_json, step_at
 from onnxstep_app.web.graph.visit import visit_of
 from onnxstep_app.web.page import Page
-from onnxstep_app.web.panels.findings import findings_of
 
 # Types of this many steps come with each move, so that plain stepping needs no second request.
 _RECENT = 12
@@ -93,5 +92,5 @@ def _breakpoints(page: Page, sheet: Sheet) -> list[tuple[int, bool]]:
 
 
 def _findings(page: Page, sheet: Sheet) -> list[tuple[int, str, str]]:
-    found = ((step_at(sheet, each.node), each) for each in findings_of(page) if each.node)
+    found = ((step_at(sheet, each.node), each) for each in page.findings if each.node)
     return [(step, each.severity, each.message) for step, each in found if step is not None]

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from onnxstep.debug.session import feed_of
 from onnxstep.errors import Error
 from onnxstep.execution.history import type_of
 from onnxstep.model.graph import ValueType
@@ -111,4 +110,4 @@ def _other(page: Page, selection: Selection, subject: Inspected) -> hooks.Other 
 
 
 def _tokens(page: Page, selection: Selection, name: str) -> Sequence[Sequence[str]]:
-    return () if name in selection.graph.weights else feed_of(page.session).tokens
+    return () if name in selection.graph.weights else page.feed.tokens

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 
-from onnxstep.debug.session import feed_of
 from onnxstep.model.card import Card, Port, model_card
 from onnxstep.model.symbols import restated
 from onnxstep.present.card import facts
@@ -10,7 +9,6 @@ from onnxstep.wording import clipped, counted, size_text
 from onnxstep_app.web.elements import Child, Element, el, heading, selects, shows
 from onnxstep_app.web.inspector.text import short_type
 from onnxstep_app.web.page import Page
-from onnxstep_app.web.panels.findings import findings_of
 
 MOST_ROWS = 200
 LONGEST_DOC = 2000
@@ -34,7 +32,7 @@ def model_section(page: Page) -> Element:
         bool(card.doc) and el("p.note", clipped(card.doc, LONGEST_DOC)),
         el(".cards", _totals(page, card)),
         _section("Inputs", _ports(page, card.inputs)),
-        [el("p.note", note) for note in feed_of(page.session).notes],
+        [el("p.note", note) for note in page.feed.notes],
         _section("Outputs", _ports(page, card.outputs)),
         _section("About", _facts(about.items())),
         _section("Metadata", _facts(card.metadata.items())),
@@ -56,7 +54,7 @@ def _totals(page: Page, card: Card) -> list[Element]:
     def total(name: str, text: str) -> list[Element]:
         return [el("small", name), el("span", text)]
 
-    findings = total("findings", str(len(findings_of(page))))
+    findings = total("findings", str(len(page.findings)))
     return [
         el(".card", total("nodes", f"{card.nodes:,}"), title=counted(card.steps, "step")),
         el(".card", total("parameters", f"{card.parameters:,}")),

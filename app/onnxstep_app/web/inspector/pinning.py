@@ -18,7 +18,7 @@ class Pin:
 
     def is_of(self, page: Page, address: str) -> bool:
         """Say whether an address still means the value that was pinned."""
-        return address == self.address and page.cursor.main.run.scenario is self.scenario
+        return address == self.address and page.run.scenario is self.scenario
 
 
 _pins: WeakKeyDictionary[Workspace, Pin] = WeakKeyDictionary()
@@ -32,7 +32,7 @@ def pinned(page: Page) -> Pin | None:
 
 
 def pin(page: Page, address: str, value: Value) -> None:
-    scenario = page.cursor.main.run.scenario
+    scenario = page.run.scenario
     _pins[page.workspace] = Pin(address, value, page.workspace.model_id, scenario)
 
 

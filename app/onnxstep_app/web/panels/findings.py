@@ -1,6 +1,5 @@
 """The Findings tab: what is wrong with the model, and what the run contradicts."""
 
-from onnxstep.execution.findings import Contradictions, model_findings
 from onnxstep.model.graph import Finding
 from onnxstep_app.web import parts
 from onnxstep_app.web.elements import Child, Element, el, empty_state, icon, selects
@@ -10,23 +9,15 @@ MOST_SHOWN = 300
 _SEVERITIES = ["error", "warning", "note"]
 
 
-def findings_of(page: Page) -> tuple[Finding, ...]:
-    run, cached = page.cursor.main.run, page.workspace.cached
-    stored = cached("findings", page.model, lambda: model_findings(page.model))
-    as_stored = run.scenario.precision is None
-    seen = cached("contradictions", run.history, lambda: Contradictions(run.history, as_stored))
-    return (*stored, *seen.findings())
-
-
 def _title(page: Page) -> Child:
-    findings = findings_of(page)
+    findings = page.findings
     grave = any(finding.severity == "error" for finding in findings)
     return "Findings", bool(findings) and el("span.count", len(findings), classes="bad" * grave)
 
 
 @parts.tab("findings", _title, order=90)
 def findings(page: Page) -> Element:
-    found = sorted(findings_of(page), key=lambda finding: _SEVERITIES.index(finding.severity))
+    found = sorted(page.findings, key=lambda finding: _SEVERITIES.index(finding.severity))
     if not found:
         return empty_state(
             "No faults in the model, and the run has contradicted none of its declared types."

@@ -3,7 +3,6 @@
 import os
 from typing import Any, get_args
 
-from onnxstep.debug.session import feed_of
 from onnxstep.errors import InputError
 from onnxstep.inputs.choices import Generated, Typed
 from onnxstep.inputs.generators import GENERATORS
@@ -35,13 +34,13 @@ def inputs_dialog(page: Page) -> Element:
         heading("For generated inputs"),
         el(".fields", sizes, field("Seed", seed)),
         _media_fields(),
-        el(".muted", [el("p", note) for note in feed_of(page.session).notes[:8]]),
+        el(".muted", [el("p", note) for note in page.feed.notes[:8]]),
         el(".buttons", button("Apply and restart", type="submit", classes="primary")),
     )
 
 
 def _row(page: Page, index: int, name: str) -> Element:
-    feed = feed_of(page.session)
+    feed = page.feed
     is_given = name in feed.values and name not in feed.generated
     options = [(KEEP, "Keep as it is")] * (name in feed.values)
     options += [(each, f"Generate: {each}") for each in GENERATORS]
@@ -66,7 +65,7 @@ def _row(page: Page, index: int, name: str) -> Element:
 def _sizes(page: Page) -> dict[str, int]:
     """Return the open sizes, as the current inputs have them."""
     graph, sizes = page.model.graph, open_sizes(page.model)
-    for name, value in feed_of(page.session).values.items():
+    for name, value in page.feed.values.items():
         pairs = zip(graph.type_of(name).shape or (), getattr(value, "shape", ()), strict=False)
         actual = {size_key(name, axis, declared): n for axis, (declared, n) in enumerate(pairs)}
         sizes |= {key: size for key, size in actual.items() if key in sizes}
@@ -121,7 +120,7 @@ def _given(page: Page, fields: dict[str, Any], has_text: bool) -> InputSource:
         if text:
             given[name] = typed_path(text) if os.path.lexists(typed_path(text)) else Typed(text)
         elif not has_text or how not in (KEEP, "auto"):
-            given[name] = feed_of(page.session).values[name] if how == KEEP else Generated(how)
+            given[name] = page.feed.values[name] if how == KEEP else Generated(how)
     return given
 
 

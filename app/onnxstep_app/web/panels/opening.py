@@ -4,7 +4,7 @@ from pathlib import Path
 
 from onnxstep.debug import saved
 from onnxstep.debug.persistence import can_be_saved
-from onnxstep.debug.session import Session, feed_of
+from onnxstep.debug.session import Session
 from onnxstep.errors import Error, InputError, ModelError
 from onnxstep.inputs.resolve import InputSource, resolve_inputs
 from onnxstep.model.graph import Model
@@ -94,7 +94,7 @@ def open_dropped(page: Page, paths: list[str]) -> str:
 
 @parts.command("reload")
 def reload(page: Page) -> str:
-    feed, notes = feed_of(page.session), ["Reloaded."]
+    feed, notes = page.feed, ["Reloaded."]
     model = load(str(page.model.hub) if page.model.hub else page.model.path or page.model)
     try:
         feed = resolve_inputs(model, feed)
@@ -149,16 +149,16 @@ def _load(workspace: Workspace, path: Path) -> Model:
 
 
 def _open_model(page: Page, model: Model, inputs: InputSource) -> str:
-    run = page.cursor.main.run
+    run = page.run
     limits = {"memory": run.store.budget, "max_iterations": run.scenario.max_iterations}
     session = browsable_session(model, inputs, seed=run.scenario.seed, **limits)
     page.workspace.use(session)
     page.workspace.saved_path = None
-    return " ".join(feed_of(session).notes[:4])
+    return " ".join(page.feed.notes[:4])
 
 
 def _open_session(page: Page, path: Path) -> str:
-    session = Session.open(path, memory=page.cursor.main.run.store.budget)
+    session = Session.open(path, memory=page.run.store.budget)
     page.workspace.use(session)
     page.workspace.saved_path = None if page.workspace.is_upload(path) else path
-    return " ".join(feed_of(session).notes)
+    return " ".join(page.feed.notes)

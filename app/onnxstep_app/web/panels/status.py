@@ -1,7 +1,6 @@
 """The bar at the bottom, which says where the run stands, and the banner over the graph."""
 
 from onnxstep.debug.cursor import Cursor
-from onnxstep.debug.session import feed_of
 from onnxstep.errors import ModelChangedError
 from onnxstep.wording import counted, size_text
 from onnxstep_app.examples import example_at
@@ -51,7 +50,7 @@ def known_steps(cursor: Cursor) -> int:
 
 
 def _remark(page: Page) -> str:
-    feed = feed_of(page.session)
+    feed = page.feed
     if feed.generated:
         return f"{counted(len(feed.generated), 'input')} generated"
     example = example_at(page.model.path)

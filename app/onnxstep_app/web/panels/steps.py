@@ -46,13 +46,13 @@ def steps(page: Page) -> Element:
 
 @parts.query("steps")
 def steps_between(page: Page, first: int, end: int) -> list[Row]:
-    run, end = page.cursor.main.run, min(end, first + ROWS_A_QUERY, page.cursor.step)
+    run, end = page.run, min(end, first + ROWS_A_QUERY, page.cursor.step)
     return [_row(run, step, _flaw(run, step)) for step in range(first, end)]
 
 
 def _last_rows(page: Page, count: int) -> list[Row]:
     """A step changes only one of them, so the others are remembered."""
-    run = page.cursor.main.run
+    run = page.run
     row_of = page.workspace.cached(
         "step rows", run, lambda: lru_cache(2 * ROWS_SENT)(partial(_row, run))
     )

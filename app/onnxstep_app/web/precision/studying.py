@@ -62,7 +62,7 @@ def start_study(
     samples: str = "",
     with_overrides: bool = False,
 ) -> None:
-    model, run, own = page.model, page.cursor.main.run, policy_of(page)
+    model, run, own = page.model, page.run, policy_of(page)
     policy = Policy(to, own.overrides if own and with_overrides else ())
     target = _decibels(min_sqnr)
     folder = Samples(typed_path(samples)) if samples.strip() else None

@@ -34,7 +34,7 @@ _KINDS = {"op": ("Operator", "Softmax"), "scope": ("Scope", "layer.0"), "node": 
 
 
 def policy_of(page: Page) -> Policy | None:
-    return page.cursor.main.run.scenario.precision
+    return page.run.scenario.precision
 
 
 def switch(page: Page, policy: Policy | None) -> str:

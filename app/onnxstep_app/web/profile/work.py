@@ -43,7 +43,7 @@ def report_of(page: Page) -> Report | None:
 
 def is_stale(page: Page, outcome: Outcome) -> bool:
     """Other inputs drop the task, but an edit or another precision doesn't."""
-    then, now = outcome.scenario, page.cursor.main.run.scenario
+    then, now = outcome.scenario, page.run.scenario
     return (then.edits, then.precision) != (now.edits, now.precision)
 
 
@@ -54,7 +54,7 @@ def start(page: Page, runs: str = "", runtime: str = "", path: str = "") -> None
     if runtime in PROFILERS:
         check_installed(runtime)
     recorded = read_profile(typed_path(path)) if runtime == "file" else None
-    model, scenario = page.model, page.cursor.main.run.scenario
+    model, scenario = page.model, page.run.scenario
 
     def theirs(progress: Progress) -> RuntimeProfile | None:
         if runtime in PROFILERS:

@@ -2,7 +2,7 @@
 
 from onnxstep.comparison.alignment import likeness
 from onnxstep.comparison.alignment.catalogue import Catalogue, Match, best_fit
-from onnxstep.comparison.alignment.walk import Caution, Walk
+from onnxstep.comparison.alignment.walk import Caution, LayerHints, Walk
 from onnxstep.execution.failures import NodeError
 from onnxstep.execution.machine import execute
 from onnxstep.execution.scenario import Scenario
@@ -14,10 +14,14 @@ MAX_RECHECKED = 64  # differing pairs; with more, the sides aren't one computati
 
 
 def align(
-    model: Model, scenario: Scenario, catalogue: Catalogue, progress: Progress
+    model: Model,
+    scenario: Scenario,
+    catalogue: Catalogue,
+    progress: Progress,
+    layers: LayerHints | None,
 ) -> dict[str, Match]:
     """Return their counterpart of each of our tensors that has one."""
-    walk = Walk(model, scenario, catalogue, Caution())
+    walk = Walk(model, scenario, catalogue, Caution(), layers)
     walk.finish(progress)
     caution = Caution(
         names=bool(walk.on_trust) and not walk.trusts_names,
@@ -26,7 +30,7 @@ def align(
         and _outputs_agree(model, scenario, catalogue),
     )
     if caution != Caution():
-        walk = Walk(model, scenario, catalogue, caution)
+        walk = Walk(model, scenario, catalogue, caution, layers)
         walk.finish(progress)
     return walk.lookup.pairs
 

@@ -6,7 +6,6 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,9 +13,6 @@ from onnxstep.comparison.alignment import likeness
 from onnxstep.comparison.alignment.layouts import PLAIN, Layout, layouts_between
 from onnxstep.tensors.dtypes import is_float
 from onnxstep.tensors.values import DType, Shape, Tensor, Value
-
-if TYPE_CHECKING:
-    from onnxstep.comparison.models.layer_pairing import LayerPairing
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,7 +111,6 @@ class Catalogue:
     inputs: dict[str, Candidate] = field(default_factory=dict)
     # Of a second model: the tensors that are made from each tensor.
     followers: dict[Candidate, list[Candidate]] | None = None
-    layers: LayerPairing | None = None  # where the models differ in quantisation
 
     def near(self, ours: Tensor, limit: float) -> list[Match]:
         """Return the candidates whose sketches are within a distance of ours, nearest first."""

@@ -10,6 +10,7 @@ from onnxstep.comparison.alignment.layouts import PLAIN
 from onnxstep.comparison.alignment.mapping import Pairs
 from onnxstep.comparison.alignment.mismatch_resolution import stand_in
 from onnxstep.comparison.alignment.outputs import as_returned
+from onnxstep.comparison.alignment.walk import LayerHints
 from onnxstep.comparison.source import Context, Source
 from onnxstep.execution.failures import NodeError
 from onnxstep.tensors.values import Value, shape_text
@@ -55,6 +56,7 @@ class AlignedSource(Source):
         catalogue: Catalogue,
         mapped: Mapping[str, Candidate | None],
         other_inputs: Mapping[str, Match],
+        layers: LayerHints | None = None,
     ) -> None:
         """Find the pairs. `other_inputs` holds their inputs where those are not ours."""
         for name, candidate in mapped.items():
@@ -66,7 +68,8 @@ class AlignedSource(Source):
         inputs = {name: stand_in(x, context.inputs[name]) for name, x in other_inputs.items()}
         ours = context.ours
         scenario = replace(ours.scenario, inputs={**context.inputs, **inputs})
-        self.pairs = {**other_inputs, **align(ours.model, scenario, catalogue, context.progress)}
+        aligned = align(ours.model, scenario, catalogue, context.progress, layers)
+        self.pairs = {**other_inputs, **aligned}
         self.certain |= {*mapped, *other_inputs, *ours.graph.outputs} & self.pairs.keys()
         inner = (name for name in self.pairs if name not in ours.graph.outputs)
         if moved := [name for name in inner if self.pairs[name].layout.order]:

@@ -5,6 +5,7 @@ A node that both sides compute alike then gives a tensor that they have too, eve
 
 from dataclasses import dataclass, replace
 from itertools import islice
+from typing import Protocol
 
 from onnxstep.comparison.alignment import likeness
 from onnxstep.comparison.alignment.catalogue import Candidate, Catalogue, Match, best_fit, measure
@@ -45,15 +46,28 @@ class Caution:
     short_trials: bool = False
 
 
+class LayerHints(Protocol):
+    """What the layers of two models that differ in quantisation say about a tensor of ours."""
+
+    def place(self, name: str, ours: Tensor, lookup: Lookup) -> list[Match] | None: ...
+
+    def fusions(self, name: str, lookup: Lookup) -> list[Candidate]: ...
+
+
 class Walk:
     def __init__(
-        self, model: Model, scenario: Scenario, catalogue: Catalogue, caution: Caution
+        self,
+        model: Model,
+        scenario: Scenario,
+        catalogue: Catalogue,
+        caution: Caution,
+        layers: LayerHints | None,
     ) -> None:
         self.lookup = Lookup(catalogue)
         self.differing: list[str] = []  # paired although not equal, and not because they are fixed
         self.on_trust: list[str] = []  # those of them that only a name speaks for
         self._model, self._scenario, self._catalogue = model, scenario, catalogue
-        self._caution = caution
+        self._caution, self._layers = caution, layers
         self._values: dict[str, Value] = dict(scenario.inputs)
         self._run = Machine(model, scenario).run_node
         self._ground = Ground(model.graph, self._values, set(), self._run)
@@ -123,7 +137,7 @@ class Walk:
     def _find(
         self, node: Node, made: dict[str, Value], name: str, sources: list[Candidate]
     ) -> Match | None:
-        ours, layers = made[name], self._catalogue.layers
+        ours, layers = made[name], self._layers
         if layers and (found := layers.place(name, ours, self.lookup)) is not None:
             return found[0] if found else None
         match = self.lookup.hinted_equal(name, ours)
@@ -259,7 +273,7 @@ class Walk:
             return len(self._model.graph.steps)
         is_close = any(option.match.distance < CLOSE for option in backed)
         # Layers leave only fused nodes to be sought, and a trial must get to the fusion's end.
-        if not self._is_lossy or (self._catalogue.layers and not is_close):
+        if not self._is_lossy or (self._layers and not is_close):
             return REACH
         return LOSSY_HINTED_REACH if is_close else LOSSY_REACH
 
@@ -299,8 +313,8 @@ class Walk:
         """Return the free tensors that resemble ours, or that lie where its counterpart would."""
         catalogue, known = self._catalogue, {option.match.candidate for option in hinted}
         near = [m.candidate for m in catalogue.near(ours, RELATED) if self._is_spare(m.candidate)]
-        if catalogue.layers:
-            following = catalogue.layers.fusions(name, self.lookup)
+        if self._layers:
+            following = self._layers.fusions(name, self.lookup)
             near = [each for each in near if each in following]
         else:
             following = list(islice(catalogue.after(sources), NEIGHBOURS))

@@ -15,13 +15,13 @@ from onnxstep.comparison.models.structure import Outline, propose, twins_among
 from onnxstep.model.graph import Graph
 
 
-def catalogue_of(
+def hints_for(
     ours: Graph,
     run: SecondRun,
     real: RealValues,
     ends: list[tuple[str, str]],
     outputs: dict[str, str],
-) -> Catalogue:
+) -> tuple[Catalogue, LayerPairing | None]:
     theirs = run.model.graph
     proposed: dict[str, str] = {}
     twins: set[str] = set()
@@ -43,7 +43,7 @@ def catalogue_of(
         meant = name if name in ours.producers else unquantised_name(name)
         if meant in ours.producers and (found := run.candidate(name)):
             named.setdefault(meant, []).append(found)
-    return Catalogue(
+    catalogue = Catalogue(
         list(run.candidates.values()),
         fixed=candidates({a: b for a, b in outputs.items() if a in ours.producers}),
         named=named,
@@ -51,5 +51,5 @@ def catalogue_of(
         twins=twins & placed.keys(),
         inputs=candidates({a: b for a, b in ends if a in ours.inputs}),
         followers=run.followers(),
-        layers=layers,
     )
+    return catalogue, layers

@@ -8,7 +8,7 @@ from onnxstep.comparison.alignment.mapping import Pairs, checked_mapping
 from onnxstep.comparison.alignment.outputs import pair_outputs
 from onnxstep.comparison.alignment.source import AlignedSource
 from onnxstep.comparison.models.differences import differences
-from onnxstep.comparison.models.hints import catalogue_of
+from onnxstep.comparison.models.hints import hints_for
 from onnxstep.comparison.models.inputs import fit_input, pair_inputs
 from onnxstep.comparison.models.real_values import real_values
 from onnxstep.comparison.models.second_run import SecondRun
@@ -59,12 +59,12 @@ class SecondModel(AlignedSource):
             a: b for a, b in outputs.items() if a == b or not (ours.defines(b) or theirs.defines(a))
         }
         ends = [*((a, b) for b, a in inputs.items()), *like.items()]
-        catalogue = catalogue_of(ours, run, real, ends, like)
+        catalogue, layers = hints_for(ours, run, real, ends, like)
         for name in _in_other_calls(ours, theirs, catalogue.placed):
             del catalogue.placed[name]
             catalogue.twins.discard(name)
         mapped = {a: run.candidate(b) if b else None for a, b in mapping.items()}
-        self.align(context, catalogue, mapped, {})
+        self.align(context, catalogue, mapped, {}, layers)
         paired = {name: match.candidate for name, match in self.pairs.items()}
         self.withdraw_pairs(_in_other_calls(ours, theirs, paired))
         # A twin's weights are worth listing even where a later change undoes theirs.

@@ -1,0 +1,14 @@
+from . import backend as backend
+from . import testing as testing
+from .api import read_inputs as read_inputs
+from .api import run as run
+from .comparison.api import compare as compare
+from .comparison.dumps.recording import record_torch as record_torch
+from .comparison.results import Comparison as Comparison
+from .comparison.source import Source as Source
+from .debug.session import Session as Session
+from .debug.stop import Stop as Stop
+from .errors import Error as Error
+from .model.graph import Model as Model
+from .model.loader import load as load
+from .ops.registry import op as op
