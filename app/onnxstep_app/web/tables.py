@@ -82,4 +82,5 @@ def _width(column: blocks.Column[Any], texts: list[str]) -> str:
     longest = max(map(len, texts), default=0)
     if column.kind == "number" or (column.kind == "text" and longest <= SHORT_TEXT):
         return f"{14 + max(7 * longest, round(7.6 * len(column.title)))}px"
-    return f"minmax(0, {min(max(longest, SHORT_TEXT), 4 * SHORT_TEXT)}fr)"
+    share = longest + SHORT_TEXT * (column.kind == "name")
+    return f"minmax(0, {min(share, 4 * SHORT_TEXT)}fr)"

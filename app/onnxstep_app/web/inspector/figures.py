@@ -3,7 +3,7 @@
 from onnxstep.tensors.slices import index_text
 from onnxstep.tensors.statistics import Number, holds_numbers
 from onnxstep.tensors.values import Shape
-from onnxstep.wording import rounded
+from onnxstep.wording import percent, rounded
 from onnxstep_app.web.elements import Child, Element, does, el, icon_button, shows
 from onnxstep_app.web.inspector.controls import jump_to
 from onnxstep_app.web.inspector.facets import Facet
@@ -73,9 +73,7 @@ def _facts(showing: Showing, address: str) -> list[Child]:
 def _zeros(share: float) -> str:
     if share in (0, 1):
         return "all zero" if share else "no zeros"
-    if 0.001 <= share <= 0.999:
-        return f"{100 * share:.3g}% zeros"
-    return f"{'under 0.1' if share < 0.5 else 'over 99.9'}% zeros"
+    return f"{percent(share)} zeros"
 
 
 def focus_reading(showing: Showing) -> Child:

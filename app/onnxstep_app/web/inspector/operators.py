@@ -14,7 +14,7 @@ from onnxstep.model.schemas import attribute_defaults, schema_of
 from onnxstep.ops.registry import find_kernel
 from onnxstep.tensors import dtypes
 from onnxstep.tensors.values import describe, dtype_name, shape_text
-from onnxstep.wording import clipped
+from onnxstep.wording import clipped, counted
 from onnxstep_app.web.inspector.text import element
 
 MOST_ITEMS = 16  # of a list in an attribute
@@ -114,7 +114,7 @@ def _value_text(value: Any) -> str:
         case Weight():
             return _weight_text(value)
         case Graph():
-            return f"graph of {len(value.nodes)} {'node' if len(value.nodes) == 1 else 'nodes'}"
+            return f"graph of {counted(len(value.nodes), 'node')}"
         case AttributeRef():
             return f"the caller's {value.name}"
     return str(value)
