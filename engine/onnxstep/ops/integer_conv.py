@@ -15,8 +15,8 @@ from onnxstep.ops.integer_matmul import (
     sums_stay_exact,
 )
 from onnxstep.ops.quantize import centred, per_tensor, to_codes
-from onnxstep.ops.registry import op
-from onnxstep.ops.sliding import AutoPad, Ints, channels_first, channels_to_end, spatial_shape
+from onnxstep.ops.registry import op, passes_on
+from onnxstep.ops.sliding import channels_first, channels_to_end, spatial_shape
 from onnxstep.tensors.constants import prepared
 from onnxstep.tensors.dtypes import FLOAT64, convert
 from onnxstep.tensors.values import Tensor, shape_text
@@ -58,27 +58,21 @@ def _exact_conv(
 
 
 @op("ConvInteger", since=10)
+@passes_on(conv)
 def conv_integer(
     x: Tensor,
     w: Tensor,
     x_zero: Tensor | None = None,
     w_zero: Tensor | None = None,
     /,
-    *,
-    auto_pad: AutoPad = "NOTSET",
-    dilations: Ints = None,
-    group: int = 1,
-    kernel_shape: Ints = None,
-    pads: Ints = None,
-    strides: Ints = None,
+    **geometry: Any,
 ) -> Tensor:
-    window = {"dilations": dilations, "kernel_shape": kernel_shape, "strides": strides}
-    sums = _exact_conv(x, w, x_zero, w_zero, auto_pad=auto_pad, group=group, pads=pads, **window)
-    return convert(sums, INT32)
+    return convert(_exact_conv(x, w, x_zero, w_zero, **geometry), INT32)
 
 
 @op("QLinearConv", since=10)
 @op("QLinearConv", domain="com.microsoft")
+@passes_on(conv)
 def qlinear_conv(
     x: Tensor,
     x_scale: Tensor,
@@ -91,17 +85,11 @@ def qlinear_conv(
     bias: Tensor | None = None,
     /,
     *,
-    auto_pad: AutoPad = "NOTSET",
     channels_last: int = 0,
-    dilations: Ints = None,
-    group: int = 1,
-    kernel_shape: Ints = None,
-    pads: Ints = None,
-    strides: Ints = None,
+    **geometry: Any,
 ) -> Tensor:
     x = channels_first(x) if channels_last else x
-    window = {"dilations": dilations, "kernel_shape": kernel_shape, "strides": strides}
-    sums = _exact_conv(x, w, x_zero, w_zero, auto_pad=auto_pad, group=group, pads=pads, **window)
+    sums = _exact_conv(x, w, x_zero, w_zero, **geometry)
     w_scale = _per_filter(w_scale, "the weights' scale", w, x.ndim - 2)
     x_scale = per_tensor(x_scale, "the input's scale")
     factor = x_scale * w_scale / per_tensor(y_scale, "the output's scale")

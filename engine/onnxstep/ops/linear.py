@@ -1,12 +1,13 @@
 """Matrix products and determinants."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from onnxstep.errors import KernelError
 from onnxstep.ops.elementwise import SMALL, broadcast_shape, check_stretches
-from onnxstep.ops.registry import op
+from onnxstep.ops.registry import op, passes_on
 from onnxstep.tensors import memory
 from onnxstep.tensors.constants import prepared
 from onnxstep.tensors.dtypes import FLOAT64, convert, is_integer
@@ -95,36 +96,19 @@ def _factor(value: float, y: Tensor) -> Tensor:
 
 
 @op("Gemm", since=7)
-def gemm_of_matrices(
-    a: Tensor,
-    b: Tensor,
-    c: Tensor | None = None,
-    /,
-    *,
-    alpha: float,
-    beta: float,
-    transA: int,
-    transB: int,
-) -> Tensor:
+@passes_on(gemm)
+def gemm_of_matrices(a: Tensor, b: Tensor, c: Tensor | None = None, /, **attributes: Any) -> Tensor:
     if a.ndim != 2:
         raise KernelError(f"before opset 29 its first input must be a matrix, not {describe(a)}")
-    return gemm(a, b, c, alpha=alpha, beta=beta, transA=transA, transB=transB)
+    return gemm(a, b, c, **attributes)
 
 
 @op("Gemm")
+@passes_on(gemm)
 def gemm_with_broadcast_flag(
-    a: Tensor,
-    b: Tensor,
-    c: Tensor,
-    /,
-    *,
-    alpha: float,
-    beta: float,
-    broadcast: int,
-    transA: int,
-    transB: int,
+    a: Tensor, b: Tensor, c: Tensor, /, *, broadcast: int, **attributes: Any
 ) -> Tensor:
-    y = gemm_of_matrices(a, b, c, alpha=alpha, beta=beta, transA=transA, transB=transB)
+    y = gemm_of_matrices(a, b, c, **attributes)
     if not broadcast and c.size != y.size:
         raise KernelError(f"before opset 7 its bias must be {shape_text(y.shape)}, or broadcast=1")
     return y

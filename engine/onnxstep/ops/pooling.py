@@ -4,13 +4,13 @@ import functools
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from onnxstep.errors import KernelError
 from onnxstep.ops.arguments import integers
-from onnxstep.ops.registry import op
+from onnxstep.ops.registry import op, passes_on
 from onnxstep.ops.sliding import (
     AutoPad,
     Ints,
@@ -62,22 +62,26 @@ def _pool(x: Tensor, slides: Sequence[Slide], combine: np.ufunc, start: float) -
     return y if y.dtype == x.dtype else memory.copy(y, x.dtype)
 
 
-@op("MaxPool")
-def max_pool(
+def pooling_slides(
     x: Tensor,
-    /,
     *,
     kernel_shape: Sequence[int],
     auto_pad: AutoPad = "NOTSET",
     ceil_mode: int = 0,
     dilations: Ints = None,
     pads: Ints = None,
-    storage_order: Literal[0, 1] = 0,
     strides: Ints = None,
-    output_count: int = 1,
-) -> Tensor | tuple[Tensor, Tensor]:
+) -> list[Slide]:
     sizes = spatial_shape(x)
-    slides = slides_over(sizes, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
+    return slides_over(sizes, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
+
+
+@op("MaxPool")
+@passes_on(pooling_slides)
+def max_pool(
+    x: Tensor, /, *, storage_order: Literal[0, 1] = 0, output_count: int = 1, **window: Any
+) -> Tensor | tuple[Tensor, Tensor]:
+    slides = pooling_slides(x, **window)
     y = _pool(x, slides, np.maximum, _lowest(x.dtype))
     return y if output_count == 1 else (y, _indices_of(x, y, slides, storage_order))
 
@@ -99,20 +103,9 @@ def _indices_of(x: Tensor, peaks: Tensor, slides: Sequence[Slide], column_major:
 
 
 @op("AveragePool")
-def average_pool(
-    x: Tensor,
-    /,
-    *,
-    kernel_shape: Sequence[int],
-    auto_pad: AutoPad = "NOTSET",
-    ceil_mode: int = 0,
-    count_include_pad: int = 0,
-    dilations: Ints = None,
-    pads: Ints = None,
-    strides: Ints = None,
-) -> Tensor:
-    sizes = spatial_shape(x)
-    slides = slides_over(sizes, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
+@passes_on(pooling_slides)
+def average_pool(x: Tensor, /, *, count_include_pad: int = 0, **window: Any) -> Tensor:
+    slides = pooling_slides(x, **window)
     y = _pool(x, slides, np.add, 0)
     counts = [_counted_taps(slide, count_include_pad) for slide in slides]
     y /= functools.reduce(np.multiply.outer, counts).astype(y.dtype)
@@ -130,20 +123,9 @@ def _counted_taps(slide: Slide, include_pad: int) -> Tensor:
 
 
 @op("LpPool")
-def lp_pool(
-    x: Tensor,
-    /,
-    *,
-    kernel_shape: Sequence[int],
-    p: float,
-    auto_pad: AutoPad = "NOTSET",
-    ceil_mode: int = 0,
-    dilations: Ints = None,
-    pads: Ints = None,
-    strides: Ints = None,
-) -> Tensor:
-    sizes = spatial_shape(x)
-    slides = slides_over(sizes, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
+@passes_on(pooling_slides)
+def lp_pool(x: Tensor, /, *, p: float, **window: Any) -> Tensor:
+    slides = pooling_slides(x, **window)
     norms: Tensor = _pool(_powers(x, p), slides, np.add, 0) ** (1 / p)
     return norms
 

@@ -1,8 +1,9 @@
 """RNN, GRU and LSTM. Each is a cell, and one loop runs any of them over a sequence."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from onnxstep.errors import KernelError
 from onnxstep.ops.arguments import check_shape
 from onnxstep.ops.elementwise import binary
 from onnxstep.ops.gates import Gate, clipped, gates_named
-from onnxstep.ops.registry import op
+from onnxstep.ops.registry import op, passes_on
 from onnxstep.tensors import memory
 from onnxstep.tensors.values import Shape, Tensor
 
@@ -27,16 +28,57 @@ class Cell(NamedTuple):
     step: Callable[..., State]
 
 
+@dataclass(kw_only=True)
+class Recurrence:
+    """The attributes that the recurrent operators share."""
+
+    activation_alpha: Sequence[float] = ()
+    activation_beta: Sequence[float] = ()
+    activations: Sequence[str] = ()
+    clip: float | None = None
+    direction: Direction = "forward"
+    hidden_size: int | None = None
+    layout: Literal[0, 1] = 0
+
+    @property
+    def directions(self) -> int:
+        return 2 if self.direction == "bidirectional" else 1
+
+    def sizes(self, x: Tensor, r: Tensor, hidden_axis: int) -> tuple[int, int]:
+        """Return the number of directions and the hidden size."""
+        if x.ndim != 3 or r.ndim != 3:
+            raise KernelError("its input and its weights need 3 axes each")
+        return self.directions, self.hidden_size or r.shape[hidden_axis]
+
+    def checked(
+        self, x: Tensor, w: Tensor, r: Tensor, b: Tensor | None, gates: int
+    ) -> tuple[int, Tensor]:
+        """Return the hidden size and the bias."""
+        count, hidden = self.sizes(x, r, 2)
+        check_shape(w, "its weight W", (count, gates * hidden, x.shape[2]))
+        check_shape(r, "its weight R", (count, gates * hidden, hidden))
+        return hidden, _optional("bias", b, (count, 2 * gates * hidden), x)
+
+    def gates(self, *defaults: str) -> list[list[Gate]]:
+        """Return each direction's activations."""
+        each, count = len(defaults), self.directions
+        names = self.activations or defaults * count
+        if len(names) not in (each * count, each * 2):  # RNN's default names two in any case
+            raise KernelError(f"it names {len(names)} activations, but needs {each * count}")
+        gates = gates_named(names, self.activation_alpha, self.activation_beta)
+        return [gates[i * each : (i + 1) * each] for i in range(count)]
+
+
 def unroll(
     x: Tensor,
     cells: Sequence[Cell],
     lengths: Tensor | None,
     initial: Sequence[Tensor | None],
     hidden: int,
-    direction: Direction,
-    layout: int = 0,
+    layer: Recurrence,
 ) -> tuple[Tensor, ...]:
     """Run a cell for each direction. Returns every hidden state, then each last state."""
+    direction, layout = layer.direction, layer.layout
     x = x.swapaxes(0, 1) if layout else x
     steps, batch, features = x.shape
     ends = _checked_lengths(lengths, steps, batch)
@@ -83,33 +125,6 @@ def _optional(name: str, value: Tensor | None, shape: Shape, like: Tensor) -> Te
         return np.zeros(shape, like.dtype)
     check_shape(value, f"its {name}", shape)
     return value
-
-
-def _checked_sizes(
-    x: Tensor, w: Tensor, r: Tensor, gates: int, hidden_size: int | None, direction: Direction
-) -> tuple[int, int]:
-    """Return the number of directions and the hidden size."""
-    if x.ndim != 3 or r.ndim != 3:
-        raise KernelError("its input and its weights need 3 axes each")
-    count, hidden = 2 if direction == "bidirectional" else 1, hidden_size or r.shape[2]
-    check_shape(w, "its weight W", (count, gates * hidden, x.shape[2]))
-    check_shape(r, "its weight R", (count, gates * hidden, hidden))
-    return count, hidden
-
-
-def gates_by_direction(
-    defaults: Sequence[str],
-    count: int,
-    names: Sequence[str],
-    alphas: Sequence[float],
-    betas: Sequence[float],
-) -> list[list[Gate]]:
-    each = len(defaults)
-    names = names or [*defaults] * count
-    if len(names) not in (each * count, each * 2):  # RNN's default names two in any case
-        raise KernelError(f"it names {len(names)} activations, but needs {each * count}")
-    gates = gates_named(names, alphas, betas)
-    return [gates[i * each : (i + 1) * each] for i in range(count)]
 
 
 def _times(weights: Tensor) -> Product:
@@ -176,6 +191,7 @@ def lstm_cell(
 
 
 @op("RNN", ignores=["output_sequence"])
+@passes_on(Recurrence)
 def rnn(
     x: Tensor,
     w: Tensor,
@@ -184,23 +200,17 @@ def rnn(
     lengths: Tensor | None = None,
     h: Tensor | None = None,
     /,
-    *,
-    activation_alpha: Sequence[float] = (),
-    activation_beta: Sequence[float] = (),
-    activations: Sequence[str] = (),
-    clip: float | None = None,
-    direction: Direction = "forward",
-    hidden_size: int | None = None,
-    layout: Literal[0, 1] = 0,
+    **attributes: Any,
 ) -> tuple[Tensor, ...]:
-    count, hidden = _checked_sizes(x, w, r, 1, hidden_size, direction)
-    b = _optional("bias", b, (count, 2 * hidden), x)
-    gates = gates_by_direction(["Tanh"], count, activations, activation_alpha, activation_beta)
-    cells = [_rnn_cell(w[i], r[i], b[i], clipped(f, clip)) for i, (f,) in enumerate(gates)]
-    return unroll(x, cells, lengths, [h], hidden, direction, layout)
+    layer = Recurrence(**attributes)
+    hidden, b = layer.checked(x, w, r, b, 1)
+    gates = layer.gates("Tanh")
+    cells = [_rnn_cell(w[i], r[i], b[i], clipped(f, layer.clip)) for i, (f,) in enumerate(gates)]
+    return unroll(x, cells, lengths, [h], hidden, layer)
 
 
 @op("GRU", ignores=["output_sequence"])
+@passes_on(Recurrence)
 def gru(
     x: Tensor,
     w: Tensor,
@@ -210,27 +220,22 @@ def gru(
     h: Tensor | None = None,
     /,
     *,
-    activation_alpha: Sequence[float] = (),
-    activation_beta: Sequence[float] = (),
-    activations: Sequence[str] = (),
-    clip: float | None = None,
-    direction: Direction = "forward",
-    hidden_size: int | None = None,
-    layout: Literal[0, 1] = 0,
     linear_before_reset: int = 0,
+    **attributes: Any,
 ) -> tuple[Tensor, ...]:
-    count, hidden = _checked_sizes(x, w, r, 3, hidden_size, direction)
-    b = _optional("bias", b, (count, 6 * hidden), x)
-    usual = ["Sigmoid", "Tanh"]
-    gates = gates_by_direction(usual, count, activations, activation_alpha, activation_beta)
+    layer = Recurrence(**attributes)
+    hidden, b = layer.checked(x, w, r, b, 3)
     cells = [
-        _gru_cell(w[i], r[i], b[i], clipped(f, clip), clipped(g, clip), linear_before_reset)
-        for i, (f, g) in enumerate(gates)
+        _gru_cell(
+            w[i], r[i], b[i], clipped(f, layer.clip), clipped(g, layer.clip), linear_before_reset
+        )
+        for i, (f, g) in enumerate(layer.gates("Sigmoid", "Tanh"))
     ]
-    return unroll(x, cells, lengths, [h], hidden, direction, layout)
+    return unroll(x, cells, lengths, [h], hidden, layer)
 
 
 @op("LSTM", ignores=["output_sequence"])
+@passes_on(Recurrence)
 def lstm(
     x: Tensor,
     w: Tensor,
@@ -242,24 +247,16 @@ def lstm(
     p: Tensor | None = None,
     /,
     *,
-    activation_alpha: Sequence[float] = (),
-    activation_beta: Sequence[float] = (),
-    activations: Sequence[str] = (),
-    clip: float | None = None,
-    direction: Direction = "forward",
-    hidden_size: int | None = None,
     input_forget: int = 0,
-    layout: Literal[0, 1] = 0,
+    **attributes: Any,
 ) -> tuple[Tensor, ...]:
-    count, hidden = _checked_sizes(x, w, r, 4, hidden_size, direction)
-    b = _optional("bias", b, (count, 8 * hidden), x)
+    layer = Recurrence(**attributes)
+    hidden, b = layer.checked(x, w, r, b, 4)
     if p is not None:
-        check_shape(p, "its peephole weight P", (count, 3 * hidden))
-    peepholes = [None] * count if p is None else list(p)
-    usual = ["Sigmoid", "Tanh", "Tanh"]
-    gates = gates_by_direction(usual, count, activations, activation_alpha, activation_beta)
+        check_shape(p, "its peephole weight P", (layer.directions, 3 * hidden))
+    peepholes = [None] * layer.directions if p is None else list(p)
     cells = [
-        lstm_cell(_times(w[i]), _times(r[i]), b[i], peepholes[i], gates[i], clip, input_forget)
-        for i in range(count)
+        lstm_cell(_times(w[i]), _times(r[i]), b[i], peepholes[i], gates, layer.clip, input_forget)
+        for i, gates in enumerate(layer.gates("Sigmoid", "Tanh", "Tanh"))
     ]
-    return unroll(x, cells, lengths, [h, c], hidden, direction, layout)
+    return unroll(x, cells, lengths, [h, c], hidden, layer)

@@ -108,6 +108,21 @@ def op(
     return register
 
 
+def passes_on(other: Callable[..., Any], *, but: Collection[str] = ()) -> Callable[[F], F]:
+    """Make a kernel's `**attributes` stand for those of `other`, and be checked as those are."""
+
+    def adopt(function: F) -> F:
+        signature = inspect.signature(function)
+        *own, _attributes = signature.parameters.values()
+        theirs = inspect.signature(other).parameters.values()
+        taken = {*signature.parameters, *but}
+        own += [p for p in theirs if p.kind == p.KEYWORD_ONLY and p.name not in taken]
+        function.__signature__ = signature.replace(parameters=own)  # type: ignore[attr-defined]
+        return function
+
+    return adopt
+
+
 def kernels_for(domain: str, name: str) -> list[Kernel]:
     _import_families(packages=False)
     # The packages hold other domains and rare operators, which most models needn't wait for.

@@ -1,7 +1,7 @@
 """Attention and QAttention, which project their own input, and MultiHeadAttention."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from onnxstep.ops.microsoft.checks import add_bias
 from onnxstep.ops.microsoft.integer_matmul import matmul_integer_to_float
 from onnxstep.ops.microsoft.masks import score_bias
 from onnxstep.ops.quantize import per_tensor
-from onnxstep.ops.registry import op
+from onnxstep.ops.registry import op, passes_on
 from onnxstep.tensors import memory
 from onnxstep.tensors.values import Tensor, shape_text
 
@@ -55,15 +55,17 @@ def _causal_band(q: Tensor, k: Tensor, unidirectional: int) -> Band | None:
 def _self_attention(
     qkv: Tensor,
     sizes: Sequence[int],
-    heads: int,
     mask: Tensor | None,
     bias: Tensor | None,
     past: Tensor | None,
     used: Tensor | None,
-    filter_value: float,
-    scale: float,
-    unidirectional: int,
+    *,
+    num_heads: int,
     output_count: int,
+    do_rotary: Literal[0] = 0,
+    mask_filter_value: float = FILTER_VALUE,
+    scale: float = 0,
+    unidirectional: int = 0,
 ) -> tuple[Tensor, ...]:
     """Attend on projections that lie side by side. `past` stacks the keys and the values."""
     if qkv.ndim != 3:
@@ -73,16 +75,17 @@ def _self_attention(
         raise KernelError(f"its weights' {qkv.shape[2]} columns don't split into {list(sizes)}")
     if past is not None and (past.ndim != 5 or len(past) != 2):
         raise KernelError(f"past must stack keys and values, but is {shape_text(past.shape)}")
-    q, k, v = (split_heads(part, heads) for part in np.split(qkv, np.cumsum(sizes[:2]), axis=2))
+    q, k, v = (split_heads(x, num_heads) for x in np.split(qkv, np.cumsum(sizes[:2]), axis=2))
     k, keys = _extended(None if past is None else past[0], k, used)
     v, values = _extended(None if past is None else past[1], v, used)
-    bias = score_bias(mask, bias, (*q.shape[:3], k.shape[2]), filter_value)
+    bias = score_bias(mask, bias, (*q.shape[:3], k.shape[2]), mask_filter_value)
     y = attend(q, k, v, scale=scale or None, bias=bias, band=_causal_band(q, k, unidirectional))
     return (merge_heads(y),) if output_count == 1 else (merge_heads(y), np.stack([keys, values]))
 
 
 # rotary_embedding_dim matters only with do_rotary.
 @op("Attention", domain=DOMAIN, ignores=["rotary_embedding_dim"])
+@passes_on(_self_attention)
 def attention(
     x: Tensor,
     weights: Tensor,
@@ -93,33 +96,19 @@ def attention(
     past_length: Tensor | None = None,
     /,
     *,
-    num_heads: int,
-    output_count: int,
-    do_rotary: Literal[0] = 0,
-    mask_filter_value: float = FILTER_VALUE,
     past_present_share_buffer: int = 0,
     qkv_hidden_sizes: Sequence[int] = (),
-    scale: float = 0,
-    unidirectional: int = 0,
+    **attributes: Any,
 ) -> tuple[Tensor, ...]:
     if past_present_share_buffer and past is not None and past_length is None:
         raise KernelError("past_present_share_buffer needs the input past_sequence_length")
-    return _self_attention(
-        add_bias(matmul(x, weights), bias),
-        qkv_hidden_sizes,
-        num_heads,
-        mask,
-        attention_bias,
-        past,
-        past_length if past_present_share_buffer else None,
-        mask_filter_value,
-        scale,
-        unidirectional,
-        output_count,
-    )
+    qkv = add_bias(matmul(x, weights), bias)
+    used = past_length if past_present_share_buffer else None
+    return _self_attention(qkv, qkv_hidden_sizes, mask, attention_bias, past, used, **attributes)
 
 
 @op("QAttention", domain=DOMAIN)
+@passes_on(_self_attention)
 def quantised_attention(
     x: Tensor,
     weights: Tensor,
@@ -132,17 +121,11 @@ def quantised_attention(
     past: Tensor | None = None,
     /,
     *,
-    num_heads: int,
-    output_count: int,
-    do_rotary: Literal[0] = 0,
-    mask_filter_value: float = FILTER_VALUE,
     past_present_share_buffer: Literal[0] = 0,
-    scale: float = 0,
-    unidirectional: int = 0,
+    **attributes: Any,
 ) -> tuple[Tensor, ...]:
     qkv = matmul_integer_to_float(x, weights, x_scale, weight_scale, x_zero, weight_zero, bias)
-    settings = mask_filter_value, scale, unidirectional, output_count
-    return _self_attention(qkv, (), num_heads, mask, None, past, None, *settings)
+    return _self_attention(qkv, (), mask, None, past, None, **attributes)
 
 
 def _unpacked_heads(packed: Tensor, count: int) -> list[Tensor]:

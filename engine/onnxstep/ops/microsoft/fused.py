@@ -1,6 +1,7 @@
 """Convolutions and matrix products fused with a transposition, a sum or an activation."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -11,9 +12,9 @@ from onnxstep.ops.conv import conv
 from onnxstep.ops.linear import gemm, matmul
 from onnxstep.ops.microsoft import DOMAIN
 from onnxstep.ops.microsoft.activations import fast_gelu
-from onnxstep.ops.pooling import max_pool
-from onnxstep.ops.registry import op
-from onnxstep.ops.sliding import AutoPad, Ints, channels_first, channels_to_end
+from onnxstep.ops.pooling import max_pool, pooling_slides
+from onnxstep.ops.registry import op, passes_on
+from onnxstep.ops.sliding import channels_first, channels_to_end
 from onnxstep.tensors.constants import prepared
 from onnxstep.tensors.values import Tensor
 
@@ -61,6 +62,7 @@ def _with_residual(y: Tensor, residual: Tensor | None) -> Tensor:
 
 
 @op("FusedConv", domain=DOMAIN)
+@passes_on(conv)
 def fused_conv(
     x: Tensor,
     w: Tensor,
@@ -70,19 +72,14 @@ def fused_conv(
     *,
     activation: str = "",
     activation_params: Sequence[float] = (),
-    auto_pad: AutoPad = "NOTSET",
-    dilations: Ints = None,
-    group: int = 1,
-    kernel_shape: Ints = None,
-    pads: Ints = None,
-    strides: Ints = None,
+    **geometry: Any,
 ) -> Tensor:
-    window = {"dilations": dilations, "kernel_shape": kernel_shape, "strides": strides}
-    y = conv(x, w, b, auto_pad=auto_pad, group=group, pads=pads, **window)
+    y = conv(x, w, b, **geometry)
     return _activate(_with_residual(y, residual), activation, *activation_params)
 
 
 @op("NhwcFusedConv", domain=DOMAIN)
+@passes_on(conv)
 def nhwc_fused_conv(
     x: Tensor,
     w: Tensor,
@@ -92,64 +89,29 @@ def nhwc_fused_conv(
     *,
     activation: str = "",
     activation_params: Sequence[float] = (),
-    auto_pad: AutoPad = "NOTSET",
-    dilations: Ints = None,
-    group: int = 1,
-    kernel_shape: Ints = None,
-    pads: Ints = None,
-    strides: Ints = None,
+    **geometry: Any,
 ) -> Tensor:
     """The data has its channels last, but the weights are laid out as Conv's."""
-    window = {"dilations": dilations, "kernel_shape": kernel_shape, "strides": strides}
-    y = conv(channels_first(x), w, b, auto_pad=auto_pad, group=group, pads=pads, **window)
+    y = conv(channels_first(x), w, b, **geometry)
     return _activate(_with_residual(channels_to_end(y), residual), activation, *activation_params)
 
 
 @op("NhwcConv", domain=DOMAIN)
-def nhwc_conv(
-    x: Tensor,
-    w: Tensor,
-    b: Tensor | None = None,
-    /,
-    *,
-    auto_pad: AutoPad = "NOTSET",
-    dilations: Ints = None,
-    group: int = 1,
-    kernel_shape: Ints = None,
-    pads: Ints = None,
-    strides: Ints = None,
-) -> Tensor:
+@passes_on(conv)
+def nhwc_conv(x: Tensor, w: Tensor, b: Tensor | None = None, /, **geometry: Any) -> Tensor:
     """The weights have their channels last too."""
-    window = {"dilations": dilations, "kernel_shape": kernel_shape, "strides": strides}
     x, w = channels_first(x), prepared(channels_first, w)
-    return channels_to_end(conv(x, w, b, auto_pad=auto_pad, group=group, pads=pads, **window))
+    return channels_to_end(conv(x, w, b, **geometry))
 
 
 @op("NhwcMaxPool", domain=DOMAIN)
-def nhwc_max_pool(
-    x: Tensor,
-    /,
-    *,
-    kernel_shape: Sequence[int],
-    auto_pad: AutoPad = "NOTSET",
-    ceil_mode: int = 0,
-    dilations: Ints = None,
-    pads: Ints = None,
-    strides: Ints = None,
-) -> Tensor:
-    y = max_pool(
-        channels_first(x),
-        kernel_shape=kernel_shape,
-        auto_pad=auto_pad,
-        ceil_mode=ceil_mode,
-        dilations=dilations,
-        pads=pads,
-        strides=strides,
-    )
-    return channels_to_end(np.asarray(y))
+@passes_on(pooling_slides)
+def nhwc_max_pool(x: Tensor, /, **window: Any) -> Tensor:
+    return channels_to_end(np.asarray(max_pool(channels_first(x), **window)))
 
 
 @op("FusedGemm", domain=DOMAIN)
+@passes_on(gemm)
 def fused_gemm(
     a: Tensor,
     b: Tensor,
@@ -160,13 +122,10 @@ def fused_gemm(
     activation_alpha: float | None = None,
     activation_beta: float | None = None,
     activation_gamma: float | None = None,
-    alpha: float = 1.0,
-    beta: float = 1.0,
-    transA: int = 0,
-    transB: int = 0,
+    **attributes: Any,
 ) -> Tensor:
     given = {"alpha": activation_alpha, "beta": activation_beta, "gamma": activation_gamma}
-    y = gemm(a, b, c, alpha=alpha, beta=beta, transA=transA, transB=transB)
+    y = gemm(a, b, c, **attributes)
     return _activate(y, activation, **{k: v for k, v in given.items() if v is not None})
 
 

@@ -1,13 +1,12 @@
 """An LSTM with 8-bit weights, whose products quantise their inputs as they go."""
 
-from collections.abc import Sequence
+from typing import Any
 
-from onnxstep.errors import KernelError
 from onnxstep.ops.arguments import check_shape
 from onnxstep.ops.microsoft import DOMAIN
 from onnxstep.ops.microsoft.integer_matmul import dynamic_quantize_matmul
-from onnxstep.ops.recurrent import Direction, Product, gates_by_direction, lstm_cell, unroll
-from onnxstep.ops.registry import op
+from onnxstep.ops.recurrent import Product, Recurrence, lstm_cell, unroll
+from onnxstep.ops.registry import op, passes_on
 from onnxstep.tensors import memory
 from onnxstep.tensors.constants import prepared
 from onnxstep.tensors.values import Tensor
@@ -31,6 +30,7 @@ def _products(name: str, weights: Tensor, scale: Tensor, zero_point: Tensor) -> 
 
 
 @op("DynamicQuantizeLSTM", domain=DOMAIN)
+@passes_on(Recurrence, but=["layout"])
 def dynamic_quantize_lstm(
     x: Tensor,
     w: Tensor,
@@ -46,18 +46,12 @@ def dynamic_quantize_lstm(
     r_zero: Tensor,
     /,
     *,
-    activation_alpha: Sequence[float] = (),
-    activation_beta: Sequence[float] = (),
-    activations: Sequence[str] = (),
-    clip: float | None = None,
-    direction: Direction = "forward",
-    hidden_size: int | None = None,
     input_forget: int = 0,
+    **attributes: Any,
 ) -> tuple[Tensor, ...]:
     """W and R are LSTM's, transposed. The input is quantised whole, the state at each step."""
-    if x.ndim != 3 or r.ndim != 3:
-        raise KernelError("its input and its weights need 3 axes each")
-    count, hidden = 2 if direction == "bidirectional" else 1, hidden_size or r.shape[1]
+    layer = Recurrence(**attributes)
+    count, hidden = layer.sizes(x, r, 1)
     b = memory.full((count, 8 * hidden), 0, x.dtype) if b is None else b
     check_shape(w, "W", (count, x.shape[2], 4 * hidden))
     check_shape(r, "R", (count, hidden, 4 * hidden))
@@ -65,11 +59,9 @@ def dynamic_quantize_lstm(
     if p is not None:
         check_shape(p, "P", (count, 3 * hidden))
     peepholes = [None] * count if p is None else list(p)
-    usual = ["Sigmoid", "Tanh", "Tanh"]
-    gates = gates_by_direction(usual, count, activations, activation_alpha, activation_beta)
     project, recur = _products("W", w, w_scale, w_zero), _products("R", r, r_scale, r_zero)
     cells = [
-        lstm_cell(project[i], recur[i], b[i], peepholes[i], gates[i], clip, input_forget)
-        for i in range(count)
+        lstm_cell(project[i], recur[i], b[i], peepholes[i], gates, layer.clip, input_forget)
+        for i, gates in enumerate(layer.gates("Sigmoid", "Tanh", "Tanh"))
     ]
-    return unroll(x, cells, lengths, [h, c], hidden, direction)
+    return unroll(x, cells, lengths, [h, c], hidden, layer)

@@ -1,6 +1,7 @@
 """The QLinear family: a float operator between a dequantisation and a quantisation."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -11,8 +12,8 @@ from onnxstep.ops.integer_matmul import check_eight_bits
 from onnxstep.ops.microsoft import DOMAIN
 from onnxstep.ops.pooling import average_pool
 from onnxstep.ops.quantize import centred, dequantize, per_tensor, quantize, to_codes
-from onnxstep.ops.registry import op
-from onnxstep.ops.sliding import AutoPad, Ints, channels_first, channels_to_end, spatial_shape
+from onnxstep.ops.registry import op, passes_on
+from onnxstep.ops.sliding import channels_first, channels_to_end, spatial_shape
 from onnxstep.ops.softmax import softmax, softmax_flattened
 from onnxstep.tensors import memory
 from onnxstep.tensors.dtypes import FLOAT32, FLOAT64, convert
@@ -193,6 +194,7 @@ def qlinear_where(
 
 
 @op("QLinearAveragePool", domain=DOMAIN)
+@passes_on(average_pool, but=["dilations"])
 def qlinear_average_pool(
     x: Tensor,
     x_scale: Tensor,
@@ -201,25 +203,12 @@ def qlinear_average_pool(
     y_zero: Tensor | None = None,
     /,
     *,
-    kernel_shape: Sequence[int],
-    auto_pad: AutoPad = "NOTSET",
-    ceil_mode: int = 0,
     channels_last: int = 0,
-    count_include_pad: int = 0,
-    pads: Ints = None,
-    strides: Ints = None,
+    **window: Any,
 ) -> Tensor:
     values = real_values(channels_first(x) if channels_last else x, x_scale, x_zero)
-    means = average_pool(
-        values,
-        kernel_shape=kernel_shape,
-        auto_pad=auto_pad,
-        ceil_mode=ceil_mode,
-        count_include_pad=count_include_pad,
-        pads=pads,
-        strides=strides,
-    )
-    if tuple(kernel_shape) == values.shape[2:] and not any(pads or ()):
+    means = average_pool(values, **window)
+    if tuple(window["kernel_shape"]) == values.shape[2:] and not any(window.get("pads") or ()):
         y = _codes(means, y_scale, y_zero, x.dtype)  # it rounds as QLinearGlobalAveragePool does
     else:
         y = _shifted_codes(means / _scale(y_scale), y_zero, x.dtype)
