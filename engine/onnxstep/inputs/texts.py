@@ -19,6 +19,7 @@ from onnxstep.tensors.files.cells import is_number
 from onnxstep.tensors.files.failures import reading
 from onnxstep.tensors.files.reader import as_path
 from onnxstep.tensors.values import Tensor
+from onnxstep.wording import counted
 
 
 class Tokenised(NamedTuple):
@@ -59,7 +60,7 @@ def tokenise(
     for purpose in purposes.values():
         if purpose.role in made and not has_word(purpose.name, "encoder|pixel"):
             values[purpose.name] = made.pop(purpose.role)
-    count = f"{len(texts)} text{'s' * (len(texts) > 1)}"
+    count = counted(len(texts), "text")
     notes = [f"Tokenised {count} with '{path}', {mask.shape[1]} tokens long."]
     if batch.is_cut:
         notes.append(f"Text beyond {mask.shape[1]} tokens was cut off.")

@@ -19,6 +19,7 @@ from onnxstep.model.export import node_to_proto, value_info
 from onnxstep.model.graph import Graph, Model, Node, ValueType, Weight
 from onnxstep.model.schemas import schema_of
 from onnxstep.model.weights import array_weight
+from onnxstep.model.zero_sizes import without_zeros
 from onnxstep.tensors.proto import from_array
 
 MAX_CONSTANT_SIZE = 256  # larger weights aren't shapes, axes or scales
@@ -54,7 +55,7 @@ class Outline:
         scope = outer.new_child(dict(graph.weights))
         for name in graph.required_inputs if graph is self._model.graph else graph.inputs:
             scope[name] = unique = next(self._names)
-            proto.input.append(value_info(unique, _without_zeros(graph.type_of(name))))
+            proto.input.append(value_info(unique, without_zeros(graph.type_of(name))))
         self._nodes(graph, proto, scope)
         for name in graph.outputs:
             # An output gets its type only from a node of its own graph.
@@ -140,10 +141,3 @@ def _fits_schema(node: Node) -> bool:
 
 def _is_sizes(value: object) -> bool:
     return isinstance(value, tuple) and all(isinstance(each, int) for each in value)
-
-
-def _without_zeros(declared: ValueType) -> ValueType:
-    """Some exporters write 0 for a size that can vary."""
-    if declared.shape is None:
-        return declared
-    return replace(declared, shape=tuple(size or None for size in declared.shape))

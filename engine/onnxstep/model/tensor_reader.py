@@ -16,6 +16,7 @@ from onnxstep.model.weights import lazy_weight, unreadable
 from onnxstep.tensors import dtypes
 from onnxstep.tensors import proto as tensors
 from onnxstep.tensors.values import DType, Shape, Tensor, dtype_name
+from onnxstep.wording import counted
 
 _Read = Callable[[], Tensor]
 
@@ -91,5 +92,4 @@ def _refuse(reason: str) -> NoReturn:
 
 
 def _others(names: list[str]) -> str:
-    count = len(names) - 1
-    return f" The same goes for {count:,} more weight{'s' * (count > 1)}." if count else ""
+    return f" The same goes for {counted(len(names) - 1, 'more weight')}." if names[1:] else ""

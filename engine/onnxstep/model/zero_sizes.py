@@ -15,7 +15,9 @@ def with_zeros_opened(graph: Graph) -> tuple[Graph, list[Finding]]:
     empty = [name for name in zeroed if has_data and _is_meant_to_be_empty(graph, name)]
     if not (name := next((each for each in zeroed if each not in empty), None)):
         return graph, []
-    types = {key: each if key in empty else _opened(each) for key, each in graph.types.items()}
+    types = {
+        key: each if key in empty else without_zeros(each) for key, each in graph.types.items()
+    }
     message = (
         f"Input '{name}' is declared as {graph.type_of(name)}, and the 0 is taken as any size. "
         "onnxruntime would accept only an empty tensor, so give that size a name before you deploy."
@@ -34,5 +36,5 @@ def _is_meant_to_be_empty(graph: Graph, name: str) -> bool:
     return shape.count(0) == 1 and any(map(suits_empty, graph.consumers.get(name, ())))
 
 
-def _opened(type_: ValueType) -> ValueType:
+def without_zeros(type_: ValueType) -> ValueType:
     return replace(type_, shape=type_.shape and tuple(size or None for size in type_.shape))

@@ -12,6 +12,7 @@ import numpy as np
 from onnxstep.errors import Error
 from onnxstep.profile.records import RuntimeKernel, RuntimeProfile
 from onnxstep.profile.timing import quartile_range
+from onnxstep.tensors.decoding import decode, glimpse
 from onnxstep.tensors.values import Shape
 
 _SUFFIX = "_kernel_time"
@@ -53,9 +54,9 @@ def _read_events(path: Path) -> list[Any]:
             raise Error(f"There is no profile file '{path}'. {_ADVICE}")
         with path.open("rb") as stream:
             # A model given by mistake is refused before all of it has been read.
-            is_json = stream.read(64).lstrip(b"\xef\xbb\xbf \t\r\n")[:1] in (b"[", b"{")
-        text = path.read_text("utf-8-sig", errors="replace") if is_json else "null"
-        events = json.loads(text, strict=False)
+            is_json = glimpse(stream.read(64)).lstrip().startswith(("[", "{"))
+        decoded = decode(path.read_bytes()) if is_json else None
+        events = decoded and json.loads(decoded.text, strict=False)
     except OSError as error:
         raise Error(f"Can't read '{path}': {error.strerror or error}.") from None
     except (ValueError, RecursionError):

@@ -60,7 +60,7 @@ class Sheet:
         """What is known of each value before a run."""
         outer = self.parent.types if self.parent else {}
         captured = {name: outer[name] for name in self.graph.captures if name in outer}
-        weights = {n: ValueType("tensor", w.dtype, w.shape) for n, w in self.graph.weights.items()}
+        weights = {name: weight.type for name, weight in self.graph.weights.items()}
         return {
             **captured,
             **inferred_types(self.model).get(self.graph, self.graph.types),

@@ -3,7 +3,7 @@
 from onnxstep.tensors.slices import index_text
 from onnxstep.tensors.statistics import Number, holds_numbers
 from onnxstep.tensors.values import Shape
-from onnxstep.wording import percent, rounded
+from onnxstep.wording import counted, percent, rounded
 from onnxstep_app.web.elements import Child, Element, does, el, icon_button, shows
 from onnxstep_app.web.inspector.controls import jump_to
 from onnxstep_app.web.inspector.facets import Facet
@@ -61,8 +61,7 @@ def _facts(showing: Showing, address: str) -> list[Child]:
         question = f"Where did this {'NaN' if found.nans else 'Inf'} come from?"
         first = el("button.link", question, type="button", **does("find_origin", name=address))
     else:
-        values = f"{found.size:,} {'value' if found.size == 1 else 'values'}"
-        first = el("span", f"{values}, {_zeros(found.zeros / found.size)}")
+        first = el("span", f"{counted(found.size, 'value')}, {_zeros(found.zeros / found.size)}")
     return [
         first,
         jump("First NaN", found.first_nan) or jump("First Inf", found.first_inf),

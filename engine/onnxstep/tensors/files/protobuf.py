@@ -4,7 +4,6 @@ A file doesn't say which message it is, and a sequence of one has the same bytes
 So the caller says what it expects, and without that the first message that fits is taken.
 """
 
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -53,15 +52,7 @@ def read_protobuf(path: Path, kind: str = "unknown") -> Value:
 
 def _first_message(path: Path, kind: str) -> Any:
     check_room(3 * path.stat().st_size)
-    for message in _messages(path.read_bytes(), kind):
-        return message
-    raise FormatError(
-        "it is not an ONNX tensor, sequence, map or optional, or it is truncated. "
-        "Save it again with onnx.save_tensor"
-    )
-
-
-def _messages(data: bytes, kind: str) -> Iterator[Any]:
+    data = path.read_bytes()
     for each in sorted(_MESSAGES, key=lambda name: name != kind):
         try:
             message = _MESSAGES[each].FromString(data)
@@ -70,7 +61,11 @@ def _messages(data: bytes, kind: str) -> Iterator[Any]:
         size = message.ByteSize()
         message.DiscardUnknownFields()
         if message.ByteSize() == size and _is_plausible(message):
-            yield message
+            return message
+    raise FormatError(
+        "it is not an ONNX tensor, sequence, map or optional, or it is truncated. "
+        "Save it again with onnx.save_tensor"
+    )
 
 
 def _is_plausible(message: Any) -> bool:
