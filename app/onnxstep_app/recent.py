@@ -10,7 +10,7 @@ from platformdirs import user_config_path
 
 from onnxstep.atomic import replacing
 from onnxstep.errors import Error
-from onnxstep.model.hub import HubFile, is_hub_address
+from onnxstep.model import HubFile, is_hub_address
 
 VERSION = 1
 MOST_KEPT = 6

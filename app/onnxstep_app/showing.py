@@ -5,11 +5,11 @@ import threading
 from contextlib import suppress
 from typing import Self
 
-from onnxstep.comparison.results import Comparison, run_of
-from onnxstep.debug.session import Session, SessionHandle
+from onnxstep.comparison import Comparison, run_of
+from onnxstep.debug import Session, SessionHandle
 from onnxstep.errors import Error
-from onnxstep.inputs.resolve import InputSource
-from onnxstep.model.loader import ModelSource, load
+from onnxstep.inputs import InputSource
+from onnxstep.model import ModelSource, load
 from onnxstep_app import notebook
 from onnxstep_app.cli import terminal
 from onnxstep_app.desktop.browsers import open_tab

@@ -6,8 +6,7 @@ import sys
 import numpy as np
 import onnx
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from onnxstep import wording
 from tests.builders import parse

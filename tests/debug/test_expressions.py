@@ -1,8 +1,7 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from onnxstep.debug.expressions import Expression, ExpressionError, Subject
 from onnxstep.model.graph import Node

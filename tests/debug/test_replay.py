@@ -1,8 +1,7 @@
 """Whatever was done before, and however little is kept, a tensor is what a fresh run makes."""
 
 import numpy as np
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 import onnxstep
 from onnxstep import Session

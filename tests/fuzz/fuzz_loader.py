@@ -17,7 +17,7 @@ from google.protobuf.message import DecodeError
 from onnx import helper, numpy_helper
 
 import onnxstep
-from onnxstep.model.bodies import bodies
+from onnxstep.model.bodies import bodies_of
 from onnxstep.model.card import model_card
 from onnxstep.model.export import external, model_to_proto
 from onnxstep.model.outline import Outline
@@ -63,7 +63,7 @@ def exercise(source):
         return False
     graphs = [model.graph]
     for graph in graphs:
-        graphs += [inner for node in graph.nodes for inner in bodies(model, node).values()]
+        graphs += [inner for node in graph.nodes for inner in bodies_of(model, node).values()]
         assert len(graph.by_name) == len(graph.nodes)
         for weight in graph.weights.values():
             with contextlib.suppress(onnxstep.Error):

@@ -5,8 +5,7 @@ import random
 import numpy as np
 import onnx
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from onnx import AttributeProto, TensorProto, helper, numpy_helper
 
 import onnxstep

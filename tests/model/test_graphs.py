@@ -6,12 +6,11 @@ import weakref
 import numpy as np
 import onnx
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from onnx import helper
 
 import onnxstep
-from onnxstep.model.bodies import bodies, function_body, has_schema_body, schema_body
+from onnxstep.model.bodies import bodies_of, function_body, has_schema_body, schema_body
 from onnxstep.model.graph import ValueType
 from tests.builders import NEWEST, f32, one_node, parse
 from tests.model.samples import X, assert_dense_runs, dense, only_finding
@@ -201,7 +200,7 @@ def test_each_call_has_one_body_which_dies_with_the_model():
     model = onnxstep.load(graph_of(calls, FUNCTIONS))
     first, second = (function_body(model, node) for node in model.graph.nodes)
     assert first is not second
-    assert bodies(model, model.graph.nodes[0]) == {"Inner": first}
+    assert bodies_of(model, model.graph.nodes[0]) == {"Inner": first}
     reference = weakref.ref(first)
     del model, first, second
     gc.collect()
@@ -215,7 +214,7 @@ def test_mutual_recursion_is_cut_where_it_would_recur():
     assert only_finding(model).node == "call/A/again"
     [inner] = function_body(model, model.graph.nodes[0]).nodes
     assert "recursive" in inner.fault
-    assert bodies(model, inner) == {}
+    assert bodies_of(model, inner) == {}
 
 
 @pytest.mark.parametrize(
@@ -230,7 +229,7 @@ def test_calls_that_would_not_finish_expanding(count, body, words):
     last = f"{HEAD} F0 (a) => (b) {{ b = Neg(a) }}"
     model = onnxstep.load(graph_of(f"y = local.F{count}(x)", " ".join([*chain, last])))
     assert words in only_finding(model).message
-    assert bodies(model, model.graph.nodes[0]) == {}
+    assert bodies_of(model, model.graph.nodes[0]) == {}
 
 
 def test_schema_bodies_take_defaults_and_are_kept():

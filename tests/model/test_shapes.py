@@ -8,7 +8,7 @@ import pytest
 from onnx import helper
 
 import onnxstep
-from onnxstep.model.bodies import bodies
+from onnxstep.model.bodies import bodies_of
 from onnxstep.model.card import model_card
 from onnxstep.model.shapes import inferred_types
 from tests.builders import i64, normal, parse
@@ -95,7 +95,7 @@ def test_each_call_and_subgraph_has_its_own_types():
     model = onnxstep.load(parse(text))
     types = inferred_types(model)
     for call, expected in zip(model.graph.nodes, ["float32 2×N", "int64 3"], strict=True):
-        branch = bodies(model, call)["F"].nodes[1].subgraphs["then_branch"]
+        branch = bodies_of(model, call)["F"].nodes[1].subgraphs["then_branch"]
         found = [types[branch]["t"], types[branch]["u"], types[model.graph][call.outputs[0]]]
         assert list(map(str, found)) == [expected] * 3
 

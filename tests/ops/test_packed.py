@@ -3,8 +3,7 @@ import re
 import numpy as np
 import onnx
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from numpy.testing import assert_array_equal
 from onnx import TensorProto
 from onnx.reference import ReferenceEvaluator

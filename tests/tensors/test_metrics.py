@@ -5,8 +5,7 @@ import tracemalloc
 import ml_dtypes
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from onnxstep.tensors.metrics import measure, sqnr
 from tests.builders import f32, i64, normal

@@ -3,15 +3,14 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from hypothesis.extra import numpy as arrays
 
 from onnxstep.tensors.channels import channel_statistics
-from onnxstep.tensors.difference import difference
+from onnxstep.tensors.difference import difference_of
 from onnxstep.tensors.distributions import highest, histogram, softmax_of
 from onnxstep.tensors.shrinking import outline, shrink
-from onnxstep.tensors.statistics import chunks, statistics
+from onnxstep.tensors.statistics import chunks, statistics_of
 from tests.builders import f32, normal
 
 PLANES = arrays.arrays(np.float32, arrays.array_shapes(min_dims=2, max_dims=2, max_side=12))
@@ -56,7 +55,7 @@ def test_an_outline_keeps_the_extremes_and_what_is_not_finite(line, buckets):
 def assert_channels_agree(x, group):
     found = channel_statistics(x, group)
     for start, figures in zip(range(0, len(x), group), found, strict=True):
-        alone = statistics(x[start : start + group])
+        alone = statistics_of(x[start : start + group])
         for name in ("size", "min", "max", "nans", "positive_infs", "negative_infs"):
             assert getattr(figures, name) == getattr(alone, name)
         largest = max(abs(alone.min or 0), abs(alone.max or 0))
@@ -124,4 +123,4 @@ def test_softmax_of_the_highest_logits():
     ],
 )
 def test_a_difference_neither_wraps_nor_invents_nan(a, b, expected):
-    np.testing.assert_array_equal(difference(a, b), expected)
+    np.testing.assert_array_equal(difference_of(a, b), expected)

@@ -6,14 +6,13 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from onnxstep.runtimes.adapters import RUNTIMES
+from onnxstep.runtimes import RUNTIMES
 from onnxstep_app.cli import options, status, terminal
 from onnxstep_app.cli.progress import Progress
 
 if TYPE_CHECKING:
-    from onnxstep.comparison.results import Comparison
-    from onnxstep.comparison.sweeps.results import Sweep
-    from onnxstep.model.graph import Model
+    from onnxstep.comparison import Comparison, Sweep
+    from onnxstep.model import Model
 
 EXAMPLES = """\
   onnxstep compare model.onnx --against onnxruntime          optimised, as deployed
@@ -89,8 +88,7 @@ def execute(arguments: argparse.Namespace) -> int:
 
 def _check(arguments: argparse.Namespace) -> None:
     """Refuse now what would otherwise show only once the work is done."""
-    from onnxstep.comparison.reproducers.cases import NEEDS_OWN_TYPES
-    from onnxstep.comparison.reproducers.folder import check_folder
+    from onnxstep.comparison import NEEDS_OWN_TYPES, check_folder
     from onnxstep.errors import Error
 
     if arguments.samples is None and (arguments.jobs or arguments.scheduler is not None):
@@ -111,10 +109,8 @@ def _check(arguments: argparse.Namespace) -> None:
 
 
 def _sweep(model: Model, arguments: argparse.Namespace) -> Sweep:
-    from onnxstep.comparison.options import Options
-    from onnxstep.comparison.sweeps.brief import brief_for
-    from onnxstep.comparison.sweeps.running import sweep
-    from onnxstep.inputs.feed import Feed
+    from onnxstep.comparison import Options, brief_for, sweep
+    from onnxstep.inputs import Feed
     from onnxstep_app.cli import loading
 
     brief = brief_for(
@@ -136,8 +132,7 @@ def _sweep(model: Model, arguments: argparse.Namespace) -> Sweep:
 
 
 def _compare(model: Model, arguments: argparse.Namespace) -> Comparison:
-    from onnxstep.comparison.api import compare
-    from onnxstep.comparison.files import is_dump
+    from onnxstep.comparison import compare, is_dump
     from onnxstep_app.cli import loading
 
     is_fed = arguments.inputs or loading.media_of(arguments).texts
@@ -165,8 +160,7 @@ def _options(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def _print(comparison: Comparison, sweep: Sweep | None, as_json: bool) -> None:
-    from onnxstep.present import comparison as one
-    from onnxstep.present import sweep as many
+    from onnxstep.present import comparison as one, sweep as many
 
     if as_json:
         terminal.print_json(comparison.to_dict() | (sweep.to_dict(sweep.worst) if sweep else {}))

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from onnxstep.present.blocks import Section, lines, plain_table
+from onnxstep.present import Section, lines, plain_table
 from onnxstep.wording import counted
 from onnxstep_app.cli import options, status, terminal
 
@@ -30,9 +30,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from onnxstep.comparison.reproducers.cases import extract
-    from onnxstep.comparison.reproducers.folder import check_folder
-    from onnxstep.execution.run import Run, memory_budget
+    from onnxstep.comparison import check_folder, extract
+    from onnxstep.execution import Run, memory_budget
     from onnxstep_app.cli import loading
 
     check_folder(folder := Path(arguments.output))

@@ -24,9 +24,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from onnxstep.execution.findings import model_findings
-    from onnxstep.model.card import model_card
-    from onnxstep.model.loader import load
+    from onnxstep.execution import model_findings
+    from onnxstep.model import load, model_card
     from onnxstep.present.card import TONES, sections
     from onnxstep_app.cli.loading import load_plugins
 

@@ -5,17 +5,11 @@ import os
 
 from onnxstep.atomic import check_target
 from onnxstep.errors import Error
-from onnxstep.execution.precision import Policy, as_policy
-from onnxstep.execution.precision.policy import parse_override
-from onnxstep.execution.scenario import MAX_ITERATIONS, Scenario
-from onnxstep.inputs.feed import Feed
-from onnxstep.inputs.media import Media
-from onnxstep.inputs.resolve import resolve_inputs
-from onnxstep.inputs.samples import Samples
-from onnxstep.model.graph import Model
-from onnxstep.model.loader import load
-from onnxstep.ops.plugins import load_plugin
-from onnxstep.tensors.files.reader import as_path
+from onnxstep.execution import MAX_ITERATIONS, Policy, Scenario, as_policy, parse_override
+from onnxstep.inputs import Feed, Media, Samples, resolve_inputs
+from onnxstep.model import Model, load
+from onnxstep.ops import load_plugin
+from onnxstep.tensors import as_path
 from onnxstep_app.cli import terminal
 
 MAX_WARNINGS = 5

@@ -140,7 +140,7 @@ def _dimension(text: str) -> tuple[str, int]:
 
 def size(text: str) -> int:
     from onnxstep.errors import Error
-    from onnxstep.tensors.sizes import parse_size
+    from onnxstep.tensors import parse_size
 
     try:
         return parse_size(text)

@@ -9,8 +9,8 @@ from onnxstep_app.cli import options, status, terminal
 from onnxstep_app.cli.progress import Progress
 
 if TYPE_CHECKING:
-    from onnxstep.execution.scenario import Scenario
-    from onnxstep.model.graph import Model
+    from onnxstep.execution import Scenario
+    from onnxstep.model import Model
 
 EXAMPLES = """\
   onnxstep precision model.onnx --to fp16 -i inputs.npz
@@ -36,14 +36,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> int:
     from onnxstep.present.study import sections
-    from onnxstep.repairs.float16.converter import try_converter
-    from onnxstep.repairs.float16.mixed_precision import (
+    from onnxstep.repairs import (
         MAX_TRIALS,
         MIN_SQNR_DB,
         MixedPrecisionFinder,
+        as_json,
+        try_converter,
+        write_mixed,
     )
-    from onnxstep.repairs.float16.report import as_json
-    from onnxstep.repairs.float16.writing import write_mixed
     from onnxstep_app.cli import loading
 
     model = loading.open_model(arguments)
@@ -71,7 +71,7 @@ def execute(arguments: argparse.Namespace) -> int:
 
 def _scenarios(model: Model, arguments: argparse.Namespace) -> tuple[list[str], list[Scenario]]:
     """Return the samples' names, if there are any, and a scenario for each set of inputs."""
-    from onnxstep.inputs.samples import naming
+    from onnxstep.inputs import naming
     from onnxstep_app.cli import loading
 
     if arguments.samples is None:

@@ -10,10 +10,9 @@ from onnxstep_app.cli import options, status, terminal
 from onnxstep_app.cli.progress import Progress
 
 if TYPE_CHECKING:
-    from onnxstep.execution.scenario import Scenario
-    from onnxstep.model.graph import Model
-    from onnxstep.profile.records import RuntimeProfile
-    from onnxstep.profile.report import Report
+    from onnxstep.execution import Scenario
+    from onnxstep.model import Model
+    from onnxstep.profile import Report, RuntimeProfile
 
 EXAMPLES = """\
   onnxstep profile model.onnx                        with generated inputs
@@ -47,8 +46,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace) -> int:
     from onnxstep.atomic import replacing
     from onnxstep.present.profile import sections
-    from onnxstep.profile.exports import chrome_trace, csv_table
-    from onnxstep.profile.report import as_json
+    from onnxstep.profile import as_json, chrome_trace, csv_table
     from onnxstep_app.cli import loading
 
     model = loading.open_model(arguments)
@@ -75,10 +73,7 @@ def execute(arguments: argparse.Namespace) -> int:
 def _measure(
     model: Model, scenario: Scenario, arguments: argparse.Namespace, runtime: RuntimeProfile | None
 ) -> Report:
-    from onnxstep.profile.fusions import attach
-    from onnxstep.profile.report import Report
-    from onnxstep.profile.runtime import PROFILERS, profile_runtime
-    from onnxstep.profile.timing import DEFAULT_RUNS, profile
+    from onnxstep.profile import DEFAULT_RUNS, PROFILERS, Report, attach, profile, profile_runtime
 
     runs = arguments.runs or DEFAULT_RUNS
     with Progress("Profiling") as progress:
@@ -92,8 +87,7 @@ def _open_runtime(text: str | None) -> RuntimeProfile | None:
     """Read a profile file, or see that onnxruntime is there, before any time is spent."""
     from onnxstep.errors import Error
     from onnxstep.ledger import note_read
-    from onnxstep.profile.runtime import PROFILERS, check_installed
-    from onnxstep.profile.runtime_file import read_profile
+    from onnxstep.profile import PROFILERS, check_installed, read_profile
 
     if text in PROFILERS:
         check_installed(str(text))

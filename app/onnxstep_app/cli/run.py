@@ -9,15 +9,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from onnxstep.present.blocks import Section, lines
+from onnxstep.present import Section, lines
 from onnxstep.wording import counted, seconds_text
 from onnxstep_app.cli import options, status, terminal
 from onnxstep_app.cli.progress import Progress
 
 if TYPE_CHECKING:
-    from onnxstep.execution.machine import Machine
-    from onnxstep.model.graph import Model
-    from onnxstep.tensors.values import Value
+    from onnxstep.execution import Machine
+    from onnxstep.model import Model
+    from onnxstep.tensors import Value
 
 EXAMPLES = """\
   onnxstep run model.onnx                          with generated inputs
@@ -45,7 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from onnxstep.execution.machine import Machine
+    from onnxstep.execution import Machine
     from onnxstep_app.cli import loading
     from onnxstep_app.cli.summaries import summaries_section, summarise
 
@@ -87,7 +87,7 @@ def execute(arguments: argparse.Namespace) -> int:
 
 def _note_constants(machine: Machine) -> None:
     """List the constants that don't fit the simulated precision."""
-    from onnxstep.execution.precision.constants import changed_constants
+    from onnxstep.execution import changed_constants
 
     changed = changed_constants(machine.plan.types) if machine.plan.types else []
     for each in changed[:_MOST_CONSTANTS]:
@@ -125,7 +125,7 @@ def _check(model: Model, arguments: argparse.Namespace) -> None:
 
 @contextmanager
 def _saving(model: Model, path: str | None) -> Iterator[Callable[[str, Value], None]]:
-    from onnxstep.tensors.files.writers import writing_npz
+    from onnxstep.tensors import writing_npz
 
     if path is None:
         yield lambda name, value: None
@@ -139,7 +139,7 @@ def _saving(model: Model, path: str | None) -> Iterator[Callable[[str, Value], N
 
 def _save_single(path: str, name: str, value: Value) -> None:
     from onnxstep.errors import Error
-    from onnxstep.tensors.files.writers import save_csv, save_npy
+    from onnxstep.tensors import save_csv, save_npy
 
     if not hasattr(value, "shape"):
         raise Error(f"The output '{name}' is not a tensor. Save to an .npz file instead.")

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from onnxstep_app.cli import options, status, terminal
 
 if TYPE_CHECKING:
-    from onnxstep.debug.session import Session
+    from onnxstep.debug import Session
     from onnxstep_app.web.compare.requests import Request
 
 EXAMPLES = """\
@@ -76,7 +76,7 @@ def execute(arguments: argparse.Namespace) -> int:
 
 
 def _open_session(arguments: argparse.Namespace) -> "Session":
-    from onnxstep.debug.saved import is_saved_session
+    from onnxstep.debug import is_saved_session
     from onnxstep.errors import Error, InputError
     from onnxstep_app.cli import loading
     from onnxstep_app.examples import find_example
@@ -108,7 +108,7 @@ def _open_session(arguments: argparse.Namespace) -> "Session":
 
 
 def _reopen(arguments: argparse.Namespace) -> "Session":
-    from onnxstep.debug.session import Session
+    from onnxstep.debug import Session
     from onnxstep_app.cli import loading
 
     sources = (arguments.inputs, arguments.text, arguments.dims, arguments.seed)

@@ -6,10 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from onnxstep.present.blocks import Column, Section, Table, figures
-from onnxstep.tensors import dtypes
-from onnxstep.tensors.statistics import statistics
-from onnxstep.tensors.values import Value, describe, dtype_name, tensors_in
+from onnxstep.present import Column, Section, Table, figures
+from onnxstep.tensors import Value, describe, dtype_name, statistics_of, tensors_in, widen
 from onnxstep.wording import rounded
 
 MAX_VALUES = 64  # larger tensors are for a file
@@ -19,7 +17,7 @@ SHOWN_VALUES = 6
 def summarise(name: str, value: Value) -> dict[str, Any]:
     """Return a value's type and figures as plain data, which keeps no tensor alive."""
     is_tensor = isinstance(value, np.ndarray)
-    parts = [statistics(x) for x in tensors_in(value)]
+    parts = [statistics_of(x) for x in tensors_in(value)]
     return {
         "name": name,
         "type": describe(value),
@@ -50,7 +48,7 @@ def _listed(value: Value) -> Any:
         return [_listed(item) for item in value]
     if isinstance(value, dict):
         return {key: _listed(item) for key, item in value.items()}
-    return None if value is None else dtypes.widen(np.asarray(value)).tolist()
+    return None if value is None else widen(np.asarray(value)).tolist()
 
 
 def _remark(summary: dict[str, Any]) -> str:

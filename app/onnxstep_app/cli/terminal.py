@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TextIO
 
-from onnxstep.present.blocks import Section
+from onnxstep.present import Section
 from onnxstep.wording import printable
 
 _COLOURS = {"note": 2, "warning": 33, "error": 31}
@@ -26,7 +26,7 @@ def say(*lines: str) -> None:
 
 def show(sections: Iterable[Section]) -> None:
     """Print a result. Only on a terminal are its tables fitted to a width."""
-    from onnxstep.present.text import as_text
+    from onnxstep.present import as_text
 
     width = shutil.get_terminal_size().columns if is_terminal(sys.stdout) else None
     text = as_text(sections, width, _has_colour(sys.stdout), ", which --json lists")

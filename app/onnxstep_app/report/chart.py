@@ -1,6 +1,6 @@
 """The error along the run as SVG, since Plotly's library would outweigh the rest of the report."""
 
-from onnxstep.present.error_curve import ErrorCurve, Point
+from onnxstep.present import ErrorCurve, Point
 from onnxstep.wording import decibels
 from onnxstep_app.markup import Child, Element, el
 

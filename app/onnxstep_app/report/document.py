@@ -7,15 +7,18 @@ from pathlib import Path
 from typing import Any
 
 from onnxstep.atomic import replacing
-from onnxstep.comparison.results import Comparison, Culprit
-from onnxstep.comparison.sweeps.results import Sweep
-from onnxstep.comparison.wording import explanation
+from onnxstep.comparison import Comparison, Culprit, Sweep, explanation
 from onnxstep.errors import Error
-from onnxstep.present import comparison as words
-from onnxstep.present.blocks import SCALE, Table, plain_table
-from onnxstep.present.error_curve import MARKED_CULPRITS, error_curve_of
+from onnxstep.present import (
+    MARKED_CULPRITS,
+    SCALE,
+    Table,
+    comparison as words,
+    error_curve_of,
+    plain_table,
+)
 from onnxstep.present.sweep import sections as sweep_sections
-from onnxstep.tensors.values import describe
+from onnxstep.tensors import describe
 from onnxstep_app.markup import Child, Element, el, html_of
 from onnxstep_app.report.chart import chart
 from onnxstep_app.report.pictures import heatmaps

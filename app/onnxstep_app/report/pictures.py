@@ -6,10 +6,7 @@ import io
 import numpy as np
 import png
 
-from onnxstep.tensors.difference import difference
-from onnxstep.tensors.shrinking import shrink
-from onnxstep.tensors.statistics import holds_numbers
-from onnxstep.tensors.values import Shape, Tensor, Value
+from onnxstep.tensors import Shape, Tensor, Value, difference_of, holds_numbers, shrink
 from onnxstep.wording import rounded
 from onnxstep_app.markup import Child, Element, el
 
@@ -32,7 +29,7 @@ def heatmaps(ours: Value, theirs: Value, worst: Shape | None) -> Child:
         return None
     index = _plane(ours.shape, worst or (0,) * ours.ndim)
     a, b = np.atleast_2d(ours[index], theirs[index])
-    planes = (a, b, difference(a, b))
+    planes = (a, b, difference_of(a, b))
     small = [shrink(x[None], ROWS, COLUMNS, 0).values[0].astype(float) for x in planes]
     shared = _reach(np.concatenate(small[:2]))
     where = f"[{', '.join(':' if isinstance(each, slice) else str(each) for each in index)}]"

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from onnxstep.present.blocks import Section, Table
+from onnxstep.present import Section, Table
 from onnxstep_app.markup import Child, el
 
 MOST_ROWS = 1000

@@ -8,9 +8,7 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-from onnxstep_app.markup import Child as Child
-from onnxstep_app.markup import Element as Element
-from onnxstep_app.markup import el as el
+from onnxstep_app.markup import Child as Child, Element as Element, el as el
 
 
 def widget(kind: str, /, classes: str = "", **data: Any) -> Element:

@@ -5,15 +5,21 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from onnxstep.debug.cursor import Cursor
-from onnxstep.debug.session import Session
+from onnxstep.debug import Cursor, Session
 from onnxstep.errors import Error
-from onnxstep.execution.address import Address, Call, Location, locate_node, locate_tensor
-from onnxstep.execution.findings import Contradictions, model_findings
-from onnxstep.execution.run import Run
-from onnxstep.inputs.feed import Feed
-from onnxstep.model.graph import Finding, Graph, Model, Node
-from onnxstep.tensors.values import Value
+from onnxstep.execution import (
+    Address,
+    Call,
+    Contradictions,
+    Location,
+    Run,
+    locate_node,
+    locate_tensor,
+    model_findings,
+)
+from onnxstep.inputs import Feed
+from onnxstep.model import Finding, Graph, Model, Node
+from onnxstep.tensors import Value
 from onnxstep_app.web.workspace import Workspace
 
 

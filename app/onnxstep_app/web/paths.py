@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from onnxstep.errors import Error
-from onnxstep.tensors.files.reader import as_path
+from onnxstep.tensors import as_path
 from onnxstep_app.web.elements import Element, el
 
 

@@ -6,7 +6,7 @@ from concurrent.futures import CancelledError, Future, wait
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from onnxstep.debug.hosting import Host
+from onnxstep.debug import Host
 from onnxstep.errors import Error
 from onnxstep_app.web.worker import Worker
 

@@ -3,8 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from onnxstep.present import blocks
-from onnxstep.present.blocks import Cell, Table, text_of
+from onnxstep.present import Cell, Column as DescribedColumn, Table, text_of
 from onnxstep_app.web.elements import Element, el, widget
 
 MOST_ROWS = 10_000
@@ -78,7 +77,7 @@ def drawn(
     return el(".cut-short", listed, el("p.muted", f"And {rest:,} more.")) if rest else listed
 
 
-def _width(column: blocks.Column[Any], texts: list[str]) -> str:
+def _width(column: DescribedColumn[Any], texts: list[str]) -> str:
     longest = max(map(len, texts), default=0)
     if column.kind == "number" or (column.kind == "text" and longest <= SHORT_TEXT):
         return f"{14 + max(7 * longest, round(7.6 * len(column.title)))}px"

@@ -9,12 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from onnxstep.debug.session import Session, SessionHandle
+from onnxstep.debug import Session, SessionHandle
 from onnxstep.errors import Error, InputError
-from onnxstep.execution.precision.overrides import fitted
-from onnxstep.inputs.feed import Feed
-from onnxstep.inputs.resolve import InputSource
-from onnxstep.model.graph import Model
+from onnxstep.execution import fitted
+from onnxstep.inputs import Feed, InputSource
+from onnxstep.model import Model
 from onnxstep.progress import Progress
 from onnxstep.temporary import remove, temporary_folder
 from onnxstep_app.web.sharing import PageHost

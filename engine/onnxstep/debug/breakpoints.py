@@ -13,7 +13,7 @@ from onnxstep.debug.expressions import Expression, Subject
 from onnxstep.errors import Error, suggestion
 from onnxstep.execution.address import Address, Call, Location, graphs, locate_node
 from onnxstep.execution.run import Run
-from onnxstep.model.bodies import bodies
+from onnxstep.model.bodies import bodies_of
 from onnxstep.model.graph import Model
 from onnxstep.tensors.statistics import peak
 from onnxstep.tensors.values import Tensor, Value, tensors_in
@@ -76,7 +76,7 @@ class Trigger:
         self._iteration = breakpoint.iteration
         self.location = self._locate(model, breakpoint.node) if breakpoint.node else None
         self._loop = self.location if self._iteration is not None else None
-        if self._loop and not bodies(model, self._loop.graph.by_name[self._loop.name]):
+        if self._loop and not bodies_of(model, self._loop.graph.by_name[self._loop.name]):
             self._loop = None  # a node in a loop, then, and not the loop itself
         _check(model, breakpoint)
 

@@ -12,7 +12,7 @@ from onnxstep.execution.address import Address, Call
 from onnxstep.execution.failures import NodeError
 from onnxstep.execution.machine import check_outputs_exist
 from onnxstep.execution.run import Run
-from onnxstep.model.bodies import bodies, schema_body
+from onnxstep.model.bodies import bodies_of, schema_body
 from onnxstep.ops.registry import find_kernel
 from onnxstep.tensors.values import Value
 
@@ -137,7 +137,11 @@ class Cursor:
         if self.upcoming is None:
             return None
         (call, node), model = self.upcoming, self.run.model
-        if node.fault or bodies(model, node) or not find_kernel(node.domain, node.op, node.opset):
+        if (
+            node.fault
+            or bodies_of(model, node)
+            or not find_kernel(node.domain, node.op, node.opset)
+        ):
             return None
         try:
             inputs = [self.run.value(call, name) if name else None for name in node.inputs]

@@ -1,1 +1,6 @@
 """Runs a model, one node at a time, so that any earlier state can be reached again by replay."""
+
+import lazy_loader
+
+# What the app may use is listed in `__init__.pyi`.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from onnxstep.errors import Error, suggestion
-from onnxstep.model.bodies import bodies
+from onnxstep.model.bodies import bodies_of
 from onnxstep.model.graph import Graph, Model, Node
 
 # Sorts events in the order in which they happen: a step's position, then which call of that
@@ -151,7 +151,7 @@ def graphs(model: Model) -> Iterator[tuple[tuple[Hop, ...], Graph]]:
             function = model.function_of(node)
             if function is None or function not in seen:
                 seen.add(function)
-                inner = bodies(model, node).items()
+                inner = bodies_of(model, node).items()
                 queue += [((*hops, Hop(node, position, n, g, None)), g) for n, g in inner]
 
 
@@ -175,7 +175,7 @@ def _follow(
         if match is None:
             continue
         iteration, rest = int(match[1]) if match[1] else None, text[match.end() :]
-        for name, body in bodies(model, node).items():
+        for name, body in bodies_of(model, node).items():
             way = (*hops, Hop(node, position, name, body, iteration))
             for inner in dict.fromkeys([rest.removeprefix(f"{name}/"), rest]):
                 if (found := _follow(model, way, body, inner, has)) is not None:

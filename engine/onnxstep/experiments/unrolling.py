@@ -17,7 +17,7 @@ from onnxstep.execution.failures import NodeError
 from onnxstep.execution.machine import Machine
 from onnxstep.execution.scenario import Scenario
 from onnxstep.execution.unrolled import Caller, Execution, UnrolledModel
-from onnxstep.model.bodies import bodies
+from onnxstep.model.bodies import bodies_of
 from onnxstep.model.graph import Graph, Model, Node, ValueType, Weight
 from onnxstep.model.weights import array_weight
 from onnxstep.progress import Progress
@@ -41,7 +41,7 @@ class Unrolling:
 def unroll(
     model: Model, scenario: Scenario, progress: Progress, opened: Container[str] = ()
 ) -> Unrolling:
-    callers = [node for node in model.graph.steps if bodies(model, node)]
+    callers = [node for node in model.graph.steps if bodies_of(model, node)]
     if not callers:
         return Unrolling(model)
     trace = _Trace(model, scenario, model.graph.positions[callers[-1]], progress)
@@ -94,7 +94,7 @@ class _Trace:
         """Scan-8 counts its iterations across a batch, so it stays one node."""
         address = Address(call, node)
         is_batched = node.op == "Scan" and node.opset < 9
-        if is_batched or address not in self._finished or not bodies(self._model, node):
+        if is_batched or address not in self._finished or not bodies_of(self._model, node):
             return []
         return self._calls[address]
 

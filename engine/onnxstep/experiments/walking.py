@@ -7,7 +7,7 @@ from onnxstep.errors import KernelError
 from onnxstep.execution.address import Address
 from onnxstep.execution.failures import node_error
 from onnxstep.execution.machine import Machine
-from onnxstep.model.bodies import bodies
+from onnxstep.model.bodies import bodies_of
 from onnxstep.model.graph import Node
 from onnxstep.ops.invoke import Outputs
 from onnxstep.tensors.values import Value
@@ -55,7 +55,7 @@ def walk(machine: Machine, alter: Alter | None = None) -> Iterator[Executed]:
         except KernelError as error:
             raise node_error(address, error, frame.values) from error
         inputs = _altered(machine, address, node.inputs, inputs, alter)
-        if bodies(machine.plan.model, node):
+        if bodies_of(machine.plan.model, node):
             machine.advance()
             yield Executed(address, inputs, ())
         else:

@@ -26,7 +26,7 @@ _schema_bodies: weakref.WeakKeyDictionary[Node, dict[tuple[ValueType, ...], Grap
 _schema_bodies = weakref.WeakKeyDictionary()
 
 
-def bodies(model: Model, node: Node) -> dict[str, Graph]:
+def bodies_of(model: Model, node: Node) -> dict[str, Graph]:
     """Return the graphs that a node can run, by the name that they have in an address."""
     body = function_body(model, node)
     return node.subgraphs if body is None else {node.op: body}

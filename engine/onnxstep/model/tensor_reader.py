@@ -13,8 +13,7 @@ from onnxstep.model.external import ExternalData, ExternalDataError
 from onnxstep.model.graph import Finding, Weight
 from onnxstep.model.storage import Blob, Storage
 from onnxstep.model.weights import lazy_weight, unreadable
-from onnxstep.tensors import dtypes
-from onnxstep.tensors import proto as tensors
+from onnxstep.tensors import dtypes, proto as tensors
 from onnxstep.tensors.values import DType, Shape, Tensor, dtype_name
 from onnxstep.wording import counted
 

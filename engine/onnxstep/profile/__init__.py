@@ -1,1 +1,6 @@
 """Where a model spends its time and memory, in our executor and in onnxruntime."""
+
+import lazy_loader
+
+# What the app may use is listed in `__init__.pyi`.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

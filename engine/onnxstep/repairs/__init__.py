@@ -1,1 +1,6 @@
 """Searches for a model that works. The plural leaves `onnxstep.repair` free for a function."""
+
+import lazy_loader
+
+# What the app may use is listed in `__init__.pyi`.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

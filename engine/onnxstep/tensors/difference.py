@@ -7,7 +7,7 @@ from onnxstep.tensors.statistics import CHUNK
 from onnxstep.tensors.values import Tensor
 
 
-def difference(a: Tensor, b: Tensor) -> Tensor:
+def difference_of(a: Tensor, b: Tensor) -> Tensor:
     """Return `a - b` as floats. Where both hold NaN, or the same Inf, they agree: it is 0."""
     wide = np.result_type(dtypes.compute_dtype(a.dtype), dtypes.compute_dtype(b.dtype))
     result = memory.empty(a.shape, wide if wide.kind in "fc" else np.float64)

@@ -14,7 +14,7 @@ import ml_dtypes
 import numpy as np
 
 from onnxstep.tensors import dtypes
-from onnxstep.tensors.difference import difference
+from onnxstep.tensors.difference import difference_of
 from onnxstep.tensors.values import DType, Tensor, Value, describe, dtype_name
 
 EXACT_DB, RUINED_DB = 300.0, -300.0
@@ -128,7 +128,7 @@ def errors(a: Tensor, b: Tensor) -> Tensor:
         return np.asarray(a != b, np.float64)
     if a.dtype.kind == "f" or b.dtype.kind == "f":
         a = a.astype(np.float64)
-    found = np.asarray(np.abs(difference(a, b)), np.float64)
+    found = np.asarray(np.abs(difference_of(a, b)), np.float64)
     found[np.isnan(found)] = np.inf
     return found
 

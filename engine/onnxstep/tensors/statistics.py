@@ -92,7 +92,7 @@ def _tensor_peak(x: Tensor) -> float:
     return largest
 
 
-def statistics(x: Tensor) -> Statistics:
+def statistics_of(x: Tensor) -> Statistics:
     """Return a tensor's figures. For integers, the extremes and the sum are exact."""
     if not holds_numbers(x.dtype):
         return Statistics(x.size)

@@ -5,8 +5,7 @@ import csv
 import ml_dtypes
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from onnxstep.tensors.files import read_tensors
 from onnxstep.tensors.files.writers import save_csv, save_npy, writing_npz

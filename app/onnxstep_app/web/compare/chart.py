@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from onnxstep.present.error_curve import ErrorCurve, Point, thinned
+from onnxstep.present import ErrorCurve, Point, thinned
 from onnxstep.wording import decibels, shortened
 from onnxstep_app.web.elements import Element, el
 from onnxstep_app.web.figures import label, plot

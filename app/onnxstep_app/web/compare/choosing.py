@@ -5,12 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from onnxstep.errors import Error, suggestion
-from onnxstep.inputs.samples import Samples
+from onnxstep.inputs import Samples
 from onnxstep.installing import install_hint
-from onnxstep.model.hub import is_hub_address
-from onnxstep.runtimes.adapter import Adapter
-from onnxstep.runtimes.adapters import RUNTIMES
-from onnxstep.tensors.files.reader import as_path
+from onnxstep.model import is_hub_address
+from onnxstep.runtimes import RUNTIMES, Adapter
+from onnxstep.tensors import as_path
 from onnxstep_app.web import parts
 from onnxstep_app.web.compare import starting, sweeping
 from onnxstep_app.web.compare.compared import TASK, compared

@@ -3,12 +3,10 @@
 import threading
 from functools import cached_property
 
-from onnxstep.comparison.results import Comparison, Culprit, RegionResult, run_of
+from onnxstep.comparison import Comparison, Culprit, RegionResult, run_of
 from onnxstep.errors import Error
-from onnxstep.execution.address import DONE, Order
-from onnxstep.execution.scenario import Scenario
-from onnxstep.execution.unrolled import Execution, call_of, site_of
-from onnxstep.present.error_curve import last_node
+from onnxstep.execution import DONE, Execution, Order, Scenario, call_of, site_of
+from onnxstep.present import last_node
 from onnxstep_app.web.compare.requests import Request
 from onnxstep_app.web.page import Page, Selection
 

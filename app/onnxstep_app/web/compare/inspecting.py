@@ -3,13 +3,10 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-from onnxstep.comparison.results import Culprit, TensorResult
-from onnxstep.comparison.wording import explanation
+from onnxstep.comparison import Culprit, TensorResult, explanation
 from onnxstep.errors import Error
-from onnxstep.present import comparison as words
-from onnxstep.present.blocks import SCALE
-from onnxstep.tensors.metrics import Metrics
-from onnxstep.tensors.values import Value
+from onnxstep.present import SCALE, comparison as words
+from onnxstep.tensors import Metrics, Value
 from onnxstep.wording import counted, decibels
 from onnxstep_app.web.compare.compared import Compared, compared
 from onnxstep_app.web.elements import Child, Element, does, el, heading, selects, shows

@@ -5,10 +5,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from onnxstep.comparison.source import Difference
-from onnxstep.comparison.wording import explanation
-from onnxstep.present import comparison as described
-from onnxstep.present.blocks import Table
+from onnxstep.comparison import Difference, explanation
+from onnxstep.present import Table, comparison as described
 from onnxstep_app.web.compare.compared import Compared
 from onnxstep_app.web.elements import Element, el, icon, selects, shows
 from onnxstep_app.web.tables import drawn

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
-from onnxstep.comparison.results import Culprit, RegionResult
-from onnxstep.present.error_curve import last_node
+from onnxstep.comparison import Culprit, RegionResult
+from onnxstep.present import last_node
 from onnxstep.wording import decibels
 from onnxstep_app.web.compare.compared import Compared, compared
 from onnxstep_app.web.graph.graph_cache import Sheet

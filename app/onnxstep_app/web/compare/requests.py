@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
-from onnxstep.inputs.samples import Samples
+from onnxstep.inputs import Samples
 from onnxstep_app.web.page import Page
 from onnxstep_app.web.workspace import Workspace
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from onnxstep.comparison.sweeps.results import Sweep
+from onnxstep.comparison import Sweep
 from onnxstep.present.sweep import Ranked, blame, samples
 from onnxstep_app.web.elements import Element, el
 from onnxstep_app.web.tables import MOST_ROWS, drawn

@@ -4,17 +4,11 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from onnxstep.comparison.api import compare
-from onnxstep.comparison.dispatch import Other, with_saved_inputs
-from onnxstep.comparison.reruns import RunSource
-from onnxstep.comparison.results import Comparison
-from onnxstep.comparison.source import Source
+from onnxstep.comparison import Comparison, Other, RunSource, Source, compare, with_saved_inputs
 from onnxstep.errors import Error
-from onnxstep.execution.run import Run
-from onnxstep.inputs.resolve import resolve_inputs
-from onnxstep.model.graph import Model
-from onnxstep.model.hub import is_hub_address
-from onnxstep.model.loader import load_from_hub
+from onnxstep.execution import Run
+from onnxstep.inputs import resolve_inputs
+from onnxstep.model import Model, is_hub_address, load_from_hub
 from onnxstep.progress import Progress
 from onnxstep_app.web.compare.compared import EARLIER, TASK, Compared
 from onnxstep_app.web.compare.requests import FILE, GIVEN, INPUTS, UNEDITED, Request, remember

@@ -1,10 +1,9 @@
 """Moving the run by a comparison: to a mismatch, to a culprit, or on from their value."""
 
-from onnxstep.debug.breakpoints import Breakpoint, Check
-from onnxstep.debug.edits import Described
+from onnxstep.debug import Breakpoint, Check, Described
 from onnxstep.errors import Error
-from onnxstep.execution.run import Run
-from onnxstep.tensors.values import describe
+from onnxstep.execution import Run
+from onnxstep.tensors import describe
 from onnxstep_app.web import parts
 from onnxstep_app.web.compare.compared import Compared, compared, required
 from onnxstep_app.web.page import Page

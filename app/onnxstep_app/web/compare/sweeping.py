@@ -4,13 +4,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 from weakref import WeakKeyDictionary
 
-from onnxstep.comparison.options import Options
-from onnxstep.comparison.sweeps.brief import Brief, brief_for
-from onnxstep.comparison.sweeps.results import Sweep
-from onnxstep.comparison.sweeps.running import sweep
+from onnxstep.comparison import Brief, Options, Sweep, brief_for, sweep
 from onnxstep.errors import Error
-from onnxstep.inputs.feed import Feed
-from onnxstep.inputs.samples import Samples
+from onnxstep.inputs import Feed, Samples
 from onnxstep.progress import Progress
 from onnxstep_app.web import parts
 from onnxstep_app.web.compare import starting

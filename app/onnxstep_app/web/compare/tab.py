@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from onnxstep.present import error_curve_of
 from onnxstep.present.comparison import coverage
-from onnxstep.present.error_curve import error_curve_of
 from onnxstep_app.web import parts
 from onnxstep_app.web.compare.chart import error_chart
 from onnxstep_app.web.compare.compared import TASK, Compared, compared

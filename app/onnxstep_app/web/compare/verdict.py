@@ -1,6 +1,6 @@
 """The lines at the top of the Compare tab: what was found, and what to bear in mind."""
 
-from onnxstep.present.error_curve import last_node
+from onnxstep.present import last_node
 from onnxstep_app.web.compare.compared import TASK, Compared
 from onnxstep_app.web.compare.requests import last_request
 from onnxstep_app.web.compare.sweeping import Swept

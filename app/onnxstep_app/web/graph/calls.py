@@ -4,8 +4,7 @@ A module that runs several times, as a layer with shared weights does, leaves al
 scope. Drawn as one box, that would have edges looping back into it.
 """
 
-from onnxstep.model.folding import readers_of
-from onnxstep.model.graph import Graph, Node
+from onnxstep.model import Graph, Node, readers_of
 
 # How many times over a stretch may be searched, which keeps the time linear however scopes mingle.
 _MOST_PASSES = 16

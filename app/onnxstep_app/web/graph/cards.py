@@ -7,9 +7,8 @@ from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from onnxstep.errors import Error
-from onnxstep.model.graph import Node, Weight
-from onnxstep.tensors import dtypes
-from onnxstep.tensors.values import dtype_name, shape_text
+from onnxstep.model import Node, Weight
+from onnxstep.tensors import dtype_name, from_onnx, is_integer, shape_text
 from onnxstep.wording import amount_text
 from onnxstep_app.web.graph.families import family_of
 
@@ -60,8 +59,8 @@ def limit_rows(rows: list[Row]) -> tuple[Row, ...]:
 
 def weight_text(weight: Weight) -> str:
     """Return a tiny constant's values, or else its shape."""
-    is_integer = dtypes.is_integer(weight.dtype)
-    if len(weight.shape) <= 1 and weight.size <= (_MOST_VALUES if is_integer else 1):
+    most = _MOST_VALUES if is_integer(weight.dtype) else 1
+    if len(weight.shape) <= 1 and weight.size <= most:
         try:
             values = ", ".join(map(_value_text, weight.load().reshape(-1).tolist()))
         except Error:
@@ -87,7 +86,7 @@ def attribute_note(node: Node) -> str:
     target, order = node.attributes.get("to"), node.attributes.get("perm")
     if node.op == "Cast" and isinstance(target, int):
         try:
-            return dtype_name(dtypes.from_onnx(target))
+            return dtype_name(from_onnx(target))
         except Error:
             return ""
     if node.op == "Transpose" and isinstance(order, tuple):

@@ -7,10 +7,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from onnxstep.model.bodies import bodies, has_schema_body
-from onnxstep.model.folding import shape_arithmetic
-from onnxstep.model.graph import Graph, Model, Node, Weight
-from onnxstep.model.scopes import ScopePath
+from onnxstep.model import (
+    Graph,
+    Model,
+    Node,
+    ScopePath,
+    Weight,
+    bodies_of,
+    has_schema_body,
+    shape_arithmetic,
+)
 from onnxstep_app.web.graph.families import family_of
 from onnxstep_app.web.graph.groups import Group, group_tree
 
@@ -79,7 +85,7 @@ class Catalogue:
     def body_names(self, node: Node) -> list[str]:
         if self.model.function_of(node):
             return [node.op]
-        names = bodies(self.model, node) if node.attributes else ()
+        names = bodies_of(self.model, node) if node.attributes else ()
         return sorted(names, key=lambda name: name == "else_branch")  # some files have it first
 
     def to_json(self) -> dict[str, Any]:

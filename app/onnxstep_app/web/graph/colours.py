@@ -3,9 +3,9 @@
 import math
 from collections.abc import Callable
 
-from onnxstep.execution.run import Run
-from onnxstep.model.graph import ValueType
-from onnxstep.tensors import dtypes
+from onnxstep.execution import Run
+from onnxstep.model import ValueType
+from onnxstep.tensors import bits
 from onnxstep.wording import rounded, seconds_text, size_text
 from onnxstep_app.web.graph.graph_cache import Sheet
 from onnxstep_app.web.graph.overlays import ColourMode, colour_mode, logarithm
@@ -68,4 +68,4 @@ def _bytes(kind: ValueType) -> float:
     if kind.kind != "tensor" or kind.dtype is None or kind.shape is None:
         return 0
     count = math.prod(size for size in kind.shape if isinstance(size, int))
-    return count * dtypes.bits(kind.dtype) / 8
+    return count * bits(kind.dtype) / 8

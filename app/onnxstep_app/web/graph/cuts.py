@@ -6,8 +6,7 @@ A good cut severs few tensors, which tends to put it between two of the model's 
 from collections.abc import Sequence
 from itertools import accumulate
 
-from onnxstep.model.folding import readers_of, weight_preparation
-from onnxstep.model.graph import Graph, Node
+from onnxstep.model import Graph, Node, readers_of, weight_preparation
 
 # A block is recognised by this many operators at its start, and is no shorter.
 _OPENING = 16

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from onnxstep.execution.address import Call
+from onnxstep.execution import Call
 from onnxstep_app.web import parts
 from onnxstep_app.web.graph.graph_cache import Sheet, graph_cache_of
 from onnxstep_app.web.graph.labels import made_json

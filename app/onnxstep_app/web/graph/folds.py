@@ -2,7 +2,7 @@
 
 from functools import cached_property
 
-from onnxstep.model.folding import quantisation_pairs, readers_of
+from onnxstep.model import quantisation_pairs, readers_of
 from onnxstep_app.web.graph.catalogue import Catalogue
 
 

@@ -13,10 +13,17 @@ from weakref import WeakKeyDictionary
 
 from onnxstep.collector import collector_paused
 from onnxstep.errors import Error
-from onnxstep.execution.address import Call, Hop
-from onnxstep.model.bodies import bodies, schema_body
-from onnxstep.model.graph import Graph, Model, Node, ValueType, Weight
-from onnxstep.model.shapes import inferred_types
+from onnxstep.execution import Call, Hop
+from onnxstep.model import (
+    Graph,
+    Model,
+    Node,
+    ValueType,
+    Weight,
+    bodies_of,
+    inferred_types,
+    schema_body,
+)
 from onnxstep_app.web.graph.catalogue import Catalogue
 from onnxstep_app.web.graph.families import LEGEND
 from onnxstep_app.web.graph.picture import Picture
@@ -44,7 +51,7 @@ class Sheet:
     @cached_property
     def is_definition(self) -> bool:
         """Whether this is, or is inside, a graph that ONNX supplies and the model doesn't hold."""
-        return any(hop.name not in bodies(self.model, hop.node) for hop in self.hops)
+        return any(hop.name not in bodies_of(self.model, hop.node) for hop in self.hops)
 
     @cached_property
     def catalogue(self) -> Catalogue:
@@ -132,7 +139,7 @@ class GraphCache:
 
     def body(self, sheet: Sheet, position: int, name: str) -> Sheet:
         node = sheet.graph.steps[position]
-        graph = bodies(self.model, node).get(name)
+        graph = bodies_of(self.model, node).get(name)
         if graph is None:
             graph = schema_body(node, [sheet.types.get(each, ValueType()) for each in node.inputs])
         if graph is None:

@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from itertools import groupby, pairwise
 from typing import Literal
 
-from onnxstep.model.graph import Graph, Node
-from onnxstep.model.scopes import Scope, ScopePath, scope_tree
+from onnxstep.model import Graph, Node, Scope, ScopePath, scope_tree
 from onnxstep_app.web.graph import cuts
 from onnxstep_app.web.graph.calls import Stretch
 from onnxstep_app.web.graph.shape_subgraphs import shape_subgraphs

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
-from onnxstep.model.graph import ValueType
-from onnxstep.tensors.values import dtype_name, shape_text
+from onnxstep.model import ValueType
+from onnxstep.tensors import dtype_name, shape_text
 from onnxstep_app.web.graph.graph_cache import Sheet
 from onnxstep_app.web.graph.visit import Visit
 

@@ -2,8 +2,7 @@
 
 from collections.abc import Container, Mapping
 
-from onnxstep.model.folding import weight_preparation
-from onnxstep.model.graph import Node
+from onnxstep.model import Node, weight_preparation
 from onnxstep_app.layout import LIGHT, Net
 from onnxstep_app.web.graph.catalogue import Catalogue
 from onnxstep_app.web.graph.families import family_of

@@ -6,9 +6,7 @@ from collections.abc import Collection, Iterator, Mapping
 from itertools import chain
 from typing import Any
 
-from onnxstep.model.bodies import bodies
-from onnxstep.model.graph import Node
-from onnxstep.model.scopes import scope_of
+from onnxstep.model import Node, bodies_of, scope_of
 from onnxstep.wording import counted
 from onnxstep_app.layout import LIGHT, Box, Diagram, Frame, Layout, Route
 from onnxstep_app.web.graph import cards
@@ -114,7 +112,7 @@ class Picture:
 
     def _body_rows(self, node: Node) -> Iterator[Row]:
         for name in self._catalogue.body_names(node):
-            graph = bodies(self._catalogue.model, node).get(name)
+            graph = bodies_of(self._catalogue.model, node).get(name)
             yield Row("body", name, counted(len(graph.steps), "step") if graph else "")
 
     def _input_rows(self, node: Node) -> Iterator[Row]:

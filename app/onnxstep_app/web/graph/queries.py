@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from onnxstep.execution.address import graphs, locate_node, locate_tensor
+from onnxstep.execution import graphs, locate_node, locate_tensor
 from onnxstep_app.web import parts
 from onnxstep_app.web.graph.graph_cache import Sheet, graph_cache_of
 from onnxstep_app.web.graph.labels import made_json, types_json

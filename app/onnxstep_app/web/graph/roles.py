@@ -2,7 +2,7 @@
 
 from itertools import chain, repeat
 
-from onnxstep.model.graph import Graph, Node
+from onnxstep.model import Graph, Node
 
 
 def body_roles(caller: Node, body: Graph) -> dict[tuple[str, str], str]:

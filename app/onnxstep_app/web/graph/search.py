@@ -5,8 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from onnxstep.model.graph import ValueType
-from onnxstep.model.scopes import scoped_name
+from onnxstep.model import ValueType, scoped_name
 from onnxstep_app.web.graph.graph_cache import Sheet
 from onnxstep_app.web.graph.labels import shape_label
 

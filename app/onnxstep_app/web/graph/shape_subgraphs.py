@@ -5,8 +5,7 @@ A subgraph's results leave it through one step, so no path goes out of its box a
 
 from collections.abc import Sequence
 
-from onnxstep.model.folding import readers_of
-from onnxstep.model.graph import Graph, Node
+from onnxstep.model import Graph, Node, readers_of
 
 _FEWEST_STEPS = 2
 

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Mapping
 from graphlib import CycleError, TopologicalSorter
 
-from onnxstep.model.graph import Graph, Node
+from onnxstep.model import Graph, Node
 
 
 def stages(graph: Graph, homes: Mapping[Node, Hashable]) -> dict[Hashable, int] | None:

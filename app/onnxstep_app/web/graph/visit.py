@@ -7,11 +7,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
-from onnxstep.debug.cursor import Cursor
-from onnxstep.execution.address import DONE, Call
-from onnxstep.execution.history import type_of
-from onnxstep.execution.run import Run
-from onnxstep.model.graph import Node, ValueType
+from onnxstep.debug import Cursor
+from onnxstep.execution import DONE, Call, Run, type_of
+from onnxstep.model import Node, ValueType
 from onnxstep_app.web.graph.graph_cache import Sheet
 
 _run_names: WeakKeyDictionary[Run, str] = WeakKeyDictionary()

@@ -6,9 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onnxstep.tensors import dtypes
-from onnxstep.tensors.statistics import holds_numbers
-from onnxstep.tensors.values import Shape, Tensor, Value, describe
+from onnxstep.tensors import STRING, Shape, Tensor, Value, describe, holds_numbers
 from onnxstep.wording import clipped
 from onnxstep_app.web.inspector.framing import Labels
 
@@ -55,4 +53,4 @@ def _is_single(member: Value) -> bool:
 
 def _vector(members: Sequence[Value]) -> Tensor:
     vector = np.array([np.asarray(member)[()] for member in members])
-    return vector if holds_numbers(vector.dtype) else vector.astype(dtypes.STRING)
+    return vector if holds_numbers(vector.dtype) else vector.astype(STRING)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from onnxstep.tensors.values import Shape
+from onnxstep.tensors import Shape
 from onnxstep.wording import clipped
 from onnxstep_app.web.elements import Child, Element, el, icon_button, shows
 from onnxstep_app.web.inspector.containers import Level

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from onnxstep.debug.expressions import Expression
+from onnxstep.debug import Expression
 from onnxstep.errors import Error
-from onnxstep.tensors.slices import index_text, parse_slice, select
-from onnxstep.tensors.values import describe
+from onnxstep.tensors import describe, index_text, parse_slice, select
 from onnxstep_app.web import parts
 from onnxstep_app.web.elements import Element, button, does, el, field, form, selects, shows
 from onnxstep_app.web.inspector import pinning

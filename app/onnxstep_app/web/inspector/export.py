@@ -8,10 +8,7 @@ import numpy as np
 from flask import Response, send_file
 
 from onnxstep.errors import Error
-from onnxstep.tensors import dtypes
-from onnxstep.tensors.files.writers import save_csv, save_npy
-from onnxstep.tensors.slices import as_index
-from onnxstep.tensors.values import Tensor
+from onnxstep.tensors import FLOAT16, Tensor, as_index, compute_dtype, save_csv, save_npy, widen
 from onnxstep_app.web import parts
 from onnxstep_app.web.inspector.inspected import inspected, shown
 from onnxstep_app.web.page import Page
@@ -69,13 +66,13 @@ def numpy_code(x: Tensor) -> str:
         raise _too_many(x, "code", MOST_IN_CODE)
     if x.dtype.kind in "OUST":
         dtype = "object"
-    elif dtypes.compute_dtype(x.dtype) == x.dtype or x.dtype == dtypes.FLOAT16:
+    elif compute_dtype(x.dtype) == x.dtype or x.dtype == FLOAT16:
         dtype = f"np.{'bool_' if x.dtype.kind == 'b' else x.dtype.name}"
     else:
         dtype = f"ml_dtypes.{x.dtype.name}"
     if not x.size:
         return f"np.zeros({x.shape}, dtype={dtype})"
-    return f"np.array({_nested(dtypes.widen(x), len('np.array('))}, dtype={dtype})"
+    return f"np.array({_nested(widen(x), len('np.array('))}, dtype={dtype})"
 
 
 def _nested(x: Tensor, indent: int) -> str:

@@ -3,9 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from onnxstep.tensors.difference import difference
-from onnxstep.tensors.statistics import Statistics, holds_numbers, statistics
-from onnxstep.tensors.values import Shape, Tensor
+from onnxstep.tensors import Shape, Statistics, Tensor, difference_of, holds_numbers, statistics_of
 from onnxstep_app.web.inspector.remembered import Remembered
 
 Kind = Literal["this", "real", "other", "difference"]
@@ -22,7 +20,7 @@ class Facet:
 
     @property
     def statistics(self) -> Statistics:
-        return _statistics.get([self.tensor], lambda: statistics(self.tensor))
+        return _statistics.get([self.tensor], lambda: statistics_of(self.tensor))
 
 
 def with_difference(this: Facet, other: Facet) -> list[Facet]:
@@ -34,7 +32,7 @@ def with_difference(this: Facet, other: Facet) -> list[Facet]:
         other = Facet("other", other.label, b.reshape(a.shape))
     if not (holds_numbers(a.dtype) and holds_numbers(b.dtype)):
         return [this, other]
-    apart = _differences.get([a, b], lambda: difference(a, other.tensor))
+    apart = _differences.get([a, b], lambda: difference_of(a, other.tensor))
     return [this, other, Facet("difference", "Difference", apart)]
 
 

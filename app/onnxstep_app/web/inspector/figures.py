@@ -1,8 +1,6 @@
 """A tensor's statistics, as cards. One that names an element leads to it."""
 
-from onnxstep.tensors.slices import index_text
-from onnxstep.tensors.statistics import Number, holds_numbers
-from onnxstep.tensors.values import Shape
+from onnxstep.tensors import Number, Shape, holds_numbers, index_text
 from onnxstep.wording import counted, percent, rounded
 from onnxstep_app.web.elements import Child, Element, does, el, icon_button, shows
 from onnxstep_app.web.inspector.controls import jump_to

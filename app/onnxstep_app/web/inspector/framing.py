@@ -4,8 +4,16 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from onnxstep.tensors.slices import Selection, as_index, index_text, parse_slice, part_text, select
-from onnxstep.tensors.values import Shape, Tensor
+from onnxstep.tensors import (
+    Selection,
+    Shape,
+    Tensor,
+    as_index,
+    index_text,
+    parse_slice,
+    part_text,
+    select,
+)
 from onnxstep.wording import clipped
 from onnxstep_app.web.inspector.options import Options
 

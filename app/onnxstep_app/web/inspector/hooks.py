@@ -6,7 +6,7 @@ All hooks are called after every step, so they must be quick.
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from onnxstep.tensors.values import Value
+from onnxstep.tensors import Value
 from onnxstep_app.web.elements import Element
 from onnxstep_app.web.page import Page, Selection
 

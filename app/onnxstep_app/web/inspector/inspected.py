@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from onnxstep.errors import Error
-from onnxstep.execution.history import type_of
-from onnxstep.model.graph import ValueType
-from onnxstep.tensors.values import Value
+from onnxstep.execution import type_of
+from onnxstep.model import ValueType
+from onnxstep.tensors import Value
 from onnxstep_app.web.inspector import hooks
 from onnxstep_app.web.inspector.containers import Opened, open_value
 from onnxstep_app.web.inspector.options import options_of

@@ -1,7 +1,7 @@
 """Sliders that choose which iteration of each loop around the selection is meant."""
 
 from onnxstep.errors import Error
-from onnxstep.execution.address import Location, locate_node, locate_tensor
+from onnxstep.execution import Location, locate_node, locate_tensor
 from onnxstep_app.web.elements import Element, el
 from onnxstep_app.web.inspector.controls import slider
 from onnxstep_app.web.inspector.options import VALUE

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from onnxstep.model.card import Card, Port, model_card
-from onnxstep.model.symbols import restated
+from onnxstep.model import Card, Port, model_card, restated
 from onnxstep.present.card import facts
 from onnxstep.wording import clipped, counted, size_text
 from onnxstep_app.web.elements import Child, Element, el, heading, selects, shows

@@ -2,11 +2,9 @@
 
 import re
 
-from onnxstep.execution.address import Address
-from onnxstep.execution.failures import NodeError
-from onnxstep.model.graph import Node
-from onnxstep.model.shapes import inferred_types
-from onnxstep.profile.costs import flops
+from onnxstep.execution import Address, NodeError
+from onnxstep.model import Node, inferred_types
+from onnxstep.profile import flops
 from onnxstep.wording import amount_text, clipped, seconds_text
 from onnxstep_app.web.elements import Child, Element, button, el, heading, icon, selects, shows
 from onnxstep_app.web.inspector import operators

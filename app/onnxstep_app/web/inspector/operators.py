@@ -9,11 +9,9 @@ import numpy as np
 from onnx import defs
 
 from onnxstep.errors import Error
-from onnxstep.model.graph import AttributeRef, Graph, Model, Node, Weight
-from onnxstep.model.schemas import attribute_defaults, schema_of
-from onnxstep.ops.registry import find_kernel
-from onnxstep.tensors import dtypes
-from onnxstep.tensors.values import describe, dtype_name, shape_text
+from onnxstep.model import AttributeRef, Graph, Model, Node, Weight, attribute_defaults, schema_of
+from onnxstep.ops import find_kernel
+from onnxstep.tensors import describe, dtype_name, from_onnx, shape_text
 from onnxstep.wording import clipped, counted
 from onnxstep_app.web.inspector.text import element
 
@@ -96,7 +94,7 @@ def attributes(model: Model, node: Node) -> list[Attribute]:
 def _attribute_text(node: Node, name: str, value: Any) -> str:
     if name in _TYPE_ATTRIBUTES and isinstance(value, int) and value > 0 and schema_of(node):
         try:
-            return f"{dtype_name(dtypes.from_onnx(value))} ({value})"
+            return f"{dtype_name(from_onnx(value))} ({value})"
         except Error:
             return str(value)
     return clipped(_value_text(value))

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from onnxstep.tensors.values import Shape
+from onnxstep.tensors import Shape
 
 # In a field's choice, the script puts the field's value in place of this private-use character.
 VALUE = "\ue000"

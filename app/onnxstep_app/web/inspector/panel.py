@@ -1,7 +1,7 @@
 """Puts the inspector together."""
 
 from onnxstep.errors import Error
-from onnxstep.model.graph import Node
+from onnxstep.model import Node
 from onnxstep_app.web import parts
 from onnxstep_app.web.elements import Child, Element, el, icon_button, shows
 from onnxstep_app.web.inspector import hooks, node_section

@@ -9,11 +9,22 @@ from itertools import pairwise
 import numpy as np
 
 from onnxstep.errors import Error
-from onnxstep.tensors import distributions, dtypes
-from onnxstep.tensors.channels import channel_statistics
-from onnxstep.tensors.shrinking import outline, shrink
-from onnxstep.tensors.statistics import Number, Statistics, chunks, real_numbers, statistics
-from onnxstep.tensors.values import Tensor
+from onnxstep.tensors import (
+    Number,
+    Statistics,
+    Tensor,
+    channel_statistics,
+    chunks,
+    compute_dtype,
+    highest,
+    histogram as count_in_bins,
+    is_float,
+    outline,
+    real_numbers,
+    shrink,
+    softmax_of,
+    statistics_of,
+)
 from onnxstep.wording import rounded
 from onnxstep_app.web.inspector.facets import Facet
 from onnxstep_app.web.inspector.framing import Frame, Json
@@ -79,7 +90,7 @@ def _planes(
     facet: Facet, stack: Tensor, rows: float, columns: float, facets: Sequence[Facet]
 ) -> Json:
     # Every facet gets the same blocks, so that their cells line up.
-    value_bytes = sum(dtypes.compute_dtype(each.tensor.dtype).itemsize for each in facets)
+    value_bytes = sum(compute_dtype(each.tensor.dtype).itemsize for each in facets)
     rows, columns = max(1, min(rows, stack.shape[1])), max(1, min(columns, stack.shape[2]))
     if (rows, columns) == stack.shape[1:] and stack.size * value_bytes <= MOST_BYTES:
         return {"size": stack.shape, "block": [1, 1], "values": pack(real_numbers(stack))}
@@ -129,7 +140,7 @@ def histogram(facet: Facet, frame: Frame, options: Options, facets: Sequence[Fac
     peers = [_figures(peer, frame) for peer in facets[:2]] if is_paired else [figures]
     is_zoomable = is_paired or facet is facets[0]
     low, high = _value_range(peers, options.between if is_zoomable else ())
-    edges, counts = distributions.histogram(frame.take(facet.tensor), low, high, BINS)
+    edges, counts = count_in_bins(frame.take(facet.tensor), low, high, BINS)
     if isinstance(edges[0], int):
         # Each integer sits in the middle of its bar.
         spans = [(rounded(a), rounded(b - 1)) for a, b in pairwise(edges)]
@@ -160,7 +171,7 @@ def _value_range(figures: Sequence[Statistics], between: Sequence[float]) -> tup
 
 def _figures(facet: Facet, frame: Frame) -> Statistics:
     part = frame.take(facet.tensor)
-    return facet.statistics if part.size == facet.tensor.size else statistics(part)
+    return facet.statistics if part.size == facet.tensor.size else statistics_of(part)
 
 
 def by_channel(facet: Facet, frame: Frame, options: Options, facets: Sequence[Facet]) -> Json:
@@ -183,10 +194,10 @@ def top(facet: Facet, frame: Frame, options: Options, facets: Sequence[Facet]) -
     """The highest values along an axis; of a difference, those of the largest magnitude."""
     x, run = frame.take(facet.tensor, 1), frame.run(-1)
     pieces = map(np.abs, chunks(x)) if facet.kind == "difference" else chunks(x)
-    found = distributions.highest(pieces, TOP_COUNT // len(facets))
+    found = highest(pieces, TOP_COUNT // len(facets))
     positions, values = [run[place] for place in found], real_numbers(x[found])
     is_logits = facet.kind != "difference" and _may_be_logits(x, values[0])
-    shares = distributions.softmax_of(values, x, float(values[0])).tolist() if is_logits else None
+    shares = softmax_of(values, x, float(values[0])).tolist() if is_logits else None
     return {
         "indices": [frame.index(position) for position in positions],
         "positions": positions,
@@ -197,10 +208,10 @@ def top(facet: Facet, frame: Frame, options: Options, facets: Sequence[Facet]) -
     }
 
 
-def _may_be_logits(x: Tensor, highest: float) -> bool:
-    if not dtypes.is_float(x.dtype) or not math.isfinite(highest):
+def _may_be_logits(x: Tensor, largest: float) -> bool:
+    if not is_float(x.dtype) or not math.isfinite(largest):
         return False
-    figures = statistics(x)
+    figures = statistics_of(x)
     total = (figures.mean or 0) * x.size
     return (figures.min or 0) < 0 or abs(total - 1) > 0.01  # else they are probabilities already
 
@@ -208,7 +219,7 @@ def _may_be_logits(x: Tensor, highest: float) -> bool:
 def scatter(facet: Facet, frame: Frame, options: Options, facets: Sequence[Facet]) -> Json:
     """This against the other: an even sample, and the elements that differ most."""
     ours, theirs, apart = (frame.take(each.tensor, 1) for each in facets)
-    worst = distributions.highest(map(np.abs, chunks(apart)), WORST_SAMPLES)
+    worst = highest(map(np.abs, chunks(apart)), WORST_SAMPLES)
     sample = np.random.default_rng(0).choice(apart.size, min(apart.size, SAMPLES), replace=False)
     places = np.unravel_index(np.union1d(sample, worst), apart.shape)
     free = iter(places)

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
-from onnxstep.execution.scenario import Scenario
-from onnxstep.tensors.values import Value
+from onnxstep.execution import Scenario
+from onnxstep.tensors import Value
 from onnxstep_app.web.page import Page
 from onnxstep_app.web.workspace import Workspace
 

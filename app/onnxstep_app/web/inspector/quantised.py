@@ -6,11 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from onnxstep.errors import Error
-from onnxstep.model.graph import Graph, Node
-from onnxstep.ops.microsoft.block_quantized import weight_rows
-from onnxstep.ops.quantize import dequantize_linear
-from onnxstep.tensors import dtypes
-from onnxstep.tensors.values import Tensor, Value, shape_text
+from onnxstep.model import Graph, Node
+from onnxstep.ops import dequantize_linear, weight_rows
+from onnxstep.tensors import Tensor, Value, is_float, is_integer, shape_text
 from onnxstep_app.web.inspector.remembered import Remembered
 from onnxstep_app.web.inspector.text import element
 
@@ -76,9 +74,9 @@ def _unpack(node: Node, x: Tensor, read: Callable[[str], Value]) -> Real:
 
 
 def _may_be_quantised(x: Tensor) -> bool:
-    if dtypes.is_integer(x.dtype):
+    if is_integer(x.dtype):
         return x.itemsize < 8
-    return dtypes.is_float(x.dtype) and x.itemsize == 1
+    return is_float(x.dtype) and x.itemsize == 1
 
 
 def _apply(mapping: Mapping, x: Tensor, read: Callable[[str], Value]) -> Real:

@@ -6,7 +6,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Generic, TypeVar
 
-from onnxstep.tensors.values import Tensor
+from onnxstep.tensors import Tensor
 
 T = TypeVar("T")
 

@@ -4,9 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from onnxstep.errors import Error
-from onnxstep.tensors import dtypes
-from onnxstep.tensors.slices import SliceError, parse_slice, select
-from onnxstep.tensors.values import Shape, Tensor, describe
+from onnxstep.tensors import Shape, SliceError, Tensor, describe, is_float, parse_slice, select
 from onnxstep_app.web.inspector.containers import open_value
 from onnxstep_app.web.inspector.facets import Facet, with_difference
 from onnxstep_app.web.inspector.framing import Frame, Json, Labels, frame_of, token_labels
@@ -41,7 +39,7 @@ def facets_of(
             return [Facet("this", "", x)], note
         return [Facet("this", "Stored", x), Facet("real", "Real", real)], note
     this = Facet("this", other.own_label, x)
-    if real is not None and dtypes.is_float(theirs.dtype) and theirs.dtype != x.dtype:
+    if real is not None and is_float(theirs.dtype) and theirs.dtype != x.dtype:
         this = Facet("this", f"{other.own_label}, real values", real)
     beside = Facet("other", other.label, theirs)
     try:

@@ -2,9 +2,7 @@
 
 from collections.abc import Sequence
 
-from onnxstep.tensors import dtypes
-from onnxstep.tensors.statistics import holds_numbers
-from onnxstep.tensors.values import Shape
+from onnxstep.tensors import Shape, holds_numbers, is_integer
 from onnxstep.wording import LONGEST_TEXT, clipped
 from onnxstep_app.web.inspector.facets import Facet
 from onnxstep_app.web.inspector.framing import Frame, Json
@@ -50,7 +48,7 @@ def table(facet: Facet, frame: Frame, options: Options, facets: Sequence[Facet])
 
 def _characters(facet: Facet) -> int:
     dtype, figures = facet.tensor.dtype, facet.statistics
-    if dtypes.is_integer(dtype):
+    if is_integer(dtype):
         return max(5, len(str(figures.min)), len(str(figures.max)))
     return WIDE_CELL if dtype.kind == "c" or not holds_numbers(dtype) else len("−1.234e−38")
 

@@ -1,7 +1,7 @@
 """The part of the inspector that shows a tensor's values."""
 
 from onnxstep.errors import Error
-from onnxstep.tensors.slices import as_index
+from onnxstep.tensors import as_index
 from onnxstep_app.web import parts
 from onnxstep_app.web.elements import (
     Child,

@@ -5,10 +5,8 @@ import re
 
 import numpy as np
 
-from onnxstep.model.graph import ValueType
-from onnxstep.tensors import dtypes
-from onnxstep.tensors.slices import as_index
-from onnxstep.tensors.values import Shape, Tensor, dtype_name, shape_text
+from onnxstep.model import ValueType
+from onnxstep.tensors import Shape, Tensor, as_index, dtype_name, shape_text, widen
 from onnxstep.wording import clipped, rounded, signed
 
 _SHORT_TYPES = {"bfloat": "bf", "float": "f", "uint": "u", "int": "i", "complex": "c"}
@@ -16,7 +14,7 @@ _SHORT_TYPES = {"bfloat": "bf", "float": "f", "uint": "u", "int": "i", "complex"
 
 def element(x: Tensor, index: Shape, digits: int | None = None) -> str:
     """Return one element: rounded, or else in the fewest digits that tell it from any other."""
-    one = dtypes.widen(x[as_index(index)])
+    one = widen(x[as_index(index)])
     value = one.item()
     if isinstance(value, bool):
         return str(value)

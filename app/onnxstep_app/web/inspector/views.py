@@ -3,8 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from onnxstep.tensors.statistics import holds_numbers
-from onnxstep.tensors.values import Shape
+from onnxstep.tensors import Shape, holds_numbers
 from onnxstep_app.web.inspector import pictures
 from onnxstep_app.web.inspector.facets import Facet
 from onnxstep_app.web.inspector.framing import (

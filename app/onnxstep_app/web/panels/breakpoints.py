@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from onnxstep.debug.breakpoints import Breakpoint, Trigger
+from onnxstep.debug import Breakpoint, Trigger
 from onnxstep.errors import Error
 from onnxstep_app.web import parts
 from onnxstep_app.web.elements import Element, choice, does, el, form, heading, icon_button, selects

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from onnxstep.debug.effects import output_change
+from onnxstep.debug import output_change
 from onnxstep.errors import Error
-from onnxstep.execution.machine import Machine
+from onnxstep.execution import Machine
 from onnxstep.progress import Progress
-from onnxstep.tensors.values import Value
+from onnxstep.tensors import Value
 from onnxstep_app.web import parts
 from onnxstep_app.web.elements import Child, Element, does, el, heading, icon_button, selects
 from onnxstep_app.web.page import Page

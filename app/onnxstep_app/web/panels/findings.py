@@ -1,6 +1,6 @@
 """The Findings tab: what is wrong with the model, and what the run contradicts."""
 
-from onnxstep.model.graph import Finding
+from onnxstep.model import Finding
 from onnxstep_app.web import parts
 from onnxstep_app.web.elements import Child, Element, el, empty_state, icon, selects
 from onnxstep_app.web.page import Page

@@ -4,12 +4,18 @@ import os
 from typing import Any, get_args
 
 from onnxstep.errors import InputError
-from onnxstep.inputs.choices import Generated, Typed
-from onnxstep.inputs.generators import GENERATORS
-from onnxstep.inputs.media import Media, Normalisation
-from onnxstep.inputs.resolve import InputSource, open_sizes, resolve_inputs
-from onnxstep.inputs.shapes import size_key
-from onnxstep.tensors.values import describe
+from onnxstep.inputs import (
+    GENERATORS,
+    Generated,
+    InputSource,
+    Media,
+    Normalisation,
+    Typed,
+    open_sizes,
+    resolve_inputs,
+    size_key,
+)
+from onnxstep.tensors import describe
 from onnxstep_app.web import parts
 from onnxstep_app.web.elements import Element, button, choice, does, el, field, form, heading
 from onnxstep_app.web.page import Page

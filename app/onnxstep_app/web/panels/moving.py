@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from onnxstep.debug.session import Session
+from onnxstep.debug import Session
 from onnxstep.errors import Error
 from onnxstep_app.web import parts
 from onnxstep_app.web.page import Page

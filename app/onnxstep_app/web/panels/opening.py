@@ -2,14 +2,10 @@
 
 from pathlib import Path
 
-from onnxstep.debug import saved
-from onnxstep.debug.persistence import can_be_saved
-from onnxstep.debug.session import Session
+from onnxstep.debug import SUFFIX, Session, can_be_saved, is_saved_session
 from onnxstep.errors import Error, InputError, ModelError
-from onnxstep.inputs.resolve import InputSource, resolve_inputs
-from onnxstep.model.graph import Model
-from onnxstep.model.hub import is_hub_address
-from onnxstep.model.loader import load, load_from_hub
+from onnxstep.inputs import InputSource, resolve_inputs
+from onnxstep.model import Model, is_hub_address, load, load_from_hub
 from onnxstep_app import recent
 from onnxstep_app.examples import find_example
 from onnxstep_app.web import parts
@@ -40,7 +36,7 @@ def open_dialog(page: Page) -> Element:
 @parts.command("open")
 def open_typed(page: Page, model: str, inputs: str = "") -> str:
     path, given = typed_path(model), typed_path(inputs) if inputs.strip() else None
-    if saved.is_saved_session(path):
+    if is_saved_session(path):
         notes = _open_session(page, path)
     else:
         notes = _open_model(page, _load(page.workspace, path), given)
@@ -75,7 +71,7 @@ def open_example(page: Page, name: str) -> str:
 @parts.command("open_files")
 def open_dropped(page: Page, paths: list[str]) -> str:
     files = sorted(map(Path, paths), key=lambda path: path.suffix.lower() not in _MODEL_SUFFIXES)
-    if session := next(filter(saved.is_saved_session, files), None):
+    if session := next(filter(is_saved_session, files), None):
         return _open_session(page, session)
     try:
         model = load(files[0])
@@ -106,7 +102,7 @@ def reload(page: Page) -> str:
 
 @parts.dialog("save", "Save the session")
 def save_dialog(page: Page) -> Element:
-    name = Path(page.model.name).with_suffix(saved.SUFFIX).name
+    name = Path(page.model.name).with_suffix(SUFFIX).name
     path = el(
         "input.mono",
         name="path",
@@ -127,7 +123,7 @@ def save_dialog(page: Page) -> Element:
 @parts.command("save")
 def save(page: Page, path: str) -> str:
     target, model = typed_path(path), page.model.path
-    if target.exists() and not saved.is_saved_session(target):
+    if target.exists() and not is_saved_session(target):
         raise Error(f"{target} exists and is not a saved session. Choose another name.")
     page.session.save(target)
     page.workspace.saved_path = target

@@ -1,6 +1,6 @@
 """The side bar's call stack."""
 
-from onnxstep.execution.address import Call
+from onnxstep.execution import Call
 from onnxstep_app.web import parts
 from onnxstep_app.web.elements import Element, el, heading, selects
 from onnxstep_app.web.page import Page

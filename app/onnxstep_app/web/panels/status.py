@@ -1,6 +1,6 @@
 """The bar at the bottom, which says where the run stands, and the banner over the graph."""
 
-from onnxstep.debug.cursor import Cursor
+from onnxstep.debug import Cursor
 from onnxstep.errors import ModelChangedError
 from onnxstep.wording import counted, size_text
 from onnxstep_app.examples import example_at

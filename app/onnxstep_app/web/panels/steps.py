@@ -4,8 +4,8 @@ import math
 from collections import Counter
 from functools import lru_cache, partial
 
-from onnxstep.execution.run import Run
-from onnxstep.model.scopes import scoped_name
+from onnxstep.execution import Run
+from onnxstep.model import scoped_name
 from onnxstep.wording import seconds_text
 from onnxstep_app.web import parts
 from onnxstep_app.web.elements import Element, el

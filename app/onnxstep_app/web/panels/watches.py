@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from onnxstep.debug.expressions import Expression
+from onnxstep.debug import Expression
 from onnxstep.errors import Error
-from onnxstep.tensors.dtypes import widen
-from onnxstep.tensors.values import Value, describe
+from onnxstep.tensors import Value, describe, widen
 from onnxstep_app.web import parts
 from onnxstep_app.web.elements import Element, does, el, form, heading, icon_button
 from onnxstep_app.web.page import Page

@@ -6,10 +6,9 @@ from typing import Any
 
 import ml_dtypes
 
-from onnxstep.execution.precision.policy import TYPES
+from onnxstep.execution import TYPES
 from onnxstep.present.study import TYPE_NAMES
-from onnxstep.repairs.float16.mixed_precision import Explanation
-from onnxstep.repairs.float16.ranges import Range
+from onnxstep.repairs import Explanation, Range
 from onnxstep.wording import magnitude, shortened
 from onnxstep_app.web.elements import Element, el
 from onnxstep_app.web.figures import label, plot

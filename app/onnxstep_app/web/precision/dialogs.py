@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from onnxstep.present import study as wording
-from onnxstep.repairs.float16.mixed_precision import MIN_SQNR_DB, TARGETS
+from onnxstep.repairs import MIN_SQNR_DB, TARGETS
 from onnxstep.wording import counted
 from onnxstep_app.web import parts
 from onnxstep_app.web.elements import (

@@ -4,10 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-from onnxstep.present import study as wording
-from onnxstep.present.blocks import Column, Table
-from onnxstep.repairs.float16.mixed_precision import Explanation, Rescue
-from onnxstep.repairs.float16.overflows import Overflow
+from onnxstep.present import Column, Table, study as wording
+from onnxstep.repairs import Explanation, Overflow, Rescue
 from onnxstep_app.web.elements import Element, button, does, el, empty_state, icon, selects
 from onnxstep_app.web.tables import MOST_ROWS, drawn
 

@@ -3,16 +3,11 @@
 import math
 from collections.abc import Iterator
 
-from onnxstep.execution.precision import Policy
-from onnxstep.execution.precision.assignment import Assignment
-from onnxstep.execution.precision.operators import ignores_values
-from onnxstep.execution.precision.policy import TYPES
-from onnxstep.execution.precision.rounding import FLOATS
-from onnxstep.model.graph import Node, ValueType
-from onnxstep.model.shapes import inferred_types
+from onnxstep.execution import FLOATS, TYPES, Assignment, Policy, ignores_values
+from onnxstep.model import Node, ValueType, inferred_types
 from onnxstep.present import study as wording
-from onnxstep.repairs.float16.ranges import Range
-from onnxstep.tensors.values import DType
+from onnxstep.repairs import Range
+from onnxstep.tensors import DType
 from onnxstep.wording import percent
 from onnxstep_app.web.elements import Child, Element, choice, does, el, heading
 from onnxstep_app.web.graph.graph_cache import Sheet

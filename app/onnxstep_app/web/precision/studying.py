@@ -6,17 +6,18 @@ from typing import Any
 
 from onnxstep.atomic import check_target
 from onnxstep.errors import Error
-from onnxstep.execution.precision import Policy
-from onnxstep.inputs.samples import Samples
+from onnxstep.execution import Policy
+from onnxstep.inputs import Samples
 from onnxstep.progress import Progress
-from onnxstep.repairs.float16.converter import try_converter
-from onnxstep.repairs.float16.mixed_precision import (
+from onnxstep.repairs import (
     MIN_SQNR_DB,
     Explanation,
     MixedPrecisionFinder,
     Rescue,
+    Written,
+    try_converter,
+    write_mixed,
 )
-from onnxstep.repairs.float16.writing import Written, write_mixed
 from onnxstep_app.web import parts
 from onnxstep_app.web.page import Page
 from onnxstep_app.web.paths import typed_path

@@ -1,10 +1,7 @@
 """The Precision menu: running the session in another precision, and overriding it in places."""
 
 from onnxstep.errors import Error
-from onnxstep.execution.precision import Override, Policy, as_policy
-from onnxstep.execution.precision.assignment import Assignment
-from onnxstep.execution.precision.constants import changed_constants
-from onnxstep.execution.precision.policy import TYPES
+from onnxstep.execution import TYPES, Assignment, Override, Policy, as_policy, changed_constants
 from onnxstep.present.study import TYPE_NAMES
 from onnxstep.wording import counted
 from onnxstep_app.web import parts

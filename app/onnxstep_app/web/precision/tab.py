@@ -3,7 +3,7 @@
 from typing import Any
 
 from onnxstep.present import study as wording
-from onnxstep.repairs.float16.mixed_precision import Rescue
+from onnxstep.repairs import Rescue
 from onnxstep.wording import counted, percent, shortened
 from onnxstep_app.web import parts
 from onnxstep_app.web.elements import Child, Element, button, does, el, icon, selects, shows

@@ -4,10 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from onnxstep.present.profile import slowest_of
-from onnxstep.profile.records import NodeProfile, RuntimeKernel
-from onnxstep.profile.report import Report
-from onnxstep.profile.timeline import Span, spans_of
-from onnxstep.profile.totals import Group
+from onnxstep.profile import Group, NodeProfile, Report, RuntimeKernel, Span, spans_of
 from onnxstep.wording import counted, percent, seconds_text, shortened, size_text
 from onnxstep_app.web.elements import Element
 from onnxstep_app.web.figures import label, plot

@@ -3,8 +3,7 @@
 from collections.abc import Iterable
 from typing import Self
 
-from onnxstep.profile.records import NodeProfile, RuntimeKernel
-from onnxstep.profile.report import Report
+from onnxstep.profile import NodeProfile, Report, RuntimeKernel
 from onnxstep.wording import amount_text, counted, rate_text, seconds_text, size_text
 from onnxstep_app.web.elements import Child, Element, el, heading, selects
 from onnxstep_app.web.graph.graph_cache import Sheet

@@ -4,8 +4,7 @@ import json
 from collections.abc import Callable
 
 from onnxstep.present.profile import TABLES, run_times
-from onnxstep.profile.report import Report
-from onnxstep.profile.timing import DEFAULT_RUNS
+from onnxstep.profile import DEFAULT_RUNS, Report
 from onnxstep.wording import amount_text, counted, seconds_text, size_text
 from onnxstep_app.web import parts
 from onnxstep_app.web.elements import (

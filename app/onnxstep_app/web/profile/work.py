@@ -7,14 +7,20 @@ from pathlib import Path
 from flask import Response, send_file
 
 from onnxstep.errors import Error
-from onnxstep.execution.scenario import Scenario
-from onnxstep.profile.exports import chrome_trace, csv_table
-from onnxstep.profile.fusions import attach
-from onnxstep.profile.records import RuntimeProfile
-from onnxstep.profile.report import Report
-from onnxstep.profile.runtime import PROFILERS, check_installed, profile_runtime
-from onnxstep.profile.runtime_file import read_profile
-from onnxstep.profile.timing import DEFAULT_RUNS, profile
+from onnxstep.execution import Scenario
+from onnxstep.profile import (
+    DEFAULT_RUNS,
+    PROFILERS,
+    Report,
+    RuntimeProfile,
+    attach,
+    check_installed,
+    chrome_trace,
+    csv_table,
+    profile,
+    profile_runtime,
+    read_profile,
+)
 from onnxstep.progress import Progress
 from onnxstep_app.web import parts
 from onnxstep_app.web.inspector.export import file_name

@@ -14,7 +14,7 @@ from onnxstep.execution.failures import NodeError
 from onnxstep.execution.unrolled import Execution, call_of, site_of
 from onnxstep.experiments.regions import in_order, upstream
 from onnxstep.experiments.sides import Side
-from onnxstep.model.bodies import bodies
+from onnxstep.model.bodies import bodies_of
 from onnxstep.model.graph import Graph, Model, Node, Weight
 from onnxstep.model.schemas import attribute_defaults, schema_of
 from onnxstep.tensors.values import Value
@@ -84,7 +84,7 @@ def _signature(model: Model, graph: Graph, outer: _Token) -> int:
         return _fingerprint(value) if isinstance(value, Weight) else repr(value)
 
     for node in graph.steps:
-        settings = {**attribute_defaults(node), **node.attributes, **bodies(model, node)}
+        settings = {**attribute_defaults(node), **node.attributes, **bodies_of(model, node)}
         version = schema.since_version if (schema := schema_of(node)) else None
         content = sorted((key, hash(setting(value))) for key, value in settings.items())
         operands = [hash(token(name)) for name in node.inputs]

@@ -10,7 +10,14 @@ import numpy as np
 
 from onnxstep.debug.expressions.limits import ExpressionError
 from onnxstep.model.graph import Node
-from onnxstep.tensors.statistics import Number, Statistics, chunks, holds_numbers, peak, statistics
+from onnxstep.tensors.statistics import (
+    Number,
+    Statistics,
+    chunks,
+    holds_numbers,
+    peak,
+    statistics_of,
+)
 from onnxstep.tensors.values import Tensor, Value, describe, dtype_name, tensors_in
 
 
@@ -76,7 +83,7 @@ class Scope:
 
     @cached_property
     def statistics(self) -> Statistics:
-        return statistics(self.tensor)
+        return statistics_of(self.tensor)
 
     @property
     def _numbers(self) -> list[Tensor]:

@@ -9,7 +9,7 @@ from onnxstep.execution.precision import operators
 from onnxstep.execution.precision.overrides import NONE, Matcher
 from onnxstep.execution.precision.policy import TYPES, Policy
 from onnxstep.execution.precision.rounding import FLOATS
-from onnxstep.model.bodies import bodies
+from onnxstep.model.bodies import bodies_of
 from onnxstep.model.graph import Graph, Model, Node, ValueType, Weight
 from onnxstep.model.shapes import inferred_types
 from onnxstep.tensors.dtypes import FLOAT32, FLOAT64
@@ -48,7 +48,7 @@ class Assignment:
 
     def inside(self, node: Node) -> list[Assignment]:
         """Return the assignments of a node's subgraphs, or of its function's body."""
-        return [self.inner(node, name, body) for name, body in bodies(self.model, node).items()]
+        return [self.inner(node, name, body) for name, body in bodies_of(self.model, node).items()]
 
     def of_call(self, call: Call) -> Assignment:
         """From the main graph's assignment, find that of a graph which is running."""

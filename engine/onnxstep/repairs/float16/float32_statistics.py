@@ -20,7 +20,7 @@ from onnxstep.repairs.float16.samples import Beat, Sample
 from onnxstep.tensors.constants import is_constant
 from onnxstep.tensors.dtypes import is_float
 from onnxstep.tensors.metrics import EXACT_DB, RUINED_DB
-from onnxstep.tensors.statistics import peak, statistics
+from onnxstep.tensors.statistics import peak, statistics_of
 from onnxstep.tensors.values import Value, tensors_in
 
 
@@ -40,7 +40,7 @@ Baseline = dict[tuple[str, str], Nonfinite]
 def nonfinite(value: Value) -> Nonfinite:
     """Count a value's NaNs and Infs. Those of weights are the same in every run, and left out."""
     floats = [x for x in tensors_in(value) if is_float(x.dtype) and not is_constant(x)]
-    found = [statistics(x) for x in floats if not math.isfinite(peak(x))]
+    found = [statistics_of(x) for x in floats if not math.isfinite(peak(x))]
     return Nonfinite(sum(each.nans for each in found), sum(each.infs for each in found))
 
 

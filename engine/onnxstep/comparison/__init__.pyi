@@ -1,0 +1,19 @@
+from .api import compare as compare
+from .dispatch import Other as Other, with_saved_inputs as with_saved_inputs
+from .files import is_dump as is_dump
+from .options import Options as Options
+from .reproducers.cases import NEEDS_OWN_TYPES as NEEDS_OWN_TYPES, extract as extract
+from .reproducers.folder import check_folder as check_folder
+from .reruns import RunSource as RunSource
+from .results import (
+    Comparison as Comparison,
+    Culprit as Culprit,
+    RegionResult as RegionResult,
+    TensorResult as TensorResult,
+    run_of as run_of,
+)
+from .source import Difference as Difference, Source as Source
+from .sweeps.brief import Brief as Brief, brief_for as brief_for
+from .sweeps.results import Sweep as Sweep
+from .sweeps.running import sweep as sweep
+from .wording import explanation as explanation

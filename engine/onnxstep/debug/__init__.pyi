@@ -1,0 +1,9 @@
+from .breakpoints import Breakpoint as Breakpoint, Check as Check, Trigger as Trigger
+from .cursor import Cursor as Cursor
+from .edits import Described as Described
+from .effects import output_change as output_change
+from .expressions import Expression as Expression
+from .hosting import Host as Host
+from .persistence import can_be_saved as can_be_saved
+from .saved import SUFFIX as SUFFIX, is_saved_session as is_saved_session
+from .session import Session as Session, SessionHandle as SessionHandle

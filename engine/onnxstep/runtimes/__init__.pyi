@@ -1,0 +1,2 @@
+from .adapter import Adapter as Adapter
+from .adapters import RUNTIMES as RUNTIMES
