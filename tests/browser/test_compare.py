@@ -29,7 +29,7 @@ from tests.browser.driving import add_watch, expect_status, expect_step, press
 from tests.browser.inspecting import pane, show_view
 from tests.builders import parse
 from tests.comparison.sweeping import save_pair
-from tests.comparison.test_inner_graphs import looping
+from tests.comparison.test_inner_graphs import branching, looping
 from tests.web.test_server import serving
 
 WRONG_NORM = "/feed_forward_norm/RMSNormalization"
@@ -322,6 +322,33 @@ def test_names_stay_text_in_the_tab_and_its_chart(open_page, tmp_path):
     page.locator(".compare .textpoint").hover(force=True)
     expect(page.locator(".compare .hovertext")).to_contain_text('<b onmouseover="window.hit=1">')
     assert page.locator(".compare b").count() == 0
+
+
+def test_a_branch_is_stepped_with_both_sides_like_a_flat_graph(open_page, tmp_path):
+    onnx.save(branching("Sigmoid(b)", shift=np.ones(8, np.float32)), tmp_path / "other.onnx")
+    page = open_page(branching(), {"x": np.ones((8, 8), np.float32), "flag": True})
+    compare_with_file(page, tmp_path / "other.onnx")
+    expect_verdict(page, "mismatch", "if/then_branch/")
+    expect(listed(page)).to_have_count(2)
+    expect_status(page, "if/then_branch/add")
+    press(page, ["Shift+R"], 0)
+    for node in ("add", "act"):
+        page.locator(".to-mismatch").click()
+        expect_status(page, f"if/then_branch/{node}")
+        expect(errors(page)).to_contain_text("culprit")
+    expect(pane(page).locator("figcaption")).to_contain_text(["This run", "other", "Difference"])
+    expect(page.locator("#graph-colour")).to_contain_text("impact")
+    page.get_by_role("button", name="Use their value here").click()
+    page.get_by_role("button", name="Compare again").click()
+    expect_verdict(page, "mismatch", "with 1 edit")
+    expect(listed(page)).to_have_count(1)
+
+
+def test_an_inconclusive_verdict_says_what_was_not_seen(open_page, tmp_path):
+    onnx.save(branching("Sigmoid(b)"), tmp_path / "other.onnx")
+    page = open_page(branching(), {"x": np.ones((8, 8), np.float32), "flag": False})
+    compare_with_file(page, tmp_path / "other.onnx")
+    expect_verdict(page, "inconclusive", "'flag' set to true")
 
 
 def test_the_verdict_leads_to_a_culprit_inside_a_loop(open_page, tmp_path):

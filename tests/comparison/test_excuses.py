@@ -5,6 +5,7 @@ import onnx
 import pytest
 
 import onnxstep
+from benchmarks.planting import erased
 from tests.builders import f32, i64, normal, one_node, parse, run_op
 from tests.comparison.peers import Given, blamed
 
@@ -112,6 +113,11 @@ def noisy(draw):
 )
 def test_a_draw_with_other_parameters_is_the_culprit(ours, theirs):
     assert blamed(onnxstep.compare(noisy(ours), noisy(theirs))) == [["draw"]]
+
+
+def test_draws_match_under_other_names():
+    other = erased(noisy("RandomNormalLike"))
+    assert onnxstep.compare(noisy("RandomNormalLike"), other).verdict == "match"
 
 
 def test_draws_that_differ_only_in_their_seed_match():

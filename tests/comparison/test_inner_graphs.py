@@ -155,6 +155,24 @@ def test_healthy_graphs_match_with_their_inner_tensors_checked(build, against):
     assert sum("/" in x.name and x.status != "unchecked" for x in report.tensors) >= 4
 
 
+def test_a_refusal_names_the_inner_node():
+    model = with_last_reading(branching("Tanh(b) [odd] d = Det(c) e2 = Add(c, d)"), "e2")
+    assert blamed(compared(model, "tract")) == [["if/then_branch/odd"]]
+
+
+def test_a_fault_that_ends_a_loop_early_has_that_impact():
+    def halving(k):
+        return parse("""g (float[8,8] x) => (y) { [loop] y = Loop(n, yes, x) <
+            body = b (int64 i, bool go, float[8,8] s) => (bool on, float[8,8] t) {
+                [halve] t = Mul(s, k)  top = ReduceMax<keepdims=0>(t)
+                on = Greater(top, least) }> }""",
+            n=i64(20), yes=np.array(True), least=f32(0.1), k=f32(k))  # fmt: skip
+
+    report = compared(halving(0.5), halving(0.3))
+    assert blamed(report) == [["loop[0]/body/halve"]]
+    assert report.culprits[0].impact_db == pytest.approx(report.output_db)
+
+
 def test_an_overflow_in_a_lower_precision():
     model = branching("Mul(b, big) [square] d = Mul(c, c) e2 = Div(d, big)", big=f32(1000))
     assert blamed(compared(with_last_reading(model, "e2"), "fp16"))[0] == ["if/then_branch/square"]

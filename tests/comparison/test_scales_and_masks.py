@@ -128,6 +128,25 @@ def test_a_few_dead_channels_decide_nothing():
     assert blamed(found)[0] == ["neg"]
 
 
+def test_padding_is_followed_past_a_node_that_zeroes_it():
+    text = """g (float[2,8,16] x, float[2,8] attention_mask) => (y) {
+        m = Unsqueeze(attention_mask, last)  z = Mul(x, m)  y = Cos(z) }"""
+    inputs = {"x": normal(2, 8, 16), "attention_mask": f32(tokens(8)["attention_mask"])}
+    theirs = Given(y=np.cos(inputs["x"]))
+    assert onnxstep.compare(parse(text, last=i64([2])), theirs, inputs).verdict == "match"
+
+
+def test_a_decoders_mask_covers_its_cache_too():
+    text = "g (int64[2,4] ids, int64[2,10] attention_mask) => (y) { y = Gather(table, ids) }"
+    mask = i64([[1] * 10, [1] * 8 + [0] * 2])
+    inputs = {"ids": i64([[1, 2, 3, 4], [5, 6, 0, 0]]), "attention_mask": mask}
+    for row, verdict in [(0, "match"), (6, "mismatch")]:
+        ours, theirs = (
+            parse(text, table=normal(8, 16) + k * f32(np.arange(8) == row)[:, None]) for k in (0, 1)
+        )
+        assert onnxstep.compare(ours, theirs, inputs).verdict == verdict
+
+
 def test_a_mask_never_lands_on_channels_of_its_length():
     tail = "pooled = ReduceMean<keepdims=0>(mixed, one)  [shift] y = Add(pooled, offset)"
     ours, theirs = (encoder(16, tail=tail, offset=f32([0] * 8 + [k] * 8)) for k in (0, 9))

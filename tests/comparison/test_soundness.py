@@ -80,7 +80,11 @@ def test_a_dump_with_a_spoilt_output_is_never_a_match(harm):
             "row": y[::-1],
         }[harm].astype(np.float32)
         key = pick(rng, [name, name.upper(), "output"] + ["logits"] * (harm != "shape"))
-        if really_differ([y], [spoilt, *dump.values()] if key == "logits" else [spoilt]):
+        # Under a strange name, it may well be one of our inner tensors.
+        inner = onnxstep.Session(model, feed)
+        inner.resume()
+        alike = [inner.tensor(x.output[0]) for x in model.graph.node] if key == "logits" else [y]
+        if really_differ([spoilt], alike):
             assert verdict(model, dump | {key: spoilt}, feed) != "match", seed
 
 

@@ -83,6 +83,12 @@ def test_only_nhwc_and_a_batch_axis_may_change_an_outputs_shape(change, verdict)
     assert any("was compared as 1×3×4×5" in note for note in found.notes) == (verdict == "match")
 
 
+def test_a_mapping_excuses_no_other_shape():
+    theirs = net("out", "out = Reshape(y, s)", s=i64([8, 8]))
+    for other in (theirs, onnxstep.run(theirs, X)):
+        assert onnxstep.compare(net(), other, X, mapping={"y": "out"}).verdict == "mismatch"
+
+
 def test_a_transposed_square_is_no_change_of_layout():
     ours = parse("g (float[2,5,5] x) => (y) { y = Relu(x) }")
     inputs = {"x": normal(2, 5, 5)}

@@ -81,24 +81,37 @@ class Diagnosis:
 
 
 def diagnose(pairing: Pairing, context: Context) -> Diagnosis:
-    """Look again without the pairs whose errors contradict the outputs', if there are any."""
-    withdrawn: list[str] = []
-    for retries in reversed(range(RETRIES + 1)):
-        rows = measure_errors(pairing, int(context.budget * CULPRITS_SHARE), context.progress)
-        found = Diagnosis(pairing, rows, find_culprits(pairing, rows, context.progress))
-        names = pairing.source.withdraw_pairs(_contradicting(found)) if retries else []
-        if not names:
+    """Look again without the pairs whose errors contradict the outputs', if that resolves it."""
+    source, first = pairing.source, _look(pairing, context)
+    found, withdrawn = first, list[str]()
+    for _ in range(RETRIES):
+        names = source.withdraw_pairs([*withdrawn, *_contradicting(found)])
+        if len(names) == len(withdrawn):
             break
-        rows.local.close()
-        withdrawn += names
-        pairing = Pairing(pairing.own, pairing.source, pairing.mask, pairing.tolerance)
-    if withdrawn:
-        found.notes.append(
-            f"What looked like the counterparts of {listed(withdrawn)} would alone do far more "
-            "harm than the outputs show. So they are other tensors, or a later step undoes the "
-            "difference, and they were left out."
+        found, withdrawn = (
+            _look(Pairing(pairing.own, source, pairing.mask, pairing.tolerance), context),
+            names,
         )
+    if not withdrawn:
+        return first
+    if _contradicting(found):
+        source.withdraw_pairs(())
+        found = first
+    outcome = "The pairs are doubtful, or later steps undo the difference"
+    if found is not first:
+        outcome = (
+            "They are other tensors, or later steps undo the difference, so they were left out"
+        )
+    found.notes.append(
+        f"Alone, the counterparts of {listed(withdrawn)} would do far more harm than the outputs "
+        f"show. {outcome}."
+    )
     return found
+
+
+def _look(pairing: Pairing, context: Context) -> Diagnosis:
+    errors = measure_errors(pairing, int(context.budget * CULPRITS_SHARE), context.progress)
+    return Diagnosis(pairing, errors, find_culprits(pairing, errors, context.progress))
 
 
 def settle(found: Diagnosis, progress: Progress) -> None:

@@ -16,7 +16,7 @@ from onnxstep.execution.unrolled import address_of
 from onnxstep.experiments.regions import upstream
 from onnxstep.tensors import dtypes
 from onnxstep.tensors.metrics import EXACT_DB, RUINED_DB
-from onnxstep.wording import counted, decibels, listed
+from onnxstep.wording import counted, decibels, listed, percent
 
 SPREAD_FEWEST, SPREAD_SHARE = 4, 0.5
 ROUNDING_DB = 125.0  # about what a few float32 roundings cost
@@ -101,9 +101,9 @@ def _spread(culprits: Sequence[Culprit]) -> Iterator[str]:
     shares = np.cumsum(powers) / powers.sum()
     if shares[0] < SPREAD_SHARE:
         yield (
-            f"The loss is spread over many nodes: the worst causes {shares[0]:.0%} of the error, "
-            f"and it takes {np.searchsorted(shares, MOST_SHARE) + 1} of the {len(culprits):,} "
-            f"culprits to make {MOST_SHARE:.0%}."
+            f"The loss is spread over many nodes: the worst causes {percent(shares[0])} of the "
+            f"error, and it takes {np.searchsorted(shares, MOST_SHARE) + 1} of the "
+            f"{len(culprits):,} culprits to make {percent(MOST_SHARE)}."
         )
 
 

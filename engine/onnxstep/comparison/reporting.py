@@ -6,7 +6,8 @@ from onnxstep.comparison.models.source import SecondModel
 from onnxstep.comparison.notes import notes_on
 from onnxstep.comparison.results import Comparison, OurRun, RegionResult, Status
 from onnxstep.comparison.summary import summarise
-from onnxstep.comparison.verdict import doubts, our_side, output_results, verdict_of
+from onnxstep.comparison.verdict import doubts, output_results, verdict_of
+from onnxstep.comparison.wording import our_side
 from onnxstep.errors import Error, suggestion
 from onnxstep.execution.unrolled import address_of
 from onnxstep.experiments.regions import downstream, upstream

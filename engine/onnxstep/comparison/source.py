@@ -93,5 +93,5 @@ class Source:
         return ()
 
     def withdraw_pairs(self, names: Collection[str]) -> list[str]:
-        """Give up those of some pairs that rest on a guess, and return them."""
+        """Give up just those of some pairs that rest on a guess, and return them."""
         return []

@@ -6,9 +6,7 @@ from dataclasses import replace
 from onnxstep.comparison.pairing import Pairing
 from onnxstep.comparison.results import Culprit, OutputResult, Verdict
 from onnxstep.comparison.tensor_errors import DRAWN, TensorErrors
-from onnxstep.execution.scenario import Scenario
 from onnxstep.experiments.scores import output_db
-from onnxstep.model.graph import Model
 
 UNSEEN = "the other side doesn't hold it"
 
@@ -32,18 +30,6 @@ def doubts(
 
 def verdict_of(culprits: Sequence[Culprit], doubts: Sequence[str]) -> Verdict:
     return "mismatch" if culprits else "inconclusive" if doubts else "match"
-
-
-def our_side(model: Model, scenario: Scenario) -> str:
-    """Return what to call our side, such as "model.onnx in fp16, with 1 edit"."""
-    name, count, policy = model.name or "the model", len(scenario.edits), scenario.precision
-    edits = f"with {count:,} edit{'s' * (count > 1)}" if count else ""
-    if policy is None:
-        return f"{name} {edits}".rstrip()
-    but = f" but for {len(policy.overrides):,} override{'s' * (len(policy.overrides) > 1)}"
-    return ", ".join(
-        filter(None, [f"{name} in {policy.name}{but * bool(policy.overrides)}", edits])
-    )
 
 
 def _output(pairing: Pairing, errors: TensorErrors, name: str) -> OutputResult:

@@ -5,15 +5,27 @@ import math
 import numpy as np
 
 from onnxstep.comparison.results import Comparison, Culprit
+from onnxstep.execution.scenario import Scenario
+from onnxstep.model.graph import Model
 from onnxstep.tensors import metrics
 from onnxstep.tensors.metrics import Metrics
 from onnxstep.tensors.values import Tensor, Value
-from onnxstep.wording import listed
+from onnxstep.wording import counted, listed, percent
 
 NAMES_LISTED = 3
 CHANGES_TOLD = 2
 FEW_SHARE, MOST_SHARE = 0.13, 0.8  # a few rows, and most of the squared error
 FEWEST_ROWS = 8
+
+
+def our_side(model: Model, scenario: Scenario) -> str:
+    """Return what to call our side, such as "model.onnx in fp16, with 1 edit"."""
+    name, policy = model.name or "the model", scenario.precision
+    edits = f" with {counted(len(scenario.edits), 'edit')}" * bool(scenario.edits)
+    if policy is None:
+        return name + edits
+    overrides = f" but for {counted(len(policy.overrides), 'override')}" * bool(policy.overrides)
+    return f"{name} in {policy.name}{overrides}{',' * bool(edits)}{edits}"
 
 
 def subject(culprit: Culprit) -> str:
@@ -43,7 +55,7 @@ def describe_error(
     kinds = "; in ".join(figures.differences)
     parts = [f"'{name}' differs in {kinds}."] if kinds else []
     if figures.max_abs and figures.out_of_tolerance is not None:
-        share = f"{100 * figures.out_of_tolerance:.3g}% of its elements are out of tolerance"
+        share = f"{percent(figures.out_of_tolerance)} of its elements are out of tolerance"
         is_worst = figures.worst_index and figures.sqnr_db > metrics.RUINED_DB
         place = f", at {list(figures.worst_index or ())}" if is_worst else ""
         start = "Its numbers differ" if kinds else f"'{name}' differs"
@@ -72,7 +84,7 @@ def concentration(ours: Value, theirs: Value, mask: Tensor | None) -> str:
         if counting >= FEWEST_ROWS and count <= FEW_SHARE * counting:
             places = listed([str(each) for each in order[:count]], "")
             text = f"{count:,} of the {size:,} places along axis {axis} ({places})"
-            found.append((count / size, f"{text}, which hold {shares[count - 1]:.0%} of it"))
+            found.append((count / size, f"{text}, which hold {percent(shares[count - 1])} of it"))
     return min(found)[1] if found else ""
 
 

@@ -30,11 +30,12 @@ class Execution(Node):
 class Caller(Execution):
     """A node whose graphs' nodes stand before it, so that it only gathers their results.
 
-    Where other values send it another way, it runs its graphs from there on, as any caller does.
+    Where other values send it another way, it runs its graphs itself, as any caller does.
     """
 
     calls: tuple[Call, ...] = field(kw_only=True)
-    results: Graph = field(kw_only=True)  # has no nodes, and returns every call's outputs in turn
+    # Has no nodes, and returns every call's outputs in turn, with "" for those that aren't needed.
+    results: Graph = field(kw_only=True)
 
     @property
     def reads(self) -> tuple[str, ...]:
@@ -47,10 +48,10 @@ class Caller(Execution):
         return start
 
     def _gather(self, answer: Outputs | Invoke, results: Outputs) -> Outputs | Invoke:
-        done = 0
+        start, done = answer, 0
         for call in self.calls:
             if not isinstance(answer, Invoke) or answer.name != call.name:
-                break
+                return self._renamed(start if "" in self.results.outputs else answer)
             count = len(call.graph.outputs)
             answer, done = answer.then(results[done : done + count]), done + count
         return self._renamed(answer)

@@ -14,9 +14,9 @@ import numpy as np
 from onnxstep.errors import Error, suggestion
 from onnxstep.execution.failures import NodeError
 from onnxstep.experiments.regions import downstream, in_order
-from onnxstep.experiments.sides import Side, walk_nodes
+from onnxstep.experiments.sides import Side
 from onnxstep.inputs.roles import Role, has_word, purpose_of
-from onnxstep.model.graph import Graph
+from onnxstep.model.graph import Graph, Node
 from onnxstep.tensors import dtypes
 from onnxstep.tensors.values import Shape, Tensor, Value, describe
 
@@ -24,6 +24,8 @@ NO_MASK = "none"
 MASKED = -5e3  # models put -1e4, the lowest float or -Inf where they mean "never"
 LEAK = 0.25  # of the padded places' mean change, which the real ones may get
 FEWEST = 8  # elements for each place; with fewer, a small change may be chance
+
+_Landings = dict[str, tuple[Shape, Tensor]]  # each tensor's shape, and its real places
 
 
 class Mask:
@@ -57,34 +59,37 @@ class Mask:
                 self._landings[name] = ours.shape, ~hidden if real is None else real & ~hidden
 
     @cached_property
-    def _landings(self) -> dict[str, tuple[Shape, Tensor]]:
+    def _landings(self) -> _Landings:
         if self._real is None or self._real.all():
             return {}
         side, masks = self._side, _with_tails(self._real, self._side.scenario.inputs)
-        found: dict[str, tuple[Shape, Tensor]] = {}
-        with suppress(NodeError):  # beyond a node that fails, every place counts
-            for name, other in self._repadded_run(masks):
-                ours, node = side.value(name), side.graph.producers.get(name)
-                if not _is_numeric(ours) or not _is_numeric(other) or ours.shape != other.shape:
-                    continue
-                before = [found[each] for each in (node.reads if node else ()) if each in found]
-                if node and not before:  # the tokens have been pooled by now
-                    continue
-                real = _landing(ours, other, masks, [x for s, x in before if s == ours.shape])
-                found |= {} if real is None else {name: (ours.shape, real)}
-        return found
+        found: _Landings = {}
+        inputs = _repadded_inputs(side.scenario.inputs, masks, self.name)
 
-    def _repadded_run(self, masks: list[Tensor]) -> Iterator[tuple[str, Value]]:
-        side, inputs = self._side, {}
-        for name, value in side.scenario.inputs.items():
-            if name != self.name and _is_numeric(value):
-                places = (x for mask in masks for x in _placements(mask, value.shape))
-                if (real := next(places, None)) is not None:
-                    inputs[name] = _repadded(value, real)
-        yield from inputs.items()
-        nodes = in_order(side.graph, downstream(side.graph, inputs))
-        for made in walk_nodes(nodes, lambda n: inputs.get(n, side.value(n)), side.run_node):
-            yield from made.items()
+        def land(name: str, other: Value, before: list[tuple[Shape, Tensor]]) -> Value:
+            ours = side.value(name)
+            if not _is_numeric(ours) or not _is_numeric(other) or ours.shape != other.shape:
+                return other
+            change = _change(ours, other)
+            if change.any():
+                real = _landing(change, masks)
+            else:  # if the model has zeroed the padding, it needs new contents from here on
+                alike = (real for shape, real in before if shape == ours.shape)
+                real = next((real for real in alike if not ours.any(where=~real)), None)
+                other = other if real is None else _repadded(other, real)
+            found.update({} if real is None else {name: (ours.shape, real)})
+            return other
+
+        def run_node(node: Node, values: Mapping[str, Value]) -> dict[str, Value]:
+            made, before = side.run_node(node, values), [found[n] for n in values if n in found]
+            return {name: land(name, x, before) for name, x in made.items()} if before else made
+
+        for name, value in inputs.items():
+            land(name, value, [])
+        with suppress(NodeError):  # beyond a node that fails, every place counts
+            nodes = in_order(side.graph, downstream(side.graph, inputs))
+            side.run_nodes(nodes, lambda name: inputs.get(name, side.value(name)), (), run_node)
+        return found
 
 
 def check_mask_name(graph: Graph, name: str) -> None:
@@ -154,17 +159,29 @@ def _repadded(value: Tensor, real: Tensor) -> Tensor:
     return other
 
 
-def _landing(
-    ours: Tensor, other: Tensor, masks: list[Tensor], before: list[Tensor]
-) -> Tensor | None:
-    change = ours != other
-    if dtypes.is_float(ours.dtype):
-        with np.errstate(all="ignore"):
-            change = np.abs(dtypes.widen(ours) - dtypes.widen(other))
-        change[~np.isfinite(change)] = 0
-    if not change.any():  # the model may have zeroed the padding
-        return next((real for real in before if not ours.any(where=~real)), None)
-    single = [real for mask in masks for real in _placements(mask, ours.shape)]
+def _repadded_inputs(
+    inputs: Mapping[str, Value], masks: list[Tensor], mask_name: str | None
+) -> dict[str, Value]:
+    found = {}
+    for name, value in inputs.items():
+        if name != mask_name and _is_numeric(value):
+            places = (real for mask in masks for real in _placements(mask, value.shape))
+            if (real := next(places, None)) is not None:
+                found[name] = _repadded(value, real)
+    return found
+
+
+def _change(ours: Tensor, other: Tensor) -> Tensor:
+    if not dtypes.is_float(ours.dtype):
+        return np.asarray(ours != other)
+    with np.errstate(all="ignore"):
+        change: Tensor = np.abs(dtypes.widen(ours) - dtypes.widen(other))
+    change[~np.isfinite(change)] = 0
+    return change
+
+
+def _landing(change: Tensor, masks: list[Tensor]) -> Tensor | None:
+    single = [real for mask in masks for real in _placements(mask, change.shape)]
     both = [a & b for i, a in enumerate(single) for b in single[:i]]  # queries and keys
     leaks = [(_leak(change, real), place, real) for place, real in enumerate([*single, *both])]
     leak, _, real = min(leaks, key=lambda each: each[:2], default=(1.0, 0, None))

@@ -17,6 +17,7 @@ from onnxstep.execution.failures import NodeError
 from onnxstep.execution.machine import Machine
 from onnxstep.execution.scenario import Scenario
 from onnxstep.execution.unrolled import Caller, Execution, UnrolledModel
+from onnxstep.experiments.regions import upstream
 from onnxstep.model.bodies import bodies_of
 from onnxstep.model.graph import Graph, Model, Node, ValueType, Weight
 from onnxstep.model.weights import array_weight
@@ -143,7 +144,8 @@ class _Writer:
         for inner in calls:
             arguments = self._arguments(origin, inner, copy["inputs"], returned)
             returned = self._add_graph(inner, arguments, names if node.subgraphs else {})
-            results += returned
+            unneeded = _handed_on(node, inner.graph) if inner is not calls[-1] else ()
+            results += ["" if place in unneeded else x for place, x in enumerate(returned)]
         if calls:
             gathered = Graph("results", (), (), tuple(results))
             self.nodes.append(Caller(**copy, calls=tuple(calls), results=gathered))
@@ -213,6 +215,15 @@ class _Writer:
         parts = (name, op, "", call.caller.node.opset, inputs, (name,), attributes)
         self.nodes.append(Execution(*parts, origin=call.caller, is_argument=True))
         return name
+
+
+def _handed_on(node: Node, body: Graph) -> range:
+    """Return the results that only the next iteration needs. Holding all would take much memory."""
+    if node.op != "Loop":
+        return range(len(node.inputs) - node.attributes.get("num_scan_inputs", len(node.inputs)))
+    deciding = {name for each in upstream(body, body.outputs[:1]) for name in each.reads}
+    # Where the state decides when to stop, any iteration's may turn out to be the last.
+    return range(1, len(node.inputs) - 1) if deciding.isdisjoint(body.inputs[2:]) else range(0)
 
 
 def _fields_of(item: Node | Model, **changes: Any) -> dict[str, Any]:

@@ -19,6 +19,7 @@ GAP = 30  # between the scales of two bands of channels
 # training leaves behind.
 DEAD, STRAY_DEAD = 1e-6, 1e-4
 FEWEST = 8  # elements; fewer may be small by chance
+FEWEST_OWN = 3  # for a channel to have a scale of its own within its band
 SLACK, FLOOR = 4, 1e-2  # a channel's scale is a few times its own, and a share of its band's
 
 
@@ -44,7 +45,7 @@ class Channels(NamedTuple):
         for band in self.bands():
             shared = math.sqrt(self.pooled(self.power, band))
             own = np.maximum(SLACK * np.sqrt(self.power[band]), FLOOR * shared)
-            scales[band] = np.maximum(own, SLACK * shared * (self.counts[band] < FEWEST))
+            scales[band] = np.maximum(own, SLACK * shared * (self.counts[band] < FEWEST_OWN))
         return scales
 
     def pooled(self, power: Tensor, band: Tensor) -> float:

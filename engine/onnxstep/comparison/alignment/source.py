@@ -25,6 +25,7 @@ class AlignedSource(Source):
         self.mapping = mapping
         self.pairs: dict[str, Match] = {}
         self.certain: set[str] = set()  # the pairs that rest on no guess
+        self._withdrawn: dict[str, Match] = {}
         self.moves_channels = False  # in an input or an inner tensor
 
     def names(self) -> Collection[str]:
@@ -37,9 +38,9 @@ class AlignedSource(Source):
         return self.pairs[name].candidate.name if name in self.pairs else name
 
     def withdraw_pairs(self, names: Collection[str]) -> list[str]:
+        self.pairs |= self._withdrawn
         guesses = [name for name in names if name in self.pairs and name not in self.certain]
-        for name in guesses:
-            del self.pairs[name]
+        self._withdrawn = {name: self.pairs.pop(name) for name in guesses}
         return guesses
 
     def shows_anything(self, catalogue: Catalogue) -> bool:

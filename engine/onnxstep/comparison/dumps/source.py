@@ -171,7 +171,7 @@ class DumpSource(AlignedSource):
     ) -> None:
         """Outputs of other sizes are a mismatch, once neither has proved to be an inner tensor."""
         used = self._used(self._catalogue)
-        free = [name for name in context.ours.graph.outputs if name not in labels.mapping]
+        free = [name for name in context.ours.graph.outputs if labels.mapping.get(name, name)]
         returned = {n: self.pairs[n].candidate for n in free if n in self.pairs} | dict(named)
         ours = [name for name in free if name not in returned]
         saved = (candidates[key] for key in labels.unnamed_outputs() if key in candidates)

@@ -1,22 +1,22 @@
 """A second model, run by our executor and aligned with the first."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from onnxstep.comparison.alignment.catalogue import Candidate, Catalogue
+from onnxstep.comparison.alignment.catalogue import Catalogue
 from onnxstep.comparison.alignment.mapping import Pairs, checked_mapping
 from onnxstep.comparison.alignment.outputs import pair_outputs
 from onnxstep.comparison.alignment.source import AlignedSource
 from onnxstep.comparison.models.differences import differences
 from onnxstep.comparison.models.hints import hints_for
 from onnxstep.comparison.models.inputs import fit_input, pair_inputs
+from onnxstep.comparison.models.iterations import once_for_each_site, out_of_step, put_in_step
 from onnxstep.comparison.models.real_values import real_values
 from onnxstep.comparison.models.second_run import SecondRun
 from onnxstep.comparison.models.unreached import unreached_parts
-from onnxstep.comparison.source import Context, Difference, Spare
+from onnxstep.comparison.source import Context, Spare
 from onnxstep.errors import Error
 from onnxstep.execution.scenario import Scenario
-from onnxstep.execution.unrolled import address_of, call_of, site_of
 from onnxstep.experiments.cutting import Piece
 from onnxstep.experiments.regions import Region, region_behind
 from onnxstep.experiments.sides import Side
@@ -60,22 +60,24 @@ class SecondModel(AlignedSource):
         }
         ends = [*((a, b) for b, a in inputs.items()), *like.items()]
         catalogue, layers = hints_for(ours, run, real, ends, like)
-        for name in _in_other_calls(ours, theirs, catalogue.placed):
-            del catalogue.placed[name]
-            catalogue.twins.discard(name)
+        put_in_step(catalogue, ours, theirs, run.candidate)
         mapped = {a: run.candidate(b) if b else None for a, b in mapping.items()}
         self.align(context, catalogue, mapped, {}, layers)
         paired = {name: match.candidate for name, match in self.pairs.items()}
-        self.withdraw_pairs(_in_other_calls(ours, theirs, paired))
+        for name in set(out_of_step(ours, theirs, paired)) - self.certain:
+            del self.pairs[name]
         # A twin's weights are worth listing even where a later change undoes theirs.
         names = {name: catalogue.placed[name].name for name in catalogue.twins}
         names |= {name: match.candidate.name for name, match in self.pairs.items()}
+        outputs |= {
+            a: b for a, b in mapping.items() if b and a in ours.outputs and b in theirs.outputs
+        }
         self.take_outputs(
             context, {a: run.returned(b) for a, b in outputs.items() if b in run.candidates}
         )
         self._check_outcome(run, catalogue)
         found = differences(ours, theirs, names, real, catalogue.twins)
-        self.differences = _once_for_each_site(found, ours, theirs)
+        self.differences = once_for_each_site(found, ours, theirs)
         names |= {a: b for b, a in inputs.items()}
         self.unreached_parts = unreached_parts(context.ours, side, names, self.label)
 
@@ -159,29 +161,3 @@ class SecondModel(AlignedSource):
                 f"No tensor of {self.label} corresponds to one of the first model. "
                 "If they do compute the same thing, pair some tensors in a mapping file."
             )
-
-
-def _in_other_calls(ours: Graph, theirs: Graph, pairs: Mapping[str, Candidate]) -> list[str]:
-    """Return our tensors that are paired with one of another iteration, or of the other branch."""
-
-    def way_to(graph: Graph, name: str) -> list[object]:
-        call = call_of(graph.producers[name]) if name in graph.producers else None
-        calls = call.outwards() if call else ()
-        return [(x.name, x.iteration) for x in calls if x.caller and x.caller.node.subgraphs]
-
-    ways = ((name, way_to(ours, name), way_to(theirs, x.name)) for name, x in pairs.items())
-    return [name for name, a, b in ways if len(a) == len(b) and a != b]
-
-
-def _once_for_each_site(
-    found: Sequence[Difference], ours: Graph, theirs: Graph
-) -> list[Difference]:
-    firsts: dict[object, Difference] = {}
-    for each in found:
-        left = [ours.by_name[name] for name in each.nodes]
-        right = [theirs.by_name[name] for name in each.their_nodes]
-        text = each.message if not any(map(call_of, (*left, *right))) else None
-        key = each.kind, text, *map(site_of, (*left, *right))
-        nodes, their_nodes = (tuple(map(address_of, side)) for side in (left, right))
-        firsts.setdefault(key, replace(each, nodes=nodes, their_nodes=their_nodes))
-    return list(firsts.values())

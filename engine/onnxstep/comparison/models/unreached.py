@@ -128,10 +128,14 @@ def _way_in(side: Side, part: _Part, nodes: tuple[Node, ...], inputs: list[str])
         value = side.value(name)
         if not isinstance(value, np.ndarray) or value.size != 1 or value.dtype.kind not in "biuf":
             continue
-        for number in numbers:
-            other = np.full(value.shape, number).astype(value.dtype)
-            if _holds(side, nodes, condition, {name: other}) == (part.name == "then_branch"):
-                return f"'{name}' set to {str(other.item()).lower()}"
+        others = [np.full(value.shape, number).astype(value.dtype) for number in numbers]
+        others = [each for each in others if each != value]
+        wanted = part.name == "then_branch"
+        ways = [x for x in others if _holds(side, nodes, condition, {name: x}) == wanted]
+        if len(ways) == len(others) > 2 and value.dtype.kind != "b":
+            return f"'{name}' other than {value.item()}"
+        if ways:
+            return f"'{name}' set to {str(ways[0].item()).lower()}"
     return None
 
 

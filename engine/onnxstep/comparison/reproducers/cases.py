@@ -9,7 +9,7 @@ from onnxstep.comparison.pairing import Pairing
 from onnxstep.comparison.reproducers.folder import SCRIPT, Case, run_script, write_case
 from onnxstep.comparison.results import Culprit
 from onnxstep.comparison.tolerance import Grade, Tolerance
-from onnxstep.comparison.wording import subject
+from onnxstep.comparison.wording import our_side, subject
 from onnxstep.errors import Error
 from onnxstep.execution.address import DONE, locate_node
 from onnxstep.execution.failures import NodeError
@@ -61,7 +61,8 @@ def reproduce(
     piece = (runtime.cut if runtime else cut)(pairing.ours.model, region, fetch)
     piece, expected, _ = _ready(piece, open_sizes=True)
     version = f" (version {runtime.version})" if runtime and runtime.version else ""
-    about = f"Against {pairing.source.label}{version}: {subject(culprit)}. {culprit.reason}"
+    ours = our_side(pairing.ours.original, pairing.ours.original_scenario)
+    about = f"{ours} against {pairing.source.label}{version}: {subject(culprit)}. {culprit.reason}"
     case = Case(piece, about, expected, tolerance=pairing.tolerance, grades=grades)
     if runtime is None:
         case.theirs = {name: pairing.theirs(name) for name in region.outputs}

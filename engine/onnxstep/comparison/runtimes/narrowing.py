@@ -8,7 +8,7 @@ from onnxstep.comparison.operators import is_training
 from onnxstep.comparison.pairing import Pairing
 from onnxstep.comparison.rounding import Arbiter
 from onnxstep.execution.failures import NodeError
-from onnxstep.execution.unrolled import Caller
+from onnxstep.execution.unrolled import Caller, call_of
 from onnxstep.experiments.regions import Region, in_order, region_of, with_insides
 from onnxstep.experiments.spill import loaded
 from onnxstep.experiments.subsets import fewest
@@ -42,6 +42,7 @@ class Narrower:
     ) -> None:
         self._runtime, self._pairing, self._failure = runtime, pairing, failure
         self._graph = pairing.graph
+        self._names = {node.name for each in self._graph.walk() for node in each.nodes}
         self._blamed = set(blamed)  # wrong without any optimiser
         self._foreign: set[str] = set()  # operators that pieces get, and the whole model doesn't
 
@@ -91,7 +92,7 @@ class Narrower:
             if self._failure:  # other nodes may fail too, for reasons of their own
                 outcome = self._run(region_of(self._graph, some), settings)
                 outcome.discard()
-                return is_same_failure(self._failure, outcome, self._graph.by_name)
+                return self._fails_alike(self._failure, outcome, some)
             if not self.is_bad(some, settings):
                 return False
             return not self._foreign or self._foreign.isdisjoint(self._fused(some, settings))
@@ -104,6 +105,16 @@ class Narrower:
         bad = (each for each in windows if self._foreign and self.is_bad(each, settings))
         window = next(chain(filter(shows, windows), bad), None)
         return fewest(window, shows) if window else ()
+
+    def _fails_alike(self, whole: Outcome, piece: Outcome, nodes: Sequence[Node]) -> bool:
+        """The whole names an inner node's callers and then the node, and a piece its address."""
+        calls = {each for node in nodes if (call := call_of(node)) for each in call.outwards()}
+        prefixes = {call.prefix(iterations) for call in calls for iterations in (True, False)}
+        message = piece.message
+        for prefix in sorted(prefixes, key=len, reverse=True):
+            message = message.replace(prefix, "")
+        callers = {call.caller.node.name for call in calls if call.caller}
+        return is_same_failure(whole, replace(piece, message=message), self._names - callers)
 
     def _fused(self, nodes: Sequence[Node], settings: Settings) -> frozenset[str]:
         outcome = self._run(region_of(self._graph, nodes), settings, with_places=True)
