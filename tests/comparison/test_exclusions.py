@@ -112,11 +112,14 @@ def test_a_rounding_goes_only_with_the_nodes_that_read_it(steps, tmp_path):
     assert sqnr(model, converted(model, feed, steps, tmp_path, nodes_to_exclude=names), feed) > 100
 
 
-@pytest.mark.parametrize("steps", ["dynamic", "prepared-qdq", "qoperator", "4bit"])
+@pytest.mark.parametrize("steps", ["dynamic", "prepared-qdq", "qoperator", "4bit", "branch"])
 def test_the_note_on_unnamed_nodes_works_when_followed(steps, tmp_path):
     model = dense("b = MatMul(r, v)")
+    if steps == "branch":
+        model, steps = branching(), "dynamic"
     for node in model.graph.node:
-        node.ClearField("name")
+        for each in (node, *(inner for a in node.attribute for inner in a.g.node)):
+            each.ClearField("name")
     report = onnxstep.compare(model, converted(model, X, steps, tmp_path), X)
     assert report.nodes_to_exclude == []
     [note] = [each for each in report.notes if "nodes_to_exclude" in each]
@@ -125,6 +128,28 @@ def test_the_note_on_unnamed_nodes_works_when_followed(steps, tmp_path):
     assert not any("nodes_to_exclude" in each for each in report.notes)
     cured = converted(model, X, steps, tmp_path, nodes_to_exclude=report.nodes_to_exclude)
     assert sqnr(model, cured, X) > 100
+
+
+def branching():
+    text = """g (float[16,32] x) => (float[16,32] y) {
+        [FIRST] a = MatMul(x, u)  total = ReduceSum<keepdims=0>(x)  go = Less(total, many)
+        [IF] y = If(go) <then_branch = t () => (float[16,32] p) {
+            [RELU] r = Relu(a)  [INNER] b = Gemm<transB=1>(r, v, bias)  [LAST] p = MatMul(b, w) },
+            else_branch = e () => (float[16,32] q) { q = Neg(a) }> }"""
+    model = parse(text, many=np.float32(1e6))
+    model.graph.initializer.extend(dense().graph.initializer)
+    return model
+
+
+def test_a_node_in_a_branch_is_listed_by_the_name_that_the_quantiser_sees(tmp_path):
+    model, options = branching(), unsigned("dynamic")
+    copy = converted(model, X, "dynamic", tmp_path, **options)
+    report = onnxstep.compare(model, copy, X)
+    assert report.culprits[0].nodes == ("IF/then_branch/INNER",)
+    assert report.nodes_to_exclude[0] == "INNER_MatMul"
+    assert sorted(report.nodes_to_exclude) == ["FIRST", "INNER_MatMul", "LAST"]
+    cured = converted(model, X, "dynamic", tmp_path, nodes_to_exclude=["INNER_MatMul"], **options)
+    assert sqnr(model, cured, X) > sqnr(model, copy, X) + 10
 
 
 def test_against_a_float_model_the_names_are_the_culprits_own():

@@ -14,7 +14,10 @@ from onnxstep.model.graph import Graph, Model, Node
 from onnxstep.tensors.dtypes import is_float
 from onnxstep.wording import counted, listed
 
-NAMING = 'for i, node in enumerate(model.graph.node): node.name = node.name or f"node_{i}"'
+NAMING = (
+    "for i, node in enumerate(nodes := list(model.graph.node)): "
+    "node.name = node.name or f'node_{i}'; nodes += (n for a in node.attribute for n in a.g.node)"
+)
 
 # A static quantiser rounds all that these read and write.
 _ROUNDING = (

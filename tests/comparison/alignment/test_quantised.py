@@ -98,6 +98,49 @@ def test_the_pairs_are_those_that_the_quantiser_named(tmp_path):
         assert np.mean(np.isclose(report.theirs(name), theirs, atol=1e-6)) > 0.95, name
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        pytest.param(
+            "a = Conv(x, w)  r = Relu(a)  n = BatchNormalization(r, g, g, g, g)  b = Conv(n, u)",
+            id="a Relu folded in front of a BatchNormalization",
+        ),
+        pytest.param(
+            "s = Sigmoid(x)  t = Sigmoid(x)  a = Conv(s, w)  c = Conv(t, u)  b = Add(a, c)",
+            id="one tensor made twice",
+        ),
+        pytest.param(
+            "a = Conv(x, w)  r = Relu(a)  s = Relu(a)  c = Conv(r, u)  b = Add(c, s)",
+            id="two Relus of one tensor",
+        ),
+    ],
+)
+@pytest.mark.parametrize("steps", ["qdq", "prepared-qdq"])
+def test_look_alike_layers_mislead_nothing(body, steps, tmp_path):
+    model, feed = pointwise(body), {"x": normal(1, 8, 6, 6)}
+    copy = converted(model, feed, steps, tmp_path)
+    for seed in range(3):
+        for culprit in onnxstep.compare(model, erased(copy, seed), feed).culprits:
+            assert culprit.local_db > ROUNDING_DB and culprit.ops.count("Conv") <= 1
+
+
+def test_a_relu_that_the_quantiser_drops_is_blamed(tmp_path):
+    """In its QOperator format, onnxruntime drops even a Relu whose input has other readers."""
+    model = pointwise("a = Conv(x, w)  r = Relu(a)  c = Conv(r, u)  b = Add(a, c)")
+    feed = {"x": normal(1, 8, 6, 6)}
+    copy = converted(model, feed, "qoperator", tmp_path)
+    assert "Relu" not in [node.op_type for node in copy.graph.node]
+    report = onnxstep.compare(model, erased(copy), feed)
+    assert [each.nodes for each in report.culprits if each.local_db < ROUNDING_DB] == [("R", "C")]
+    assert report.culprits[0].nodes == ("R", "C")
+
+
+def pointwise(body):
+    text = f"g (float[1,8,6,6] x) => (float[1,8,6,6] y) {{ {body}  y = Conv(b, v) }}"
+    weights = {name: normal(8, 8, 1, 1, seed=seed) / 3 for seed, name in enumerate("wuv")}
+    return named(parse(text, g=1 + normal(8) ** 2, **weights))
+
+
 def coarse(tensor, step=1e3):
     """Options that round every value of a tensor to zero."""
     grid = {"scale": f32(step), "zero_point": np.array(0, np.uint8)}
@@ -131,7 +174,7 @@ def test_one_scale_for_boxes_and_scores_is_the_error_of_their_concat(steps, tmp_
     feed = {"x": normal(1, 8, 16, seed=2)}
     report = onnxstep.compare(model, erased(converted(model, feed, steps, tmp_path)), feed)
     assert report.local("y")[:, 8:].max() > 0.9 and not report.theirs("y")[:, 8:].any()
-    assert ("Y",) in [each.nodes for each in report.culprits]
+    assert report.culprits[0].nodes == ("Y",)
 
 
 @pytest.mark.parametrize(
@@ -168,6 +211,15 @@ def test_a_change_of_precision_is_one_difference(steps, tmp_path):
     for one, other in ((residual(), erased(copy)), (copy, residual())):
         [difference] = onnxstep.compare(one, other, PICTURE).differences
         assert ("Cast" if steps == "fp16" else "QuantizeLinear") in difference.message
+
+
+def test_casts_that_a_converter_retypes_are_one_difference(tmp_path):
+    text = """g (int32[4,8] i, int32[4,8] j) => (float[4,8] y) {
+        a = Cast<to=1>(i)  b = Cast<to=1>(j)  c = Add(a, b)  y = MatMul(c, w) }"""
+    model = named(parse(text, w=normal(8, 8)))
+    feed = dict.fromkeys("ij", np.arange(32, dtype=np.int32).reshape(4, 8))
+    report = onnxstep.compare(model, converted(model, feed, "fp16", tmp_path), feed)
+    assert (report.verdict, len(report.differences)) == ("match", 1)
 
 
 @pytest.mark.parametrize("steps", ["qdq", "qoperator"])

@@ -71,7 +71,8 @@ def converting_casts(ours: Graph, theirs: Graph) -> tuple[dict[Node, str], dict[
     A converter adds Casts around what it leaves in float32, and retypes those that it finds.
     """
     mine, other = _float_casts(ours), _float_casts(theirs)
-    is_converted = _halving(mine) != _halving(other) and abs(len(mine) - len(other)) > 1
+    has_more = _halving(mine) != _halving(other) and abs(len(mine) - len(other)) > 1
+    is_converted = has_more or _has_half_weights(ours) != _has_half_weights(theirs)
     return (mine, other) if is_converted else ({}, {})
 
 
@@ -156,6 +157,10 @@ def _float_casts(graph: Graph) -> dict[Node, str]:
 
 def _halving(casts: Iterable[Node]) -> int:
     return sum(node.attributes["to"] in _HALVES for node in casts)
+
+
+def _has_half_weights(graph: Graph) -> bool:
+    return any(is_float(w.dtype) and w.dtype.itemsize == 2 for w in graph.weights.values())
 
 
 def _counted(ops: Counter[str]) -> str:

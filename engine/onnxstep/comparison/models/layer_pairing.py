@@ -5,8 +5,9 @@ pair rests on those before it, back to the inputs, and values only choose among 
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from math import inf
 
@@ -19,6 +20,7 @@ from onnxstep.comparison.models.real_values import KEEPS_SCALE
 from onnxstep.tensors.dtypes import is_float, is_integer
 from onnxstep.tensors.values import Tensor
 
+TIE = 0.05  # distances that differ by less may differ only in rounding
 DEPTH = 4  # how many layers on siblings are told apart
 LARGEST_FUSION = 48  # in layers
 FURTHEST = 512  # tensors; a mask alone leads into every layer
@@ -56,7 +58,8 @@ class LayerPairing:
         # A rounding is judged once, in real values, unless both models round alike.
         if name in real.stands_for or (scaling and not stored and self._is_rounded_again(name)):
             found = [m for m in found if self._theirs.real.rounding(m.candidate.name) == scaling]
-        return [replace(match, quantise=stored.stored) if stored else match for match in found]
+        quantise = partial(stored.stored, ours.dtype) if stored else None
+        return [replace(match, quantise=quantise) for match in found]
 
     def fusions(self, name: str, lookup: Lookup) -> list[Candidate]:
         """Return the candidates for a tensor whose layer they lack. One side has fused it."""
@@ -79,53 +82,60 @@ class LayerPairing:
         if not is_float(value.dtype) or not (layer.operands or value.size > likeness.FEW):
             return None
         roots = self._their_roots(layer.operands, lookup)
-        readers = (each for root in roots or [""] for each in self._their_readers.get(root, ()))
         stage = layer.tensors.index(origin)
+        readers = self._readers_of(roots, lookup)
         names = {each: each.tensor_at(layer, stage) for each in readers if each.kind == layer.kind}
         fit = measure if layer.op in PASSING else best_fit
         fits = {x: fit(value, c) for x, n in names.items() if n and (c := self._candidate(n))}
-        ranked = sorted(fits.values(), key=lambda m: (m.distance, lookup.is_taken(m.candidate)))
-        gap = ranked[0].distance if ranked else inf
-        if gap >= CLOSE and None in names.values():  # it is folded into a later tensor
+        gap = min((match.distance for match in fits.values()), default=inf)
+        if gap < CLOSE:
+            options = [each for each in fits if fits[each].distance < gap + TIE]
+        elif None in names.values():  # it is folded into a later tensor
             return _equal(name, value, lookup)
-        if gap == inf and layer.op in PASSING and _UNPAIRED not in roots:
+        elif gap == inf and layer.op in PASSING and _UNPAIRED not in roots:
             return _equal(name, value, lookup) or self._reshaped(value, layer, lookup)
-        best = ranked[0] if gap < CLOSE else self._ruined(name, layer, roots, fits, lookup)
-        if best is None:
+        else:
+            options = self._in_place(layer, roots, fits, lookup)
+        if not options:
             return None
+        best = self._likeliest(name, layer, {each: fits[each] for each in options}, lookup)
         return [] if _masks_otherwise(value, best) else [best]
+
+    def _readers_of(self, roots: tuple[str, ...], lookup: Lookup) -> Iterator[Layer]:
+        """They may compute twice what we compute once, so the readers of a copy count too."""
+        candidates = filter(None, map(self._candidate, roots))
+        copies = (each.name for one in candidates for each in lookup.catalogue.copies_of(one))
+        others = self._theirs.roots(map(self._theirs.real.origin, copies))
+        for root in dict.fromkeys((*roots, *others) if roots else [""]):
+            yield from self._their_readers.get(root, ())
+
+    def _in_place(
+        self, layer: Layer, roots: tuple[str, ...], fits: dict[Layer, Match], lookup: Lookup
+    ) -> list[Layer]:
+        """Rounding can ruin a tensor. Then it takes as many such layers on the same operands."""
+        alike = [each for each in fits if self._theirs.roots(each.operands) == roots]
+        if not roots or len(alike) != self._siblings[layer.kind, self._ours.roots(layer.operands)]:
+            return []
+        return [each for each in alike if not lookup.is_taken(fits[each].candidate)]
+
+    def _likeliest(
+        self, name: str, layer: Layer, fits: dict[Layer, Match], lookup: Lookup
+    ) -> Match:
+        """Siblings that values don't tell apart differ in what follows them."""
+        sequels = [self._ours.sequel(layer, n) for n in range(DEPTH if len(fits) > 1 else 0)]
+
+        def unlikeness(other: Layer) -> tuple[int, bool, bool, float]:
+            apart = sum(x != self._theirs.sequel(other, n) for n, x in enumerate(sequels))
+            candidate, gap = fits[other].candidate, fits[other].distance
+            return apart, lookup.is_taken(candidate), candidate not in lookup.hints(name), gap
+
+        return fits[min(fits, key=unlikeness)]
 
     def _reshaped(self, value: Tensor, layer: Layer, lookup: Lookup) -> list[Match]:
         """Where only we reshape a tensor, its counterpart serves again."""
         operands = filter(None, (self._paired(name, lookup) for name in layer.operands))
         fits = (best_fit(value, each) for each in operands if layer.op in KEEPS_SCALE)
         return [match for match in fits if match.distance < CLOSE][:1]
-
-    def _ruined(
-        self,
-        name: str,
-        layer: Layer,
-        roots: tuple[str, ...],
-        fits: dict[Layer, Match],
-        lookup: Lookup,
-    ) -> Match | None:
-        """Rounding can leave nothing of a tensor, and then structure alone must decide.
-
-        It takes as many such layers on the same operands. Siblings differ in what follows them.
-        """
-        ours, theirs = self._ours, self._theirs
-        alike = [each for each in fits if theirs.roots(each.operands) == roots]
-        siblings = self._siblings[layer.kind, ours.roots(layer.operands)]
-        if not roots or len(alike) != siblings:
-            return None
-
-        def unlikeness(other: Layer) -> tuple[int, bool, float]:
-            depths = range(DEPTH if siblings > 1 else 0)
-            apart = sum(ours.sequel(layer, n) != theirs.sequel(other, n) for n in depths)
-            return apart, fits[other].candidate not in lookup.hints(name), fits[other].distance
-
-        free = [each for each in alike if not lookup.is_taken(fits[each].candidate)]
-        return fits[min(free, key=unlikeness)] if free else None
 
     def _nearest(self, name: str, value: Tensor, lookup: Lookup) -> list[Match]:
         """Trials compare real values, so a stored tensor goes by nearness alone."""

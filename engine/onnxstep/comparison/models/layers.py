@@ -14,7 +14,7 @@ ACTIVATIONS = ("Relu", "Clip")  # a quantiser's range can do their work
 # One model may have these before a layer where the other doesn't. SmoothQuant adds a Mul.
 PASSING = (
     *("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Expand"),
-    *("Cast", "Dropout", "Pad", "Mul"),
+    *("Cast", "Dropout", "Pad", "Mul", *ACTIVATIONS),
 )
 _PRODUCTS = ("Conv", "ConvTranspose", "MatMul")
 # What can go into a product's weights. A MatMul that becomes a Gemm gets Reshapes around it.
@@ -53,21 +53,25 @@ class Layer:
         """Return the tensor that has as much left to be done to it as one of another layer's."""
         if self.has_bias != other.has_bias:  # it has moved on, into a BiasGelu say
             return self.tensors[0] if stage == 0 else None
-        for ignored in ((), ACTIVATIONS):
-            wanted = other._ops_after(stage, ignored)
-            for index, name in enumerate(self.tensors):
-                if self._ops_after(index, ignored) == wanted and (wanted or not ignored):
-                    return name
-        return None
+        wanted = other._ops_after(stage)
+        left = {name: self._ops_after(index) for index, name in enumerate(self.tensors)}
+        same = (name for name, ops in left.items() if ops == wanted)
+        alike = (name for name, ops in left.items() if _unfolded(ops) == _unfolded(wanted))
+        return next(same, None) or next(alike, None)
 
     @property
     def has_bias(self) -> bool:
         first = self.nodes[0]
         is_input = first.op in _BIAS_SLOTS and any(first.inputs[_BIAS_SLOTS[first.op] :][:1])
-        return is_input or not {"Add", "BatchNormalization"}.isdisjoint(self._ops_after(0, ()))
+        return is_input or not {"Add", "BatchNormalization"}.isdisjoint(self._ops_after(0))
 
-    def _ops_after(self, stage: int, ignored: tuple[str, ...]) -> list[str]:
-        return [op for op in map(float_op, self.nodes[stage + 1 :]) if op not in ignored]
+    def _ops_after(self, stage: int) -> list[str]:
+        return [float_op(node) for node in self.nodes[stage + 1 :]]
+
+
+def _unfolded(ops: list[str]) -> list[str]:
+    """Leave out the activations that may have been folded further on, but not into this tensor."""
+    return [*ops[:1], *(op for op in ops[1:] if op not in ACTIVATIONS)]
 
 
 class Layers:
@@ -120,14 +124,16 @@ class Layers:
     def _layer(self, first: Node, slot: int) -> Layer:
         op = "MatMul" if float_op(first) == "Gemm" else float_op(first)
         nodes, tensors = [first], [first.outputs[slot]]
-        for foldable in (_LINEAR if op in _PRODUCTS else (), ACTIVATIONS):
-            while (node := self._only_reader(tensors[-1])) and float_op(node) in foldable:
-                nodes.append(node)
-                tensors.append(node.outputs[0])
+        foldable = (*_LINEAR, *ACTIVATIONS) if op in _PRODUCTS else ACTIVATIONS
+        while (node := self._only_reader(tensors[-1])) and float_op(node) in foldable:
+            nodes.append(node)
+            tensors.append(node.outputs[0])
         return Layer(op, slot, self.operands(first), tuple(nodes), tuple(tensors))
 
     def _only_reader(self, name: str) -> Node | None:
         readers = self.readers.get(name, [])
+        if all(node.op == "Relu" for node in readers):  # an optimiser makes them one
+            readers = readers[:1]
         if len(readers) != 1 or name in self._outputs or readers[0].fault:
             return None
         return readers[0] if len(self.operands(readers[0])) == 1 else None

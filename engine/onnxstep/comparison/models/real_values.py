@@ -37,20 +37,18 @@ class Scaling:
     """How integers stand for reals. Equal ones give the same reals, whether signed or not."""
 
     scale: float
-    lowest: int  # the range of the integers, less the zero point
-    highest: int
+    lowest: int  # the lowest integer, less the zero point
     zero_point: int = field(compare=False)
-    dtype: DType = field(compare=False)
 
     def real(self, stored: Tensor) -> Tensor:
         shifted = widen(stored).astype(np.float32) - np.float32(self.zero_point)
         return np.asarray(shifted * np.float32(self.scale))
 
-    def stored(self, real: Tensor) -> Tensor:
+    def stored(self, dtype: DType, real: Tensor) -> Tensor:
+        limits = ml_dtypes.iinfo(dtype)
         with np.errstate(all="ignore"):
             steps = np.nan_to_num(np.rint(widen(real) / np.float32(self.scale)))
-        shifted = np.clip(steps, self.lowest, self.highest) + self.zero_point
-        return np.asarray(shifted).astype(self.dtype)
+        return np.asarray(np.clip(steps + self.zero_point, limits.min, limits.max)).astype(dtype)
 
 
 @dataclass
@@ -176,5 +174,4 @@ def _constant_scaling(graph: Graph, scale: str = "", zero_point: str = "") -> Sc
     if zero_point and (not zero or zero.size != 1 or not is_integer(zero.dtype)):
         return None
     dtype, offset = (zero.dtype, int(zero.load().item())) if zero else (np.dtype(np.uint8), 0)
-    limits = ml_dtypes.iinfo(dtype)
-    return Scaling(step.load().item(), limits.min - offset, limits.max - offset, offset, dtype)
+    return Scaling(step.load().item(), ml_dtypes.iinfo(dtype).min - offset, offset)
