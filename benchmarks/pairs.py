@@ -4,11 +4,17 @@ Each region of the copy is replaced in turn by the original's nodes, and onnxrun
 outputs: the SQNR of the worst, on real tokens where there is an attention mask. Our first culprit
 is put right in the same way. The regions come from the tools' own names, not from our alignment,
 and their figures are kept beside the model, so only the first run is slow.
+
+The copy is also made again by the real quantiser, with the first names of `nodes_to_exclude`.
 """
 
 import hashlib
 import json
 import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import onnx
@@ -17,9 +23,12 @@ import onnxruntime
 import onnxstep
 from benchmarks import splicing, zoo
 from benchmarks.reporting import at_most, print_table
-from benchmarks.variants import Feed
+from benchmarks.variants import VARIANTS, Feed
+
+T = TypeVar("T")
 
 TARGET_DB = 1.0
+EXCLUDED = 5
 
 LOSSY = {
     "resnet50_photo-qdq_channels": "ResNet-50, QDQ per channel",
@@ -68,21 +77,42 @@ class Pair:
 
     def brute_force(self) -> dict[str, float]:
         """Return the outputs' SQNR with each region put right, by its last tensor."""
-        digest = hashlib.sha256(self.copy.read_bytes())
-        digest.update(b"".join(value.tobytes() for value in self.feed.values()))
-        kept = zoo.CACHE / self.name / f"regions-{digest.hexdigest()[:12]}.json"
-        if not kept.exists():
+
+        def measure() -> dict[str, float]:
             splicer = self.splicer()
-            found = {name: self.sqnr(splicer.restored([name])) for name in splicer.regions()}
-            kept.parent.mkdir(exist_ok=True)
-            kept.write_text(json.dumps(found))
-        return json.loads(kept.read_text())
+            return {name: self.sqnr(splicer.restored([name])) for name in splicer.regions()}
+
+        return self._kept("regions", "", measure)
+
+    def without(self, names: list[str]) -> tuple[float, float]:
+        """Quantise again without some nodes. Returns the SQNR, and how many times larger it is."""
+
+        def measure() -> tuple[float, float]:
+            source, _, variant = self.name.rpartition("-")
+            with tempfile.TemporaryDirectory() as folder:
+                file = Path(folder, "model.onnx")
+                VARIANTS[variant](zoo.path(source), self.feed, file, nodes_to_exclude=names)
+                return self.sqnr(onnx.load(file)), file.stat().st_size / self.copy.stat().st_size
+
+        return self._kept("without", repr(names), measure)
+
+    def _kept(self, kind: str, key: str, measure: Callable[[], T]) -> T:
+        digest = hashlib.sha256(self.copy.read_bytes())
+        digest.update(b"".join(value.tobytes() for value in self.feed.values()) + key.encode())
+        file = zoo.CACHE / self.name / f"{kind}-{digest.hexdigest()[:12]}.json"
+        if not file.exists():
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_text(json.dumps(measure()))
+        return json.loads(file.read_text())
 
 
 def main() -> None:
-    header = ["Pair", "Regions", "As made", "Ours put right", "The best", "Short by", "Our culprit"]
+    header = ["Pair", "Regions", "As made", "Ours", "The best", "Short by", "Rank"]
+    header += [f"{EXCLUDED} names left out", "Size"]
     rows = [[label, *_lossy(Pair(name))] for name, label in LOSSY.items()]
-    print_table("The outputs' SQNR in dB, with one region put right", header, rows)
+    print_table(
+        "The outputs' SQNR in dB, with one region put right or some nodes left out", header, rows
+    )
     rows = [[label, *_harmless(Pair(name))] for name, label in HARMLESS.items()]
     print_table("Pairs that should match", ["Pair", "As made", "Verdict"], rows)
 
@@ -90,15 +120,23 @@ def main() -> None:
 def _lossy(pair: Pair) -> list[object]:
     truth, splicer = pair.brute_force(), pair.splicer()
     with pair.compare() as report:
-        culprit = report.culprits[0]
+        culprit, names = report.culprits[0], report.nodes_to_exclude[:EXCLUDED]
     best = max(truth, key=truth.__getitem__)
     ours = pair.sqnr(splicer.restored(culprit.tensors))
     # A culprit of several regions would have an unfair start.
     is_single = splicer.size_of(culprit.tensors) == 1
     shortfall = at_most(truth[best] - ours, TARGET_DB) if is_single else "**several regions**"
     figures = (pair.sqnr(onnx.load(pair.copy)), ours, truth[best])
-    row = [len(truth), *(f"{db:.1f}" for db in figures), shortfall, culprit.nodes[0]]
-    print(pair.name, *row, f"(the best ends in {best})", file=sys.stderr)
+    row = [len(truth), *(f"{db:.1f}" for db in figures), shortfall]
+    row.append(1 + sum(db > ours + 1e-6 for db in truth.values()))
+    if pair.name in zoo.DOWNLOADS:  # its settings aren't ours to repeat
+        row += ["", ""]
+    else:
+        db, growth = pair.without(names)
+        row += [f"{db:.1f}", f"{growth:.2f}×"]
+    print(
+        pair.name, *row, f"Ours ends in {culprit.tensors[0]}, the best in {best}", file=sys.stderr
+    )
     return row
 
 
