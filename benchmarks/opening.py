@@ -7,8 +7,8 @@ Each figure comes from a new process, with the file in the system's cache.
   the peak resident size gains over what the imports left.
 - The 5 GB model is a stack of MatMuls whose weights are in an external file. It is opened by
   `onnxstep info`, and run by `onnxstep run --memory 1GB` and by a `Session` under that budget. Its
-  output is checked. Private memory is sampled every few milliseconds; it leaves out the mapped
-  weights, which the system takes back when it needs to, and the resident size includes them.
+  output is checked. Memory is sampled every few milliseconds. The private part leaves out the
+  pages of libraries, which other processes share.
 """
 
 import contextlib
