@@ -91,6 +91,8 @@ def test_line_histogram_top_and_channels(open_page):
     show_view(page, "Top-k")
     share = np.exp(8) / np.exp(x[0, 0, 0].astype(float)).sum()
     expect(pane(page).locator(".top tbody tr").first).to_have_text(f"508{share:.1%}")
+    page.get_by_label("Show all").click()
+    expect(page.get_by_label("Show all")).to_have_count(0)
     show_view(page, "By channel")
     expect_hover(page, 0.625, 0.5, "channel 2\nmin 1, max 1")
     show_view(page, "Histogram")

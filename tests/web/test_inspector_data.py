@@ -9,7 +9,8 @@ import pytest
 from hypothesis import given, settings, strategies as st
 from hypothesis.extra import numpy as arrays
 
-from onnxstep import Error, Session
+from onnxstep import Error, Session, compare
+from onnxstep.comparison import mask_of
 from onnxstep.wording import rounded
 from onnxstep_app.web.inspector.export import numpy_code
 from onnxstep_app.web.inspector.hooks import Other
@@ -105,7 +106,7 @@ def test_a_view_takes_under_half_of_the_2_mb_allowed(shape, fill, is_paired):
 )
 def test_the_first_view_suits_the_shape(shape, view, part):
     showing = shown(normal(*shape))
-    assert (showing.view, showing.options.slice) == (view, part)
+    assert (showing.view, showing.frame.text()) == (view, part)
 
 
 def test_choices_for_another_shape_and_nonsense_are_dropped():
@@ -113,7 +114,7 @@ def test_choices_for_another_shape_and_nonsense_are_dropped():
     options = options_of({"inspect": given, "picture_room": [0, 10**9]})
     facets, _ = facets_of(normal(3), None, None, ())
     showing = show(facets, options, {}, ())
-    assert (showing.options.slice, showing.options.focus, showing.slice_error) == ("[:]", (), "")
+    assert (showing.frame.text(), showing.options.focus, showing.slice_error) == ("[:]", (), "")
 
 
 def test_numbers_are_written_in_full_or_rounded():
@@ -160,3 +161,60 @@ def test_packed_four_bit_weights_are_unpacked():
     session = Session(parse(f"g (float[1, 16] x) => (y) {{ {node} }}", b=packed, scales=f32([0.5])))
     real = real_values(session.model.graph, "b", session.tensor("b"), session.tensor)
     assert real.values.tolist() == [[-0.5, 1] * 8]
+
+
+@pytest.mark.parametrize(
+    ("text", "rows", "columns"),
+    [
+        ("", [0, 1, 2], range(32)),
+        ("1:, 1", [1, 2], range(16, 32)),
+        (":1, 0, 2:4", [0], range(4, 8)),
+    ],
+)
+def test_unpacked_weights_follow_the_slice_of_their_bytes(text, rows, columns):
+    node = "y = com.microsoft.MatMulNBits <K = 32, N = 3, block_size = 16> (x, b, scales)"
+    packed = np.arange(48, dtype=np.uint8).reshape(3, 2, 8)
+    session = Session(parse(f"g (float[1, 32] x) => (y) {{ {node} }}", b=packed, scales=normal(6)))
+    real = real_values(session.model.graph, "b", packed, session.tensor)
+    options = Options("values", packed.shape, text, width=4000)
+    _, table = show(facets_of(packed, real, None, ())[0], options, {}, None).pictures
+    assert (table["rows"], table["columns"]) == (rows, list(columns))
+
+
+@pytest.mark.parametrize(
+    ("x", "text", "shares"),
+    [
+        (f32([[0.5, 0.3, 0.2]]), "0, 1:", None),  # a part of a softmax
+        (f32([[0.9, 0.8, 0.7]]), "", None),  # sigmoids
+        (np.log(f32([[5, 3, 2]])), "0, 1:", [0.3, 0.2]),
+    ],
+)
+def test_top_k_gives_a_softmax_only_of_logits_and_over_the_whole_axis(x, text, shares):
+    (picture,) = shown(x, view="top", slice=text).pictures
+    assert picture["softmax"] == (shares and pytest.approx(shares))
+
+
+@pytest.mark.parametrize(
+    ("low", "masked"), [(-1e4, 40), (-65504, 40), (-1e9, 40), (-3.4e38, 40), (-23456, 0)]
+)
+def test_a_masks_sentinels_are_told_from_large_activations(low, masked):
+    x = normal(20, 20)
+    x[:, 18:] += np.float32(low)
+    (picture,) = shown(x, view="histogram").pictures
+    assert (picture["masked"], picture["edges"][0] > -9) == (masked, bool(masked))
+    (picture,) = shown(x, view="by_channel", axes=(0,)).pictures
+    assert (min(picture["min"]) > -9, sum(picture["nans"])) == (bool(masked), 0)
+
+
+def test_the_difference_leaves_out_what_the_comparison_left_out():
+    text = "g (float[1, 4, 8] x, int64[1, 4] attention_mask) => (y) { y = Relu(x) }"
+    inputs = {"x": np.abs(normal(1, 4, 8)), "attention_mask": np.int64([[1, 1, 1, 0]])}
+    theirs = inputs["x"].copy()
+    theirs[0, 3] += 50
+    theirs[0, 1, 2] += 1
+    with compare(parse(text), {"y": theirs}, inputs, mask="attention_mask") as comparison:
+        other = Other("dump", theirs, mask=mask_of(comparison, "y"))
+    facets, _ = facets_of(inputs["x"], None, other, ())
+    assert facets[2].statistics.largest_at == (0, 1, 2)
+    picture = show(facets, Options("heatmap", theirs.shape), {}, None).pictures[2]
+    assert unpack(picture["counted"]).tolist() == [1] * 24 + [0] * 8

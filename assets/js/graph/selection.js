@@ -6,10 +6,11 @@ import { onView, select, setView, view } from "../shell/view.js";
 export function shareSelection(pane) {
   let isOurs = false;
   let isLinked = false;
+  let chosen = []; // for each graph around the selection, its prefix without and with iterations
   const linked = readLink();
 
   pane.addEventListener("select", () => {
-    const names = namesOf(pane.sheet);
+    const names = namesOf(pane.sheet, chosen);
     isOurs = true;
     if (names) select(...names);
     isOurs = false;
@@ -30,7 +31,8 @@ export function shareSelection(pane) {
   });
 
   // The first answer from the server may reset the view, so the link is followed after that.
-  onFeed("graph_run", () => {
+  onFeed("graph_run", (feed) => {
+    ({ chosen } = feed);
     if (isLinked) return;
     isLinked = true;
     pane.enqueue(() => {
@@ -43,14 +45,18 @@ export function shareSelection(pane) {
 }
 
 /** The selection as the page names it: a node and one of its tensors, or a tensor's address. */
-function namesOf({ structure, selected, selectedTensor, facts }) {
+function namesOf({ structure, selected, selectedTensor, facts }, chosen) {
   if (structure.isGroup(selected)) return null;
   // Until the run steps into ONNX's definition of an operator, the page knows only the operator.
   if (structure.isDefinition && !facts.made?.epoch) return [structure.trail.at(-1).address];
   const tensor = structure.tensors[selectedTensor] ?? null;
-  if (structure.isStep(selected)) return [structure.address(structure.names[selected]), tensor];
-  const name = structure.names[selected];
-  return [null, structure.kinds[selected] === "capture" ? name : structure.address(name)];
+  const [plain, numbered] = chosen.find(([each]) => structure.prefix.startsWith(each)) ?? ["", ""];
+  const address = (item) => numbered + structure.address(structure.names[item]).slice(plain.length);
+  if (structure.isStep(selected)) return [address(selected), tensor];
+  if (structure.kinds[selected] !== "capture") return [null, address(selected)];
+  // A value from outside has no iteration in its own address, so a step that reads it keeps that.
+  const reader = structure.consumersOf(selected).find((item) => structure.isStep(item));
+  return [numbered && reader !== undefined ? address(reader) : null, structure.names[selected]];
 }
 
 function showSelection(pane, moves) {

@@ -45,14 +45,16 @@ function edgeMarks(xs, values, [low, high]) {
 export function lineChart(picture, scene) {
   const { frame, positions, column_labels } = picture;
   const exact = unpack(picture.values);
-  const y = drawable(exact);
+  const all = drawable(exact);
+  const counted = picture.counted && unpack(picture.counted);
+  const y = counted ? Array.from(all, (value, i) => (counted[i] ? value : NaN)) : all;
   const { start, step } = runOf(frame, -1);
   const reading = (position, text) => {
     const place = (position - start) / step;
     return [`${indexText(indexOf(frame, place))} = ${text}`, column_labels?.[place]];
   };
   const range = finiteRange(y);
-  const marks = edgeMarks(positions, y, range);
+  const marks = edgeMarks(positions, all, range);
   marks.hover = (i) => reading(marks.x[i], exactText(marks.values, i));
   const hover = (i) => reading(positions[i], exactText(exact, i));
   const series = [{ kind: "line", x: positions, y, colour: theme()[picture.kind], hover }, marks];

@@ -3,7 +3,7 @@
 import { h } from "./dom.js";
 import { shortText, survey } from "./numbers.js";
 
-const NAMED = "nan inf outlier focus this other real difference grid ticks".split(" ");
+const NAMED = "nan inf masked outlier focus this other real difference grid ticks".split(" ");
 const STOPS = ["low-outlier", "low", "zero", "high", "high-outlier"];
 // The bulk of the values takes this share of the scale, so that one outlier can't wash it out.
 const BULK = 0.7;
@@ -29,20 +29,21 @@ export function theme() {
   return cached;
 }
 
-// Each shade as a canvas pixel, followed by the colours of NaN and Inf.
-function pixelsOf({ stops, nan, inf }) {
-  const context = new OffscreenCanvas(SHADES + 2, 1).getContext("2d");
+// Each shade as a canvas pixel, followed by the colours of NaN, Inf and what is masked.
+function pixelsOf({ stops, nan, inf, masked }) {
+  const context = new OffscreenCanvas(SHADES + 3, 1).getContext("2d");
   const gradient = context.createLinearGradient(0.5, 0, SHADES - 0.5, 0);
   for (const [place, colour] of stops) gradient.addColorStop(place, colour);
-  [gradient, nan, inf].forEach((style, i) => {
+  [gradient, nan, inf, masked].forEach((style, i) => {
     context.fillStyle = style;
     context.fillRect(i && SHADES + i - 1, 0, i ? 1 : SHADES, 1);
   });
-  return new Uint32Array(context.getImageData(0, 0, SHADES + 2, 1).data.buffer);
+  return new Uint32Array(context.getImageData(0, 0, SHADES + 3, 1).data.buffer);
 }
 
-export function pixelOf(value, scale) {
+export function pixelOf(value, scale, isCounted = true) {
   const { pixels } = theme();
+  if (!isCounted) return pixels[SHADES + 2];
   if (Number.isFinite(value)) return pixels[Math.round(scale.level(value) * (SHADES - 1))];
   return pixels[Number.isNaN(value) ? SHADES : SHADES + 1];
 }
@@ -80,7 +81,7 @@ function bulkReach(arrays, origin) {
   return Float64Array.from(distances).sort()[Math.floor(distances.length * BULK_QUANTILE)];
 }
 
-export function legend({ low, high, origin, bend, level, hasFinite, hasNan, hasInf }) {
+export function legend({ low, high, origin, bend, level, hasFinite, hasNan, hasInf }, hasMasked) {
   const [first, last] = [level(low), level(high)];
   const percent = (place) => (100 * (place - first)) / (last - first || 1);
   const stops = theme().stops.map(([place, colour]) => `${colour} ${percent(place)}%`);
@@ -100,8 +101,9 @@ export function legend({ low, high, origin, bend, level, hasFinite, hasNan, hasI
     "div",
     { class: "legend" },
     low < high && ramp,
-    low === high && hasFinite && h("span", {}, `Every finite cell is ${shortText(low)}`),
+    low === high && hasFinite && h("span", {}, `Every ${hasMasked ? "other" : "finite"} cell is ${shortText(low)}`),
     hasNan && h("span", { class: "swatch nan" }, "NaN"),
     hasInf && h("span", { class: "swatch inf" }, "Inf"),
+    hasMasked && h("span", { class: "swatch masked" }, "Masked"),
   );
 }

@@ -21,6 +21,7 @@ export function heatmapChart(picture, scene) {
     kind: "cells",
     image: rasterOf(planes, [scale]),
     values: planes.values,
+    counted: planes.counted,
     scale,
     left,
     top,

@@ -90,7 +90,9 @@ function choose(field) {
 }
 
 function inBounds(field) {
-  field.value = Math.min(field.max, Math.max(field.min, Math.round(field.value)));
+  const [min, step] = [Number(field.min), Number(field.step) || 1];
+  const nearest = min + Math.round((field.value - min) / step) * step;
+  field.value = Math.min(field.max, Math.max(min, nearest));
   return field.value;
 }
 

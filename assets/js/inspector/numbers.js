@@ -29,6 +29,11 @@ export function drawable(values) {
   return typeof values[0] === "bigint" ? Float64Array.from(values, Number) : values;
 }
 
+// The values that aren't masked. `counted` has a flag for each, or is null if none is masked.
+export function countedOf(values, counted) {
+  return counted ? values.filter((_, i) => counted[i]) : values;
+}
+
 // One element, in the fewest digits that tell it from every other value of its type.
 export function exactText(values, i) {
   const value = values[i];

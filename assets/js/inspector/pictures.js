@@ -98,9 +98,10 @@ function shareScales(pictures) {
   const isPair = drawn[2]?.kind === "difference";
   const groups = isPair ? [drawn.slice(0, 2), drawn.slice(2)] : drawn.map((picture) => [picture]);
   for (const group of groups) {
-    const scale = scaleOf(...group.map(({ planes }) => planes.values));
+    const scale = scaleOf(...group.map(({ planes }) => planes.scaled()));
     for (const picture of group) picture.scale = scale;
-    group.at(-1).legend = () => legend(scale);
+    const hasMasked = group.some(({ planes }) => planes.counted?.includes(0));
+    group.at(-1).legend = () => legend(scale, hasMasked);
   }
 }
 
@@ -132,9 +133,10 @@ const NOTES = {
     const [black, white] = brightnessRange(planes.values).map(shortText);
     return `Black is ${black} and white is ${white}.`;
   },
-  histogram({ not_finite, outside }) {
+  histogram({ not_finite, masked, outside }) {
     const zoomed = outside > 0 && `Outside this range: ${outside}. Double-click to see all.`;
-    return [not_finite > 0 && `Not counted: ${not_finite} NaN or Inf.`, zoomed];
+    const left = [not_finite && `${not_finite} NaN or Inf`, masked && `${masked} masked`];
+    return [left.some(Boolean) && `Not counted: ${left.filter(Boolean).join(", ")}.`, zoomed];
   },
   line: ({ frame, positions }, _, isLast) =>
     isLast &&

@@ -2,7 +2,7 @@
 
 import { pixelOf, theme } from "./colours.js";
 import { indexOf } from "./frames.js";
-import { drawable, exactText, indexText, unpack } from "./numbers.js";
+import { countedOf, drawable, exactText, indexText, unpack } from "./numbers.js";
 
 const MOST_RINGS = 60;
 const MOST_OUTLIER_RINGS = 6;
@@ -16,12 +16,20 @@ export class Planes {
     this.labels = [picture.row_labels, picture.column_labels];
     this.exact = unpack(picture.values);
     this.values = drawable(this.exact);
+    this.counted = picture.counted && unpack(picture.counted);
     this.offsets = picture.offsets && unpack(picture.offsets);
   }
 
   plane(number) {
     const size = this.rows * this.columns;
     return this.values.subarray(number * size, (number + 1) * size);
+  }
+
+  // The values that set a colour scale: of one plane, or of all.
+  scaled(number = null) {
+    const size = this.rows * this.columns;
+    const span = number === null ? [] : [number * size, (number + 1) * size];
+    return countedOf(this.values.subarray(...span), this.counted?.subarray(...span));
   }
 
   cellAt(plane, row, column) {
@@ -63,6 +71,7 @@ export class Planes {
     const { values } = this;
     for (let cell = 0; cell < values.length; cell++) {
       const value = values[cell];
+      if (this.counted?.[cell] === 0) continue;
       if (Math.abs(value - origin) <= far && Number.isFinite(value)) continue;
       const found = Number.isFinite(value) ? outliers : Number.isNaN(value) ? nans : infs;
       if (found.length <= MOST_RINGS) found.push(cell);
@@ -87,7 +96,7 @@ export function raster(columns, rows, paint) {
 }
 
 // All the planes on one canvas, so many across, since a canvas for each of thousands is slow.
-export function rasterOf({ count, rows, columns, values }, scales, across = 1) {
+export function rasterOf({ count, rows, columns, values, counted }, scales, across = 1) {
   const width = across * columns;
   return raster(width, Math.ceil(count / across) * rows, (pixels) => {
     for (let plane = 0, cell = 0; plane < count; plane++) {
@@ -95,7 +104,9 @@ export function rasterOf({ count, rows, columns, values }, scales, across = 1) {
       const corner = Math.floor(plane / across) * rows * width + (plane % across) * columns;
       for (let row = 0; row < rows; row++) {
         const start = corner + row * width;
-        for (let x = 0; x < columns; x++) pixels[start + x] = pixelOf(values[cell++], scale);
+        for (let x = 0; x < columns; x++, cell++) {
+          pixels[start + x] = pixelOf(values[cell], scale, !counted || counted[cell]);
+        }
       }
     }
   });

@@ -74,7 +74,7 @@ export class ChannelGrid extends Tiles {
     const height = Math.max(2, Math.round((width * tile[0]) / tile[1]));
     const heading = width >= NUMBERED_FROM ? NUMBER_HEIGHT : 0;
     const scales = Array.from({ length: planes.count }, (_, number) =>
-      scene.options.own_scales ? scaleOf(planes.plane(number)) : scale,
+      scene.options.own_scales ? scaleOf(planes.scaled(number)) : scale,
     );
     const grid = { count: planes.count, across, width, height, gap, heading };
     const context = this.draw(planes, rasterOf(planes, scales, across), grid, scene.focus);

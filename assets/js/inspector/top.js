@@ -8,8 +8,10 @@ export class TopList {
 
   remove() {}
 
-  show({ kind, indices, positions, labels, values, texts, softmax }) {
-    const lengths = barLengths(drawable(unpack(values)), kind === "difference");
+  show({ kind, indices, positions, labels, values, texts, counted, softmax }) {
+    const flags = counted && unpack(counted);
+    const drawn = Array.from(drawable(unpack(values)), (x, i) => (flags?.[i] === 0 ? NaN : x));
+    const lengths = barLengths(drawn, kind === "difference");
     const longest = finiteRange(lengths)[1] || 1;
     const bar = (share) => h("i", { class: kind, style: `width: ${100 * share}%` });
     const row = (position, i) =>

@@ -5,11 +5,13 @@ import { theme } from "./colours.js";
 const gaps = (values) => Array.from(values, (value) => (Number.isFinite(value) ? value : null));
 
 export const TRACES = {
-  cells({ values, scale, image, left, top, dx, dy }) {
+  cells({ values, counted, scale, image, left, top, dx, dy }) {
     const place = { type: "heatmap", x0: left + dx / 2, dx, y0: top + dy / 2, dy };
     const rows = (level) =>
       Array.from({ length: image.height }, (_, row) =>
-        Array.from(values.subarray(row * image.width, (row + 1) * image.width), level),
+        Array.from(values.subarray(row * image.width, (row + 1) * image.width), (value, column) =>
+          level(value, counted?.[row * image.width + column] === 0),
+        ),
       );
     const layer = (level, colorscale) => ({
       ...place,
@@ -19,11 +21,12 @@ export const TRACES = {
       zmax: 1,
       showscale: false,
     });
-    const { stops, inf, nan } = theme();
+    const { stops, inf, nan, masked } = theme();
     const finite = layer((value) => (Number.isFinite(value) ? scale.level(value) : 0.5), stops);
-    if (values.every(Number.isFinite)) return finite;
-    const flag = (value) => (Number.isFinite(value) ? null : Number(Number.isNaN(value)));
-    return [finite, layer(flag, [inf, nan].map((colour, level) => [level, colour]))];
+    if (!counted && values.every(Number.isFinite)) return finite;
+    const flag = (value, isMasked) =>
+      isMasked ? 0.5 : Number.isFinite(value) ? null : Number(Number.isNaN(value));
+    return [finite, layer(flag, [inf, masked, nan].map((colour, level) => [level / 2, colour]))];
   },
   line: ({ x, y, colour }) => ({
     type: "scatter",

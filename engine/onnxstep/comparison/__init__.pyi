@@ -10,6 +10,7 @@ from .results import (
     Culprit as Culprit,
     RegionResult as RegionResult,
     TensorResult as TensorResult,
+    mask_of as mask_of,
     run_of as run_of,
 )
 from .source import Difference as Difference, Source as Source

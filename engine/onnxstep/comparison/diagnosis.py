@@ -17,7 +17,7 @@ from onnxstep.experiments.regions import downstream
 from onnxstep.progress import Progress
 from onnxstep.runtimes.runtime import Runtime
 from onnxstep.tensors.metrics import Metrics
-from onnxstep.tensors.values import Value
+from onnxstep.tensors.values import Tensor, Value
 from onnxstep.wording import listed
 
 CULPRITS_SHARE = 0.1  # of the source's budget again, for the local results that differ
@@ -57,6 +57,10 @@ class Diagnosis:
         holder, theirs = self._holder(name := self._resolved(name)), self.theirs(name)
         ours = self.local(name) if local else self.ours(name)
         return measure_pair(holder.pairing, holder.errors, name, ours, theirs)
+
+    def mask(self, name: str) -> Tensor | None:
+        name = self._resolved(name)
+        return self._holder(name).pairing.mask.over(name, self.ours(name))
 
     def reproduce(self, culprit: Culprit | None, folder: Path) -> str:
         if culprit is None:

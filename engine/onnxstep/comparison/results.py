@@ -16,7 +16,7 @@ from onnxstep.errors import Error
 from onnxstep.execution.scenario import Scenario
 from onnxstep.model.graph import Graph, Model
 from onnxstep.tensors.metrics import Metrics
-from onnxstep.tensors.values import Value
+from onnxstep.tensors.values import Tensor, Value
 from onnxstep.wording import printable
 
 Status = Literal["match", "created", "inherited", "unchecked"]
@@ -94,6 +94,7 @@ class Evidence(Protocol):
     def theirs(self, name: str) -> Value: ...
     def local(self, name: str) -> Value: ...
     def metrics(self, name: str, local: bool) -> Metrics: ...
+    def mask(self, name: str) -> Tensor | None: ...
     def reproduce(self, culprit: Culprit | None, folder: Path) -> str: ...
     def close(self) -> None: ...
 
@@ -209,6 +210,12 @@ class Comparison(Displayed):
 def run_of(comparison: Comparison) -> OurRun:
     """It is for the page, and is not public."""
     return comparison._run
+
+
+def mask_of(comparison: Comparison, name: str) -> Tensor | None:
+    """Return where a tensor's elements count, or None if they all do. It too is for the page."""
+    with comparison._lock:
+        return comparison._open().mask(name)
 
 
 def _plain(fields: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -14,7 +14,8 @@ from .dtypes import (
 from .files.reader import as_path as as_path
 from .files.writers import save_csv as save_csv, save_npy as save_npy, writing_npz as writing_npz
 from .metrics import Metrics as Metrics
-from .shrinking import outline as outline, shrink as shrink
+from .sentinels import unmasked as unmasked
+from .shrinking import outline as outline, picked as picked, shrink as shrink
 from .sizes import parse_size as parse_size
 from .slices import (
     Selection as Selection,

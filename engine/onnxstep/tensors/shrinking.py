@@ -25,11 +25,17 @@ class Shrunk(NamedTuple):
 
 def shrink(stack: Tensor, rows: int, columns: int, centre: float) -> Shrunk:
     """Reduce each matrix of a stack that isn't empty to at most so many rows and columns."""
-    height, width = block = (_parts(stack.shape[1], rows), _parts(stack.shape[2], columns))
+    block = (_parts(stack.shape[1], rows), _parts(stack.shape[2], columns))
     offsets = _pick(stack, block, _distance_from(centre))
+    return Shrunk(real_numbers(picked(stack, block, offsets)), block, offsets)
+
+
+def picked(stack: Tensor, block: Block, offsets: Tensor) -> Tensor:
+    """Return the element at its offset in each block."""
+    height, width = block
     plane, row, column = np.ix_(*map(np.arange, offsets.shape))
-    chosen = stack[plane, row * height + offsets // width, column * width + offsets % width]
-    return Shrunk(real_numbers(chosen), block, offsets)
+    chosen: Tensor = stack[plane, row * height + offsets // width, column * width + offsets % width]
+    return chosen
 
 
 def outline(line: Tensor, buckets: int) -> Tensor:

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-from onnxstep.comparison import Culprit, TensorResult, explanation
+from onnxstep.comparison import Culprit, TensorResult, explanation, mask_of
 from onnxstep.errors import Error
 from onnxstep.present import SCALE, comparison as words
-from onnxstep.tensors import Metrics, Value
+from onnxstep.tensors import Metrics, Tensor, Value
 from onnxstep.wording import counted, decibels
 from onnxstep_app.web.compare.compared import Compared, compared
 from onnxstep_app.web.elements import Child, Element, does, el, heading, selects, shows
@@ -30,13 +30,13 @@ def their_value(page: Page, selection: Selection, name: str) -> hooks.Other | No
     if found is None or result is None or result.status == "unchecked":
         return None
 
-    def read() -> Value:
-        return found.comparison.theirs(name)
+    def read() -> tuple[Value, Tensor | None]:
+        return found.comparison.theirs(name), mask_of(found.comparison, name)
 
-    theirs = _read(page, found, "their value", name, read)
+    theirs, mask = _read(page, found, "their value", name, read) or (None, None)
     own_label = "This run, changed since" if found.drift(page) else "This run"
     label = words.other_name(found.comparison)
-    return None if theirs is None else hooks.Other(label, theirs, own_label)
+    return None if theirs is None else hooks.Other(label, theirs, own_label, mask=mask)
 
 
 @hooks.summary

@@ -58,7 +58,7 @@ def nonfinite(page: Page, sheet: Sheet) -> dict[str, float]:
 
 
 def _by_step(page: Page, sheet: Sheet, measure: Callable[[Run, int], float]) -> dict[str, float]:
-    visit = visit_of(sheet, page.cursor)
+    visit = visit_of(sheet, page)
     if visit is None:
         return {}
     return {sheet.prefix + node.name: measure(visit.run, tick) for node, tick in visit.ticks()}

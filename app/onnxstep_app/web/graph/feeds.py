@@ -10,7 +10,7 @@ from onnxstep_app.web import parts
 from onnxstep_app.web.graph.graph_cache import Sheet, graph_cache_of
 from onnxstep_app.web.graph.labels import made_json
 from onnxstep_app.web.graph.overlays import MODES, badges_json, colours_json, step_at
-from onnxstep_app.web.graph.visit import visit_of
+from onnxstep_app.web.graph.visit import chosen_calls, visit_of
 from onnxstep_app.web.page import Page
 
 # Types of this many steps come with each move, so that plain stepping needs no second request.
@@ -21,10 +21,10 @@ _RECENT = 12
 def run_state(page: Page) -> dict[str, Any]:
     cache, stop = graph_cache_of(page), page.session.stop
     sheet = cache.sheet(page.view.get("graph"))
-    visit = visit_of(sheet, page.cursor)
+    visit = visit_of(sheet, page)
     passed = visit.passed if visit else 0
     started = visit is not None and (page.cursor.position > 0 or stop.node is not None)
-    current = None if page.running else _current_step(page, sheet)
+    current = None if page.running or visit is None else _current_step(page, visit.call)
     return {
         "model": page.workspace.model_id,
         "graph": sheet.id,
@@ -34,6 +34,7 @@ def run_state(page: Page) -> dict[str, Any]:
         "skipped": visit is None and page.cursor.position > 0 and not sheet.is_definition,
         "passed": passed,
         "iteration": visit and visit.call.iteration,
+        "chosen": [(call.prefix(iterations=False), call.prefix()) for call in chosen_calls(page)],
         "current": current,
         "failed": stop.reason == "error" and current is not None,
         "modes": [("family", "family"), *((name, each.label) for name, (each, _) in MODES.items())],
@@ -46,6 +47,7 @@ def run_state(page: Page) -> dict[str, Any]:
 def marks(page: Page) -> dict[str, Any]:
     sheet, mode = graph_cache_of(page).sheet(page.view.get("graph")), page.view.get("colour")
     workspace = page.workspace
+    visit = visit_of(sheet, page)
     tasks = [(task, task.running) for task in workspace.tasks.values()]
 
     def build() -> dict[str, Any]:
@@ -58,7 +60,7 @@ def marks(page: Page) -> dict[str, Any]:
         "model": workspace.model_id,
         "graph": sheet.id,
         "badges": badges_json(page, sheet),
-        **workspace.cached("graph marks", (workspace.revision, sheet, mode, tasks), build),
+        **workspace.cached("graph marks", (workspace.revision, sheet, visit, mode, tasks), build),
     }
 
 
@@ -68,12 +70,12 @@ def _stop_call(page: Page) -> Call:
     return next((call for call in innermost.outwards() if node in call.graph.positions), innermost)
 
 
-def _current_step(page: Page, sheet: Sheet) -> int | None:
+def _current_step(page: Page, shown: Call) -> int | None:
     """Return the stop's node, or in a graph further out the node that the stop is inside."""
     node, call = page.session.stop.node, _stop_call(page)
     position = call.graph.positions.get(node) if node else None
     for each in call.outwards():
-        if each.graph is sheet.graph:
+        if each.graph is shown.graph and each.order == shown.order:
             return position
         position = each.position
     return None

@@ -37,7 +37,7 @@ def inferred_types(page: Page, graph: int) -> list[tuple[int, str, str]]:
 def run_types(page: Page, graph: int, start: int) -> Json:
     """Return the real types from a step on, for a tab that has those before it."""
     sheet = graph_cache_of(page).sheet(graph)
-    visit = visit_of(sheet, page.cursor)
+    visit = visit_of(sheet, page)
     return made_json(sheet, visit, start)
 
 
@@ -54,7 +54,7 @@ def find(page: Page, query: str, graph: int) -> Json:
     others = (cache.along(hops) for hops, _ in graphs(page.model))
     typed = []
     for sheet in dict.fromkeys([cache.sheet(graph), *others]):
-        visit = visit_of(sheet, page.cursor)
+        visit = visit_of(sheet, page)
         typed.append((sheet, {**sheet.types, **dict(visit.types() if visit else ())}))
     return search(query, typed)
 

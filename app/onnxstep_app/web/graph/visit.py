@@ -7,17 +7,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
-from onnxstep.debug import Cursor
 from onnxstep.execution import DONE, Call, Run, type_of
 from onnxstep.model import Node, ValueType
 from onnxstep_app.web.graph.graph_cache import Sheet
+from onnxstep_app.web.page import Page
 
 _run_names: WeakKeyDictionary[Run, str] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
 class Visit:
-    """The open execution of a graph, or else its latest before the cursor."""
+    """One execution of a graph, as far as the cursor."""
 
     run: Run
     call: Call
@@ -69,14 +69,26 @@ class Visit:
         )
 
 
-def visit_of(sheet: Sheet, cursor: Cursor) -> Visit | None:
-    """Return None for a graph that the run has not entered."""
+def chosen_calls(page: Page) -> list[Call]:
+    """Return the selection's call and those around it, if it names an iteration of a loop."""
+    selection, address = page.selection, page.view.get("node") or page.view.get("tensor")
+    if not address or selection is None or selection.call is None:
+        return []
+    return [] if address.startswith(selection.prefix) else list(selection.call.outwards())
+
+
+def visit_of(sheet: Sheet, page: Page) -> Visit | None:
+    """Return the chosen iteration, else the open one, else the latest. None if there is none."""
+    cursor = page.cursor
+    chosen = {call.graph: call.iteration for call in chosen_calls(page)}
+    hops = tuple(hop._replace(iteration=chosen.get(hop.graph)) for hop in sheet.hops)
     passed = cursor.run.steps_passed(cursor.position)
     for call in cursor.call.outwards():
         while cursor.outer and call.depth < cursor.run.root.depth:
             cursor = cursor.outer
-        if call.graph is sheet.graph:
+        is_chosen = all(chosen.get(c.graph, c.iteration) == c.iteration for c in call.outwards())
+        if call.graph is sheet.graph and is_chosen:
             return Visit(cursor.run, call, passed)
         passed = call.position
-    finished = None if sheet.is_definition else cursor.run.follow(sheet.hops, cursor.position)
+    finished = None if sheet.is_definition else cursor.run.follow(hops, cursor.position)
     return Visit(cursor.run, finished, len(sheet.graph.steps)) if finished else None

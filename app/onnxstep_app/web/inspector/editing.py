@@ -74,7 +74,7 @@ def run_through(page: Page, node: str) -> None:
 @parts.command("pin")
 def pin(page: Page) -> None:
     subject = inspected(page)
-    pinning.pin(page, subject.address, subject.value)
+    pinning.pin(page, subject.address, subject.value, subject.real.values if subject.real else None)
 
 
 @parts.action("unpin")

@@ -44,8 +44,13 @@ def _chosen(page: Page, whole: bool) -> Tensor:
     result = shown(page, page.selection, subject) if page.selection else None
     if not result or not result.showing or result.opened.tensor is None:
         raise Error(subject.problem or "There are no values to save.")
-    x = result.opened.tensor
-    return x if whole else x[as_index(result.showing.frame.selection)]
+    x, frame = result.opened.tensor, result.showing.frame
+    if whole:
+        return x
+    # Beside another tensor, the slice of packed weights is one of their real values.
+    return (x if x.shape == frame.shape else result.showing.facets[0].tensor)[
+        as_index(frame.sliced)
+    ]
 
 
 def _too_many(x: Tensor, what: str, most: int) -> Error:

@@ -1,6 +1,6 @@
 """A tensor's statistics, as cards. One that names an element leads to it."""
 
-from onnxstep.tensors import Number, Shape, holds_numbers, index_text
+from onnxstep.tensors import Number, Shape, holds_numbers, index_text, statistics_of
 from onnxstep.wording import counted, percent, rounded
 from onnxstep_app.web.elements import Child, Element, does, el, icon_button, shows
 from onnxstep_app.web.inspector.controls import jump_to
@@ -89,10 +89,12 @@ def caption(showing: Showing, facet: Facet) -> Json:
     """Return what is written above a facet's picture, and where a click on that leads."""
     found, label = facet.statistics, {"kind": facet.kind, "label": facet.label}
     if facet.kind != "difference":
+        found = found if facet.counted is None else statistics_of(facet.tensor[facet.counted])
         is_ranged = found.min is not None
         return {**label, "text": f"{rounded(found.min)} to {rounded(found.max)}" * is_ranged}
     if found.zeros == found.size:
-        return {**label, "text": "none: they are identical"}
+        where = "they are identical" if facet.mask is None else "only the padding may differ"
+        return {**label, "text": f"none: {where}"}
     places = (found.first_nan, found.first_inf, found.largest_at)
     worst = next(place for place in places if place is not None)
     text = f"worst {element(facet.tensor, worst, 4)} at {index_text(worst)}"

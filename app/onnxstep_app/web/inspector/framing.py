@@ -25,7 +25,8 @@ AxisChooser = Callable[[Mapping[int, int]], list[int]]  # from the free axes' le
 @dataclass(frozen=True)
 class Frame:
     shape: Shape
-    selection: Selection
+    sliced: Selection  # what the slice box says, and what is saved
+    selection: Selection  # the part of that which is drawn
     axes: Shape  # the shown ones, in the order of the view's roles
     labels: Labels = field(default_factory=dict)
 
@@ -64,30 +65,30 @@ class Frame:
 
     def text(self, changes: Mapping[int, str] | None = None) -> str:
         """Return the slice in NumPy's syntax, with other texts for some axes."""
-        parts = dict(enumerate(map(part_text, self.selection, self.shape)))
+        parts = dict(enumerate(map(part_text, self.sliced, self.shape)))
         return index_text(list({**parts, **(changes or {})}.values()))
 
-    @property
-    def ranges_only(self) -> str:
-        """The slice with no axis fixed, for a view that will choose its own."""
-        return self.text(dict.fromkeys(self.fixed, ":"))
+    def freeing(self, axes: Sequence[int]) -> str:
+        """Return the slice with all of those axes, where it takes a single position of them."""
+        return self.text({axis: ":" for axis in axes if isinstance(self.sliced[axis], int)})
 
     def describe(self) -> Json:
         parts = [
-            {"text": part_text(part, size)}
+            {"text": part_text(taken, size)}
             | (
                 {"at": part}
                 if isinstance(part, int)
                 else {"start": part.start, "step": part.step, "count": len(part)}
             )
-            for part, size in zip(self.selection, self.shape, strict=True)
+            for taken, part, size in zip(self.sliced, self.selection, self.shape, strict=True)
         ]
         return {"shape": self.shape, "axes": self.axes, "parts": parts}
 
 
 def frame_of(shape: Shape, options: Options, choose: AxisChooser, pools: bool) -> Frame:
     """Fit the user's choices to a view. One that pools keeps the axes that it doesn't show."""
-    selection = list(select(parse_slice(options.slice), shape))
+    sliced = select(parse_slice(options.slice), shape)
+    selection = list(sliced)
     free = {axis: part for axis, part in enumerate(selection) if isinstance(part, range)}
     axes = choose({axis: len(part) for axis, part in free.items()})
     if len(options.axes) == len(free.keys() & set(options.axes)) == len(axes):
@@ -96,7 +97,8 @@ def frame_of(shape: Shape, options: Options, choose: AxisChooser, pools: bool) -
     for axis, part in free.items():
         if axis not in axes and part and not pools:
             selection[axis] = at[axis] if at[axis] in part else part.start
-    return Frame(shape, tuple(selection), tuple(axes))
+    is_chosen = options.slice or options.is_typed
+    return Frame(shape, sliced if is_chosen else tuple(selection), tuple(selection), tuple(axes))
 
 
 def last_axes(count: int) -> AxisChooser:
@@ -135,17 +137,3 @@ def channel_axis(lengths: Mapping[int, int]) -> list[int]:
     if colour is not None:
         return [colour]
     return [1] if len(lengths) > 3 and lengths.get(1, 0) > 1 else last_axes(1)(lengths)
-
-
-def token_labels(frame: Frame, tokens: Sequence[Sequence[str]]) -> Labels:
-    """Name the positions of the axes that run over a text's tokens, where that is beyond doubt."""
-    shape = frame.shape
-    if not tokens or len(shape) < 2 or shape[0] != len(tokens):
-        return {}
-    row = 0 if len(tokens) == 1 else frame.selection[0]
-    if isinstance(row, range) or len(tokens[row]) < 2:
-        return {}
-    axes = [axis for axis in range(1, len(shape)) if shape[axis] == len(tokens[row])]
-    if axes[-2:] == [len(shape) - 2, len(shape) - 1]:
-        return dict.fromkeys(axes[-2:], tokens[row])  # attention: queries by keys
-    return dict.fromkeys(axes, tokens[row]) if len(axes) == 1 else {}

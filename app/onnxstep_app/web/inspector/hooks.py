@@ -6,7 +6,7 @@ All hooks are called after every step, so they must be quick.
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from onnxstep.tensors import Value
+from onnxstep.tensors import Tensor, Value
 from onnxstep_app.web.elements import Element
 from onnxstep_app.web.page import Page, Selection
 
@@ -18,6 +18,8 @@ class Other:
     label: str
     value: Value  # give the same object each time: what is worked out is kept by its identity
     own_label: str = "This"  # what to call the inspected one beside it
+    real: Tensor | None = None  # what it stands for, if it is quantised
+    mask: Tensor | None = None  # where a difference counts; it broadcasts to the value
 
 
 # Each is given the selection and the inspected tensor's name in its graph.

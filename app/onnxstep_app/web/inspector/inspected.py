@@ -1,6 +1,5 @@
 """Which tensor a tab is inspecting, and its value."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from onnxstep.errors import Error
@@ -13,6 +12,7 @@ from onnxstep_app.web.inspector.options import options_of
 from onnxstep_app.web.inspector.pinning import pinned
 from onnxstep_app.web.inspector.quantised import Real, real_values
 from onnxstep_app.web.inspector.showing import Showing, facets_of, show
+from onnxstep_app.web.inspector.tokens import tokens_of
 from onnxstep_app.web.page import Page, Selection
 
 
@@ -92,9 +92,8 @@ def shown(page: Page, selection: Selection, subject: Inspected) -> Shown:
         opened = open_value(subject.value, options.items)
         if opened.tensor is None:
             return Shown(opened, other, None, opened.note)
-        real = subject.real.values if subject.real else None
-        facets, note = facets_of(opened.tensor, real, other, options.items)
-        showing = show(facets, options, opened.labels, _tokens(page, selection, subject.name))
+        facets, note = facets_of(opened.tensor, subject.real, other, options.items)
+        showing = show(facets, options, opened.labels, tokens_of(page, selection, subject.name))
         return Shown(opened, other, showing, note)
 
     # The result holds on to the other value, so its id can't come to mean another.
@@ -104,10 +103,6 @@ def shown(page: Page, selection: Selection, subject: Inspected) -> Shown:
 
 def _other(page: Page, selection: Selection, subject: Inspected) -> hooks.Other | None:
     if (pin := pinned(page)) and not pin.is_of(page, subject.address):
-        return hooks.Other("Pinned", pin.value)
+        return hooks.Other("Pinned", pin.value, real=pin.real)
     supplied = (supply(page, selection, subject.name) for supply in hooks.OTHER_SIDES)
     return next((other for other in supplied if other), None)
-
-
-def _tokens(page: Page, selection: Selection, name: str) -> Sequence[Sequence[str]]:
-    return () if name in selection.graph.weights else page.feed.tokens

@@ -29,7 +29,7 @@ def iteration_sliders(page: Page, selection: Selection, address: str) -> Element
             {"node": chosen, "tensor": selection.tensor} if selection.node else {"tensor": chosen}
         )
         label = hop.node.name if sliders else ""
-        sliders.append(slider("iteration", at, latest.iteration + 1, choice, label))
+        sliders.append(slider("iteration", at, range(latest.iteration + 1), choice, label))
     return el(".sliders", sliders)
 
 

@@ -21,7 +21,8 @@ class Options:
 
     view: str = ""
     shape: Shape = ()
-    slice: str = ""
+    slice: str = ""  # with none, the view picks a part that it can draw whole
+    is_typed: bool = False  # then no view widens the slice
     axes: Shape = ()  # the shown axes, in the order of the view's roles
     at: Shape = ()  # where each axis stands while it isn't shown
     items: Shape = ()  # the way into nested sequences
@@ -35,7 +36,8 @@ class Options:
 
     def afresh(self, shape: Shape) -> "Options":
         """Return the options that still apply to a tensor of another shape."""
-        return replace(self, shape=shape, slice="", axes=(), focus=(), corner=(), between=())
+        unsliced = replace(self, shape=shape, slice="", is_typed=False)
+        return replace(unsliced, axes=(), focus=(), corner=(), between=())
 
     def changed(self, **changes: object) -> dict[str, Any]:
         """Return the view state that holds these options, with changes."""
@@ -50,6 +52,7 @@ def options_of(view: Mapping[str, Any]) -> Options:
         view=str(given.get("view", "")),
         shape=_numbers(given.get("shape")),
         slice=str(given.get("slice", "")),
+        is_typed=bool(given.get("is_typed")),
         axes=_numbers(given.get("axes")),
         at=_numbers(given.get("at")),
         items=_numbers(given.get("items")),

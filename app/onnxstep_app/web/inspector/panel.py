@@ -8,6 +8,7 @@ from onnxstep_app.web.inspector import hooks, node_section
 from onnxstep_app.web.inspector.inspected import address_of, chosen_name, inspected
 from onnxstep_app.web.inspector.iterations import iteration_sliders
 from onnxstep_app.web.inspector.model_section import model_section
+from onnxstep_app.web.inspector.neighbours import neighbours
 from onnxstep_app.web.inspector.tensor_section import tensor_parts
 from onnxstep_app.web.page import Page, Selection
 
@@ -48,6 +49,7 @@ def _node(page: Page, selection: Selection, node: Node, name: str) -> list[Child
         iteration_sliders(page, selection, address),
         node_section.failure(page, selection, node, address),
         node_section.ports(page, selection, node, address, name),
+        neighbours(selection, name),
         node_section.attributes(page, node),
     ]
 
@@ -60,6 +62,7 @@ def _lone_tensor(page: Page, selection: Selection, name: str) -> list[Child]:
         _title(page, kind, None, address),
         iteration_sliders(page, selection, address),
         el(".ports", node_section.port(page, selection, "", name, True, {})),
+        neighbours(selection, name),
     ]
 
 

@@ -4,6 +4,7 @@ import base64
 import json
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -13,6 +14,7 @@ from onnxstep.tensors import (
     Number,
     Statistics,
     Tensor,
+    as_index,
     channel_statistics,
     chunks,
     compute_dtype,
@@ -20,6 +22,7 @@ from onnxstep.tensors import (
     histogram as count_in_bins,
     is_float,
     outline,
+    picked,
     real_numbers,
     shrink,
     softmax_of,
@@ -40,6 +43,7 @@ MOST_CHANNELS = 4096
 MOST_LABELS = 512
 MOST_LABEL_BYTES = 12_000  # along one axis
 MOST_GROUPS = 512
+MOST_PROBABLE = 1.001  # rounding may take a probability past 1
 BINS = 64
 TOP_COUNT = 20
 SAMPLES, WORST_SAMPLES = 1500, 100
@@ -53,7 +57,7 @@ def pack(values: Tensor) -> Json:
 
 def heatmap(facet: Facet, frame: Frame, options: Options, facets: Sequence[Facet]) -> Json:
     rows, columns = options.height / CELL_PIXELS, options.width / CELL_PIXELS
-    planes = _planes(facet, frame.take(facet.tensor, 3), rows, columns, facets)
+    planes = _planes(facet, frame, frame.take(facet.tensor, 3), rows, columns, facets)
     return {**planes, **_plane_labels(frame)}
 
 
@@ -62,7 +66,7 @@ def channels(facet: Facet, frame: Frame, options: Options, facets: Sequence[Face
     count, rows, columns = stack.shape
     aspect = min(4, max(0.25, columns / rows))
     across, width = _tiling(count, aspect, options)
-    planes = _planes(facet, stack, width / aspect / CELL_PIXELS, width / CELL_PIXELS, facets)
+    planes = _planes(facet, frame, stack, width / aspect / CELL_PIXELS, width / CELL_PIXELS, facets)
     return {**planes, **_plane_labels(frame), "across": across, "tile": [width / aspect, width]}
 
 
@@ -83,26 +87,55 @@ def image(facet: Facet, frame: Frame, options: Options, facets: Sequence[Facet])
     stack = frame.take(facet.tensor, 3)
     if len(stack) not in (1, 3, 4):
         raise Error(f"An image has 1, 3 or 4 colours, not {len(stack)}. Pick another axis.")
-    return _planes(facet, stack[:3], options.height, options.width, facets)
+    return _planes(facet, frame, stack[:3], options.height, options.width, facets)
 
 
 def _planes(
-    facet: Facet, stack: Tensor, rows: float, columns: float, facets: Sequence[Facet]
+    facet: Facet, frame: Frame, stack: Tensor, rows: float, columns: float, facets: Sequence[Facet]
 ) -> Json:
     # Every facet gets the same blocks, so that their cells line up.
     value_bytes = sum(compute_dtype(each.tensor.dtype).itemsize for each in facets)
+    value_bytes += sum(each.counted is not None for each in facets)
+    counted = None if facet.counted is None else frame.take(facet.counted, 3)[: len(stack)]
     rows, columns = max(1, min(rows, stack.shape[1])), max(1, min(columns, stack.shape[2]))
     if (rows, columns) == stack.shape[1:] and stack.size * value_bytes <= MOST_BYTES:
-        return {"size": stack.shape, "block": [1, 1], "values": pack(real_numbers(stack))}
+        cells = {"values": pack(real_numbers(stack)), "counted": _flags(counted)}
+        return {"size": stack.shape, "block": [1, 1], **cells}
     for offset_type in OFFSET_TYPES:  # the narrowest that reaches across a block
         most = MOST_BYTES // (value_bytes + offset_type.itemsize * len(facets)) // len(stack)
         grid = _at_most(rows, columns, max(1, most))
         sizes = (-(-size // count) for size, count in zip(stack.shape[1:], grid, strict=True))
         if math.prod(sizes) <= 256**offset_type.itemsize:
             break
-    values, block, offsets = shrink(stack, *grid, facet.statistics.mean or 0.0)
-    places = pack(offsets.astype(offset_type))
-    return {"size": values.shape, "block": block, "values": pack(values), "offsets": places}
+    if counted is None:
+        values, block, offsets = shrink(stack, *grid, facet.statistics.mean or 0.0)
+    else:  # a masked element stands for its block only if there is no other
+        _, block, offsets = shrink(np.where(counted, real_numbers(stack), 0), *grid, 0.0)
+        values, counted = (
+            real_numbers(picked(stack, block, offsets)),
+            picked(counted, block, offsets),
+        )
+    cells = {"values": pack(values), "counted": _flags(counted)}
+    return {
+        "size": values.shape,
+        "block": block,
+        "offsets": pack(offsets.astype(offset_type)),
+        **cells,
+    }
+
+
+def _flags(counted: Tensor | None) -> Json | None:
+    return None if counted is None else pack(counted.astype(np.uint8))
+
+
+def _counted_at(facet: Facet, frame: Frame, places: Tensor | list[int]) -> Json | None:
+    """Say which of some places along the shown axis aren't masked."""
+    return None if facet.counted is None else _flags(frame.take(facet.counted, 1)[places])
+
+
+def _counted_values(facet: Facet, frame: Frame) -> Tensor:
+    part = frame.take(facet.tensor)
+    return part if facet.counted is None else part[frame.take(facet.counted)]
 
 
 def _at_most(rows: float, columns: float, cells: int) -> tuple[int, int]:
@@ -127,20 +160,23 @@ def line(facet: Facet, frame: Frame, options: Options, facets: Sequence[Facet]) 
     return {
         "positions": (run.start + kept * run.step).tolist(),
         "values": pack(real_numbers(x[kept])),
+        "counted": _counted_at(facet, frame, kept),
         "column_labels": _labels(frame, -1),
     }
 
 
 def histogram(facet: Facet, frame: Frame, options: Options, facets: Sequence[Facet]) -> Json:
     """Two tensors that are being compared share their bins, and only they are zoomed."""
-    figures = _figures(facet, frame)
+    x = _counted_values(facet, frame)
+    figures = _figures(facet, x)
     if figures.min is None:
-        raise Error("No value here is finite.")
+        raise Error("No value here is finite." if x.size else "Every value here is masked.")
     is_paired = facet.kind in ("this", "other") and facets[-1].kind == "difference"
-    peers = [_figures(peer, frame) for peer in facets[:2]] if is_paired else [figures]
+    others = [peer for peer in facets[:2] if is_paired and peer is not facet]
+    peers = [figures, *(_figures(peer, _counted_values(peer, frame)) for peer in others)]
     is_zoomable = is_paired or facet is facets[0]
     low, high = _value_range(peers, options.between if is_zoomable else ())
-    edges, counts = count_in_bins(frame.take(facet.tensor), low, high, BINS)
+    edges, counts = count_in_bins(x, low, high, BINS)
     if isinstance(edges[0], int):
         # Each integer sits in the middle of its bar.
         spans = [(rounded(a), rounded(b - 1)) for a, b in pairwise(edges)]
@@ -152,6 +188,7 @@ def histogram(facet: Facet, frame: Frame, options: Options, facets: Sequence[Fac
         "counts": counts,
         "spans": [a if a == b else f"{a} to {b}" for a, b in spans],
         "not_finite": figures.nans + figures.infs,
+        "masked": frame.take(facet.tensor).size - x.size,
         "outside": figures.size - figures.nans - figures.infs - sum(counts),
         "is_zoomable": is_zoomable,
     }
@@ -169,8 +206,7 @@ def _value_range(figures: Sequence[Statistics], between: Sequence[float]) -> tup
     return low, high
 
 
-def _figures(facet: Facet, frame: Frame) -> Statistics:
-    part = frame.take(facet.tensor)
+def _figures(facet: Facet, part: Tensor) -> Statistics:
     return facet.statistics if part.size == facet.tensor.size else statistics_of(part)
 
 
@@ -178,6 +214,13 @@ def by_channel(facet: Facet, frame: Frame, options: Options, facets: Sequence[Fa
     x, run = frame.take(facet.tensor, 1), frame.run(-1)
     group = -(-len(run) // MOST_GROUPS)
     figures = channel_statistics(x, group)
+    if facet.counted is not None:  # NaN is left out of every figure but its own count
+        rest = channel_statistics(
+            np.where(frame.take(facet.counted, 1), real_numbers(x), np.nan), group
+        )
+        figures = [
+            replace(each, nans=whole.nans) for each, whole in zip(rest, figures, strict=True)
+        ]
     columns = {
         name: [getattr(each, name) for each in figures]
         for name in ("min", "max", "mean", "std", "nans", "infs")
@@ -196,24 +239,31 @@ def top(facet: Facet, frame: Frame, options: Options, facets: Sequence[Facet]) -
     pieces = map(np.abs, chunks(x)) if facet.kind == "difference" else chunks(x)
     found = highest(pieces, TOP_COUNT // len(facets))
     positions, values = [run[place] for place in found], real_numbers(x[found])
-    is_logits = facet.kind != "difference" and _may_be_logits(x, values[0])
-    shares = softmax_of(values, x, float(values[0])).tolist() if is_logits else None
     return {
         "indices": [frame.index(position) for position in positions],
         "positions": positions,
         "labels": frame.names(-1, positions),
         "values": pack(values),
         "texts": [element(x, (place,)) for place in found],
-        "softmax": shares,
+        "counted": _counted_at(facet, frame, found),
+        "softmax": _softmax(facet, frame, values),
     }
 
 
-def _may_be_logits(x: Tensor, largest: float) -> bool:
-    if not is_float(x.dtype) or not math.isfinite(largest):
-        return False
-    figures = statistics_of(x)
-    total = (figures.mean or 0) * x.size
-    return (figures.min or 0) < 0 or abs(total - 1) > 0.01  # else they are probabilities already
+def _softmax(facet: Facet, frame: Frame, values: Tensor) -> list[float] | None:
+    """Return each value's share of its whole axis, unless they are probabilities already."""
+    figures = facet.statistics
+    if facet.kind == "difference" or not is_float(facet.tensor.dtype) or not frame.axes:
+        return None
+    if (figures.min or 0) >= 0 and (figures.max or 0) <= MOST_PROBABLE and not figures.infs:
+        return None
+    axis, index = frame.axes[0], frame.index()
+    logits = facet.tensor[as_index((*index[:axis], range(frame.shape[axis]), *index[axis + 1 :]))]
+    along = statistics_of(logits)
+    if along.max is None or along.nans or along.positive_infs:
+        return None
+    shares: list[float] = softmax_of(values, logits, along.max).tolist()
+    return shares
 
 
 def scatter(facet: Facet, frame: Frame, options: Options, facets: Sequence[Facet]) -> Json:
@@ -222,6 +272,10 @@ def scatter(facet: Facet, frame: Frame, options: Options, facets: Sequence[Facet
     worst = highest(map(np.abs, chunks(apart)), WORST_SAMPLES)
     sample = np.random.default_rng(0).choice(apart.size, min(apart.size, SAMPLES), replace=False)
     places = np.unravel_index(np.union1d(sample, worst), apart.shape)
+    for counted in (each.counted for each in facets):
+        if counted is not None:
+            is_kept = frame.take(counted, 1)[places]
+            places = tuple(each[is_kept] for each in places)
     free = iter(places)
     indices = [
         part.start + next(free) * part.step if isinstance(part, range) else [part] * len(places[0])

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
 from onnxstep.execution import Scenario
-from onnxstep.tensors import Value
+from onnxstep.tensors import Tensor, Value
 from onnxstep_app.web.page import Page
 from onnxstep_app.web.workspace import Workspace
 
@@ -13,6 +13,7 @@ from onnxstep_app.web.workspace import Workspace
 class Pin:
     address: str
     value: Value
+    real: Tensor | None  # if it is quantised
     model_id: str
     scenario: Scenario
 
@@ -31,9 +32,9 @@ def pinned(page: Page) -> Pin | None:
     return _pins.get(page.workspace)
 
 
-def pin(page: Page, address: str, value: Value) -> None:
+def pin(page: Page, address: str, value: Value, real: Tensor | None) -> None:
     scenario = page.run.scenario
-    _pins[page.workspace] = Pin(address, value, page.workspace.model_id, scenario)
+    _pins[page.workspace] = Pin(address, value, real, page.workspace.model_id, scenario)
 
 
 def unpin(page: Page) -> None:

@@ -1,6 +1,8 @@
 """Finds the real values that a quantised tensor stands for, from the nodes beside it."""
 
+import math
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +10,7 @@ import numpy as np
 from onnxstep.errors import Error
 from onnxstep.model import Graph, Node
 from onnxstep.ops import dequantize_linear, weight_rows
-from onnxstep.tensors import Tensor, Value, is_float, is_integer, shape_text
+from onnxstep.tensors import Selection, Shape, Tensor, Value, is_float, is_integer, shape_text
 from onnxstep_app.web.inspector.remembered import Remembered
 from onnxstep_app.web.inspector.text import element
 
@@ -25,6 +27,8 @@ class Mapping(NamedTuple):
 class Real(NamedTuple):
     values: Tensor
     formula: str
+    # Of packed weights: the real values that a part of the stored ones holds.
+    part_for: Callable[[Selection], Selection] | None = None
 
 
 # By operator, the inputs that are followed by their scale and zero point, each with its axis.
@@ -70,7 +74,22 @@ def _unpack(node: Node, x: Tensor, read: Callable[[str], Value]) -> Real:
         lambda: weight_rows(x, np.asarray(scales), zero_points, blocks, shape, bits, size),
     )
     formula = f"({bits}-bit code − zero point) × scale, one for each block of {size}"
-    return Real(values, f"{formula}, as {shape_text(shape)}")
+    part_for = partial(_unpacked_part, x.shape, bits, shape[1]) if len(x) == shape[0] else None
+    return Real(values, f"{formula}, as {shape_text(shape)}", part_for)
+
+
+def _unpacked_part(stored: Shape, bits: int, length: int, selection: Selection) -> Selection:
+    """The same rows, and the columns from the first byte that is taken to the last."""
+    rows, *parts = selection
+    runs = [part if isinstance(part, range) else range(part, part + 1) for part in parts]
+    if not all(runs):
+        return rows, range(0)
+    strides = [math.prod(stored[axis + 1 :]) for axis in range(1, len(stored))]
+    first, last = (
+        sum(end(run[0], run[-1]) * stride for run, stride in zip(runs, strides, strict=True))
+        for end in (min, max)
+    )
+    return rows, range(length)[first * 8 // bits : (last + 1) * 8 // bits]
 
 
 def _may_be_quantised(x: Tensor) -> bool:

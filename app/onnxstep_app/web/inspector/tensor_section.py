@@ -94,8 +94,8 @@ def _tools(page: Page, subject: Inspected, showing: Showing) -> list[Child]:
 
 
 def _save_menu(showing: Showing) -> Element:
-    x, part = showing.facets[0].tensor, showing.options.slice
-    is_narrower = x[as_index(showing.frame.selection)].size < x.size
+    x, part = showing.facets[0].tensor, showing.frame.text()
+    is_narrower = x[as_index(showing.frame.sliced)].size < x.size
     return menu(
         "Save",
         menu_item("Tensor as .npy", **downloads("npy", whole=True)),
