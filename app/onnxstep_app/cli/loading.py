@@ -7,10 +7,11 @@ from onnxstep.atomic import check_target
 from onnxstep.errors import Error
 from onnxstep.execution import MAX_ITERATIONS, Policy, Scenario, as_policy, parse_override
 from onnxstep.inputs import Feed, Media, Samples, resolve_inputs
-from onnxstep.model import Model, load
+from onnxstep.model import Model
 from onnxstep.ops import load_plugin
+from onnxstep.programs import Calls, program_of
 from onnxstep.tensors import as_path
-from onnxstep_app.cli import terminal
+from onnxstep_app.cli import calls, terminal
 
 MAX_WARNINGS = 5
 
@@ -23,7 +24,8 @@ def load_plugins(arguments: argparse.Namespace) -> None:
 def open_model(arguments: argparse.Namespace) -> Model:
     """Load the plugins and MODEL, and print the model's warnings."""
     load_plugins(arguments)
-    model = load(arguments.model)
+    given = {name: getattr(arguments, name, None) for name in (*calls.NAMES, "tokenizer")}
+    model = program_of(arguments.model, Calls(**given))
     # Errors are left to the run, which stops at the first one that matters.
     warnings = [finding.message for finding in model.findings if finding.severity == "warning"]
     for message in warnings[:MAX_WARNINGS]:

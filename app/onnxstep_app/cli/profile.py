@@ -6,7 +6,7 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from onnxstep_app.cli import options, status, terminal
+from onnxstep_app.cli import calls, options, status, terminal
 from onnxstep_app.cli.progress import Progress
 
 if TYPE_CHECKING:
@@ -40,6 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--csv", metavar="FILE", help="save a row for each node")
     options.add_precision(parser)
     options.add_json(parser)
+    calls.add_calls(parser)
     options.add_running(parser)
 
 

@@ -6,12 +6,13 @@ import argparse
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from onnxstep.present import Section, lines
 from onnxstep.wording import counted, seconds_text
-from onnxstep_app.cli import options, status, terminal
+from onnxstep_app.cli import calls, options, status, terminal
 from onnxstep_app.cli.progress import Progress
 
 if TYPE_CHECKING:
@@ -24,7 +25,9 @@ EXAMPLES = """\
   onnxstep run model.onnx -i inputs.npz -o out.npz
   onnxstep run model.onnx -i ids=ids.npy --fill    generate the other inputs
   onnxstep run model.onnx -i cat.jpg --normalise imagenet
-  onnxstep run model.onnx --all -o every.npz       save every intermediate too"""
+  onnxstep run model.onnx --all -o every.npz       save every intermediate too
+  onnxstep run decoder.onnx --text "The capital of France is" --generate 32
+  onnxstep run vad.onnx -i speech.wav --stream input --chunk 512 --overlap 64"""
 
 _SINGLE_TENSOR_SUFFIXES = (".npy", ".csv")
 _MOST_CONSTANTS = 3
@@ -41,6 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     options.add_precision(parser)
     options.add_json(parser)
+    calls.add_calls(parser)
     options.add_running(parser)
 
 
@@ -55,9 +59,9 @@ def execute(arguments: argparse.Namespace) -> int:
     feed = loading.open_inputs(model, arguments)
     machine = Machine(model, loading.scenario_of(feed, arguments))
     _note_constants(machine)
-    start, intermediates, outputs = time.perf_counter(), [], []
+    start, intermediates, outputs, count = time.perf_counter(), [], [], _Count()
     with _saving(model, arguments.output) as save:
-        for name, value in _intermediates(machine, arguments.inside):
+        for name, value in _intermediates(machine, arguments.inside, count):
             if arguments.all:
                 save(name, value)
                 # Saving is what was asked for then, and thousands of rows would bury the outputs.
@@ -68,6 +72,7 @@ def execute(arguments: argparse.Namespace) -> int:
             outputs.append(summarise(name, value))
     seconds = time.perf_counter() - start
     _warn_of_faults(model, outputs)
+    generation = _generation(machine, count.calls)
     if arguments.json:
         inputs = [
             {**summarise(name, value), "generated": name in feed.generated}
@@ -76,13 +81,41 @@ def execute(arguments: argparse.Namespace) -> int:
         terminal.print_json(
             {"inputs": inputs, "outputs": outputs}
             | ({"intermediates": intermediates} if arguments.all else {})
-            | {"steps": len(model.graph.steps), "seconds": seconds, "saved": arguments.output}
+            | ({"calls": count.calls} if count.calls else {})
+            | ({"generation": generation} if generation else {})
+            | {"steps": count.steps, "seconds": seconds, "saved": arguments.output}
         )
     else:
-        ran = f"Ran {counted(len(model.graph.steps), 'node')} in {seconds_text(seconds)}."
+        over = f" over {counted(count.calls, 'call')}" * bool(count.calls)
+        ran = f"Ran {counted(count.steps, 'node')}{over} in {seconds_text(seconds)}."
         tables = map(summaries_section, ("Intermediates", "Outputs"), (intermediates, outputs))
-        terminal.show([Section(lines=lines(ran)), *tables])
+        terminal.show([Section(lines=lines(ran)), *_text_sections(generation), *tables])
     return status.FINE
+
+
+@dataclass
+class _Count:
+    steps: int = 0  # in the user's main graph
+    calls: int = 0
+
+
+def _generation(machine: Machine, count: int) -> dict[str, Any] | None:
+    """Return the new tokens, if there are any. Of a stream, mention what isn't stacked."""
+    from onnxstep.programs import Generation, generated, script_of
+
+    script, outputs = script_of(machine.plan.model), machine.outputs()
+    if isinstance(script, Generation):
+        return generated(script, outputs[script.tokens])
+    for name in script.unstacked(outputs, count) if script else ():
+        terminal.note(f"'{name}' is state that grows or is large, so only its last value is kept.")
+    return None
+
+
+def _text_sections(generation: dict[str, Any] | None) -> list[Section]:
+    if generation is None:
+        return []
+    texts = generation["text"] or [" ".join(map(str, row)) for row in generation["tokens"]]
+    return [Section("Generated", lines(*(f'"{text}"' for text in texts)))]
 
 
 def _note_constants(machine: Machine) -> None:
@@ -96,18 +129,26 @@ def _note_constants(machine: Machine) -> None:
         terminal.note(f"So are {len(changed) - _MOST_CONSTANTS:,} more. See 'onnxstep precision'.")
 
 
-def _intermediates(machine: Machine, inside: bool) -> Iterator[tuple[str, Value]]:
+def _intermediates(machine: Machine, inside: bool, count: _Count) -> Iterator[tuple[str, Value]]:
     """Run the model, yielding each result that is not an output, under its address."""
-    graph, done = machine.call.graph, 0
-    machine.plan.model.check_unchanged()
+    from onnxstep.model import Driver, Program
+
+    model, graph = machine.plan.model, machine.call.graph
+    floor = int(isinstance(model, Program))
+    model.check_unchanged()
     with Progress("Running") as progress:
         while not machine.finished:
             machine.advance()
             call, node = machine.call, machine.step.node
-            if machine.entered or (call.depth and not inside):
+            if isinstance(node, Driver):
+                count.calls += call.iteration is not None
+                progress(f"Call {count.calls:,}", count.calls, None)
                 continue
+            if machine.entered or (call.depth > floor and not inside):
+                continue
+            count.steps += call.depth == floor
             if not call.depth:
-                progress(node.name, done := done + 1, len(graph.steps))
+                progress(node.name, count.steps, len(graph.steps))
             for name, value in zip(node.outputs, machine.made, strict=True):
                 if name and (call.depth or name not in graph.outputs):
                     yield call.prefix() + name, value

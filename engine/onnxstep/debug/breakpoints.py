@@ -15,6 +15,8 @@ from onnxstep.execution.address import Address, Call, Location, graphs, locate_n
 from onnxstep.execution.run import Run
 from onnxstep.model.bodies import bodies_of
 from onnxstep.model.graph import Model
+from onnxstep.model.program import Driver, body_prefix
+from onnxstep.programs.progress import choice_in, generation_for, script_for
 from onnxstep.tensors.statistics import peak
 from onnxstep.tensors.values import Tensor, Value, tensors_in
 
@@ -44,6 +46,8 @@ class Breakpoint:
     when: Condition | None = None
     first_nonfinite: bool = False
     enabled: bool = True
+    call: int | None = None  # of a run of many calls
+    token: int | str | None = None  # that the call chooses
     problem: str | None = field(default=None, init=False)  # why it can't stop, if it can't
     hit_ticks: set[int] = field(default_factory=set, init=False, repr=False)
 
@@ -59,6 +63,8 @@ class Breakpoint:
             self.op and f"every {self.op}",
             self.pattern,
             self.iteration is not None and f"iteration {self.iteration}",
+            self.call is not None and f"call {self.call}",
+            self.token is not None and f"token {self.token!r}",
             when,
             self.first_nonfinite and "First NaN or Inf",
         ]
@@ -71,7 +77,9 @@ class Trigger:
     def __init__(self, model: Model, breakpoint: Breakpoint) -> None:
         self.breakpoint = breakpoint
         when = breakpoint.when
-        self.after = when is not None or breakpoint.first_nonfinite
+        self._token = _token_id(model, breakpoint)
+        self._tests_values = when is not None or breakpoint.first_nonfinite
+        self.after = self._tests_values or self._token is not None
         self._expression = Expression(when) if isinstance(when, str) else None
         self._iteration = breakpoint.iteration
         self.location = self._locate(model, breakpoint.node) if breakpoint.node else None
@@ -85,6 +93,12 @@ class Trigger:
         if match and text not in model.graph.by_name:
             text, self._iteration = match[1], int(match[2])
         location = locate_node(model, text)
+        node = location.graph.by_name[location.name]
+        if isinstance(node, Driver):  # the user's own node stands for it
+            number, self._iteration = self._iteration, None
+            part = node.part_at(number or 0)
+            first = node.subgraphs[part].steps[0].name
+            location = locate_node(model, body_prefix(node, part, number) + first)
         if location.graph.by_name[location.name].is_constant:
             raise Error(
                 f"'{text}' is a Constant: a value, not a step. Break on a node that reads it."
@@ -94,6 +108,8 @@ class Trigger:
     def is_at(self, address: Address) -> bool:
         call, node = address
         breakpoint = self.breakpoint
+        if breakpoint.call is not None and call.number != breakpoint.call:
+            return False
         if breakpoint.op is not None and node.op != breakpoint.op:
             return False
         if breakpoint.pattern is not None and not _fits(breakpoint.pattern, address):
@@ -111,10 +127,12 @@ class Trigger:
         return caller is not None and self._names(caller)
 
     def _leads(self, address: Address) -> bool:
-        """A breakpoint on an iteration alone stops once, at that iteration's first node."""
+        """One on an iteration or a call alone stops at its first node; on a token, at its last."""
         breakpoint, (call, node) = self.breakpoint, address
-        if self.after or breakpoint.op or breakpoint.pattern:
+        if self._tests_values or breakpoint.op or breakpoint.pattern:
             return True
+        if self._iteration is None:
+            return call.is_model and node is call.graph.steps[-1 if self.after else 0]
         is_own = self._is_iteration(call) if self._loop else call.iteration is not None
         return is_own and node is call.graph.steps[0]
 
@@ -128,6 +146,11 @@ class Trigger:
 
     def holds(self, run: Run, tick: int, address: Address) -> bool:
         """Test the values that a node has just made."""
+        if self._token is not None:
+            number = address.call.number
+            choice = None if number is None else choice_in(run, number)
+            if choice is None or self._token not in choice.tokens:
+                return False
         if self.breakpoint.first_nonfinite and not _makes_nonfinite(run, tick, address):
             return False
         when = self.breakpoint.when
@@ -181,6 +204,12 @@ def _is_computed(run: Run, call: Call, name: str) -> bool:
     return name in holder.graph.producers or (holder.depth > 0 and name in holder.graph.inputs)
 
 
+def _token_id(model: Model, breakpoint: Breakpoint) -> int | None:
+    if breakpoint.token is None:
+        return None
+    return generation_for(model, "A breakpoint on a token").vocabulary.token(breakpoint.token)
+
+
 def _check(model: Model, breakpoint: Breakpoint) -> None:
     if not str(breakpoint):
         raise Error(
@@ -190,6 +219,10 @@ def _check(model: Model, breakpoint: Breakpoint) -> None:
         raise Error('A condition is a text such as "has_nan", or a function of a tensor.')
     if breakpoint.iteration is not None and breakpoint.iteration < 0:
         raise Error("Iterations are numbered from 0.")
+    if breakpoint.call is not None:
+        script_for(model, "A breakpoint on a call")
+        if not isinstance(breakpoint.call, int) or breakpoint.call < 0:
+            raise Error("Calls are numbered from 0.")
     if breakpoint.op is not None:
         ops = {node.op for _, graph in graphs(model) for node in graph.steps}
         if breakpoint.op not in ops:

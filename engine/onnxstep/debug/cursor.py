@@ -13,6 +13,7 @@ from onnxstep.execution.failures import NodeError
 from onnxstep.execution.machine import check_outputs_exist
 from onnxstep.execution.run import Run
 from onnxstep.model.bodies import bodies_of, schema_body
+from onnxstep.model.program import Program
 from onnxstep.ops.registry import find_kernel
 from onnxstep.tensors.values import Value
 
@@ -50,12 +51,18 @@ class Cursor:
         main = self.main
         return main.run.history.steps_done[main.position]
 
+    @property
+    def floor(self) -> int:
+        """The depth of the user's main graph, which a program calls."""
+        return int(isinstance(self.run.model, Program))
+
     def last_tick(self, position: int | None = None, depth: float = float("inf")) -> int | None:
         """Return the latest tick before a position that completed a node at most so deep."""
         history = self.run.history
         ticks = reversed(range(self.position if position is None else position))
+        depth = max(depth, self.floor)
         return next(
-            (t for t in ticks if not history.entered[t] and history.calls[t].depth <= depth), None
+            (t for t in ticks if history.is_step(t) and history.calls[t].depth <= depth), None
         )
 
     def seeing(self, text: str) -> Cursor:
@@ -97,7 +104,7 @@ class Cursor:
             except NodeError as error:
                 return self.failure(error)
             self.position = tick + 1
-            if not history.entered[tick]:
+            if history.is_step(tick):
                 if motion.arrived and motion.arrived(tick):
                     return self.stop_after()
                 if after and (stop := self._break_after(after)):
@@ -164,14 +171,14 @@ class Cursor:
 
     def _break_before(self, triggers: list[Trigger], deeper_than: int = -1) -> Stop | None:
         address = self.upcoming
-        if address is None or address.call.depth <= deeper_than:
+        if address is None or address.call.depth <= max(deeper_than, self.floor - 1):
             return None
         hit = [trigger for trigger in triggers if trigger.is_at(address)]
         return self._break(hit, address, self.position) if hit else None
 
     def _break_after(self, triggers: list[Trigger]) -> Stop | None:
         tick, history = self.position - 1, self.run.history
-        if tick < 0 or history.entered[tick]:
+        if tick < 0 or not history.is_step(tick):
             return None
         address = history.address(tick)
         hit = [t for t in triggers if t.is_at(address) and t.holds(self.run, tick, address)]

@@ -21,6 +21,9 @@ from onnxstep.model.digest import digest
 from onnxstep.model.graph import Model
 from onnxstep.model.hub import is_hub_address
 from onnxstep.model.loader import ModelSource, load
+from onnxstep.model.program import MAIN, Program
+from onnxstep.programs.building import calls_of, program_of
+from onnxstep.programs.options import Calls
 
 _BREAKPOINT_PARTS = [each.name for each in fields(Breakpoint) if each.init]
 
@@ -38,6 +41,7 @@ def save(
     breakpoints = [each for each in breakpoints if can_be_saved(each)]
     state = {
         "model": {**_paths(model, Path(path)), "sha256": digest(model)},
+        "calls": _calls_state(model, Path(path)),
         "inputs": [[name, saved.Stored(value)] for name, value in feed.values.items()],
         "generated": sorted(feed.generated),
         "tokens": feed.tokens,
@@ -66,6 +70,9 @@ def can_be_saved(breakpoint: Breakpoint) -> bool:
 def saved_model(state: dict[str, Any], path: Path, given: ModelSource | None) -> tuple[Model, bool]:
     """Return the model, and whether it is the very one that the session was saved on."""
     model = load(_find_model(state["model"], path) if given is None else given)
+    if (calls := state.get("calls")) and not isinstance(model, Program):
+        files = {name: _find_model(entry, path) for name, entry in calls["parts"].items()}
+        model = program_of(model, Calls(**calls["settings"] | files))
     is_same = digest(model) == state["model"]["sha256"]
     if given is None and not is_same:
         raise ModelChangedError(
@@ -86,10 +93,21 @@ def triggers_on(
     triggers, notes = [], []
     for parts in breakpoints:
         try:
-            triggers.append(Trigger(model, Breakpoint(**{x: parts[x] for x in _BREAKPOINT_PARTS})))
+            known = {name: parts[name] for name in _BREAKPOINT_PARTS if name in parts}
+            triggers.append(Trigger(model, Breakpoint(**known)))
         except Error as error:
             notes.append(f"A breakpoint was dropped. {error}")
     return triggers, notes
+
+
+def _calls_state(model: Model, session_path: Path) -> dict[str, Any] | None:
+    if not isinstance(model, Program):
+        return None
+    others = {name: part for name, part in model.parts.items() if name != MAIN}
+    if nameless := [name for name, part in others.items() if not part.path]:
+        raise Error(f"A session can be saved only if {nameless[0]} is given as a file.")
+    parts = {name: _paths(part, session_path) for name, part in others.items()}
+    return {"settings": calls_of(model).settings(), "parts": parts}
 
 
 def _paths(model: Model, session_path: Path) -> dict[str, str | None]:

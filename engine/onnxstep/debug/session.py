@@ -7,17 +7,18 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from time import monotonic
-from typing import Any
+from typing import Any, Unpack
 
-from onnxstep.debug import persistence, saved
+from onnxstep.debug import calls, persistence, saved
 from onnxstep.debug.breakpoints import Breakpoint, Check, Condition, Trigger
 from onnxstep.debug.cursor import Cursor, Motion
 from onnxstep.debug.edits import make_edit
-from onnxstep.debug.expressions import Expression, Subject
+from onnxstep.debug.expressions import Expression
 from onnxstep.debug.hosting import Host, moves, reads
 from onnxstep.debug.origins import find_origin
 from onnxstep.debug.stop import Stop
 from onnxstep.debug.targets import is_behind, scope_end
+from onnxstep.debug.watching import evaluate_at
 from onnxstep.errors import Error
 from onnxstep.execution.failures import NodeError
 from onnxstep.execution.machine import check_outputs_exist
@@ -25,9 +26,11 @@ from onnxstep.execution.precision import Policy, as_policy
 from onnxstep.execution.run import Run, memory_budget
 from onnxstep.execution.scenario import MAX_ITERATIONS, Edit, Scenario
 from onnxstep.inputs.feed import Feed
-from onnxstep.inputs.resolve import InputSource, resolve_inputs
+from onnxstep.inputs.resolve import InputSource
 from onnxstep.model.graph import Model
-from onnxstep.model.loader import ModelSource, load
+from onnxstep.model.loader import ModelSource
+from onnxstep.programs.opening import RunOptions, opened_and_fed
+from onnxstep.programs.progress import call_end, calls_begun, script_for
 from onnxstep.tensors.slices import spelt
 from onnxstep.tensors.values import Value
 from onnxstep.wording import printable
@@ -52,9 +55,9 @@ class Session:
         dims: Mapping[str, int] | None = None,
         fill: bool = False,
         max_iterations: int = MAX_ITERATIONS,
+        **options: Unpack[RunOptions],
     ) -> None:
-        self.model = load(model)
-        self._feed = resolve_inputs(self.model, inputs, dims=dims, seed=seed, fill=fill)
+        self.model, self._feed = opened_and_fed(model, inputs, options, dims, seed, fill)
         self.watches: list[str] = []
         scenario = Scenario(self._feed.values, seed, (), as_policy(precision), max_iterations)
         self._cursor = Cursor(Run(self.model, scenario, memory_budget(memory)))
@@ -88,6 +91,8 @@ class Session:
             history, end = self._cursor.run.history, scope_end(self._cursor, scope)
             return self._forward(self._motion(lambda tick: history.order(tick) >= end))
         depth = self._cursor.call.depth
+        if self._cursor.call.is_model:
+            return self.step_call()
         return self._step_to_depth(depth - 1) if depth else self.resume()
 
     @moves
@@ -141,6 +146,43 @@ class Session:
         motion = self._motion(lambda tick: history.steps_done[tick + 1] >= step)
         return self._forward(replace(motion, triggers=()))
 
+    @moves
+    def seek_call(self, number: int) -> Stop:
+        """Go to just after the last node of a call, whatever breakpoints lie between."""
+        return self._to_call(number, replace(self._motion(), triggers=()))
+
+    @moves
+    def step_call(self) -> Stop:
+        """Finish this call, or run the next one if it is finished."""
+        self._leave_side_views()
+        return self._to_call(calls.calls_done(self._cursor), self._motion())
+
+    @moves
+    def step_call_back(self) -> Stop:
+        """Go to the end of the call before this one."""
+        script_for(self.model, "Going back a call")
+        return self.seek_call(number - 1) if (number := self.call) else self.restart()
+
+    @property
+    @reads
+    def call(self) -> int | None:
+        """The call that the run is in, if it has many."""
+        return calls.current_call(self._cursor)
+
+    @property
+    @reads
+    def generation(self) -> dict[str, Any]:
+        """The `tokens` that were chosen up to here, and their `text`, for each text of a batch."""
+        return calls.text_so_far(self._cursor)
+
+    @moves
+    def force_token(self, token: int | str, call: int | None = None, row: int = 0) -> Stop:
+        """Make a call, by default this one, choose another token. It is an edit like any other."""
+        number = (self.call or 0) if call is None else call
+        edit = calls.forced_token(self._cursor.main.run, token, number, row)
+        self._change_edits((*self.edits, edit), edit)
+        return self.seek_call(number)
+
     def pause(self) -> None:
         """Make the running command stop after its current node."""
         self._pause_asked = True
@@ -174,13 +216,14 @@ class Session:
     @reads
     def evaluate(self, expression: str) -> Value:
         """Work out a watch. `x` is the first output of the node that ran last."""
-        cursor, about = self._cursor, Subject(lookup=self.tensor)
-        if (tick := cursor.last_tick()) is not None:
-            call, node = cursor.run.history.address(tick)
-            name, value = next(zip(node.outputs, cursor.run.made(tick), strict=True), ("", None))
-            iteration = call.innermost_iteration
-            about = Subject(value, name, node=node, iteration=iteration, lookup=self.tensor)
-        return Expression(expression).evaluate(about)
+        return evaluate_at(self._cursor, Expression(expression))
+
+    @reads
+    def evaluate_calls(self, expression: str) -> list[Value]:
+        """Work out a watch at the end of each call up to here."""
+        script_for(self.model, "A watch over calls")
+        watch = Expression(expression)
+        return [evaluate_at(cursor, watch) for cursor in calls.at_call_ends(self._cursor)]
 
     def add_watch(self, expression: str) -> None:
         """Keep an expression in `watches`, which the page shows and `save` stores."""
@@ -208,12 +251,16 @@ class Session:
         iteration: int | None = None,
         when: Condition | None = None,
         first_nonfinite: bool = False,
+        call: int | None = None,
+        token: int | str | None = None,
     ) -> Breakpoint:
         """Stop where all that is given holds: before the node, or after it if values are tested.
 
         `when` is an expression, or a function of each tensor that a node makes.
         """
-        breakpoint = Breakpoint(node, op, pattern, iteration, when, first_nonfinite)
+        breakpoint = Breakpoint(
+            node, op, pattern, iteration, when, first_nonfinite, True, call, token
+        )
         self._triggers = [*self._triggers, Trigger(self.model, breakpoint)]
         return breakpoint
 
@@ -303,14 +350,26 @@ class Session:
             return self._settle(cursor.failure(error))
         return self._settle(cursor.stop_after())
 
+    def _to_call(self, number: int, motion: Motion) -> Stop:
+        script_for(self.model, "Going to a call")
+        calls.check_number(number)
+        self._leave_side_views()
+        cursor, run = self._cursor, self._cursor.run
+        if not any(each.breakpoint.enabled for each in motion.triggers):
+            cursor.position = call_end(run, number)
+            if number < calls_begun(run) and calls.ends_call(run, cursor.position - 1, number):
+                return self._settle(cursor.stop_after())
+        motion.arrived = lambda tick: calls.ends_call(run, tick, number)
+        return self._forward(motion)
+
     def _step_to_depth(self, depth: int) -> Stop:
         """Run until a node completes at most so deep. Leaving a side view runs its real node."""
         cursor = self._cursor
         if cursor.outer and (depth < cursor.run.root.depth or cursor.run.is_end(cursor.position)):
             self._cursor = cursor.outer
             return self.step()
-        calls = cursor.run.history.calls
-        motion = self._motion(lambda tick: calls[tick].depth <= depth)
+        history, depth = cursor.run.history, max(depth, cursor.floor)
+        motion = self._motion(lambda tick: history.calls[tick].depth <= depth)
         motion.deeper_than = depth
         return self._forward(motion)
 

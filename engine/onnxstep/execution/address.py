@@ -6,11 +6,12 @@ import math
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from onnxstep.errors import Error, suggestion
 from onnxstep.model.bodies import bodies_of
 from onnxstep.model.graph import Graph, Model, Node
+from onnxstep.model.program import MAIN, Driver, body_prefix
 
 # Sorts events in the order in which they happen: a step's position, then which call of that
 # step, and so on inwards. DONE stands in place of the call for the step's own completion.
@@ -29,6 +30,18 @@ class Call:
     iteration: int | None = None
     turn: int = 0  # how many graphs the calling node ran before this one
     depth: int = 0
+    earlier: Any = None  # as in `Invoke`
+
+    @property
+    def is_model(self) -> bool:
+        """Whether it runs one of a program's models."""
+        parent = self.parent
+        return parent is not None and isinstance(parent.graph.steps[self.position], Driver)
+
+    @property
+    def number(self) -> int | None:
+        """Which of a program's calls this is, or is inside."""
+        return next((each.iteration for each in self.outwards() if each.is_model), None)
 
     @property
     def caller(self) -> Address | None:
@@ -44,8 +57,8 @@ class Call:
         if self.parent is None:
             return ""
         node = self.parent.graph.steps[self.position]
-        index = f"[{self.iteration}]" if iterations and self.iteration is not None else ""
-        return f"{self.parent.prefix(iterations)}{node.name}{index}/{self.name}/"
+        own = body_prefix(node, self.name, self.iteration if iterations else None)
+        return self.parent.prefix(iterations) + own
 
     def outwards(self) -> Iterator[Call]:
         """Yield this call, then those around it."""
@@ -91,14 +104,12 @@ class Location(NamedTuple):
     name: str
 
     def __str__(self) -> str:
-        indices = ["" if hop.iteration is None else f"[{hop.iteration}]" for hop in self.hops]
-        parts = [f"{h.node.name}{i}/{h.name}/" for h, i in zip(self.hops, indices, strict=True)]
-        return "".join(parts) + self.name
+        return "".join(body_prefix(h.node, h.name, h.iteration) for h in self.hops) + self.name
 
     @property
     def static_prefix(self) -> str:
         """What precedes the name, without iteration numbers."""
-        return "".join(f"{hop.node.name}/{hop.name}/" for hop in self.hops)
+        return "".join(body_prefix(hop.node, hop.name) for hop in self.hops)
 
     @property
     def site(self) -> str:
@@ -160,8 +171,13 @@ _ITERATION = re.compile(r"(?:\[(\d{1,18})\])?/")
 
 
 def _locate(model: Model, text: str, has: _Has) -> Location | None:
-    anywhere = (_follow(model, hops, graph, text, has) for hops, graph in graphs(model))
+    ways = sorted(graphs(model), key=lambda way: _is_in_lesser_part(way[0]))
+    anywhere = (_follow(model, hops, graph, text, has) for hops, graph in ways)
     return next((found for found in anywhere if found is not None), None)
+
+
+def _is_in_lesser_part(hops: tuple[Hop, ...]) -> bool:
+    return bool(hops) and isinstance(hops[0].node, Driver) and hops[0].name != MAIN
 
 
 def _follow(
@@ -171,13 +187,27 @@ def _follow(
     if has(graph, text):
         return Location(hops, graph, text)
     for position, node in enumerate(graph.steps):
-        match = _ITERATION.match(text, len(node.name)) if text.startswith(node.name) else None
-        if match is None:
-            continue
-        iteration, rest = int(match[1]) if match[1] else None, text[match.end() :]
-        for name, body in bodies_of(model, node).items():
+        for name, iteration, rest in _readings(model, node, text):
+            body = bodies_of(model, node)[name]
             way = (*hops, Hop(node, position, name, body, iteration))
-            for inner in dict.fromkeys([rest.removeprefix(f"{name}/"), rest]):
-                if (found := _follow(model, way, body, inner, has)) is not None:
-                    return found
+            if (found := _follow(model, way, body, rest, has)) is not None:
+                return found
     return None
+
+
+def _readings(model: Model, node: Node, text: str) -> Iterator[tuple[str, int | None, str]]:
+    """Yield each way in which an address may lead into a node: its graph, iteration and rest."""
+    if isinstance(node, Driver):
+        for name in node.subgraphs:
+            if text.startswith(f"{name}/"):
+                yield name, None, text.removeprefix(f"{name}/")
+    match = _ITERATION.match(text, len(node.name)) if text.startswith(node.name) else None
+    if match is None:
+        return
+    iteration, rest = int(match[1]) if match[1] else None, text[match.end() :]
+    if isinstance(node, Driver) and iteration is not None:
+        yield node.part_at(iteration), iteration, rest
+        return
+    for name in bodies_of(model, node):
+        for inner in dict.fromkeys([rest.removeprefix(f"{name}/"), rest]):
+            yield name, iteration, inner

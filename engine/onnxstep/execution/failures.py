@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping
 
-from onnxstep.errors import Error
+from onnxstep.errors import Error, InputError
 from onnxstep.execution.address import Address
+from onnxstep.model.program import Driver
 from onnxstep.ops.plugins import place_in_plugin
 from onnxstep.tensors.values import Value, describe
 
@@ -22,6 +23,8 @@ class NodeError(Error):
 
 
 def node_error(address: Address, cause: Exception, values: Mapping[str, Value]) -> NodeError:
+    if isinstance(address.node, Driver) and isinstance(cause, InputError):
+        return NodeError(str(cause), address)  # that node is ours, and not the user's
     reason = _reason(cause).rstrip(". ")
     message = f"Node '{address}' ({address.node.op}) failed: {reason}."
     weights = address.call.graph.weights

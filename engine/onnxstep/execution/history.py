@@ -12,6 +12,7 @@ from onnxstep.execution.address import DONE, Address, Call, Order
 from onnxstep.execution.machine import Machine
 from onnxstep.execution.plan import Step
 from onnxstep.model.graph import ValueType
+from onnxstep.model.program import Driver
 from onnxstep.tensors.values import DType, Shape, Value
 
 TICK_SECONDS = 5e-6  # about what a tick costs besides its kernel
@@ -58,7 +59,8 @@ class History:
         self.calls.append(call)
         self.steps.append(machine.step)
         self._signatures.append(signature)
-        self.steps_done.append(self.steps_done[-1] + (not machine.entered))
+        is_step = not machine.entered and type(machine.step.node) is not Driver
+        self.steps_done.append(self.steps_done[-1] + is_step)
         self._elapsed.append(self._elapsed[-1] + machine.seconds)
         self.entered.append(machine.entered)  # last, as it makes the tick visible
 
@@ -69,6 +71,10 @@ class History:
         copy.entered, copy._signatures = self.entered[:tick], self._signatures[:tick]
         copy.steps_done, copy._elapsed = self.steps_done[: tick + 1], self._elapsed[: tick + 1]
         return copy
+
+    def is_step(self, tick: int) -> bool:
+        """Say whether a tick completed one of the user's nodes."""
+        return self.steps_done[tick + 1] > self.steps_done[tick]
 
     def order(self, tick: int) -> Order:
         order = self.calls[tick].order

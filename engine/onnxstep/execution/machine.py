@@ -14,6 +14,7 @@ from onnxstep.execution.frames import Frame, Values
 from onnxstep.execution.plan import Step, plan_for
 from onnxstep.execution.scenario import Edit, Scenario, edited
 from onnxstep.model.graph import Graph, Model, Node
+from onnxstep.model.program import TOKEN, Driver
 from onnxstep.ops.invoke import Invoke, Outputs
 from onnxstep.tensors.values import Value
 
@@ -103,6 +104,8 @@ class Machine:
         values = frame.values
         if frame.position == len(frame.steps):
             results = tuple([values[name] for name in frame.call.graph.outputs])
+            if type(step.node) is Driver and frame.call.iteration is not None:
+                results += (edited(None, self._edits.get(TOKEN, {}).get(frame.call.prefix(), ())),)
             start = perf_counter()
             result = self._quiet.run(frame.then, results)
         else:
@@ -135,9 +138,8 @@ class Machine:
             )
         if outer.depth >= MAX_DEPTH:
             raise KernelError(f"graphs and functions are nested more than {MAX_DEPTH} deep")
-        call = Call(
-            graph, outer, step.position, invoke.name, invoke.iteration, turn, outer.depth + 1
-        )
+        place = (outer, step.position, invoke.name, invoke.iteration, turn, outer.depth + 1)
+        call = Call(graph, *place, invoke.earlier)
         frame = self._new_frame(call, _parameters(graph, invoke))
         for name in graph.captures:
             if name in owner.values or name in owner.values.weights:

@@ -153,6 +153,8 @@ class Run:
         for name in (text, text.removeprefix(call.prefix())):
             if holder := self.holder(call, name):
                 return holder, name
+        if self.is_end(position) and (last := self.call_at(max(position - 1, 0))).is_model:
+            return self.resolve(last, text, position - 1)
         location = locate_tensor(self.model, text)
         if holder := self.follow(location.hops, position):
             return holder, location.name
@@ -205,6 +207,8 @@ class Run:
             if self._position is not None and self._position == len(self.history):
                 self.store.add_checkpoint(self._position, self._machine.frame.copy())
             self._machine.frame = frame.copy()
+            if frame.call.is_model and not frame.position:
+                self.store.begin_call(start, frame)
             self._position, self._restored = start, True
             self._checkpointed, self._bytes_since_checkpoint = start, 0
         for tick in range(start, target):
@@ -217,6 +221,9 @@ class Run:
 
     def _keep(self, tick: int, focus: int) -> None:
         store, frame, position = self.store, self._machine.frame, tick + 1
+        if self._machine.entered and frame.call.is_model:
+            store.begin_call(position, frame.copy())
+            self._checkpointed, self._bytes_since_checkpoint = position, 0
         held = store.at_most
         store.add_results(tick, self._machine.made)
         self._bytes_since_checkpoint += store.at_most - held

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import sys
 from bisect import bisect_right, insort
+from collections import deque
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
 from operator import attrgetter
 
 import numpy as np
@@ -21,8 +23,19 @@ REFERENCE_BYTES, BUFFER_BYTES = 200, 300
 TRIM_TO = 0.9  # of the budget, so that trimming is rare
 RESULTS_SHARE = 0.3  # of the budget, for the results nearest the focus when both can't stay
 AHEAD_WEIGHT = 16  # what lies ahead of the focus is cheap to reach again
+# Of a program's calls, only the latest few are kept whole. Each holds its own copy of a cache.
+RECENT_CALLS, RECENT_BYTES = 2, 128 << 20
 
 _NBYTES: Callable[[Tensor], int] = attrgetter("nbytes")
+
+
+@dataclass
+class _Visit:
+    """What was added while the run was in one of a program's calls, or in several small ones."""
+
+    ticks: list[int] = field(default_factory=list)
+    positions: list[int] = field(default_factory=list)
+    size: int = 0
 
 
 class Store:
@@ -41,6 +54,8 @@ class Store:
         self._checkpoint_bytes: dict[int, int] = {}
         self._positions: list[int] = []
         self._references: dict[int, int] = {}
+        self._call_starts: set[int] = set()  # the checkpoints that are the last to go
+        self._visits: deque[_Visit] = deque()
 
     def held(self) -> int:
         """Return the bytes that results and checkpoints keep alive, weights aside."""
@@ -57,7 +72,11 @@ class Store:
             return
         self.results[tick] = outputs
         if self._is_counting:
+            before = self.at_most
             self._count(outputs, 1)
+            if self._visits:
+                self._visits[-1].ticks.append(tick)
+                self._visits[-1].size += self.at_most - before
             return
         for value in outputs:
             if type(value) is np.ndarray:
@@ -72,10 +91,32 @@ class Store:
             return
         self._checkpoints[position] = frame
         insort(self._positions, position)
+        if self._visits:
+            self._visits[-1].positions.append(position)
         if self._is_counting:
             self._count_checkpoint(position)
         else:  # nothing has been dropped, so its tensors are among the results
             self.at_most += REFERENCE_BYTES * sum(len(each.values) for each in frame.outwards())
+
+    def begin_call(self, position: int, frame: Frame) -> None:
+        """Keep the start of a program's call, and forget the insides of older ones."""
+        self.held()
+        self._call_starts.add(position)
+        self.add_checkpoint(position, frame)
+        visits = self._visits
+        # Small calls are forgotten many at a time, so that a long stream has few visits.
+        if not visits or visits[-1].size > RECENT_BYTES // 32:
+            visits.append(_Visit())
+        while len(visits) > RECENT_CALLS and sum(each.size for each in visits) > RECENT_BYTES:
+            self._forget(visits.popleft())
+
+    def _forget(self, visit: _Visit) -> None:
+        for tick in visit.ticks:
+            if tick in self.results:
+                self._count(self.results.pop(tick), -1)
+        for position in visit.positions:
+            if position in self._checkpoints and position not in self._call_starts:
+                self._drop_checkpoint(position)
 
     def checkpoint_before(self, position: int) -> tuple[int, Frame] | None:
         """Return the latest checkpoint at or before a position."""
@@ -90,6 +131,8 @@ class Store:
         """Return a store that shares what was made before a tick."""
         store = Store(self.budget)
         store._is_counting = self._is_counting
+        store._call_starts = {position for position in self._call_starts if position <= tick}
+        store._visits.extend([_Visit()] if self._visits else [])
         for earlier, outputs in self.results.items():
             if earlier < tick:
                 store.add_results(earlier, outputs)
@@ -132,15 +175,20 @@ class Store:
             distance = _distance(work(position), work(focus)) + 1e-9
             return gap / distance / self._checkpoint_bytes[position]
 
-        ranked = sorted(range(1, len(edges) - 1), key=worth)
+        places = range(1, len(edges) - 1)
+        lesser = [index for index in places if edges[index] not in self._call_starts]
+        ranked = sorted(lesser or places, key=worth)
         dropped: set[int] = set()
         for index in ranked[: 1 + len(ranked) // 8]:
             # Dropping a neighbour has made this one's gap, and so its worth, larger.
             if self.at_most > goal and not dropped & {index - 1, index + 1}:
                 dropped.add(index)
-                del self._checkpoint_bytes[edges[index]]
-                self._count(self._checkpoints.pop(edges[index]).live_values(), -1)
-        self._positions = [p for p in self._positions if p in self._checkpoints]
+                self._drop_checkpoint(edges[index])
+
+    def _drop_checkpoint(self, position: int) -> None:
+        del self._checkpoint_bytes[position]
+        del self._positions[bisect_right(self._positions, position) - 1]
+        self._count(self._checkpoints.pop(position).live_values(), -1)
 
     def _checkpoint(self, index: int) -> tuple[int, Frame]:
         position = self._positions[index]

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from onnxstep.errors import Error
 from onnxstep.execution.address import Address, Call
 from onnxstep.execution.failures import NodeError
 from onnxstep.execution.machine import Machine
@@ -20,6 +21,7 @@ from onnxstep.execution.unrolled import Caller, Execution, UnrolledModel
 from onnxstep.experiments.regions import upstream
 from onnxstep.model.bodies import bodies_of
 from onnxstep.model.graph import Graph, Model, Node, ValueType, Weight
+from onnxstep.model.program import Program
 from onnxstep.model.weights import array_weight
 from onnxstep.progress import Progress
 from onnxstep.tensors.values import Tensor
@@ -42,6 +44,8 @@ class Unrolling:
 def unroll(
     model: Model, scenario: Scenario, progress: Progress, opened: Container[str] = ()
 ) -> Unrolling:
+    if isinstance(model, Program):
+        raise Error("A run of many calls can't be compared or studied yet. Give one call's inputs.")
     callers = [node for node in model.graph.steps if bodies_of(model, node)]
     if not callers:
         return Unrolling(model)

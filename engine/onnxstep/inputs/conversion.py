@@ -1,7 +1,7 @@
 """Reads a file's entry for one input. The input's type supplies what the file doesn't say."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,9 +9,11 @@ import numpy as np
 from onnxstep.errors import InputError
 from onnxstep.inputs.fitting import fit_value
 from onnxstep.inputs.media import Media
+from onnxstep.inputs.mel import log_mel_tensor, whisper_bands
 from onnxstep.inputs.pictures import picture_tensor
 from onnxstep.inputs.shapes import fits, is_column, known_sizes, shapes_for_count, size_key
 from onnxstep.inputs.sound import sound_tensor
+from onnxstep.inputs.uses import Use
 from onnxstep.model.graph import ValueType
 from onnxstep.tensors import dtypes, proto
 from onnxstep.tensors.files import Entry
@@ -31,6 +33,7 @@ class Target:
     sizes: Mapping[str, int]  # the open sizes that are settled so far
     media: Media
     notes: list[str]
+    uses: Callable[[], list[Use]] = list  # finds what the graph does with it
 
     @property
     def subject(self) -> str:
@@ -69,6 +72,8 @@ def read_entry(entry: Entry, target: Target) -> Value:
             return _from_raw(entry, target)
         case "picture":
             x = picture_tensor(entry.path, dtype, target.known(4), *rest)
+        case "sound" if bands := whisper_bands(target.name, target.known(3), target.uses()):
+            x = log_mel_tensor(entry.path, bands, target.subject, target.notes)
         case "sound":
             x = sound_tensor(entry.path, dtype, target.known(2), *rest)
     return target.fit(x, typed=False)

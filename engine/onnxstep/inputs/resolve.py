@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import TypeAlias
@@ -18,13 +18,15 @@ from onnxstep.inputs.fitting import fit_value
 from onnxstep.inputs.generators import Recipe, choose_recipe, constant, generate
 from onnxstep.inputs.matching import listed
 from onnxstep.inputs.media import Media
-from onnxstep.inputs.roles import Purpose, purpose_of
+from onnxstep.inputs.roles import Purpose, Role, has_word, purpose_of
 from onnxstep.inputs.shapes import fixed_size, size_key
 from onnxstep.inputs.sizing import Sizing
 from onnxstep.inputs.sources import collect
 from onnxstep.inputs.texts import tokenise
 from onnxstep.model.graph import Model, ValueType
+from onnxstep.model.program import Program
 from onnxstep.tensors.files import Entry
+from onnxstep.tensors.files.wav import read_wav
 from onnxstep.tensors.values import Tensor, Value, describe, tensors_in
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -81,9 +83,12 @@ class _Resolver:
         for name, source in sorted(sources.by_input.items(), key=lambda pair: _is_raw(pair[1])):
             self._take(name, source)
         tokens = self._take_texts([*self._media.texts, *sources.texts])
+        self._take_sample_rate(sources.by_input.values())
         self._want_the_missing(fill)
         values = frozen_copy(self._values) | self._generate(seed)
         ordered = {name: values[name] for name in self._graph.inputs if name in values}
+        if isinstance(self._model, Program):
+            self._notes += self._model.script.check(ordered)
         return Feed(ordered, tuple(dict.fromkeys(self._notes)), frozenset(self._wanted), tokens)
 
     @cached_property
@@ -91,7 +96,8 @@ class _Resolver:
         return _purposes(self._model, *self._wanted)
 
     def _target(self, name: str) -> Target:
-        return Target(name, self._graph.type_of(name), self._sizes, self._media, self._notes)
+        rest = self._sizes, self._media, self._notes, lambda: purpose_of(self._model, name).uses
+        return Target(name, self._graph.type_of(name), *rest)
 
     def _take(self, name: str, source: Value) -> None:
         target = self._target(name)
@@ -115,12 +121,26 @@ class _Resolver:
     def _take_texts(self, texts: Sequence[str]) -> tuple[tuple[str, ...], ...]:
         if not texts:
             return ()
-        made = tokenise(texts, self._model, self._purposes, self._dims, self._media)
+        purposes = self._purposes
+        if isinstance(self._model, Program):  # which can do without a mask, unless there is padding
+            optional = _purposes(self._model, *self._graph.inputs)
+            masks = [name for name, each in optional.items() if each.role == Role.MASK]
+            purposes = purposes | {n: optional[n] for n in masks if not has_word(n, "decoder")}
+        made = tokenise(texts, self._model, purposes, self._dims, self._media)
         self._notes += made.notes
         for name, value in made.values.items():
             if name not in self._values and name not in self._wanted:
                 self._set(name, self._target(name).fit(value, typed=False))
         return made.tokens
+
+    def _take_sample_rate(self, sources: Iterable[Value]) -> None:
+        """A model that is told the rate of its sound gets that of the file."""
+        sounds = [x.path for x in sources if isinstance(x, Entry) and x.form == "sound"]
+        for name, purpose in _purposes(self._model).items() if sounds else ():
+            if purpose.role == Role.SAMPLE_RATE and name not in {*self._values, *self._wanted}:
+                rate = self._media.sample_rate or read_wav(sounds[0]).rate
+                self._set(name, self._target(name).fit(np.array(rate), typed=False))
+                self._notes.append(f"Input '{name}' is {rate:,}, the sound's sample rate.")
 
     def _set(self, name: str, value: Value) -> None:
         self._values[name] = value
@@ -140,8 +160,10 @@ class _Resolver:
             self._notes += [f"Input '{name}' is optional, and was left empty." for name in optional]
             if missing := [name for name in missing if name not in optional]:
                 them = "it" if len(missing) == 1 else "them"
+                model = self._model
+                advice = model.script.advice(missing) if isinstance(model, Program) else ""
                 raise InputError(
-                    f"No value was given for {listed(missing)}. "
+                    f"No value was given for {listed(missing)}.{advice} "
                     f"Give {them} too, or generate {them} with --fill (fill=True in Python)."
                 )
         self._wanted |= dict.fromkeys(missing, "auto")

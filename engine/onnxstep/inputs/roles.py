@@ -1,7 +1,7 @@
 """What an input is for, judged by its name, its type and what the graph does with it."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 from onnxstep.inputs.shapes import fixed_size
 from onnxstep.inputs.uses import Use, find_uses
 from onnxstep.model.graph import Model, ValueType
+from onnxstep.model.program import Program
 from onnxstep.tensors import dtypes
 from onnxstep.tensors.values import DType
 
@@ -153,6 +154,8 @@ class Purpose:
 
 def purpose_of(model: Model, name: str) -> Purpose:
     tensor = model.graph.type_of(name)
+    if isinstance(model, Program) and name in model.destinations:
+        return replace(purpose_of(*model.destinations[name]), name=name, tensor=tensor)
     while tensor.element is not None:
         tensor = tensor.element
     uses = find_uses(model, name)

@@ -32,7 +32,7 @@ def sound_tensor(
             samples = samples.mean(axis=1, keepdims=True)
             said.append("mixed to one channel")
         if media.sample_rate not in (None, rate):
-            samples = _resampled(samples, (media.sample_rate or rate) / rate)
+            samples = resampled(samples, (media.sample_rate or rate) / rate)
             said.append(f"resampled to {media.sample_rate:,} Hz")
         if (length := known[time] or len(samples)) != len(samples):
             said.append(f"{'cut' if length < len(samples) else 'padded'} to {length:,} samples")
@@ -65,7 +65,7 @@ def _axes(known: Sequence[int | None], subject: str) -> tuple[int, int | None]:
     return time, few[-1] if few else None
 
 
-def _resampled(samples: Tensor, ratio: float) -> Tensor:
+def resampled(samples: Tensor, ratio: float) -> Tensor:
     """Resample by cutting or padding the spectrum, which lets nothing alias."""
     count = max(round(len(samples) * ratio), 1)
     check_room(32 * count * samples.shape[1])

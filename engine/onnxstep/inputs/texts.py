@@ -1,5 +1,6 @@
 """Turns text into token ids, a mask and labels, through a tokenizer.json."""
 
+import os
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from onnxstep.errors import InputError
+from onnxstep.inputs.beside import file_beside
 from onnxstep.inputs.media import Media
 from onnxstep.inputs.roles import Purpose, Role, has_word
 from onnxstep.inputs.shapes import known_sizes
@@ -44,7 +46,11 @@ def tokenise(
     ids = next((each for each in purposes.values() if each.role == Role.IDS), None)
     if ids is None:
         return _as_strings(texts, purposes)
-    path = _find_tokenizer(model, media)
+    if (path := find_tokenizer(model, media.tokenizer)) is None:
+        raise InputError(
+            "Text needs a tokenizer, and there is no tokenizer.json beside the model. "
+            "Name one with --tokenizer."
+        )
     length = [None, *known_sizes(ids.name, ids.tensor.shape or (), dims)][-1]
     with reading(path):
         batch = encode(path, texts, length)
@@ -74,21 +80,12 @@ def _as_strings(texts: Sequence[str], purposes: Mapping[str, Purpose]) -> Tokeni
     raise InputError("Text was given, but the model has no input for token ids or strings.")
 
 
-def _find_tokenizer(model: Model, media: Media) -> Path:
-    if is_hub_address(media.tokenizer):
-        file = HubFile.parse(media.tokenizer)
+def find_tokenizer(model: Model, named: str | os.PathLike[str] | None) -> Path | None:
+    if is_hub_address(named):
+        file = HubFile.parse(named)
         return (file if file.path else file.beside("tokenizer.json")).download()
-    if media.tokenizer is not None:
-        path = as_path(media.tokenizer)
-        with reading(path):
-            return path / "tokenizer.json" if path.is_dir() else path
-    if model.hub and (found := model.hub.find_nearest("tokenizer.json")):
-        return found
-    # A repository on the Hugging Face Hub keeps it one folder above onnx/model.onnx.
-    for folder in model.path.absolute().parents[:2] if model.path else ():
-        if (folder / "tokenizer.json").is_file():
-            return folder / "tokenizer.json"
-    raise InputError(
-        "Text needs a tokenizer, and there is no tokenizer.json beside the model. "
-        "Name one with --tokenizer."
-    )
+    if named is None:
+        return file_beside(model, "tokenizer.json")
+    path = as_path(named)
+    with reading(path):
+        return path / "tokenizer.json" if path.is_dir() else path

@@ -23,7 +23,7 @@ class Batch(NamedTuple):
 
 def encode(path: Path, texts: Sequence[str], length: int | None) -> Batch:
     """Pad or cut texts to `length`, or else pad them to the longest. Raises FormatError."""
-    tokenizer = _open(path)
+    tokenizer = open_tokenizer(path)
     padding, truncation = tokenizer.padding or _usual_padding(tokenizer), tokenizer.truncation
     try:
         tokenizer.no_padding()
@@ -48,7 +48,7 @@ def encode(path: Path, texts: Sequence[str], length: int | None) -> Batch:
     )
 
 
-def _open(path: Path) -> Any:
+def open_tokenizer(path: Path) -> Any:
     try:
         import tokenizers
     except ImportError:

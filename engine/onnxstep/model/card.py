@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from onnxstep.model.graph import Function, Model, ValueType, Weight
+from onnxstep.model.program import MAIN, parts_of
 from onnxstep.tensors import dtypes
 from onnxstep.tensors.proto import stored_size
 from onnxstep.tensors.values import dtype_name
@@ -56,6 +57,7 @@ class Card:
 
 def model_card(model: Model) -> Card:
     """Summarise a model without reading its weights."""
+    model = parts_of(model)[MAIN]
     main = model.graph
     graphs = [*main.walk(), *(each for f in model.functions.values() for each in f.body.walk())]
     nodes = [node for graph in graphs for node in graph.nodes]

@@ -5,6 +5,7 @@ import hashlib
 from onnxstep.model.export import model_to_proto
 from onnxstep.model.graph import Model
 from onnxstep.model.parsing import encode
+from onnxstep.model.program import Program
 from onnxstep.model.storage import Blob
 
 _CHUNK = 1 << 20
@@ -26,6 +27,8 @@ def digest(model: Model) -> str:
 
 
 def _sources(model: Model) -> list[Blob]:
+    if isinstance(model, Program):
+        return [source for part in model.parts.values() for source in _sources(part)]
     if model.storage is None:
         return [Blob(encode(model_to_proto(model)))]
     present = [file for file in model.storage.external.values() if file.exists]

@@ -17,6 +17,7 @@ from onnxstep.model.fields import read_metadata, read_opsets, text
 from onnxstep.model.graph import Finding, Function, Graph, Model
 from onnxstep.model.hub import HubFile, NotOnHubError, is_hub_address
 from onnxstep.model.parsing import encode, parse
+from onnxstep.model.program import parts_of
 from onnxstep.model.reader import Reader
 from onnxstep.model.storage import Blob, File, Storage
 from onnxstep.model.tensor_reader import TensorReader
@@ -82,8 +83,9 @@ def _open(origin: Blob, name: str, path: Path | None) -> Model:
 
 
 def _noted(model: Model) -> Model:
-    for file in model.storage.files if model.storage else ():
-        note_read(file.path)
+    for part in parts_of(model).values():
+        for file in part.storage.files if part.storage else ():
+            note_read(file.path)
     return model
 
 

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from collections import ChainMap
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import TypeAlias
@@ -13,6 +14,7 @@ from onnxstep.model import inference_worker
 from onnxstep.model.fields import read_types
 from onnxstep.model.graph import Graph, Model, ValueType, Weight
 from onnxstep.model.outline import Outline
+from onnxstep.model.program import Program
 from onnxstep.model.symbols import Size, find_meanings, restated
 
 TIME_LIMIT = 20  # seconds for each attempt
@@ -33,6 +35,9 @@ def inferred_types(model: Model) -> Types:
 
 
 def _infer(model: Model) -> Types:
+    if isinstance(model, Program):
+        parts = map(inferred_types, model.parts.values())
+        return ChainMap({model.graph: model.graph.types}, *map(dict, parts))
     outline = Outline(model, trust_shapes=True)
     types = _types_by_graph(outline)
     declared = [(_declared(graph), found) for graph, found in types.items()]

@@ -11,6 +11,7 @@ from onnx import defs
 from onnxstep.errors import KernelError, suggestion
 from onnxstep.model.bodies import function_body, has_schema_body, schema_body
 from onnxstep.model.graph import AttributeRef, Graph, Model, Node, Weight
+from onnxstep.model.program import Driver
 from onnxstep.model.schemas import attribute_defaults, schema_of
 from onnxstep.ops.invoke import Invoke, Outputs
 from onnxstep.ops.registry import Kernel, all_kernels, find_kernel, kernels_for
@@ -33,6 +34,8 @@ def bind(model: Model, node: Node) -> Bound:
     """Return what runs a node, or raise KernelError to say why nothing can."""
     if node.fault:
         raise KernelError(node.fault)
+    if isinstance(node, Driver):
+        return lambda inputs, rng: node.start(inputs)
     if body := function_body(model, node):
         return lambda inputs, rng: _call_function(node, body, inputs)
     if kernel := find_kernel(node.domain, node.op, node.opset):
@@ -59,7 +62,7 @@ def _bind_kernel(model: Model, node: Node, kernel: Kernel) -> Bound:
 def is_known(model: Model, node: Node) -> bool:
     """Say whether we have any way to run a node's operator."""
     found = model.function_of(node) or find_kernel(node.domain, node.op, node.opset)
-    return bool(found) or has_schema_body(node)
+    return bool(found) or has_schema_body(node) or isinstance(node, Driver)
 
 
 def takes_rng(node: Node) -> bool:

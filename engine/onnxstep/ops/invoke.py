@@ -1,7 +1,7 @@
 """How a kernel asks the executor to run a graph."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from onnxstep.model.graph import Graph
 from onnxstep.tensors.values import Value
@@ -21,3 +21,4 @@ class Invoke(NamedTuple):
     arguments: Sequence[Value]
     then: "Callable[[Outputs], Outputs | Invoke]"
     iteration: int | None = None
+    earlier: Any = None  # for a model's call: what the calls before it gave, for those who watch

@@ -9,6 +9,7 @@ from dataclasses import replace
 from onnxstep.errors import Error
 from onnxstep.experiments.cutting import Piece
 from onnxstep.model.graph import Model
+from onnxstep.model.program import Program
 from onnxstep.profile.records import RuntimeProfile
 from onnxstep.profile.runtime_file import read_profile
 from onnxstep.progress import Progress
@@ -28,6 +29,8 @@ def profile_runtime(
     name: str, model: Model, inputs: Mapping[str, Value], runs: int, progress: Progress
 ) -> RuntimeProfile:
     settings = settings_for(name)
+    if isinstance(model, Program):
+        raise Error(f"{name} can be profiled on one call only. Leave out --runtime.")
     # Our own runs have ended, so the model doesn't hang; and a slow one can be cancelled.
     with closing(Runtime(settings, math.inf)) as runtime:
         runtime.progress, file = progress, runtime.scratch.path(".json")

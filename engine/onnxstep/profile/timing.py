@@ -3,6 +3,7 @@
 from array import array
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import compress
 from time import perf_counter, thread_time
 
 import numpy as np
@@ -11,6 +12,7 @@ from onnxstep.errors import Error, ModelError
 from onnxstep.execution.machine import Machine, check_outputs_exist
 from onnxstep.execution.scenario import Scenario
 from onnxstep.model.graph import Model
+from onnxstep.model.program import MAIN, Driver, parts_of
 from onnxstep.profile.node_counts import NodeCounter
 from onnxstep.profile.records import NodeProfile, Profile
 from onnxstep.progress import Progress, no_progress
@@ -40,9 +42,20 @@ def profile(
         samples.append(np.bincount(tick_rows, np.array(seconds), len(rows)))
     notes = _disturbance(perf_counter() - start, thread_time() - cpu_start)
     table = np.stack(samples, axis=1)
+    rows, table = _without_drivers(rows, table)
     run_seconds = table.sum(axis=0).tolist()
     _summarise(rows, table)
-    return Profile(model.name, model.graph, _nested_order(rows), run_seconds, notes)
+    graph = parts_of(model)[MAIN].graph
+    return Profile(model.name, graph, _nested_order(rows), run_seconds, notes)
+
+
+def _without_drivers(rows: list[NodeProfile], table: Tensor) -> tuple[list[NodeProfile], Tensor]:
+    """The nodes that make a program's calls are ours, so those of its models take their place."""
+    is_own = [not isinstance(row.node, Driver) for row in rows]
+    for row in rows:
+        if row.caller and isinstance(row.caller.node, Driver):
+            row.caller = None
+    return list(compress(rows, is_own)), table[is_own]
 
 
 def quartile_range(samples: Tensor) -> Tensor:

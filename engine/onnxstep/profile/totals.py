@@ -46,7 +46,10 @@ def by_operator(profile: Profile) -> list[Group]:
 def by_scope(profile: Profile) -> Group:
     """Return the whole model as a tree of the scopes that the graph is drawn with."""
     root = Group(profile.model, "")
-    _fill(root, profile.graph, profile.top)
+    for graph in dict.fromkeys(row.graph for row in profile.top):
+        rows = [row for row in profile.top if row.graph is graph]
+        part = rows[0].address.removesuffix(f"/{rows[0].node.name}")  # such as "encoder"
+        _fill(root if graph is profile.graph else _add_child(root, part), graph, rows)
     return root
 
 

@@ -11,6 +11,7 @@ from onnxstep.execution.precision.policy import TYPES, Policy
 from onnxstep.execution.precision.rounding import FLOATS
 from onnxstep.model.bodies import bodies_of
 from onnxstep.model.graph import Graph, Model, Node, ValueType, Weight
+from onnxstep.model.program import Driver, body_prefix
 from onnxstep.model.shapes import inferred_types
 from onnxstep.tensors.dtypes import FLOAT32, FLOAT64
 from onnxstep.tensors.values import DType
@@ -35,7 +36,9 @@ class Assignment:
             self._matcher, self._inherited = Matcher(model, policy.overrides), NONE
         else:
             outer, caller, name, self.graph = within
-            self.prefix, self._outer = f"{outer.address(caller)}/{name}/", (outer, caller)
+            self.prefix = outer.prefix + body_prefix(caller, name)
+            # A program's models are each typed as they would be alone.
+            self._outer = None if isinstance(caller, Driver) else (outer, caller)
             self._matcher, self._inherited = outer._matcher, outer._rank(caller)
 
     def address(self, node: Node) -> str:
@@ -78,7 +81,7 @@ class Assignment:
 
     def is_call(self, node: Node) -> bool:
         """Values pass in and out of a function unchanged, as if it were inlined."""
-        return self.model.function_of(node) is not None
+        return isinstance(node, Driver) or self.model.function_of(node) is not None
 
     def node_type(self, node: Node) -> DType:
         """Return the type that a node works in. For control flow, that of the values carried."""

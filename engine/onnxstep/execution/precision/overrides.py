@@ -70,7 +70,7 @@ def _node(model: Model, text: str) -> str:
         raise Error(f"A node has one type in every iteration. Leave the index out of '{text}'.")
     if location.graph.by_name[location.name].is_constant:
         raise Error(f"'{text}' is a constant, which takes the type of each node that reads it.")
-    return str(location)
+    return location.site
 
 
 _RESOLVERS = {"op": _operator, "scope": _scope, "node": _node}
