@@ -33,12 +33,13 @@ export function viewMenu(pane) {
     return { label, checked, run: () => pane.setFold(name, !checked) };
   };
   const setAll = (open) => pane.setOpen(structure.groupsIn(structure.root), open, null);
+  const refit = () => pane.camera.glide(pane.camera.fitted());
   return [
     fold("shapes", "Fold shape arithmetic"),
     fold("quantisation", "Fold Quantize and Dequantize pairs"),
     null,
     { label: "Open all groups", run: () => setAll(true) },
-    { label: "Close all groups", run: () => setAll(false) },
+    { label: "Close all groups", run: () => setAll(false).then(refit) },
     null,
     {
       label: "Hide the inspector and the tabs",

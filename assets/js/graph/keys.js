@@ -31,7 +31,9 @@ export function listenToKeys(pane, canvas) {
     const { target, key } = event;
     if (!pane.sheet || event.ctrlKey || event.metaKey || event.altKey || event.defaultPrevented)
       return;
-    const action = (target === canvas || target === document.body) && onCanvas[key];
+    // A tensor is often selected in the inspector, which leaves the focus there.
+    const isOnTensor = key.startsWith("Arrow") && target.closest(".port, .neighbours");
+    const action = (target === canvas || target === document.body || isOnTensor) && onCanvas[key];
     if (!action) return;
     if (key !== "Escape") event.preventDefault();
     action();
@@ -85,7 +87,7 @@ class Walker {
   }
 
   follow(direction) {
-    const { structure, selected, facts, scene } = this.pane.sheet;
+    const { structure, selected, selectedTensor, facts, scene } = this.pane.sheet;
     const from = selected ?? facts.current;
     if (structure.kinds[from] === "bundle") return this.#go(structure.members[from][0]);
     if (from !== null && structure.isGroup(from)) return this.#go(structure.firstStep[from]);
@@ -94,7 +96,14 @@ class Walker {
     const found = new Set();
     const next = (item) =>
       direction === "up" ? structure.producersOf(item) : structure.consumersOf(item);
-    const passed = new Set(next(from));
+    const isAlong = structure[direction === "up" ? "reads" : "writes"][from].includes(selectedTensor);
+    const source = structure.source[selectedTensor];
+    if (isAlong && direction === "up" && source >= 0 && !scene.isFolded(source)) {
+      this.#choices = [];
+      return this.pane.goTo(source, selectedTensor);
+    }
+    const along = direction === "up" ? [source] : structure.readers[selectedTensor];
+    const passed = new Set(isAlong && source >= 0 ? along : next(from));
     for (const item of passed) {
       if (scene.isFolded(item)) next(item).forEach((beyond) => passed.add(beyond));
       else found.add(item);

@@ -7,17 +7,21 @@ const BELOW = 20;
 const BESIDE = 28;
 const LABEL_REACH = 50; // beyond its box
 
+/** What the legend holds: classes, or else a range, or else a hint. */
+export function legendOf({ structure, facts: { colours }, range }) {
+  if (!colours) return { classes: familyClasses(structure) };
+  const classes = Object.keys(colours.values).length ? colours.classes : null;
+  return { title: colours.label, classes, range, hint: colours.hint };
+}
+
 export function legend(pane) {
   const box = element("div", { id: "graph-legend", class: "graph-legend" });
   pane.addEventListener("change", () => {
     if (!pane.sheet) return;
-    const { colours } = pane.sheet.facts;
-    box.classList.toggle("of-families", !colours);
-    if (!colours) return showClasses(box, familyClasses(pane.sheet.structure));
-    const { range } = pane.looks;
-    if (colours.classes && Object.keys(colours.values).length)
-      return showClasses(box, colours.classes);
-    redraw(box, [range, colours.hint], () => (range ? scale(range) : [colours.hint]));
+    const { classes, range, hint } = legendOf(pane.looks);
+    box.classList.toggle("of-families", !pane.sheet.facts.colours);
+    if (classes) return showClasses(box, classes);
+    redraw(box, [range, hint], () => (range ? scale(range) : [hint]));
   });
   giveWay(pane, box);
   return box;

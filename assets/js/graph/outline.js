@@ -1,9 +1,13 @@
 // The tree of groups in the side bar. It opens and closes together with the canvas.
 
 import { element, icon, redraw } from "./dom.js";
+import { Names } from "./names.js";
+import { measure, onWidth } from "./text.js";
 
 // More rows than this make the side bar slow, so deeper levels are left to the canvas.
 const MOST_ROWS = 1500;
+const INDENT = 12;
+const FRAME = 48; // of a row: its padding, its arrow and its gaps; see graph.css
 
 export function outline(pane) {
   const tree = element("div", { class: "outline-tree", role: "tree", "aria-label": "Outline" });
@@ -11,12 +15,15 @@ export function outline(pane) {
   let rows = new Map();
   let scene = null;
   let marked = [];
+  let room = null;
+  onWidth(tree, (width, font) => fitNames(rows, (room = { width, font })));
   pane.addEventListener("change", () => {
     const { sheet } = pane;
     if (!sheet) return;
     if (scene !== sheet.scene) {
       scene = sheet.scene;
       rows = rebuild(pane, tree);
+      if (room) fitNames(rows, room);
     }
     marked = mark(sheet, rows, marked);
   });
@@ -49,6 +56,15 @@ function rebuild(pane, tree) {
   return rows;
 }
 
+function fitNames(rows, { width, font }) {
+  const names = new Names([...rows.values()].map((each) => each.label));
+  for (const { label, ariaLevel, children } of rows.values()) {
+    const count = Math.min(width / 2, measure(children[3].textContent, font("12px")));
+    const room = width - FRAME - INDENT * (ariaLevel - 1) - count;
+    children[1].firstChild.textContent = names.fit(label, font(), room) || label;
+  }
+}
+
 function row(pane, item, depth) {
   const { structure, scene } = pane.sheet;
   const isGroup = structure.isGroup(item);
@@ -68,11 +84,11 @@ function row(pane, item, depth) {
     "data-item": item,
     "aria-level": depth + 1,
     "aria-expanded": isGroup ? scene.opened.has(item) : null,
-    style: { paddingLeft: `${8 + depth * 12}px` },
+    style: { paddingLeft: `${8 + depth * INDENT}px` },
     onclick: () => visit(pane, item),
   };
   const opens = isGroup || item in structure.bodies;
-  return element(
+  const made = element(
     "div",
     attributes,
     element(
@@ -90,6 +106,7 @@ function row(pane, item, depth) {
         : !label.includes(structure.ops[item]) && structure.ops[item],
     ),
   );
+  return Object.assign(made, { label });
 }
 
 function visit(pane, item) {

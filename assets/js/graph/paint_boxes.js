@@ -30,7 +30,7 @@ export function paintGroup({ ctx, palette, looks, view, scale }, box) {
 export function paintGroupTitle({ ctx, palette, fonts, looks, view }, box) {
   const y = box.y + TITLE_HEIGHT / 2 + 1;
   const colour = looks.hover?.box === box ? palette.text : palette.muted;
-  const title = fit(box.title, fonts.name, Math.min(MOST_TITLE_WIDTH, box.w - 34));
+  const title = looks.scene.names.fit(box.title, fonts.name, Math.min(MOST_TITLE_WIDTH, box.w - 34));
   // A wide group's title keeps to the part that is in view.
   const x = Math.max(box.x, Math.min(view.x, box.x + box.w - 34 - measure(title, fonts.name)));
   chevron(ctx, x + 14, y, true, colour);
@@ -90,9 +90,10 @@ function paintStep(brush, box) {
   if (brush.detail) box.rows.forEach((row, place) => paintRow(brush, box, row, place));
 }
 
-function paintHead({ ctx, fonts, detail }, box, ink) {
+function paintHead({ ctx, fonts, detail, looks }, box, ink) {
+  const { names } = looks.scene;
   const y = box.y + HEAD_HEIGHT / 2;
-  const title = fit(box.title, fonts.title, box.w - INSET);
+  const title = names.fit(box.title, fonts.title, box.w - INSET);
   if (!box.note && !box.rows.length) {
     return write(ctx, title, box.x + box.w / 2, y, fonts.title, ink, "center");
   }
@@ -100,7 +101,8 @@ function paintHead({ ctx, fonts, detail }, box, ink) {
   if (!box.note || !detail) return;
   const room = box.w - 2 * INSET - measure(title, fonts.title) - 5;
   ctx.globalAlpha = 0.8;
-  write(ctx, fit(box.note, fonts.row, room), box.x + box.w - INSET, y, fonts.row, ink, "right");
+  const note = names.fit(box.note, fonts.row, room);
+  write(ctx, note, box.x + box.w - INSET, y, fonts.row, ink, "right");
   ctx.globalAlpha = 1;
 }
 
@@ -116,7 +118,8 @@ function paintRow({ ctx, palette, fonts, looks }, box, row, place) {
   }
   const isLit = looks.lit.has(tensor) || (kind === "weight" && looks.hover?.row === row);
   const value = fit(text, fonts.row, right - left - Math.min(50, measure(label, fonts.row)) - 4);
-  const name = fit(label, fonts.row, right - left - measure(value, fonts.row) - 3);
+  const room = right - left - measure(value, fonts.row) - 3;
+  const name = looks.scene.names.fit(label, fonts.row, room);
   const ink = kind === "weight" ? palette.text : palette.muted;
   write(ctx, name, left, y, fonts.row, isLit ? palette.selected : palette.muted);
   write(ctx, value, right, y, fonts.row, isLit ? palette.selected : ink, "right");
@@ -133,7 +136,7 @@ function paintClosedGroup(brush, box) {
   const y = box.y + GROUP_HEIGHT / 2 - (looks.facts.colours ? 0 : 3);
   const room = box.w - 38 - measure(box.note, fonts.row);
   chevron(ctx, box.x + 14, y, false, muted);
-  write(ctx, fit(box.title, fonts.name, room), box.x + 24, y, fonts.name, ink);
+  write(ctx, looks.scene.names.fit(box.title, fonts.name, room), box.x + 24, y, fonts.name, ink);
   if (!brush.detail) return;
   write(ctx, box.note, box.x + box.w - INSET, y, fonts.row, muted, "right");
   for (const [, operators, weights] of box.rows) {
@@ -157,7 +160,8 @@ function paintSmallGroup({ ctx, palette, fonts, looks, titles }, box) {
     const op = fit(looks.structure.ops[looks.facts.current], fonts.title, box.w - INSET);
     return write(ctx, op, box.x + box.w / 2, y, fonts.title, swatch?.ink ?? palette.text, "center");
   }
-  const title = fit(box.title, fonts.name, box.w - 36 - measure(box.note, fonts.row));
+  const room = box.w - 36 - measure(box.note, fonts.row);
+  const title = looks.scene.names.fit(box.title, fonts.name, room);
   chevron(ctx, box.x + 14, y, false, muted);
   write(ctx, title, box.x + 24, y, fonts.name, isBundle ? palette.text : muted);
   write(ctx, box.note, box.x + box.w - INSET, y, fonts.row, muted, "right");
@@ -176,7 +180,7 @@ function paintMix({ ctx, palette, looks: { structure } }, box) {
   }
 }
 
-function paintTerminal({ ctx, palette, fonts, titles }, box) {
+function paintTerminal({ ctx, palette, fonts, titles, looks }, box) {
   if (box.kind === "capture") ctx.setLineDash([3, 3]);
   roundBox(ctx, box, box.h / 2, palette.card, palette.edge, box.kind === "output" ? 2 : 1);
   ctx.setLineDash([]);
@@ -185,6 +189,6 @@ function paintTerminal({ ctx, palette, fonts, titles }, box) {
   const role = fit(box.note, fonts.row, box.w * 0.7);
   const room = box.w - (role && measure(role, fonts.row) + 6);
   if (role) write(ctx, role, box.x + box.w - INSET, y, fonts.row, palette.muted, "right");
-  const name = fit(box.title, fonts.name, room - 16);
+  const name = looks.scene.names.fit(box.title, fonts.name, room - 16);
   write(ctx, name, box.x + room / 2, y, fonts.name, palette.text, "center");
 }

@@ -1,5 +1,6 @@
 // The boxes and routes of one picture, and what lies under a point.
 
+import { Names } from "./names.js";
 import { SpatialIndex } from "./spatial.js";
 
 export const HEAD_HEIGHT = 26;
@@ -11,6 +12,8 @@ export const TURN_HEIGHT = 13;
 const GUTTER = 22; // left of a step, where its breakpoint goes
 
 export class Scene {
+  #names = null;
+
   constructor(json, structure) {
     this.structure = structure;
     [this.width, this.height] = json.size;
@@ -29,6 +32,12 @@ export class Scene {
     }
     this.boxIndex = new SpatialIndex(this.boxes);
     this.routeIndex = new SpatialIndex(json.routes.map(readRoute));
+  }
+
+  /** All that is written on its boxes, by which each name is shortened. */
+  get names() {
+    const texts = ({ title, note, rows = [] }) => [title, note, ...rows.map((row) => row[1])];
+    return (this.#names ??= new Names([...this.byItem.values()].flatMap(texts).filter(Boolean)));
   }
 
   get bounds() {

@@ -1,8 +1,13 @@
 // The search box in the side bar, and its results.
 
 import { query } from "../shell/sync.js";
+import { select } from "../shell/view.js";
 import { element, icon } from "./dom.js";
-import { counted } from "./text.js";
+import { Names } from "./names.js";
+import { counted, fitShape, measure, onWidth } from "./text.js";
+
+const PADDING = 26; // pixels beside a result's name; see graph.css
+const GAP = 6;
 
 /** `rest` is hidden while there are results to show in its place. */
 export function search(pane, rest) {
@@ -20,10 +25,43 @@ export function search(pane, rest) {
   });
   const summary = element("div", { class: "heading", role: "status" });
   const list = element("div", { id: "graph-results", class: "outline-tree", role: "listbox" });
-  const results = element("div", { class: "outline-section", hidden: "" }, summary, list);
-  let [active, asked] = [-1, ""];
+  const more = element("button", { class: "outline-more", type: "button", hidden: "" });
+  const results = element("div", { class: "outline-section", hidden: "" }, summary, list, more);
+  let [active, asked, total] = [-1, "", 0];
+  let graph = 0; // that was on screen when the search began, and so comes first
+  let room = null;
   let model = null;
   let answer = Promise.resolve();
+
+  const fitNames = () => {
+    const names = new Names([...list.children].map(({ match }) => match.name));
+    for (const { match, children } of room ? list.children : []) {
+      const [font, width] = [room.font("11px"), room.width - PADDING];
+      const beside = width - measure(match.title, room.font()) - GAP;
+      const shape = fitShape(match.shape, font, [beside]) ?? fitShape(match.shape, font, [width]);
+      children[1].textContent = shape?.text ?? match.shape;
+      children[2].firstChild.textContent = names.fit(match.name, font, width);
+    }
+  };
+  onWidth(list, (width, font) => {
+    room = { width, font };
+    fitNames();
+  });
+
+  const show = (found) => {
+    const start = list.children.length;
+    list.append(...found.matches.map((match, i) => row(match, () => choose(start + i))));
+    ({ total } = found);
+    summary.textContent = total ? counted(total, "result") : "Nothing found";
+    more.hidden = list.children.length >= total;
+    more.textContent = `Show more (${(total - list.children.length).toLocaleString("en")} left)`;
+    fitNames();
+  };
+
+  const extend = async () => {
+    const start = list.children.length;
+    if (start < total) show(await query("graph_search", { query: asked, graph, start }));
+  };
 
   const choose = (place) => {
     const rows = [...list.children];
@@ -37,22 +75,27 @@ export function search(pane, rest) {
   const update = async () => {
     const text = input.value.trim();
     if (text === asked) return;
-    const graph = pane.sheet?.id ?? 0;
+    graph = pane.sheet?.id ?? 0;
     const found = text ? await query("graph_search", { query: text, graph }) : null;
     asked = text;
     active = -1;
     [results.hidden, rest.hidden, input.ariaExpanded] = [!found, Boolean(found), Boolean(found)];
-    summary.textContent = found ? summarise(found) : "";
-    list.replaceChildren(...(found?.matches ?? []).map((match, i) => row(match, () => choose(i))));
+    list.replaceChildren();
+    show(found ?? { total: 0, matches: [] });
   };
 
-  const refresh = () => (answer = answer.then(update).catch((error) => pane.report(error)));
+  const inTurn = (task) => (answer = answer.then(task).catch((error) => pane.report(error)));
+  const refresh = () => inTurn(update);
+  more.addEventListener("click", () => inTurn(extend));
   input.addEventListener("input", refresh);
   input.addEventListener("keydown", (event) => {
     const step = { ArrowDown: 1, ArrowUp: -1, Enter: event.shiftKey ? -1 : 1 }[event.key];
     if (step) {
       event.preventDefault();
-      answer.then(() => choose(active < 0 && step < 0 ? -1 : active + step));
+      inTurn(async () => {
+        if (active + step >= list.children.length) await extend();
+        choose(active < 0 && step < 0 ? -1 : active + step);
+      });
     } else if (event.key === "Escape") {
       input.value = "";
       input.blur();
@@ -73,13 +116,6 @@ export function search(pane, rest) {
   return [field, results];
 }
 
-function summarise({ matches, total }) {
-  if (!total) return "Nothing found";
-  return total > matches.length
-    ? `First ${matches.length} of ${total.toLocaleString("en")}`
-    : counted(total, "result");
-}
-
 function row(match, onclick) {
   const made = element(
     "div",
@@ -91,7 +127,8 @@ function row(match, onclick) {
   return Object.assign(made, { match });
 }
 
-function go(pane, { graph, item, tensor }) {
+function go(pane, { graph, item, tensor, address }) {
+  if (item === null) return select(null, address); // a weight that no step reads has no box
   pane.enqueue(async () => {
     await pane.showGraph(graph);
     pane.select(item, tensor);

@@ -57,3 +57,14 @@ function shortForms(shape) {
 export function counted(count, noun) {
   return `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 }
+
+/** Call `listener(width, font)` whenever an element has a new width to fit texts to. */
+export function onWidth(element, listener) {
+  let width = 0;
+  new ResizeObserver(() => {
+    if (!element.clientWidth || element.clientWidth === width) return;
+    width = element.clientWidth;
+    const { fontSize, fontFamily } = getComputedStyle(element);
+    listener(width, (size = fontSize) => `${size} ${fontFamily}`);
+  }).observe(element);
+}

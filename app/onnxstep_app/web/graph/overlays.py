@@ -93,6 +93,7 @@ def colours_json(page: Page, sheet: Sheet, name: str) -> dict[str, Any]:
         ):
             values[item] = value
     return {
+        "label": mode.label,
         "hint": mode.hint,
         "classes": [{"colour": colour, "label": label} for colour, label in mode.classes] or None,
         "values": {item: (round(mode.scale(v), 3), mode.text(v)) for item, v in values.items()},

@@ -48,7 +48,7 @@ def body(page: Page, graph: int, step: int, name: str) -> int:
 
 
 @parts.query("graph_search")
-def find(page: Page, query: str, graph: int) -> Json:
+def find(page: Page, query: str, graph: int, start: int = 0) -> Json:
     """Search the graph on screen first, then all the model's others."""
     cache = graph_cache_of(page)
     others = (cache.along(hops) for hops, _ in graphs(page.model))
@@ -56,7 +56,7 @@ def find(page: Page, query: str, graph: int) -> Json:
     for sheet in dict.fromkeys([cache.sheet(graph), *others]):
         visit = visit_of(sheet, page)
         typed.append((sheet, {**sheet.types, **dict(visit.types() if visit else ())}))
-    return search(query, typed)
+    return search(query, typed, start)
 
 
 @parts.query("graph_locate")

@@ -9,7 +9,7 @@ from onnxstep.model import ValueType, scoped_name
 from onnxstep_app.web.graph.graph_cache import Sheet
 from onnxstep_app.web.graph.labels import shape_label
 
-_MOST_SHOWN = 200
+_PAGE = 200  # results
 _SHAPE = re.compile(r"[\w?]+(×[\w?]+)+|\d+")
 
 # How well a word fits, best first.
@@ -17,15 +17,17 @@ _EXACT, _OPERATOR, _LEVEL, _NAME, _TENSOR = range(5)
 
 
 class _Entry(NamedTuple):
-    item: int
+    item: int | None  # a weight's is the first step that reads it
     title: str
     name: str
     tensors: tuple[str, ...]
     is_weight: bool = False
 
 
-def search(query: str, sheets: Sequence[tuple[Sheet, Mapping[str, ValueType]]]) -> dict[str, Any]:
-    """Return what fits every word of a query: the best fits first, and those in running order."""
+def search(
+    query: str, sheets: Sequence[tuple[Sheet, Mapping[str, ValueType]]], start: int
+) -> dict[str, Any]:
+    """Return a page of what fits every word: the best fits first, and those in running order."""
     words = _words(query)
     found: list[tuple[int, int, Sheet, _Entry, Mapping[str, ValueType]]] = []
     for sheet, types in sheets if words else ():
@@ -33,7 +35,8 @@ def search(query: str, sheets: Sequence[tuple[Sheet, Mapping[str, ValueType]]]) 
             if (rank := _rank(entry, words, types)) is not None:
                 found.append((rank, len(found), sheet, entry, types))
     found.sort(key=lambda match: match[:2])
-    return {"total": len(found), "matches": [_json(*match[2:]) for match in found[:_MOST_SHOWN]]}
+    matches = [_json(*match[2:]) for match in found[start : start + _PAGE]]
+    return {"total": len(found), "matches": matches}
 
 
 def _words(query: str) -> list[str]:
@@ -56,9 +59,18 @@ def _entries(sheet: Sheet) -> Iterator[_Entry]:
             path = [catalogue.items[each] for each in catalogue.lineage(number)[1:]]
             names = [each.name for each in (*path, item) if each.kind == "group"]
             yield _Entry(number, "Group", "/".join(names), ())
-    for name in graph.initializers:
-        if readers := graph.consumers.get(name):
-            yield _Entry(graph.positions[readers[0]], "Weight", name, (name,), is_weight=True)
+    constants = {node.outputs[0]: node for node in graph.nodes if node.is_constant}
+    for name in graph.weights:
+        readers, constant = graph.consumers.get(name), constants.get(name)
+        title = "Constant" if constant else "Weight"
+        is_used = readers or name in graph.outputs
+        yield _Entry(
+            graph.positions[readers[0]] if readers else None,
+            title if is_used else f"Unused {title.lower()}",
+            scoped_name(constant) if constant and constant.stored_name else name,
+            (name,),
+            is_weight=True,
+        )
 
 
 def _rank(entry: _Entry, words: list[str], types: Mapping[str, ValueType]) -> int | None:
@@ -102,7 +114,8 @@ def _json(sheet: Sheet, entry: _Entry, types: Mapping[str, ValueType]) -> dict[s
     return {
         "graph": sheet.id,
         "item": entry.item,
-        "tensor": sheet.catalogue.tensors[entry.name] if entry.is_weight else None,
+        "tensor": sheet.catalogue.tensors[entry.tensors[0]] if entry.is_weight else None,
+        "address": sheet.prefix + entry.tensors[0] if entry.is_weight else None,
         "title": entry.title,
         "name": sheet.prefix + entry.name,
         "shape": shape_label(kind) if kind else "",

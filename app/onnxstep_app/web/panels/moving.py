@@ -10,7 +10,6 @@ from onnxstep_app.web.page import Page
 _MOVES = (
     Session.step,
     Session.step_into,
-    Session.step_out,
     Session.step_back,
     Session.resume,
     Session.reverse,

@@ -93,7 +93,7 @@ def _moves(running: bool) -> Element:
         ("step_back", "back", "Back", "Step back (p)"),
         ("step", "step", "Step", "Run the next node (n)"),
         ("step_into", "into", "Into", "Step into the next node (s)"),
-        ("step_out", "out", "Out", "Finish the node that the run is inside (r)"),
+        ("step_out", "out", "Out", "Finish the layer or node that the run is in (r)"),
         go,
     ]
     buttons = [
