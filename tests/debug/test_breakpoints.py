@@ -154,3 +154,47 @@ def test_watches_see_the_last_output_and_any_tensor():
     np.testing.assert_allclose(difference, session.tensor("b")[:2], rtol=1e-5)
     with pytest.raises(onnxstep.Error):
         session.add_watch("x +")
+
+
+@pytest.mark.parametrize(
+    ("parts", "words"),
+    [
+        ({"when": 'op == "Ad" and max > 1'}, "The model has no Ad. Did you mean 'Add'?"),
+        ({"when": 'op in ["Ad", "Softmax"]'}, "The model has no Ad."),
+        ({"when": 'node == "negat"'}, "Did you mean 'negate'?"),
+        ({"when": 'name == "summ" and has_nan'}, "Did you mean 'sum'?"),
+        ({"when": 't["totl"].max() > 1'}, "There is no tensor 'totl'."),
+        ({"when": 'dtype == "float3"'}, "No type is named 'float3'."),
+        ({"when": 'op == "Add" and op == "Neg"'}, "No node of the model meets all of it."),
+        ({"pattern": "*/attention/*"}, "No node's name matches"),
+        ({"node": "start", "op": "Add"}, "No node of the model meets all of it."),
+        ({"node": "start", "iteration": 1}, "No node of the model meets all of it."),
+    ],
+)
+def test_a_breakpoint_that_can_never_stop_says_so(parts, words):
+    session = Session(counting_loop(), {"x": f32([1, 2])})
+    with pytest.warns(UserWarning, match="can never stop the run"):
+        assert words in session.add_breakpoint(**parts).problem
+    stop = session.resume()
+    assert stop.reason == "end"
+    assert words in stop.message
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "parts",
+    [
+        {"when": 'op == "Ad" or max > 1'},
+        {"when": 'not op == "Ad"'},
+        {"when": 'node.startswith("neg") and iteration == 3 and t["sum"].size'},
+        {"when": 'dtype == "bool"'},
+        {"pattern": "loop[3]/*/negate"},
+        {"node": "loop[2]"},
+        {"node": "loop[3]/body/add"},
+        {"iteration": 4, "op": "Mod"},
+    ],
+)
+def test_a_breakpoint_that_can_stop_has_no_problem(parts):
+    session = Session(counting_loop(), {"x": f32([1, 2])})
+    assert session.add_breakpoint(**parts).problem is None
+    assert session.resume().reason == "breakpoint"

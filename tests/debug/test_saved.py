@@ -9,7 +9,7 @@ import pytest
 
 import onnxstep
 from onnxstep import Session
-from tests.builders import f32, normal
+from tests.builders import f32, normal, parse
 from tests.debug.models import counting_loop, everything
 
 SAMPLES = Path(__file__).parent / "samples"
@@ -48,6 +48,44 @@ def test_a_session_reopens_at_the_same_stop(work):
 
 def test_format_version_1_opens():
     check_reopened(Session.open(SAMPLES / "version_1.onnxstep"))
+
+
+def test_version_1_keeps_the_values_that_its_expressions_had():
+    """There, `zero` became x + 2 and then x * 10, and the first edit was undone."""
+    session = Session.open(SAMPLES / "version_1_expressions.onnxstep")
+    assert session.tensor("zero").tolist() == [20, 20]
+    assert list(map(str, session.edits)) == ["zero = x * 10, as saved"]
+
+
+def test_format_version_2_opens_with_its_expressions_live():
+    session = Session.open(SAMPLES / "version_2.onnxstep")
+    assert list(map(str, session.edits)) == ["zero = x + 2", 'zero = x * t["x"]', "y[0] = 5"]
+    assert (session.stop.reason, session.outputs["y"].tolist()) == ("end", [5, 6])
+    session.undo(session.edits[0])
+    assert session.tensor("zero").tolist() == [0, 0]
+
+
+def test_a_new_export_keeps_what_applies_and_says_what_does_not(work):
+    text = """g (float[2] x, float[2] more) => (float[2] y) { [start] zero = Sub(x, x)
+        [finish] y = Add(zero, x) }"""
+    session = Session.open(work)
+    session.edit("zero", "x + 3")
+    session.save(work)
+    again = Session.open(work, parse(text), keep_edits=True)
+    assert "loop[0]/body/sum[0] = 10' no longer applies" in again.stop.message
+    assert "'negate' no longer applies" in again.stop.message
+    again.resume()
+    assert again.outputs["y"].tolist() == [4, 5]
+
+
+def test_the_model_is_found_beside_a_session_that_was_saved_elsewhere(work, tmp_path):
+    session = Session.open(work)
+    (tmp_path / "saved").mkdir()
+    (tmp_path / "a" / "b").mkdir(parents=True)
+    session.save(tmp_path / "saved" / work.name)
+    moved = shutil.move(tmp_path / "saved" / work.name, tmp_path / "a" / "b")
+    shutil.move(tmp_path / "model.onnx", tmp_path / "a" / "b")
+    check_reopened(Session.open(moved))
 
 
 def test_a_session_moves_with_its_model(work, tmp_path_factory):

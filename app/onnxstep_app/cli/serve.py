@@ -115,7 +115,15 @@ def _reopen(arguments: argparse.Namespace) -> "Session":
     if any((*sources, arguments.precision, arguments.overrides, arguments.max_iterations)):
         terminal.warn("A saved session has its own inputs and settings, so those given are unused.")
     loading.load_plugins(arguments)
-    return Session.open(arguments.model, arguments.with_model, memory=arguments.memory)
+    session = Session.open(
+        arguments.model, arguments.with_model, memory=arguments.memory, keep_edits=True
+    )
+    if session.stop.note:
+        terminal.warn(session.stop.note)
+    for each in session.breakpoints:
+        if each.problem:
+            terminal.warn(f"The breakpoint '{each}' can never stop the run. {each.problem}")
+    return session
 
 
 def _first_comparison(arguments: argparse.Namespace) -> "Request | None":

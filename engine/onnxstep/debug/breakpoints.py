@@ -10,6 +10,7 @@ from functools import partial
 import numpy as np
 
 from onnxstep.debug.expressions import Expression, Subject
+from onnxstep.debug.reachability import StaticCondition, has_no_loop, is_nowhere, no_such_op
 from onnxstep.errors import Error, suggestion
 from onnxstep.execution.address import Address, Call, Location, graphs, locate_node
 from onnxstep.execution.run import Run
@@ -87,6 +88,26 @@ class Trigger:
         if self._loop and not bodies_of(model, self._loop.graph.by_name[self._loop.name]):
             self._loop = None  # a node in a loop, then, and not the loop itself
         _check(model, breakpoint)
+        breakpoint.problem = self._why_never(model)
+
+    def _why_never(self, model: Model) -> str | None:
+        breakpoint, expression = self.breakpoint, self._expression
+        pattern, mentioned = breakpoint.pattern, f"{self._iteration} {breakpoint}"
+        condition = StaticCondition(model, expression) if expression else None
+
+        def may_stop(address: Address) -> bool:
+            return self.is_at(address) and (condition is None or condition.may_hold(address))
+
+        if not is_nowhere(model, mentioned, may_stop):
+            return None
+        if breakpoint.op is not None and (problem := no_such_op(model, breakpoint.op)):
+            return problem
+        if pattern is not None and is_nowhere(model, pattern, partial(_fits, pattern)):
+            names = (node.name for _, graph in graphs(model) for node in graph.steps)
+            return f"No node's name matches '{pattern}'.{suggestion(pattern, names)}"
+        if self._iteration is not None and has_no_loop(model):
+            return "The model has no loop."
+        return (condition.problem if condition else None) or "No node of the model meets all of it."
 
     def _locate(self, model: Model, text: str) -> Location:
         match = re.fullmatch(r"(.+)\[(\d{1,18})\]", text)
@@ -223,9 +244,3 @@ def _check(model: Model, breakpoint: Breakpoint) -> None:
         script_for(model, "A breakpoint on a call")
         if not isinstance(breakpoint.call, int) or breakpoint.call < 0:
             raise Error("Calls are numbered from 0.")
-    if breakpoint.op is not None:
-        ops = {node.op for _, graph in graphs(model) for node in graph.steps}
-        if breakpoint.op not in ops:
-            breakpoint.problem = (
-                f"The model has no {breakpoint.op}.{suggestion(breakpoint.op, ops)}"
-            )

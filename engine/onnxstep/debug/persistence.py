@@ -4,18 +4,24 @@ import os
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import fields, replace
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from onnxstep.atomic import check_target
 from onnxstep.debug import saved
 from onnxstep.debug.breakpoints import Breakpoint, Trigger
 from onnxstep.debug.cursor import Cursor
+from onnxstep.debug.edits import UserEdit, typed
+from onnxstep.debug.expressions import Expression
 from onnxstep.debug.stop import Stop
 from onnxstep.errors import Error, ModelChangedError, ModelError
+from onnxstep.execution.address import DONE
 from onnxstep.execution.failures import NodeError
+from onnxstep.execution.precision import Policy, as_policy
+from onnxstep.execution.precision.overrides import fitted
 from onnxstep.execution.run import Run
 from onnxstep.execution.scenario import Edit
+from onnxstep.inputs.carrying import carried_feed
 from onnxstep.inputs.feed import Feed, frozen_copy
 from onnxstep.model.digest import digest
 from onnxstep.model.graph import Model
@@ -26,6 +32,8 @@ from onnxstep.programs.building import calls_of, program_of
 from onnxstep.programs.options import Calls
 
 _BREAKPOINT_PARTS = [each.name for each in fields(Breakpoint) if each.init]
+_EDIT_PARTS = ("prefix", "name", "index", "text")
+_EDIT_FLAGS = ("reshapes", "is_supplied", "is_of_run")
 
 
 def save(
@@ -67,19 +75,58 @@ def can_be_saved(breakpoint: Breakpoint) -> bool:
     return isinstance(breakpoint.when, str | None)
 
 
+class MissingModelError(ModelError):
+    """A session's model is not where it was."""
+
+    def __init__(self, message: str, name: str = "") -> None:
+        super().__init__(message)
+        self.name = name  # of its file, if it had one
+
+
+class ReplacedModelError(ModelChangedError):
+    """A session's model is not what it was."""
+
+    def __init__(self, message: str, model: Model | None = None) -> None:
+        super().__init__(message)
+        self.model = model  # as it is now
+
+
 def saved_model(state: dict[str, Any], path: Path, given: ModelSource | None) -> tuple[Model, bool]:
     """Return the model, and whether it is the very one that the session was saved on."""
-    model = load(_find_model(state["model"], path) if given is None else given)
-    if (calls := state.get("calls")) and not isinstance(model, Program):
-        files = {name: _find_model(entry, path) for name, entry in calls["parts"].items()}
-        model = program_of(model, Calls(**calls["settings"] | files))
-    is_same = digest(model) == state["model"]["sha256"]
-    if given is None and not is_same:
-        raise ModelChangedError(
-            f"{model.path} has changed since {path} was saved. To keep the saved inputs, "
-            "breakpoints and watches, name the model too: --with-model, or model= in Python."
-        )
-    return model, is_same
+    changed = []
+    for source in _model_places(state["model"], path) if given is None else [given]:
+        model = _with_calls(load(source), state.get("calls"), path)
+        if (is_same := digest(model) == state["model"]["sha256"]) or given is not None:
+            return model, is_same
+        changed.append(model)
+    raise ReplacedModelError(
+        f"{changed[0].path} has changed since {path} was saved. To keep the saved work that still "
+        "applies, name the model too: --with-model, or model= in Python.",
+        changed[0],
+    )
+
+
+def _with_calls(model: Model, calls: dict[str, Any] | None, path: Path) -> Model:
+    if not calls or isinstance(model, Program):
+        return model
+    files = {name: _model_places(entry, path)[0] for name, entry in calls["parts"].items()}
+    return program_of(model, Calls(**calls["settings"] | files))
+
+
+def saved_settings(state: dict[str, Any], model: Model) -> tuple[Feed, Policy | None, list[str]]:
+    """Return the inputs and the precision, as far as they fit a model, and notes on the rest."""
+    values, tokens = frozen_copy(dict(state["inputs"])), tuple(map(tuple, state["tokens"]))
+    stored = Feed(values, (), frozenset(state["generated"]), tokens)
+    feed, lost = carried_feed(stored, model, state["seed"])
+    policy = as_policy(state["precision"])
+    policy, unfit = fitted(policy, model) if policy else (None, [])
+    return feed, policy, [*lost, *unfit]
+
+
+def is_saved_on(path: Path, model: Model) -> bool:
+    """Say whether a saved session is about this very model."""
+    with saved.explaining_damage(path):
+        return bool(saved.read(path)["model"]["sha256"] == digest(model))
 
 
 def parts_of(breakpoint: Breakpoint) -> dict[str, Any]:
@@ -92,11 +139,13 @@ def triggers_on(
     """Return the breakpoints that fit a model, and a note on each that doesn't."""
     triggers, notes = [], []
     for parts in breakpoints:
+        breakpoint = Breakpoint(
+            **{name: parts[name] for name in _BREAKPOINT_PARTS if name in parts}
+        )
         try:
-            known = {name: parts[name] for name in _BREAKPOINT_PARTS if name in parts}
-            triggers.append(Trigger(model, Breakpoint(**known)))
+            triggers.append(Trigger(model, breakpoint))
         except Error as error:
-            notes.append(f"A breakpoint was dropped. {error}")
+            notes.append(f"The breakpoint '{breakpoint}' no longer applies. {error}")
     return triggers, notes
 
 
@@ -123,19 +172,21 @@ def _paths(model: Model, session_path: Path) -> dict[str, str | None]:
     return paths
 
 
-def _find_model(entry: dict[str, Any], session_path: Path) -> Path | str:
+def _model_places(entry: dict[str, Any], session_path: Path) -> Sequence[Path | str]:
     if is_hub_address(address := entry.get("hub")):
-        return str(address)
+        return [str(address)]
     if entry["path"] is None:
-        raise ModelError(
+        raise MissingModelError(
             f"{session_path} was saved for a model without a file. Name the model too."
         )
-    candidates = [session_path.parent / (entry["relative_path"] or ""), Path(entry["path"])]
-    if found := next((each for each in candidates if each.is_file()), None):
-        return found
-    raise ModelError(
+    folder, name = session_path.parent, PureWindowsPath(entry["path"]).name  # splits at / and \\
+    candidates = [folder / (entry["relative_path"] or ""), Path(entry["path"]), folder / name]
+    if found := {each.resolve(): each for each in candidates if each.is_file()}:
+        return list(found.values())
+    raise MissingModelError(
         f"The model of {session_path} is missing: {entry['path']} does not exist. "
-        "If it has moved, name it too: --with-model, or model= in Python."
+        "If it has moved, name it too: --with-model, or model= in Python.",
+        name,
     )
 
 
@@ -145,20 +196,45 @@ def _positions(cursor: Cursor) -> list[int]:
 
 def _edit_state(edit: Edit) -> dict[str, Any]:
     order = [part if isinstance(part, int) else "done" for part in edit.order]  # JSON has no Inf
-    return {**vars(edit), "value": saved.Stored(edit.value), "order": order}
+    state = {name: getattr(edit, name) for name in _EDIT_PARTS}
+    state |= {"value": saved.Stored(edit.value), "order": order}
+    if not isinstance(edit, UserEdit):
+        return state
+    return state | {
+        **{name: getattr(edit, name) for name in _EDIT_FLAGS},
+        "value": saved.Stored(None if edit.expression else edit.value),
+        "expression": edit.expression and edit.expression.text,
+        "addresses": list(edit.addresses.items()),
+        "operands": [[name, saved.Stored(value)] for name, value in edit.operands.items()],
+    }
+
+
+def saved_edits(state: dict[str, Any]) -> list[Edit]:
+    """They have yet to learn their tensors' types from a model."""
+    return list(map(_restored_edit, state["edits"]))
 
 
 def _restored_edit(state: dict[str, Any]) -> Edit:
-    order = tuple(float("inf") if part == "done" else int(part) for part in state["order"])
-    return Edit(**{**state, "value": frozen_copy(state["value"]), "order": order})
+    order = tuple(DONE if part == "done" else int(part) for part in state["order"])
+    parts = {name: state[name] for name in _EDIT_PARTS}
+    parts |= {"value": state.get("expression") or frozen_copy(state["value"]), "order": order}
+    if "expression" not in state:
+        return Edit(**parts)
+    return UserEdit(
+        **parts,
+        **{name: state[name] for name in _EDIT_FLAGS},
+        expression=state["expression"] and Expression(state["expression"]),
+        addresses=dict(state["addresses"]),
+        operands=frozen_copy(dict(state["operands"])),
+    )
 
 
 def saved_place(
     state: dict[str, Any], plain: Run, breakpoints: Sequence[Breakpoint]
 ) -> tuple[Cursor, Stop]:
     """Replay a run, with the saved edits, up to where it stood."""
-    scenario = replace(plain.scenario, edits=tuple(map(_restored_edit, state["edits"])))
-    cursor = Cursor(Run(plain.model, scenario, plain.store.budget))
+    edits = tuple(typed(x, plain) if isinstance(x, UserEdit) else x for x in saved_edits(state))
+    cursor = Cursor(Run(plain.model, replace(plain.scenario, edits=edits), plain.store.budget))
     for breakpoint, parts in zip(breakpoints, state["breakpoints"], strict=True):
         breakpoint.hit_ticks = set(parts["hit_ticks"])
     try:

@@ -2,8 +2,11 @@
 
 import json
 import os
+import re
 import zipfile
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +20,7 @@ from onnxstep.tensors import proto
 from onnxstep.tensors.values import Value
 
 SUFFIX = ".onnxstep"
-VERSION = 1
+VERSION = 2
 _FORMAT = "onnxstep-session"
 _MANIFEST = "session.json"
 
@@ -42,6 +45,14 @@ def is_saved_session(path: str | os.PathLike[str]) -> bool:
         return Path(path).suffix == SUFFIX
 
 
+@contextmanager
+def explaining_damage(path: str | os.PathLike[str]) -> Iterator[None]:
+    try:
+        yield
+    except DAMAGE as error:
+        raise Error(f"{path} is damaged, or is not a saved session ({error}).") from error
+
+
 def write(path: str | os.PathLike[str], state: dict[str, Any]) -> None:
     with replacing(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
         manifest = {"format": _FORMAT, "version": VERSION, **state}
@@ -62,9 +73,20 @@ def read(path: str | os.PathLike[str]) -> dict[str, Any]:
             text = archive.read(_MANIFEST)
             _check_version(json.loads(text), path)
             state: dict[str, Any] = json.loads(text, object_hook=lambda d: _decode(d, archive))
-            return state
+            return _from_version_1(state) if state["version"] == 1 else state
     except OSError as error:
         raise Error(f"Can't read {path}: {error.strerror or error}.") from error
+
+
+def _from_version_1(state: dict[str, Any]) -> dict[str, Any]:
+    """It kept only the value that an edit had led to, in the tensor's whole shape."""
+    for edit in state["edits"]:
+        is_formula = re.search(r"\bx\b(?!\.(npy|npz|pb|csv|bin)$)|\bt\[", edit["text"])
+        edit["text"] += ", as saved" if is_formula else ""
+        edit |= {"expression": None, "addresses": [], "operands": [], "reshapes": True}
+        edit["is_supplied"] = False
+        edit["is_of_run"] = bool(is_formula or edit["order"])
+    return state
 
 
 def _check_version(manifest: dict[str, Any], path: str | os.PathLike[str]) -> None:

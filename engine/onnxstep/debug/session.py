@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping
+import warnings
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from time import monotonic
@@ -12,10 +13,11 @@ from typing import Any, Unpack
 from onnxstep.debug import calls, persistence, saved
 from onnxstep.debug.breakpoints import Breakpoint, Check, Condition, Trigger
 from onnxstep.debug.cursor import Cursor, Motion
-from onnxstep.debug.edits import make_edit
+from onnxstep.debug.edits import key_of, make_edit
 from onnxstep.debug.expressions import Expression
 from onnxstep.debug.hosting import Host, moves, reads
 from onnxstep.debug.origins import find_origin
+from onnxstep.debug.reruns import carried, rerun, with_edit
 from onnxstep.debug.stop import Stop
 from onnxstep.debug.targets import is_behind, scope_end
 from onnxstep.debug.watching import evaluate_at
@@ -180,7 +182,7 @@ class Session:
         """Make a call, by default this one, choose another token. It is an edit like any other."""
         number = (self.call or 0) if call is None else call
         edit = calls.forced_token(self._cursor.main.run, token, number, row)
-        self._change_edits((*self.edits, edit), edit)
+        self._go_on_with(rerun(self._cursor.main.run, [*self.edits, edit]), edit)
         return self.seek_call(number)
 
     def pause(self) -> None:
@@ -262,6 +264,8 @@ class Session:
             node, op, pattern, iteration, when, first_nonfinite, True, call, token
         )
         self._triggers = [*self._triggers, Trigger(self.model, breakpoint)]
+        if breakpoint.problem and type(self._host) is Host:  # a page lists the problem itself
+            warnings.warn(_never_stops(breakpoint), stacklevel=2)
         return breakpoint
 
     def remove_breakpoint(self, breakpoint: Breakpoint) -> None:
@@ -276,7 +280,8 @@ class Session:
     def edit(self, name: str, value: object, index: object = None) -> Stop:
         """Replace a tensor, or the slice of it at `index`, and go to just after its producer.
 
-        `value` is an array, a number, a `pathlib.Path`, or an expression of the old value `x`.
+        `value` is an array, a number, a `pathlib.Path`, or an expression of the old value `x`,
+        which is worked out again whenever what it reads changes.
         `index` is a NumPy index such as `np.s_[0, :4]`, or the same as text.
         """
         cursor = self._cursor.seeing(name)
@@ -288,15 +293,16 @@ class Session:
         reshape = failed is not None and any(name.endswith(each) for each in failed.reads)
         with self.model.ledger.open():
             edit = make_edit(cursor, name, value, None if index is None else spelt(index), reshape)
-        return self._change_edits((*self.edits, edit), edit)
+            return self._go_on_with(with_edit(cursor.run, edit), edit)
 
     @moves
     def undo(self, edit: Edit | None = None) -> Stop:
         """Take back an edit, by default the last, and go to just after its tensor's producer."""
-        if not self.edits or (edit is not None and edit not in self.edits):
+        found = [each for each in self.edits if edit is None or key_of(each) is key_of(edit)]
+        if not found:
             raise Error("There is no such edit to undo.")
-        edit = edit or self.edits[-1]
-        return self._change_edits(tuple(each for each in self.edits if each is not edit), edit)
+        rest = [each for each in self.edits if each is not found[-1]]
+        return self._go_on_with(rerun(self._cursor.main.run, rest), found[-1])
 
     @reads
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -312,35 +318,44 @@ class Session:
         model: ModelSource | None = None,
         *,
         memory: str | int | None = None,
+        keep_edits: bool = False,
     ) -> Session:
         """Reopen a saved session at its stop.
 
-        `model` is for one that has moved or changed. A changed one starts over, without edits.
+        `model` is for one that has moved or changed. A changed one starts over with the work that
+        still applies, and its edits too if `keep_edits` is set. `stop.note` says what was left out.
         """
-        try:
+        with saved.explaining_damage(path):
             state = saved.read(path)
             opened, is_same = persistence.saved_model(state, Path(path), model)
-            settings = {name: state[name] for name in ("seed", "precision", "max_iterations")}
-            session = Session(opened, dict(state["inputs"]), memory=memory, **settings)
-            session._restore(state, is_same)
-        except saved.DAMAGE as error:
-            raise Error(f"{path} is damaged, or is not a saved session ({error}).") from error
-        return session
+            feed, policy, lost = persistence.saved_settings(state, opened)
+            settings = {name: state[name] for name in ("seed", "max_iterations")}
+            session = Session(opened, feed, precision=policy, memory=memory, **settings)
+            session._triggers, unfit = persistence.triggers_on(opened, state["breakpoints"])
+            session.watches = [str(text) for text in state["watches"]]
+            if is_same:
+                place = persistence.saved_place(state, session._cursor.run, session.breakpoints)
+                session._cursor, session.stop = place
+                return session
+            edits = persistence.saved_edits(state)
+            if keep_edits:
+                lost += session._take_edits(edits, is_same_run=False)
+            elif edits:
+                lost.append("The edits were left out. To keep them, pass keep_edits=True.")
+            session.stop.note = " ".join([*lost, *unfit])
+            return session
 
-    def _restore(self, state: dict[str, Any], with_place: bool) -> None:
-        self._triggers, notes = persistence.triggers_on(self.model, state["breakpoints"])
-        tokens = tuple(map(tuple, state["tokens"]))
-        self._feed = Feed(self.inputs, tuple(notes), frozenset(state["generated"]), tokens)
-        self.watches = [str(text) for text in state["watches"]]
-        if with_place:
-            run = self._cursor.run
-            self._cursor, self.stop = persistence.saved_place(state, run, self.breakpoints)
+    def _take_edits(self, edits: Sequence[Edit], is_same_run: bool) -> list[str]:
+        with self.model.ledger.open():
+            run, lost = carried(edits, self._cursor.run, is_same_run)
+        self._cursor = Cursor(run)
+        return lost
 
-    def _change_edits(self, edits: tuple[Edit, ...], changed: Edit) -> Stop:
-        old = self._cursor.main.run
-        tick = old.history.first_from(changed.order)
-        run = old.fork(replace(old.scenario, edits=edits), tick)
-        self._cursor = cursor = Cursor(run, tick)
+    def _go_on_with(self, run: Run, changed: Edit) -> Stop:
+        """Take the run that an edit or its undoing has led to, and go to just after that."""
+        differing = set(run.scenario.edits) ^ set(self.edits)
+        tick = self._cursor.main.run.history.first_from(min(each.order for each in differing))
+        self._cursor = cursor = Cursor(run, min(tick, len(run.history)))
         for breakpoint in self.breakpoints:
             breakpoint.hit_ticks = {each for each in breakpoint.hit_ticks if each <= tick}
         try:
@@ -389,7 +404,12 @@ class Session:
     def _forward(self, motion: Motion) -> Stop:
         self.model.check_unchanged()
         try:
-            return self._settle(self._cursor.forward(motion))
+            stop = self._cursor.forward(motion)
+            if stop.reason == "end":
+                stop.note = " ".join(
+                    _never_stops(x) for x in self.breakpoints if x.enabled and x.problem
+                )
+            return self._settle(stop)
         except BaseException:  # Ctrl-C, or the user's own condition raising
             self._settle(self._cursor.stop_after("paused"))
             raise
@@ -403,6 +423,10 @@ class Session:
     def _settle(self, stop: Stop) -> Stop:
         self.stop = stop
         return stop
+
+
+def _never_stops(breakpoint: Breakpoint) -> str:
+    return f"The breakpoint '{breakpoint}' can never stop the run. {breakpoint.problem}"
 
 
 class SessionHandle:
@@ -448,14 +472,22 @@ class SessionHandle:
         """Start a session on the same scenario, which the next edit to this one won't reach."""
         return self.start(self.run.model, self.run.scenario, self.feed, self.run.store.budget)
 
-    def hand_over(self, new: Session) -> list[str]:
-        """Give a new session these breakpoints and watches. Returns notes on what didn't fit."""
+    def hand_over(self, new: Session, with_edits: bool = False) -> list[str]:
+        """Give a new session the edits, breakpoints and watches that apply to it.
+
+        Returns a note on each that doesn't. This session is left as it is.
+        """
         old = self.session
         is_same_run = new.model is old.model and new._feed is old._feed
         stale = [x for x in old.breakpoints if isinstance(x.when, Check) and not is_same_run]
         kept = [persistence.parts_of(each) for each in old.breakpoints if each not in stale]
-        new._triggers, notes = persistence.triggers_on(new.model, kept)
+        new._triggers, unfit = persistence.triggers_on(new.model, kept)
         new.watches = list(old.watches)
-        return notes + [
-            f"The breakpoint '{x}' was dropped: it was about the earlier run." for x in stale
+        return [
+            *new._take_edits(old.edits if with_edits else (), is_same_run),
+            *unfit,
+            *(
+                f"The breakpoint '{each}' no longer applies. It was about the earlier run."
+                for each in stale
+            ),
         ]

@@ -3,16 +3,17 @@
 import contextvars
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from time import perf_counter
 
 import numpy as np
 
 from onnxstep.errors import Error, KernelError, ModelChangedError, ModelError
 from onnxstep.execution.address import Address, Call
-from onnxstep.execution.failures import node_error
+from onnxstep.execution.failures import NodeError, node_error
 from onnxstep.execution.frames import Frame, Values
 from onnxstep.execution.plan import Step, plan_for
-from onnxstep.execution.scenario import Edit, Scenario, edited
+from onnxstep.execution.scenario import Edit, EditError, Scenario, edited, edited_weight
 from onnxstep.model.graph import Graph, Model, Node
 from onnxstep.model.program import TOKEN, Driver
 from onnxstep.ops.invoke import Invoke, Outputs
@@ -37,6 +38,7 @@ class Machine:
         self._edits: dict[str, dict[str, list[Edit]]] = {}  # by name, then by prefix
         for edit in scenario.edits:
             self._edits.setdefault(edit.name, {}).setdefault(edit.prefix, []).append(edit)
+        self._edited_weights: dict[tuple[str, str], Value] = {}  # a graph may be entered often
         # Overflow and NaN are results to show, not warnings. A context is cheaper than errstate.
         self._quiet = contextvars.copy_context()
         self._quiet.run(np.seterr, all="ignore")
@@ -72,6 +74,8 @@ class Machine:
                 result = self._edited(owner.call, step.node.outputs, result)
         except ModelChangedError:
             raise
+        except EditError as error:
+            raise NodeError(str(error), Address(owner.call, step.node)) from error
         except Exception as error:
             result = self._supplied_outputs(owner, step.node, error)
         # Checkpoints share outer frames, so one that we return to is copied.
@@ -154,11 +158,17 @@ class Machine:
         for name, by_prefix in self._edits.items():
             if name in graph.weights or name in graph.inputs:
                 prefix = call.prefix(iterations=name not in graph.weights)
-                if prefix in by_prefix:
-                    edits = by_prefix[prefix]
-                    # A weight that is replaced whole may be one that can't be read.
-                    values[name] = edited(values[name] if edits[0].index else None, edits)
+                if prefix in by_prefix and name in inputs:
+                    values[name] = edited(inputs[name], by_prefix[prefix])
+                elif prefix in by_prefix:
+                    values[name] = self._edited_weight(graph, prefix, name)
         return Frame(call, self.plan.steps(graph), values)
+
+    def _edited_weight(self, graph: Graph, prefix: str, name: str) -> Value:
+        if (prefix, name) not in self._edited_weights:
+            edits = self._edits[name][prefix]
+            self._edited_weights[prefix, name] = edited_weight(graph.weights.get(name), edits)
+        return self._edited_weights[prefix, name]
 
     def _edited(self, call: Call, names: Sequence[str], outputs: Outputs) -> Outputs:
         edits = self._edits
@@ -173,10 +183,13 @@ class Machine:
         edits = {name: self._edits.get(name, {}).get(prefix) for name in node.outputs}
         supplied = {name for name, given in edits.items() if given and not given[0].index}
         needed = {name for name in node.outputs if name in graph.consumers or name in graph.outputs}
-        if not supplied or not needed <= supplied:
-            raise node_error(Address(frame.call, node), error, frame.values) from error
-        self.seconds = 0.0
-        return tuple(edited(None, edits[n] or ()) if n in supplied else None for n in node.outputs)
+        if supplied and needed <= supplied:
+            self.seconds = 0.0
+            with suppress(EditError):  # as when it needs the value that the node has failed to make
+                return tuple(
+                    edited(None, edits[n] or ()) if n in supplied else None for n in node.outputs
+                )
+        raise node_error(Address(frame.call, node), error, frame.values) from error
 
     def _rng(self, address: Address) -> np.random.RandomState:
         """Seed from where we are, so that a draw doesn't depend on what ran before it."""

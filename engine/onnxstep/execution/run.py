@@ -9,7 +9,7 @@ from onnxstep.execution.address import Address, Call, Hop, Order, locate_tensor
 from onnxstep.execution.frames import Frame
 from onnxstep.execution.history import History
 from onnxstep.execution.machine import Machine
-from onnxstep.execution.scenario import Scenario, edited
+from onnxstep.execution.scenario import Scenario, edited_weight
 from onnxstep.execution.store import Store
 from onnxstep.model.graph import Model
 from onnxstep.ops.invoke import Outputs
@@ -187,7 +187,7 @@ class Run:
     def _inner_weight(self, call: Call, name: str) -> Value:
         key = (call.prefix(iterations=False), name)
         edits = [edit for edit in self.scenario.edits if (edit.prefix, edit.name) == key]
-        return edited(call.graph.weights[name].load(), edits)
+        return edited_weight(call.graph.weights[name], edits)
 
     def _frame_holding(self, call: Call, name: str, tick: int) -> Frame | None:
         """Look for a dropped result where it may still be live, to spare a replay."""

@@ -23,7 +23,8 @@ class Expression:
         self.text = text.strip()
         compiler = Compiler()
         try:
-            self._run = compiler.visit(_parse(self.text))
+            self.tree = _parse(self.text)
+            self._run = compiler.visit(self.tree)
         except (RecursionError, MemoryError):
             raise CostError("The expression is too deeply nested. Split it up.") from None
         self.reads_value = compiler.reads_value  # whether it needs a tensor at hand
