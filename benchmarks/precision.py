@@ -24,7 +24,7 @@ def _rule(finder: MixedPrecisionFinder, policy: Policy) -> str:
     """Return how many steps a policy leaves in float32, and what the outputs then reach."""
     leaves = Assignment(finder.model, policy).leaves()
     wide = sum(types.node_type(node).itemsize > 2 for types, node in leaves)
-    return f"{wide}: {decibels(finder.samples[0].sqnr(finder.model, policy, lambda: None))}"
+    return f"{wide}: {decibels(finder.samples[0].score(finder.model, policy, lambda: None).db)}"
 
 
 def _row(name: str, precision: str) -> list[object]:
@@ -40,11 +40,11 @@ def _row(name: str, precision: str) -> list[object]:
     return [
         f"{name}, {precision}",
         rescue.nodes,
-        decibels(found.sqnr_db),
-        f"{len(rescue.keep)}: {decibels(file.sqnr_db)}",
+        decibels(found.metric.db),
+        f"{len(rescue.keep)}: {decibels(file.metric.db)}",
         rescue.runs,
         f"{file.size / (file.original_size or 1):.0%}",
-        "" if file.onnxruntime_db is None else decibels(file.onnxruntime_db),
+        "" if file.onnxruntime is None else decibels(file.onnxruntime.db),
         _rule(finder, by_hand),
         _rule(finder, Policy("mixed")) if precision == "fp16" else "",
     ]

@@ -11,7 +11,7 @@ from onnxstep_app.cli import options, status, terminal
 from onnxstep_app.cli.progress import Progress
 
 if TYPE_CHECKING:
-    from onnxstep.comparison import Comparison, Sweep
+    from onnxstep.comparison import Comparison
     from onnxstep.model import Model
 
 EXAMPLES = """\
@@ -19,7 +19,10 @@ EXAMPLES = """\
   onnxstep compare model.onnx --against int8.onnx -i inputs.npz
   onnxstep compare model.onnx --against dump.npz -i inputs.npz
   onnxstep compare model.onnx --against tract --reproducer case/
-  onnxstep compare model.onnx --against onnxruntime --samples inputs/ --jobs 4"""
+  onnxstep compare model.onnx --against onnxruntime --samples inputs/ --jobs 4
+  onnxstep compare model.onnx --against int8.onnx --samples inputs/ --metric top1 --target 0.99"""
+
+_STATUSES = {"match": status.FINE, "mismatch": status.CHECK_FAILED, "inconclusive": status.NOT_DONE}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -49,6 +52,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--reproducer", metavar="DIR", help="save the worst culprit as a small case")
     options.add_precision(parser)
     options.add_json(parser)
+    options.add_goal(parser, ". It then decides the verdict")
     _add_samples(parser)
     options.add_running(parser)
 
@@ -71,19 +75,14 @@ def execute(arguments: argparse.Namespace) -> int:
     _check(arguments)
     model = loading.open_model(arguments)
     loading.check_targets(arguments.html)
-    sweep = None if arguments.samples is None else _sweep(model, arguments)
-    if sweep:
-        arguments.inputs = [*arguments.inputs, loading.samples_of(arguments).folder / sweep.worst]
-    with _compare(model, arguments) as comparison:
-        _print(comparison, sweep, arguments.json)
+    work = _compare if arguments.samples is None else _sweep
+    with work(model, arguments) as comparison:
+        _print(comparison, arguments.json)
         if arguments.reproducer is not None:  # first, since the report may go into its folder
             _save_reproducer(comparison, arguments.reproducer)
         if arguments.html is not None:
-            _save_report(comparison, sweep, arguments.html)
-        if comparison.culprits or (sweep and sweep.counts["mismatch"]):
-            return status.CHECK_FAILED
-    verdicts = {comparison.verdict, *(sweep.counts if sweep else ())}
-    return status.FINE if verdicts == {"match"} else status.NOT_DONE
+            _save_report(comparison, arguments.html)
+    return _STATUSES[comparison.verdict]
 
 
 def _check(arguments: argparse.Namespace) -> None:
@@ -108,8 +107,8 @@ def _check(arguments: argparse.Namespace) -> None:
         check_report_path(arguments.html)
 
 
-def _sweep(model: Model, arguments: argparse.Namespace) -> Sweep:
-    from onnxstep.comparison import Options, brief_for, sweep
+def _sweep(model: Model, arguments: argparse.Namespace) -> Comparison:
+    from onnxstep.comparison import Options, brief_for, compare_samples
     from onnxstep.inputs import Feed
     from onnxstep_app.cli import loading
 
@@ -120,15 +119,13 @@ def _sweep(model: Model, arguments: argparse.Namespace) -> Sweep:
         loading.scenario_of(Feed({}), arguments),
         [Path(each).expanduser() for each in arguments.plugin],
     )
+    samples, workers = loading.samples_of(arguments), (arguments.jobs or 1, arguments.scheduler)
     with Progress("Samples") as bar:
-        return sweep(
-            brief,
-            loading.samples_of(arguments),
-            bar,
-            memory=arguments.memory,
-            jobs=arguments.jobs or 1,
-            scheduler=arguments.scheduler,
-        )
+        comparison = compare_samples(brief, samples, bar, arguments.memory, *workers)
+    assert comparison.sweep is not None
+    for message in samples.read(model, comparison.sweep.worst, arguments.seed).notes:
+        terminal.note(message)
+    return comparison
 
 
 def _compare(model: Model, arguments: argparse.Namespace) -> Comparison:
@@ -155,24 +152,19 @@ def _compare(model: Model, arguments: argparse.Namespace) -> Comparison:
 
 
 def _options(arguments: argparse.Namespace) -> dict[str, Any]:
-    names = ("rtol", "atol", "mask", "mapping", "provider", "timeout")
+    names = ("rtol", "atol", "mask", "mapping", "provider", "timeout", "metric", "target", "focus")
     return {name: getattr(arguments, name) for name in names}
 
 
-def _print(comparison: Comparison, sweep: Sweep | None, as_json: bool) -> None:
+def _print(comparison: Comparison, as_json: bool) -> None:
     from onnxstep.present import comparison as one, sweep as many
 
+    sweep = comparison.sweep
     if as_json:
-        terminal.print_json(comparison.to_dict() | (sweep.to_dict(sweep.worst) if sweep else {}))
+        terminal.print_json(comparison.to_dict())
     else:
         terminal.show(
             [*(many.sections(sweep, sweep.worst) if sweep else []), *one.sections(comparison)]
-        )
-    if sweep and sweep.samples[0].verdict != comparison.verdict:
-        terminal.warn(
-            f"'{sweep.worst}' was a {sweep.samples[0].verdict} in the sweep, but is a "
-            f"{comparison.verdict} now. Rounding, which depends on BLAS's threads, decides it; "
-            "or the other side is not repeatable."
         )
     if sweep and sweep.failed and as_json:
         first = sweep.failed[0]
@@ -182,9 +174,10 @@ def _print(comparison: Comparison, sweep: Sweep | None, as_json: bool) -> None:
         )
 
 
-def _save_report(comparison: Comparison, sweep: Sweep | None, path: str) -> None:
+def _save_report(comparison: Comparison, path: str) -> None:
     from onnxstep_app.report.document import report, save_report
 
+    sweep = comparison.sweep
     save_report(report(comparison, sweep, sweep.worst if sweep else ""), path)
     terminal.note(f"Saved the report as {path}.")
 

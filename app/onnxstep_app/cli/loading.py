@@ -59,6 +59,16 @@ def open_inputs(model: Model, arguments: argparse.Namespace) -> Feed:
     return feed
 
 
+def open_samples(model: Model, arguments: argparse.Namespace) -> tuple[list[str], list[Scenario]]:
+    """Return the samples' names, if there are any, and a scenario for each set of inputs."""
+    if arguments.samples is None:
+        return [], [scenario_of(open_inputs(model, arguments), arguments)]
+    names, feeds = samples_of(arguments).read_all(model, arguments.seed)
+    for message in dict.fromkeys(note for feed in feeds for note in feed.notes):
+        terminal.note(message)
+    return names, [scenario_of(feed, arguments) for feed in feeds]
+
+
 def samples_of(arguments: argparse.Namespace) -> Samples:
     """Return the folder of --samples. Whatever else is said about inputs holds for each."""
     return Samples(

@@ -35,6 +35,23 @@ def add_mask(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_goal(parser: argparse.ArgumentParser, target: str) -> None:
+    add = parser.add_argument_group("what the outputs are judged by").add_argument
+    add(
+        "--metric",
+        metavar="M",
+        help="sqnr (the default), cosine, embedding, top1, top5, kl, detections, iou, or "
+        "FILE.py:NAME for a function of your own",
+    )
+    add("--target", type=float, metavar="X", help=f"what the metric must reach{target}")
+    add(
+        "--focus",
+        action="append",
+        metavar="PART",
+        help="only this output, or a slice such as 'logits[:, -1]' (repeatable)",
+    )
+
+
 def add_precision(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--precision",

@@ -9,8 +9,7 @@ from onnxstep_app.cli import options, status, terminal
 from onnxstep_app.cli.progress import Progress
 
 if TYPE_CHECKING:
-    from onnxstep.execution import Scenario
-    from onnxstep.model import Model
+    from onnxstep.experiments import Goal
 
 EXAMPLES = """\
   onnxstep precision model.onnx --to fp16 -i inputs.npz
@@ -23,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_model(parser)
     add = parser.add_argument
     add("--to", choices=("fp16", "bf16"), default="fp16", help="the type to try (default: fp16)")
-    add("--min-sqnr", type=float, metavar="DB", help="what the outputs must reach (default: 40)")
+    add("--min-sqnr", type=float, metavar="DB", help="the same as --target for sqnr")
     options.add_mask(parser)
     add("--samples", metavar="DIR", help="a folder of input sets, all of which must reach it")
     trials = "the sets of nodes that the search may try (default: 300)"
@@ -31,6 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-o", "--output", metavar="FILE", help="write the mixed model, and check it")
     options.add_override(parser)
     options.add_json(parser)
+    options.add_goal(parser, " (default: 40 for sqnr)")
     options.add_running(parser)
 
 
@@ -38,7 +38,6 @@ def execute(arguments: argparse.Namespace) -> int:
     from onnxstep.present.study import sections
     from onnxstep.repairs import (
         MAX_TRIALS,
-        MIN_SQNR_DB,
         MixedPrecisionFinder,
         as_json,
         try_converter,
@@ -49,9 +48,8 @@ def execute(arguments: argparse.Namespace) -> int:
     model = loading.open_model(arguments)
     policy = loading.policy_of(arguments.to, arguments.overrides)
     loading.check_targets(arguments.output)
-    target = MIN_SQNR_DB if arguments.min_sqnr is None else arguments.min_sqnr
-    settings = {"min_sqnr": target, "mask": arguments.mask, "memory": arguments.memory}
-    (names, scenarios), written, call = _scenarios(model, arguments), None, None
+    settings = {"goal": _goal(arguments), "mask": arguments.mask, "memory": arguments.memory}
+    (names, scenarios), written, call = loading.open_samples(model, arguments), None, None
     with Progress("Studying") as progress:
         finder = MixedPrecisionFinder(
             model, scenarios, policy, **settings, names=names, progress=progress
@@ -69,18 +67,13 @@ def execute(arguments: argparse.Namespace) -> int:
     return status.CHECK_FAILED if explanation.is_degraded else status.FINE
 
 
-def _scenarios(model: Model, arguments: argparse.Namespace) -> tuple[list[str], list[Scenario]]:
-    """Return the samples' names, if there are any, and a scenario for each set of inputs."""
-    from onnxstep.inputs import naming
-    from onnxstep_app.cli import loading
+def _goal(arguments: argparse.Namespace) -> Goal:
+    from onnxstep.errors import Error
+    from onnxstep.experiments import goal_of
 
-    if arguments.samples is None:
-        return [], [loading.scenario_of(loading.open_inputs(model, arguments), arguments)]
-    samples = loading.samples_of(arguments)
-    names, feeds = samples.names(), []
-    for name in names:
-        with naming(name):
-            feeds.append(samples.read(model, name, arguments.seed))
-    for message in dict.fromkeys(note for feed in feeds for note in feed.notes):
-        terminal.note(message)
-    return names, [loading.scenario_of(feed, arguments) for feed in feeds]
+    target = arguments.target
+    if arguments.min_sqnr is not None:
+        if target is not None or arguments.metric not in (None, "sqnr"):
+            raise Error("--min-sqnr is the target of the metric sqnr. Give only --target.")
+        target = arguments.min_sqnr
+    return goal_of(arguments.metric, target, arguments.focus, needs_target=True)

@@ -1,4 +1,4 @@
-from .api import compare as compare
+from .api import compare as compare, compare_samples as compare_samples
 from .dispatch import Other as Other, with_saved_inputs as with_saved_inputs
 from .files import is_dump as is_dump
 from .options import Options as Options
@@ -12,9 +12,10 @@ from .results import (
     TensorResult as TensorResult,
     mask_of as mask_of,
     run_of as run_of,
+    worst_of as worst_of,
 )
 from .source import Difference as Difference, Source as Source
+from .sweep_results import Sweep as Sweep
 from .sweeps.brief import Brief as Brief, brief_for as brief_for
-from .sweeps.results import Sweep as Sweep
 from .sweeps.running import sweep as sweep
 from .wording import explanation as explanation

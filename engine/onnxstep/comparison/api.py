@@ -1,34 +1,27 @@
 """Comparing a model's run with another side's."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from onnxstep.comparison.alignment.mapping import NameMap
-from onnxstep.comparison.diagnosis import Diagnosis, diagnose, settle
-from onnxstep.comparison.dispatch import Other, is_precision, source_for, with_saved_inputs
-from onnxstep.comparison.dumps.source import DumpSource
-from onnxstep.comparison.files import dump_source, is_dump
+from onnxstep.comparison.dispatch import Other, is_precision, with_saved_inputs
 from onnxstep.comparison.options import Options
-from onnxstep.comparison.pairing import Pairing
-from onnxstep.comparison.reporting import report
 from onnxstep.comparison.results import Comparison
-from onnxstep.comparison.runtimes.fault_finder import FaultFinder
-from onnxstep.comparison.source import Context, Source
+from onnxstep.comparison.scenarios import compare_scenario
+from onnxstep.comparison.source import Source
+from onnxstep.comparison.summary import charge
+from onnxstep.comparison.sweeps.brief import Brief, brief_for
+from onnxstep.comparison.sweeps.running import sweep
 from onnxstep.debug.session import Session, SessionHandle
 from onnxstep.errors import Error
 from onnxstep.execution.precision import Policy, as_policy
 from onnxstep.execution.run import memory_budget
 from onnxstep.execution.scenario import MAX_ITERATIONS, Scenario
-from onnxstep.experiments.masks import Mask
-from onnxstep.experiments.sides import Side
+from onnxstep.experiments.metrics.custom import Function
 from onnxstep.inputs.resolve import InputSource, resolve_inputs
-from onnxstep.model.graph import Model
+from onnxstep.inputs.samples import Samples, SampleSource, samples_of
 from onnxstep.model.loader import ModelSource, load
 from onnxstep.progress import Progress, no_progress
-from onnxstep.runtimes.peer import Peer
-from onnxstep.runtimes.runtime import Runtime
-
-# Of the memory budget. The rest is for the tensors being worked on.
-OUR_SHARE, THEIR_SHARE = 0.3, 0.3
 
 
 def compare(
@@ -36,6 +29,12 @@ def compare(
     against: Other,
     inputs: InputSource = None,
     *,
+    metric: str | Function | None = None,
+    target: float | None = None,
+    focus: str | Sequence[str] | None = None,
+    samples: SampleSource | None = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
     rtol: float | None = None,
     atol: float | None = None,
     mask: str | None = None,
@@ -56,6 +55,11 @@ def compare(
         model: A model, or a Session, which brings its own inputs, edits and precision.
         against: "onnxruntime", "onnxruntime:none|basic|extended|all", "tract", "reference", a
             precision, a second model, saved activations, a Session, a mapping or a Source.
+        metric: A metric's name, "FILE.py:NAME", or a function of two dicts of outputs.
+        target: What the metric must reach. It then decides the verdict.
+        focus: The parts of the outputs that count, such as "logits[:, -1]".
+        samples: A folder or a list of input sets, which `inputs` adds to. `jobs` processes or a
+            Dask `scheduler` can share them out.
         rtol, atol: Hold every element to these, in place of the default tolerances.
         mask: An input that is zero where the padding is, or "none". By default it is the
             model's attention mask.
@@ -64,8 +68,18 @@ def compare(
         timeout: The seconds after which one run of a runtime counts as a hang.
         progress: Called with the stage, the parts done and their total. It may raise to cancel.
     """
-    options, budget = Options(rtol, atol, mask, mapping, provider, timeout), memory_budget(memory)
-    settings = options.runtime_settings(against)
+    options = Options(rtol, atol, mask, mapping, provider, timeout, metric, target, focus)
+    settings, budget = options.runtime_settings(against), memory_budget(memory)
+    if samples is not None:
+        if isinstance(model, Session) or isinstance(against, Session | Source):
+            raise Error("Samples are for a model, against a runtime, a precision or a model.")
+        scenario = Scenario({}, seed, (), as_policy(precision), max_iterations)
+        with (opened := load(model)).ledger.open():
+            brief = brief_for(opened, against, options, scenario)
+            many, limit = samples_of(samples, inputs, dims, fill), budget if memory else None
+            return compare_samples(brief, many, progress or no_progress, limit, jobs, scheduler)
+    if jobs or scheduler is not None:
+        raise Error("jobs and scheduler share out many samples. Give a folder as samples.")
     if isinstance(model, Session):
         if inputs is not None or dims or fill:
             raise Error("A Session brings its own inputs. Give either it or a model with inputs.")
@@ -83,57 +97,31 @@ def compare(
         return compare_scenario(opened, scenario, against, options, budget, progress or no_progress)
 
 
-def compare_scenario(
-    model: Model,
-    scenario: Scenario,
-    against: Other,
-    options: Options,
-    budget: int,
+def compare_samples(
+    brief: Brief,
+    samples: Samples,
     progress: Progress,
-    peer: Peer | None = None,
+    memory: int | None = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
 ) -> Comparison:
-    """A runtime's `peer` can serve one comparison after another."""
-
-    def diagnose_with(opened: Collection[str]) -> Diagnosis:
-        ours = Side(model, scenario, int(budget * OUR_SHARE), progress, opened)
-        context = Context(ours, int(budget * THEIR_SHARE), progress, opened)
-        return _diagnose(against, context, options, peer)
-
-    if not options.runtime_settings(against) and not is_precision(against) and is_dump(against):
-        against = dump_source(against, options.mapping)
-    found = diagnose_with(against.loops_entered() if isinstance(against, DumpSource) else ())
-    # A very long loop is first judged as one node, and opened only if it is to blame.
-    loops = found.pairing.ours.unrolling.whole & {n for each in found.culprits for n in each.nodes}
-    if (
-        loops
-        and not isinstance(against, Source)
-        and not any(each.failure for each in found.culprits)
-    ):
-        found.close()
-        found = diagnose_with(loops)
-    try:
-        return report(found)
-    except BaseException:
-        found.close()
-        raise
-
-
-def _diagnose(against: Other, context: Context, options: Options, peer: Peer | None) -> Diagnosis:
-    settings, tolerance, ours = options.runtime_settings(against), options.tolerance, context.ours
-    mask = Mask(ours, options.mask)
-    other = (
-        Runtime(settings, options.timeout, peer)
-        if settings
-        else source_for(against, ours, options.mapping)
+    """Return the worst sample's comparison, with the verdict and the metric of them all."""
+    found = sweep(brief, samples, progress, memory=memory, jobs=jobs, scheduler=scheduler)
+    inputs = samples.read(brief.model, found.worst, brief.scenario.seed).values
+    worst = brief.compare(inputs, memory_budget(memory), progress)
+    notes, before = worst.notes, found.samples[0].verdict
+    if before != worst.verdict:
+        notes = [
+            f"'{found.worst}' was a {before} in the sweep, but is a {worst.verdict} now. Rounding, "
+            "which depends on BLAS's threads, decides it; or the other side is not repeatable.",
+            *notes,
+        ]
+    is_gate = found.metric.target is not None
+    verdict = found.verdict if is_gate or worst.verdict != "mismatch" else worst.verdict
+    summary = worst.summary
+    if is_gate or verdict != worst.verdict:
+        summary = f"{found.summary} The sides are {worst.our_side} and {worst.against}."
+        summary += f" In '{found.worst}', {charge(worst.culprits)}." if worst.culprits else ""
+    return replace(
+        worst, verdict=verdict, summary=summary, metric=found.metric, notes=notes, sweep=found
     )
-    try:
-        if isinstance(other, Runtime):
-            found = FaultFinder(other, context, mask, tolerance).run()
-        else:
-            other.open(context)
-            found = diagnose(Pairing(ours, other, mask, tolerance), context)
-        settle(found, context.progress)
-    except BaseException:
-        other.close()
-        raise
-    return found

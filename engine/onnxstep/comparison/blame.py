@@ -183,7 +183,7 @@ class _Weigher:
         # An adopted result is fixed, and would stop every error from before it.
         passing = [each for each in errors.adopted if not each.node.op.startswith("Random")]
         side = pairing.own if passing or errors.undecided else pairing.ours
-        self._impact = Impact(side, pairing.mask, pairing.ends(side))
+        self._impact = Impact(side, pairing.scorer, pairing.ends(side))
         self._runs = 0
 
     def weigh(self, suspects: list[_Suspect]) -> None:
@@ -196,7 +196,9 @@ class _Weigher:
             suspects = [each for group in groups for each in group][: total - self._runs]
         for suspect in suspects:
             found = RUINED if self._overflows(suspect) else self._score([suspect], total)
-            suspect.culprit = replace(suspect.culprit, impact_db=found.db, rank_db=found.rank_db)
+            value = self._pairing.scorer.goal.measured([found]).number
+            figures = {"impact_db": found.db, "rank_db": found.rank_db, "impact_metric": value}
+            suspect.culprit = replace(suspect.culprit, **figures)  # type: ignore[arg-type]
 
     def _overflows(self, suspect: _Suspect) -> bool:
         """Our side can't hold their value, so no experiment on it shows what that spoils."""

@@ -11,7 +11,7 @@ from onnxstep.comparison.results import Culprit
 from onnxstep.comparison.source import Context
 from onnxstep.comparison.swaps import with_swap
 from onnxstep.comparison.tensor_errors import TensorErrors, measure_errors
-from onnxstep.comparison.verdict import output_results
+from onnxstep.comparison.verdict import measured_outputs, output_results
 from onnxstep.errors import Error, suggestion
 from onnxstep.experiments.regions import downstream
 from onnxstep.progress import Progress
@@ -93,7 +93,7 @@ def diagnose(pairing: Pairing, context: Context) -> Diagnosis:
         if len(names) == len(withdrawn):
             break
         found, withdrawn = (
-            _look(Pairing(pairing.own, source, pairing.mask, pairing.tolerance), context),
+            _look(Pairing(pairing.own, source, pairing.scorer, pairing.tolerance), context),
             names,
         )
     if not withdrawn:
@@ -132,6 +132,14 @@ def settle(found: Diagnosis, progress: Progress) -> None:
             f"No node is beyond tolerance on its own, but the sides are further apart at "
             f"{listed(ends)} {beyond}. The culprits are the small errors that count most."
         )
+    elif not found.culprits and pairing.scorer.goal.target is not None:
+        metric = measured_outputs(pairing, rows)
+        if metric.value is not None and not metric.is_met:
+            ends = [name for name in pairing.scorer.needed if name in pairing.known]
+            found.culprits = blame_small_errors(pairing, rows, ends, progress)
+            found.notes.append(
+                "No node is beyond tolerance. The culprits are the roundings that count most."
+            )
 
 
 def _contradicting(found: Diagnosis) -> list[str]:

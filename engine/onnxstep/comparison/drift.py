@@ -33,7 +33,7 @@ def unexplained_ends(pairing: Pairing, errors: TensorErrors, progress: Progress)
     apart = [name for name in pairing.last_known() if _is_apart(pairing, errors, name)]
     if not apart or not pairing.tolerance.is_default:
         return apart
-    impact = Impact(pairing.ours, pairing.mask, apart)
+    impact = Impact(pairing.ours, pairing.scorer, apart)
     envelopes = {name: _envelopes(pairing, errors, name) for name in apart}
     for done, runs in enumerate(_other_roundings(pairing, errors, impact)):
         progress("Rounding in other ways", done, None)

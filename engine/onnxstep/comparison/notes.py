@@ -35,13 +35,15 @@ def notes_on(
     return [
         *(_amplified(pairing, errors, x) for x in worst if not culprits and x.status != "match"),
         *_liberties(errors, culprits),
-        *_by_channel(culprits),
+        *_by_channel(culprits if pairing.scorer.goal.is_plain else ()),
+        *_lists(pairing, outputs),
         *_spread(culprits),
         *(note for each in worst for note in _output_error(pairing, each.name)),
         *_rounding(errors, culprits),
         *_unchecked(pairing, errors, rows, outputs),
         *_mask(pairing),
         *_tolerance(pairing),
+        *_suggestion(pairing, outputs, culprits),
     ]
 
 
@@ -89,6 +91,27 @@ def _by_channel(culprits: Sequence[Culprit]) -> Iterator[str]:
                 "The outputs hold channels of very different sizes, and the ranking judges each by "
                 f"its own scale. The first culprit brings the worst of them to {decibels(own)}."
             )
+
+
+def _lists(pairing: Pairing, outputs: Sequence[OutputResult]) -> Iterator[str]:
+    compared = {each.name for each in outputs if each.sqnr_db is not None}
+    for group in pairing.scorer.lists.groups if compared else ():
+        if names := [name for name in group.outputs if name in compared]:
+            ours, theirs = (np.shape(side[names[0]]) for side in pairing.outputs(names[:1]))
+            counts = [each[group.axis] for each in (ours, theirs) if len(each) > group.axis]
+            yield (
+                f"'{address_of(group.selector)}' ({group.selector.op}) picks the rows of "
+                f"{listed(names)}, so they were matched as a set."
+            ) + (f" We have {counts[0]:,}, and they have {counts[-1]:,}." * (len(set(counts)) > 1))
+
+
+def _suggestion(
+    pairing: Pairing, outputs: Sequence[OutputResult], culprits: Sequence[Culprit]
+) -> Iterator[str]:
+    scorer, names = pairing.scorer, [each.name for each in outputs if each.sqnr_db is not None]
+    is_lossy = culprits and not any(each.failure for each in culprits)
+    if is_lossy and not scorer.goal.is_chosen:
+        yield from scorer.suggestion(pairing.outputs(names)[0])
 
 
 def _spread(culprits: Sequence[Culprit]) -> Iterator[str]:

@@ -13,8 +13,8 @@ from onnxstep.execution.address import Call
 from onnxstep.execution.failures import NodeError
 from onnxstep.execution.precision import as_policy
 from onnxstep.execution.unrolled import Caller, Execution, call_of, site_of
-from onnxstep.experiments.masks import Mask
 from onnxstep.experiments.regions import Region, in_order, region_behind, upstream
+from onnxstep.experiments.scoring import Scorer
 from onnxstep.experiments.sides import Side
 from onnxstep.model.graph import Node
 from onnxstep.ops.binder import is_known
@@ -25,8 +25,9 @@ from onnxstep.tensors.values import Value, tensors_in
 class Pairing:
     """Where we can't know a node's result (a draw, an unknown operator), we go on from theirs."""
 
-    def __init__(self, ours: Side, source: Source, mask: Mask, tolerance: Tolerance) -> None:
-        self.ours, self.source, self.mask, self.tolerance = ours, source, mask, tolerance
+    def __init__(self, ours: Side, source: Source, scorer: Scorer, tolerance: Tolerance) -> None:
+        self.ours, self.source, self.tolerance = ours, source, tolerance
+        self.scorer, self.mask = scorer, scorer.mask
         self.graph = graph = ours.graph
         ends = {*graph.inputs, *graph.outputs}
         self.known = {name for name in source.names() if name in graph.producers or name in ends}
@@ -88,6 +89,19 @@ class Pairing:
         self, name: str, ours: Value, theirs: Value, grade: Grade, gap: metrics.Gap | None = None
     ) -> bool:
         return self.tolerance.allows(ours, theirs, self.mask.over(name, ours), grade, gap)
+
+    def agrees_as_a_set(self, name: str, grade: Grade) -> bool:
+        """Say whether an output is a list that they have only ranked in another order."""
+        lists = self.scorer.lists
+        for group in lists.groups if name in self.graph.outputs else ():
+            if name in group.outputs and group.is_ranked:
+                ours, theirs = lists.matched(*self.outputs(self.known.intersection(group.outputs)))
+                return all(self.agrees(n, x, theirs[n], grade) for n, x in ours.items())
+        return False
+
+    def outputs(self, names: Iterable[str]) -> tuple[dict[str, Value], dict[str, Value]]:
+        ours = {name: self.ours.value(name) for name in names}
+        return ours, {name: self.theirs(name) for name in ours}
 
     def is_changed(self, node: Node) -> bool:
         """Say whether a second model is known to have this node with other settings or weights."""

@@ -1,15 +1,17 @@
 """Makes the plain results of a comparison from its diagnosis."""
 
+from onnxstep.comparison.decision import verdict_of
 from onnxstep.comparison.diagnosis import Diagnosis
 from onnxstep.comparison.exclusions import exclusions
 from onnxstep.comparison.models.source import SecondModel
 from onnxstep.comparison.notes import notes_on
 from onnxstep.comparison.results import Comparison, OurRun, RegionResult, Status
 from onnxstep.comparison.summary import summarise
-from onnxstep.comparison.verdict import doubts, output_results, verdict_of
+from onnxstep.comparison.verdict import compared_outputs, doubts, measured_outputs, output_results
 from onnxstep.comparison.wording import our_side
 from onnxstep.errors import Error, suggestion
 from onnxstep.execution.unrolled import address_of
+from onnxstep.experiments.examples import examples_of
 from onnxstep.experiments.regions import downstream, upstream
 from onnxstep.model.graph import Node
 
@@ -29,20 +31,25 @@ def report(found: Diagnosis) -> Comparison:
         raise Error(_why_nothing(found))
     notes = [*found.notes, *notes_on(pairing, errors, rows, outputs, culprits), *source.notes]
     excluded = exclusions(side.model, source if isinstance(source, SecondModel) else None, culprits)
+    metric, has_failed = measured_outputs(pairing, errors), any(x.failure for x in culprits)
+    verdict = verdict_of(metric, bool(culprits), has_failed, bool(unseen))
     comparison = Comparison(
         model=side.original,
         our_side=our_side(side.original, scenario),
         against=source.label,
-        verdict=verdict_of(culprits, unseen),
+        verdict=verdict,
+        metric=metric,
         summary="",
         culprits=culprits,
         outputs=outputs,
         regions=_regions(found, shown),
         tensors=rows,
-        notes=[*unseen[0 if culprits else 1 :], *notes, *excluded.notes],
+        notes=[*unseen[int(verdict == "inconclusive") :], *notes, *excluded.notes],
         nodes_to_exclude=excluded.names,
         differences=list(source.differences),
         _evidence=found,
+        _worst=examples_of(pairing.scorer, side, *compared_outputs(pairing, errors)),
+        _is_doubtful=bool(unseen),
         _run=OurRun(side.graph, scenario, frozenset(_adopted(found))),
     )
     return summarise(comparison, unseen, bool(scenario.edits or scenario.precision))

@@ -10,17 +10,21 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol, Self
 
+from onnxstep.comparison.decision import Verdict
 from onnxstep.comparison.source import Difference
+from onnxstep.comparison.sweep_results import Sweep
 from onnxstep.display import Displayed
 from onnxstep.errors import Error
 from onnxstep.execution.scenario import Scenario
+from onnxstep.experiments.examples import Examples
+from onnxstep.experiments.metrics.base import Example
+from onnxstep.experiments.metrics.goal import Measured
 from onnxstep.model.graph import Graph, Model
 from onnxstep.tensors.metrics import Metrics
 from onnxstep.tensors.values import Tensor, Value
 from onnxstep.wording import printable
 
 Status = Literal["match", "created", "inherited", "unchecked"]
-Verdict = Literal["match", "mismatch", "inconclusive"]
 
 
 @dataclass(frozen=True)
@@ -75,7 +79,8 @@ class Culprit:
     level: str | None = None  # onnxruntime's first optimisation level that goes wrong
     optimizers: tuple[str, ...] = ()  # the fewest whose removal cures it
     cause: str = ""  # what to call it, if not by its nodes or as an input
-    rank_db: float | None = None  # the impact on the worst band of channels, which it ranks by
+    rank_db: float | None = None  # which it ranks by: of the metric's loss, or the worst channels
+    impact_metric: float | None = None  # the metric's value with only this error let in
     executions: int = 1  # in how many it is wrong
     worst: str | None = None  # the address of the node and execution with the largest local error
     first_call: int | None = None  # where a run has many calls of the model
@@ -108,6 +113,7 @@ class Comparison(Displayed):
     against: str  # the other side, in words
     verdict: Verdict
     summary: str
+    metric: Measured  # over all the samples, if there are several
     culprits: list[Culprit]  # worst first
     outputs: list[OutputResult]
     regions: list[RegionResult]  # in execution order
@@ -115,7 +121,10 @@ class Comparison(Displayed):
     notes: list[str]
     differences: list[Difference]
     nodes_to_exclude: list[str]  # for onnxruntime's quantisers, the worst culprit's first
+    sweep: Sweep | None = None  # of which this is the worst sample
     _run: OurRun = field(kw_only=True)
+    _worst: Examples = field(kw_only=True)
+    _is_doubtful: bool = field(kw_only=True)  # something that a match needs was not seen
     _evidence: Evidence = field(kw_only=True)
     # Reading a tensor may replay a run, and a page and a notebook may both be asking.
     _lock: threading.Lock = field(init=False, default_factory=threading.Lock)
@@ -125,6 +134,11 @@ class Comparison(Displayed):
     def output_db(self) -> float | None:
         """The SQNR of the worst output."""
         return min((x.sqnr_db for x in self.outputs if x.sqnr_db is not None), default=None)
+
+    @property
+    def examples(self) -> list[Example]:
+        """The rows or pictures where the metric is worst, as each side sees them."""
+        return list(self._worst.rows)
 
     @cached_property
     def by_name(self) -> Mapping[str, TensorResult]:
@@ -181,10 +195,13 @@ class Comparison(Displayed):
             "ours": self.our_side,
             "against": self.against,
             "output_db": self.output_db,
+            "metric": self.metric.to_dict(),
+            "examples": [each._asdict() for each in self.examples],
             "counts": self.counts,
             "notes": list(self.notes),
             "nodes_to_exclude": self.nodes_to_exclude,
             **{key: [asdict(x, dict_factory=_plain) for x in each] for key, each in lists.items()},
+            **(self.sweep.to_dict(self.sweep.worst) if self.sweep else {}),
         }
 
     def close(self) -> None:
@@ -216,6 +233,15 @@ def mask_of(comparison: Comparison, name: str) -> Tensor | None:
     """Return where a tensor's elements count, or None if they all do. It too is for the page."""
     with comparison._lock:
         return comparison._open().mask(name)
+
+
+def worst_of(comparison: Comparison) -> Examples:
+    """It is for drawing, and is not public."""
+    return comparison._worst
+
+
+def is_doubtful(comparison: Comparison) -> bool:
+    return comparison._is_doubtful
 
 
 def _plain(fields: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -68,7 +68,7 @@ class Arbiter:
         pairs, mask = metrics.tensor_pairs(local, theirs), self._pairing.mask.over(name, local)
         if not self._rounds or not pairs or self._pairing.source.is_our_executor:
             return None
-        worst = score({name: local}, {name: theirs}, self._pairing.mask).rank_db
+        worst = score({name: local}, {name: theirs}, {name: mask}).rank_db
         if 10 ** (-worst / 20) > QUESTION_FACTOR * self._grade.rtol(*pairs[0]):
             return None
         if (truth := self._truth.get(name)) is None:

@@ -15,13 +15,31 @@ def summarise(comparison: Comparison, doubts: Sequence[str], is_modified: bool) 
     """An edit or a precision is said at once, since the verdict isn't about the file then."""
     start = f"{comparison.verdict.capitalize()} with {comparison.against}"
     start += f", for {comparison.our_side}" * is_modified
-    if comparison.culprits:
-        finding = f"{_charge(comparison.culprits)}."
+    metric, culprits = comparison.metric, comparison.culprits
+    if metric.target is not None and not any(each.failure for each in culprits):
+        finding = _against_the_target(comparison, doubts)
+    elif culprits:
+        finding = f"{charge(culprits)}."
     elif doubts:
         finding = f"nothing seen differs. {doubts[0]}"
     else:
         finding = _acquittal(comparison)
+    if metric.target is None and not metric.goal.is_plain:
+        finding += f" The {metric.standing}."
     return replace(comparison, summary=f"{start}: {finding} {_overall(comparison)}")
+
+
+def _against_the_target(comparison: Comparison, doubts: Sequence[str]) -> str:
+    metric, culprits = comparison.metric, comparison.culprits
+    if comparison.verdict == "inconclusive":
+        why = "It has nothing to count." if metric.scores else "Its outputs weren't seen."
+        return f"{metric.standing}. {doubts[0] if doubts else why}"
+    if comparison.verdict == "mismatch" and culprits:
+        return f"{metric.standing}; {charge(culprits)}."
+    worst = [
+        f" Of {counted(len(culprits), 'culprit')}, the worst is {subject(x)}." for x in culprits
+    ]
+    return f"{metric.standing}.{''.join(worst[:1])}"
 
 
 def _acquittal(comparison: Comparison) -> str:
@@ -43,16 +61,16 @@ def _overall(comparison: Comparison) -> str:
     )
 
 
-def _charge(culprits: Sequence[Culprit]) -> str:
+def charge(culprits: Sequence[Culprit]) -> str:
     first, rest = culprits[0], len(culprits) - 1
     if first.failure:
-        charge = f"it {_FAILED[first.failure]} {subject(first)}"
+        text = f"it {_FAILED[first.failure]} {subject(first)}"
     else:
         are = len(first.nodes) > 1 and not first.cause
-        charge = f"{subject(first)} {'are' if are else 'is'} to blame{_effect(first.impact_db)}"
+        text = f"{subject(first)} {'are' if are else 'is'} to blame{_effect(first.impact_db)}"
     if first.optimizers:
-        charge += f"; disabling {listed(first.optimizers, '')} cures it"
-    return charge + (f"; {counted(rest, 'lesser culprit')} follow{'s' * (rest == 1)}" * bool(rest))
+        text += f"; disabling {listed(first.optimizers, '')} cures it"
+    return text + (f"; {counted(rest, 'lesser culprit')} follow{'s' * (rest == 1)}" * bool(rest))
 
 
 def _effect(impact: float | None) -> str:

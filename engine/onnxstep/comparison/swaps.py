@@ -26,7 +26,7 @@ def with_swap(pairing: Pairing, errors: TensorErrors, culprits: list[Culprit]) -
         x, y, impact = (
             pairing.ours.value(a),
             pairing.ours.value(b),
-            Impact(pairing.ours, pairing.mask, ends),
+            Impact(pairing.ours, pairing.scorer, ends),
         )
         with suppress(NodeError):
             results = impact.outputs({a: in_type_of(x, y), b: in_type_of(y, x)})

@@ -19,6 +19,7 @@ from onnxstep.comparison.rounding import Arbiter
 from onnxstep.comparison.tolerance import Grade
 from onnxstep.execution.failures import NodeError
 from onnxstep.execution.unrolled import address_of
+from onnxstep.experiments.lists import SELECTORS
 from onnxstep.experiments.regions import in_order, upstream
 from onnxstep.experiments.sides import walk_nodes
 from onnxstep.experiments.spill import Spill
@@ -29,6 +30,7 @@ from onnxstep.tensors.values import Value
 
 ABSENT = "the other side doesn't have it"
 DRAWN = "it holds random numbers"
+REORDERED = "the order of a list's rows"
 NO_KERNEL = "onnxstep can't run its operator"
 
 
@@ -190,6 +192,7 @@ class _ErrorMeter:
         is_sound = pairing.agrees(name, local, theirs, grade, gap)
         if is_sound or self._is_innocent(name, local, theirs, grade):
             agrees = local is ours or pairing.agrees(name, ours, theirs, Grade(grade.dtype), total)
+            agrees = agrees or pairing.agrees_as_a_set(name, Grade(grade.dtype))
             self._record(node, name, "match" if agrees else "inherited", total, gap)
         elif not (hidden and self._follows_a_choice(node, name, local, grade, hidden)):
             arbiter = Arbiter(pairing, pairing.region(name), grade)
@@ -215,7 +218,9 @@ class _ErrorMeter:
         ours = pairing.ours.value(name)
         if len(found.local) > len(found.excused) and pairing.agrees(name, ours, theirs, grade):
             return True
-        if excuse := Arbiter(pairing, region, grade).excuse(name, local, theirs):
+        is_selecting = any(node.op in SELECTORS for node in region.nodes)
+        excuse = REORDERED if is_selecting and pairing.agrees_as_a_set(name, grade) else ""
+        if excuse := excuse or Arbiter(pairing, region, grade).excuse(name, local, theirs) or "":
             found.local[name], found.excused[name] = local, excuse
         return bool(excuse)
 

@@ -4,15 +4,32 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from onnxstep.comparison.pairing import Pairing
-from onnxstep.comparison.results import Culprit, OutputResult, Verdict
+from onnxstep.comparison.results import OutputResult
 from onnxstep.comparison.tensor_errors import DRAWN, TensorErrors
+from onnxstep.experiments.metrics.base import Outputs
+from onnxstep.experiments.metrics.goal import Measured
 from onnxstep.experiments.scores import output_db
 
 UNSEEN = "the other side doesn't hold it"
 
 
 def output_results(pairing: Pairing, errors: TensorErrors) -> list[OutputResult]:
-    return [_output(pairing, errors, name) for name in dict.fromkeys(pairing.graph.outputs)]
+    ours, theirs = pairing.scorer.lists.matched(*compared_outputs(pairing, errors))
+    dbs = {n: output_db(x, theirs[n], pairing.mask.over(n, x)) for n, x in ours.items()}
+    names = dict.fromkeys(pairing.graph.outputs)
+    return [replace(_output(pairing, errors, name), sqnr_db=dbs.get(name)) for name in names]
+
+
+def compared_outputs(pairing: Pairing, errors: TensorErrors) -> tuple[Outputs, Outputs]:
+    seen = (name for name in pairing.graph.outputs if name in pairing.known)
+    given = (name for name in seen if name not in pairing.source.missing_outputs)
+    return pairing.outputs(name for name in given if errors.tensors[name].total_db is not None)
+
+
+def measured_outputs(pairing: Pairing, errors: TensorErrors) -> Measured:
+    scorer, (ours, theirs) = pairing.scorer, compared_outputs(pairing, errors)
+    is_seen = ours and (scorer.goal.is_plain or ours.keys() >= set(scorer.needed))
+    return scorer.goal.measured([scorer.score(ours, theirs)] if is_seen else [])
 
 
 def doubts(
@@ -28,19 +45,10 @@ def doubts(
     yield from pairing.source.unreached_parts
 
 
-def verdict_of(culprits: Sequence[Culprit], doubts: Sequence[str]) -> Verdict:
-    return "mismatch" if culprits else "inconclusive" if doubts else "match"
-
-
 def _output(pairing: Pairing, errors: TensorErrors, name: str) -> OutputResult:
     if missing := pairing.source.missing_outputs.get(name):
         return OutputResult(name, None, "unchecked", reason=missing)
     if name not in pairing.known:
         return OutputResult(name, None, "unchecked", reason=UNSEEN)
     row = errors.tensors[name]
-    result = OutputResult(name, row.their_name, row.status, reason=row.reason)
-    if row.total_db is None:
-        return result
-    ours = pairing.ours.value(name)
-    db = output_db(ours, pairing.theirs(name), pairing.mask.over(name, ours))
-    return replace(result, sqnr_db=db)
+    return OutputResult(name, row.their_name, row.status, reason=row.reason)

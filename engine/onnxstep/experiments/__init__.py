@@ -1,1 +1,6 @@
 """What-if runs: parts of a model on other values, and what that does to the outputs."""
+
+import lazy_loader
+
+# What the app may use is listed in `__init__.pyi`.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

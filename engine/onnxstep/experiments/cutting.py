@@ -47,7 +47,7 @@ def cut(model: Model, region: Region, fetch: Fetch, graph: Graph | None = None) 
     nodes = (*constants, *region.nodes)
     piece = Graph(graph.name, nodes, (*inputs, *defaults), region.outputs, weights, types)
     opsets = {**model.opsets, **{node.domain: node.opset for node in region.nodes if node.opset}}
-    functions = _functions_used(model, nodes)
+    functions = functions_used(model, nodes)
     return Piece(Model(piece, opsets, functions, ir_version=model.ir_version), inputs)
 
 
@@ -106,7 +106,7 @@ def _static_tensors(model: Model) -> set[str]:
     return static
 
 
-def _functions_used(model: Model, nodes: Iterable[Node]) -> dict[tuple[str, str, str], Function]:
+def functions_used(model: Model, nodes: Iterable[Node]) -> dict[tuple[str, str, str], Function]:
     used: set[Function] = set()
     pending = list(nodes) if model.functions else []
     while pending:

@@ -5,9 +5,9 @@ from collections.abc import Callable, Collection, Mapping
 import numpy as np
 
 from onnxstep.execution.failures import NodeError
-from onnxstep.experiments.masks import Mask
 from onnxstep.experiments.regions import downstream, in_order
-from onnxstep.experiments.scores import RUINED, Score, score
+from onnxstep.experiments.scores import RUINED, Score
+from onnxstep.experiments.scoring import Scorer
 from onnxstep.experiments.sides import RunNode, Side
 from onnxstep.model.graph import Node
 from onnxstep.tensors import dtypes
@@ -20,9 +20,9 @@ Replacement = Value | Callable[[Value], Value]
 class Impact:
     """Recomputes only what depends on a change, and takes the rest from the side's own run."""
 
-    def __init__(self, side: Side, mask: Mask, watched: Collection[str] | None = None) -> None:
+    def __init__(self, side: Side, scorer: Scorer, watched: Collection[str] | None = None) -> None:
         """`watched` are the tensors that take the outputs' place."""
-        self.side, self.mask = side, mask
+        self.side, self._scorer = side, scorer
         self.baseline = side.outputs() if watched is None else {n: side.value(n) for n in watched}
 
     def outputs(
@@ -61,7 +61,7 @@ class Impact:
             return RUINED
 
     def score(self, outputs: Mapping[str, Value]) -> Score:
-        return score(self.baseline, outputs, self.mask)
+        return self._scorer.score(self.baseline, outputs)
 
 
 def plus_error(ours: Value, before: Value, after: Value) -> Value:

@@ -46,6 +46,9 @@ class Mask:
         shape, real = self._landings.get(name, (None, None))
         return real if isinstance(value, np.ndarray) and value.shape == shape else None
 
+    def over_each(self, values: Mapping[str, Value]) -> dict[str, Tensor | None]:
+        return {name: self.over(name, value) for name, value in values.items()}
+
     def allow_for_bias(self, name: str, ours: Value, theirs: Value) -> None:
         """Attention hides padding behind −Inf, the lowest float or −10,000, and any will do."""
         if self._real is None or name in self._side.graph.outputs or not _is_numeric(theirs):

@@ -6,31 +6,51 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onnxstep.experiments.masks import Mask
 from onnxstep.tensors import dtypes, metrics
 from onnxstep.tensors.metrics import EXACT_DB, RUINED_DB, Gap
 from onnxstep.tensors.scales import channels_of, power_of
 from onnxstep.tensors.values import Tensor, Value
 
 
+class Sum(NamedTuple):
+    """One output's part of a metric's mean."""
+
+    output: str
+    total: float
+    rows: float
+
+
 class Score(NamedTuple):
     """Of the worst output, so that a large one can't hide a small one. Sorts the worst first."""
 
-    rank_db: float = EXACT_DB  # of the worst band of channels, each against its own scale
+    # By the metric's smooth loss. For SQNR, that is of the worst band of channels.
+    rank_db: float = EXACT_DB
     db: float = EXACT_DB  # of the whole tensor, which is what is reported
+    sums: tuple[Sum, ...] = ()  # towards the metric's value; none if the outputs are ruined
 
 
 RUINED = Score(RUINED_DB, RUINED_DB)
 
 
-def score(ours: Mapping[str, Value], theirs: Mapping[str, Value], mask: Mask) -> Score:
+def score(
+    ours: Mapping[str, Value], theirs: Mapping[str, Value], real: Mapping[str, Tensor | None]
+) -> Score:
+    """Score by SQNR. `real` has each tensor's places that count, or None if they all do."""
     worst = Score()
     for name, value in theirs.items():
-        real = mask.over(name, ours[name])
-        db = output_db(ours[name], value, real)
-        bands = _band_dbs(ours[name], value, real) if RUINED_DB < db < EXACT_DB else []
+        db = output_db(ours[name], value, real[name])
+        bands = _band_dbs(ours[name], value, real[name]) if RUINED_DB < db < EXACT_DB else []
         worst = Score(min(worst.rank_db, db, *bands), min(worst.db, db))
     return worst
+
+
+def loss_of(db: float) -> float:
+    """Return the noise as a share of the signal. Errors from different nodes add up in this."""
+    return 0.0 if db >= EXACT_DB else float(10 ** (-max(db, RUINED_DB) / 10))
+
+
+def db_of(loss: float) -> float:
+    return Gap(1.0, math.sqrt(loss)).db
 
 
 def output_db(ours: Value, theirs: Value, mask: Tensor | None) -> float:

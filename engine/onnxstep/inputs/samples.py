@@ -5,11 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeAlias
 
 from onnxstep.errors import Error, InputError
 from onnxstep.inputs.feed import Feed
 from onnxstep.inputs.media import Media
-from onnxstep.inputs.resolve import resolve_inputs
+from onnxstep.inputs.resolve import InputSource, resolve_inputs
 from onnxstep.ledger import note_read
 from onnxstep.model.graph import Model
 from onnxstep.tensors.files.failures import reading
@@ -48,6 +49,59 @@ class Samples:
         return resolve_inputs(
             model, given, dims=self.dims, seed=seed, fill=self.fill, media=self.media
         )
+
+    def read_all(self, model: Model, seed: int) -> tuple[list[str], list[Feed]]:
+        names, feeds = self.names(), []
+        for name in names:
+            with naming(name):
+                feeds.append(self.read(model, name, seed))
+        return names, feeds
+
+
+@dataclass(frozen=True, kw_only=True)
+class ListedSamples(Samples):
+    """Samples that a program has at hand. They are named by their places in the list."""
+
+    feeds: Sequence[InputSource]
+    common: InputSource = None
+
+    def names(self) -> list[str]:
+        if not self.feeds:
+            raise InputError("The list of samples is empty.")
+        return [str(place) for place in range(len(self.feeds))]
+
+    def read(self, model: Model, name: str, seed: int) -> Feed:
+        given = self.feeds[int(name)]
+        return resolve_inputs(
+            model, _joined(self.common, given), dims=self.dims, seed=seed, fill=self.fill
+        )
+
+
+SampleSource: TypeAlias = str | os.PathLike[str] | Sequence[InputSource]
+
+
+def samples_of(
+    source: SampleSource, common: InputSource, dims: Mapping[str, int] | None, fill: bool
+) -> Samples:
+    """Return a folder's samples or a list's, each with the inputs that all have in `common`."""
+    if isinstance(source, str | os.PathLike):
+        if common is None or isinstance(common, str | os.PathLike):
+            shared = () if common is None else (os.fspath(common),)
+            return Samples(Path(source).expanduser(), shared, dims or {}, fill)
+        raise InputError("Beside a folder of samples, give the inputs that all share as a file.")
+    if not isinstance(source, list | tuple):
+        raise InputError("Give the samples as a folder, or as a list with the inputs of each.")
+    return ListedSamples(Path("the list"), dims=dims or {}, fill=fill, feeds=source, common=common)
+
+
+def _joined(common: InputSource, own: InputSource) -> InputSource:
+    if common is None:
+        return own
+    if isinstance(common, Mapping) and isinstance(own, Mapping):
+        return {**common, **own}
+    raise InputError(
+        "Beside a list of samples, give the inputs that all share as a dict, like them."
+    )
 
 
 @contextmanager

@@ -16,22 +16,29 @@ _MODULE_PREFIX = "onnxstep_plugin_"
 _numbers = count(1)
 
 
-def load_plugin(path: str | PathLike[str]) -> None:
-    """Run a plugin. It may import the files beside it, and must register at least one kernel."""
+def run_file(path: str | PathLike[str], kind: str) -> ModuleType:
+    """Run a file that the user has named as code. It may import the files beside it."""
     file = Path(path).expanduser()
     try:
         source = file.read_bytes()
     except OSError as error:
-        raise Error(f"The plugin '{path}' can't be read: {error.strerror}.") from None
-    known, modules = set(all_kernels()), set(sys.modules)
+        raise Error(f"The {kind} '{path}' can't be read: {error.strerror}.") from None
+    modules = set(sys.modules)
     try:
-        _execute(source, file.resolve())
+        module = _execute(source, file.resolve())
     except (Exception, SystemExit) as error:
-        raise Error(f"The plugin '{path}' failed{_reason(error, file.resolve())}") from error
-    for name in sys.modules.keys() - modules:  # the plugin, and what it imports from beside it
+        raise Error(f"The {kind} '{path}' failed{_reason(error, file.resolve())}") from error
+    for name in sys.modules.keys() - modules:  # the file, and what it imports from beside it
         origin = inspect.getattr_static(sys.modules[name], "__file__", None)
         if isinstance(origin, str) and Path(origin).is_relative_to(file.resolve().parent):
             note_read(origin, for_good=True)
+    return module
+
+
+def load_plugin(path: str | PathLike[str]) -> None:
+    """Run a plugin, which must register at least one kernel."""
+    known = set(all_kernels())
+    run_file(path, "plugin")
     if known.issuperset(all_kernels()):
         raise Error(
             f"The plugin '{path}' registers no kernel. "
@@ -47,7 +54,7 @@ def place_in_plugin(error: BaseException) -> str | None:
     return None
 
 
-def _execute(source: bytes, file: Path) -> None:
+def _execute(source: bytes, file: Path) -> ModuleType:
     # A name of its own, so that a plugin called random.py doesn't replace that module.
     module = ModuleType(f"{_MODULE_PREFIX}{next(_numbers)}")
     module.__file__ = str(file)
@@ -55,6 +62,7 @@ def _execute(source: bytes, file: Path) -> None:
     if str(file.parent) not in sys.path:
         sys.path.append(str(file.parent))
     exec(compile(source, file, "exec", dont_inherit=True), vars(module))
+    return module
 
 
 def _reason(error: BaseException, file: Path) -> str:

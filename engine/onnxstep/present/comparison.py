@@ -14,6 +14,7 @@ from onnxstep.comparison.results import (
     run_of,
 )
 from onnxstep.comparison.wording import explanation, subject
+from onnxstep.present import metric
 from onnxstep.present.blocks import SCALE, Column, Line, Section, Table, Tone, figures, lines, sqnr
 from onnxstep.present.error_curve import last_node
 from onnxstep.tensors.metrics import Metrics
@@ -43,9 +44,12 @@ def sections(found: Comparison) -> list[Section]:
     reasons = [f"  {rank}. {_nodes(each)}{explanation(found, each)}" for rank, each in worst]
     ranking = culprits(found, with_theirs=True)
     changes = lines(*(each.message for each in found.differences))
+    goal = found.metric.goal
+    ranked_by = "outputs" if goal.is_plain else goal.label
     return [
         Section(lines=[Line(found.summary, TONES[found.verdict])]),
-        Section(f"Culprits, by impact on the outputs ({SCALE})", [], ranking, ROWS_SHOWN),
+        Section(f"Where the {goal.label} is worst", table=examples(found)),
+        Section(f"Culprits, by impact on the {ranked_by} ({SCALE})", [], ranking, ROWS_SHOWN),
         Section(lines=lines(*reasons)),
         Section(f"Outputs of {found.our_side}", table=outputs(found), most=ROWS_SHOWN),
         Section("Differences in structure", changes, most=ROWS_SHOWN),
@@ -65,6 +69,7 @@ def culprits(found: Comparison, with_theirs: bool = False) -> Table[Ranked]:
         figures("#", lambda x: x[0]),
         Column("Created at", lambda x: culprit_name(x[1]), "name"),
         Column("Operators", lambda x: ", ".join(dict.fromkeys(x[1].ops)), is_extra=True),
+        *metric.column(found.metric.goal, _impact_metric, "with only this error let in"),
         sqnr("Impact", lambda x: x[1].impact_db, IMPACT),
         sqnr("Local", lambda x: x[1].local_db, LOCAL),
         sqnr("Total", lambda x: x[1].total_db, TOTAL),
@@ -72,6 +77,10 @@ def culprits(found: Comparison, with_theirs: bool = False) -> Table[Ranked]:
     if with_theirs and any(_counterparts(found, each) for each in found.culprits):
         columns += [Column("Their tensor", lambda x: _counterparts(found, x[1]), "name")]
     return Table(ranked, columns, lambda x: last_node(run_of(found).graph, x[1]))
+
+
+def examples(found: Comparison) -> Table[Any]:
+    return metric.examples(found.examples)
 
 
 def outputs(found: Comparison) -> Table[OutputResult]:
@@ -152,6 +161,10 @@ def metric_rows(metrics: Metrics) -> list[tuple[str, str]]:
 def counterpart(result: TensorResult | OutputResult) -> str:
     """Return the other side's name for a tensor, if that is not ours."""
     return "" if result.their_name == result.name else result.their_name or ""
+
+
+def _impact_metric(item: Ranked) -> float | None:
+    return item[1].impact_metric
 
 
 def _counterparts(found: Comparison, culprit: Culprit) -> str:

@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from onnxstep.execution.precision.constants import ChangedConstant
-from onnxstep.present.blocks import Column, Line, Section, Table, figures, lines, sqnr
+from onnxstep.present import metric
+from onnxstep.present.blocks import Column, Line, Section, Table, Tone, figures, lines, sqnr
 from onnxstep.repairs.float16.converter import Conversion
 from onnxstep.repairs.float16.mixed_precision import Explanation, Rescue
 from onnxstep.repairs.float16.overflows import Overflow
@@ -25,7 +26,7 @@ _IMPACT = "The outputs' SQNR with that node alone narrowed"
 def sections(
     found: Explanation, fix: Rescue, file: Written | None, call: Conversion | None
 ) -> list[Section]:
-    is_bad, target = found.is_degraded, found.min_sqnr_db
+    is_bad = found.is_degraded
     harmful, harmless = (
         [
             Line(x.first_at, "", [origin(x), fate(x)])
@@ -46,16 +47,15 @@ def sections(
     return [
         Section(lines=[Line(" ".join(verdict(found)), "bad" if is_bad else "good")]),
         *(replace(each, most=MOST_LISTED) for each in lists),
-        *(_fix(fix, target, file, call) if is_bad or file else []),
+        Section("Notes", lines(*found.notes)),
+        *(_fix(fix, file, call) if is_bad or file else []),
     ]
 
 
-def _fix(
-    fix: Rescue, target: float, file: Written | None, call: Conversion | None
-) -> list[Section]:
-    told = [f"{rescue(fix, target)} ({counted(fix.runs, 'forward run')})", *caveats(fix)]
+def _fix(fix: Rescue, file: Written | None, call: Conversion | None) -> list[Section]:
+    told = [f"{rescue(fix)} ({counted(fix.runs, 'forward run')})", *caveats(fix)]
     if file:
-        return [Section("Fix", lines(*told, written(file, str(file.path), target)))]
+        return [Section("Fix", lines(*told, written(file, str(file.path))))]
     told += ["Add -o mixed.onnx to write that model.", conversion(call) if call else ""]
     if call and call.status != "fails":
         return [Section("Fix", lines(*told)), Section(lines=lines(*call.code))]
@@ -80,16 +80,24 @@ def ranges(found: Sequence[Range]) -> Table[Range]:
 
 
 def impacts(found: Explanation) -> Table[NodeImpact]:
+    goal = found.metric.goal
+
+    def tone(node: NodeImpact) -> Tone:
+        value = node.impact_metric
+        return "bad" if value is None or goal.metric.error(value) > goal.limit else ""
+
     columns: list[Column[NodeImpact]] = [
         Column("Node", lambda x: x.node, "name"),
         Column("Operator", lambda x: x.op, is_extra=True),
+        *metric.column(goal, _impact_metric, "with that node alone narrowed"),
         sqnr("Impact", lambda x: x.impact_db, _IMPACT),
         sqnr("Local", lambda x: x.local_db, "Its own result, from float32 inputs"),
     ]
-    target = found.min_sqnr_db
-    return Table(
-        found.culprits, columns, lambda x: x.node, lambda x: "bad" if x.impact_db < target else ""
-    )
+    return Table(found.culprits, columns, lambda x: x.node, tone)
+
+
+def _impact_metric(node: NodeImpact) -> float | None:
+    return node.impact_metric
 
 
 def constants(found: Explanation) -> Table[ChangedConstant]:
@@ -111,16 +119,16 @@ def verdict(found: Explanation) -> tuple[str, str]:
     name = TYPE_NAMES[found.policy.name] + (" with your overrides" * bool(found.policy.overrides))
     if found.failure:
         return f"Fails in {name}.", found.failure
-    if found.sqnr_db == RUINED_DB:
+    measured, db = found.metric, found.metric.db
+    if db == RUINED_DB and found.is_degraded:
         return f"Ruined by {name}.", "An output has a new NaN, a new Inf or another shape."
-    state = "Ruined by" if found.sqnr_db < RUINED_BELOW_DB else "Degraded by"
+    state = "Ruined by" if db < RUINED_BELOW_DB else "Degraded by"
     headline = f"{state if found.is_degraded else 'Fine in'} {name}."
-    if found.sqnr_db == EXACT_DB:
+    if db == EXACT_DB:
         return headline, "The outputs are exactly those of float32."
-    return (
-        headline,
-        f"The outputs reach {decibels(found.sqnr_db)}; the target is {found.min_sqnr_db:g}.",
-    )
+    if not measured.goal.is_plain:
+        return headline, f"The {measured.standing}."
+    return headline, f"The outputs reach {decibels(db)}; the target is {measured.target:g}."
 
 
 def origin(overflow: Overflow) -> str:
@@ -157,12 +165,12 @@ def _effect(overflow: Overflow) -> str:
     return f" Alone, it leaves the outputs {state} {decibels(overflow.impact_db)}."
 
 
-def rescue(found: Rescue, target: float) -> str:
+def rescue(found: Rescue, _: object = None) -> str:
     kept = f"Keeping {len(found.keep):,} of {counted(found.nodes, 'node')} in float32"
-    gives = "exact outputs" if found.sqnr_db == EXACT_DB else decibels(found.sqnr_db)
-    if not found.reached:
-        nearest = "still ruins the outputs" if found.sqnr_db == RUINED_DB else f"gives {gives}"
-        return f"No set of nodes reaches {target:g} dB. {kept} comes nearest, and {nearest}."
+    gives, goal = metric.figure(found.metric), found.metric.goal
+    if not found.metric.is_met:
+        nearest = "still ruins the outputs" if found.metric.db == RUINED_DB else f"gives {gives}"
+        return f"No set of nodes reaches {goal.target_text}. {kept} comes nearest, and {nearest}."
     return f"{kept} gives {gives}." if found.keep else "No node needs to be kept in float32."
 
 
@@ -178,26 +186,23 @@ def caveats(found: Rescue) -> list[str]:
     return notes
 
 
-def written(file: Written, name: str, target: float) -> str:
-    def figure(db: float) -> str:
-        return decibels(db) + (", which misses the target" if db < target else "")
-
+def written(file: Written, name: str, _: object = None) -> str:
     share = (
         f" ({percent(file.size / whole)} of the original)" if (whole := file.original_size) else ""
     )
     ours = f"Wrote {name}: {size_text(file.size)}{share}, {counted(file.casts, 'Cast')}."
-    ours += f" Checked by running it: {figure(file.sqnr_db)}."
-    if file.onnxruntime_db is None:
+    ours += f" Checked by running it: {metric.judged(file.metric)}."
+    if file.onnxruntime is None:
         return f"{ours} Not checked in onnxruntime: {file.onnxruntime_note}"
-    return f"{ours} In onnxruntime: {figure(file.onnxruntime_db)}."
+    return f"{ours} In onnxruntime: {metric.judged(file.onnxruntime)}."
 
 
 def conversion(found: Conversion) -> str:
     if found.status == "untried":
         return f"This call of onnxruntime's converter may give less. It wasn't tried: {found.why}"
-    if found.sqnr_db is None or found.onnxruntime_db is None:
+    if found.metric is None or found.onnxruntime is None:
         return f"onnxruntime's converter can't make that model: {found.why}"
-    both = f"{decibels(found.sqnr_db)}, and in onnxruntime {decibels(found.onnxruntime_db)}"
+    both = f"{metric.figure(found.metric)}, and in onnxruntime {found.onnxruntime.text}"
     if found.status == "fails":
         return f"onnxruntime's converter can't make that model. Its own is worse: {both}."
     return f"This call of onnxruntime's converter was run and checked: {both}."

@@ -1,6 +1,9 @@
 """A sweep over many samples."""
 
-from onnxstep.comparison.sweeps.results import CulpritCount, SampleResult, Sweep
+from onnxstep.comparison.sweep_results import CulpritCount, SampleResult, Sweep
+from onnxstep.experiments.metrics.goal import Goal
+from onnxstep.experiments.scoring import PLAIN
+from onnxstep.present import metric
 from onnxstep.present.blocks import SCALE, Column, Line, Section, Table, figures, lines, sqnr
 from onnxstep.present.comparison import IMPACT, LOCAL, ROWS_SHOWN, TONES, last_of
 from onnxstep.wording import MISSING
@@ -10,12 +13,10 @@ Ranked = tuple[int, SampleResult]
 
 def sections(sweep: Sweep, analysed: str) -> list[Section]:
     """They lead up to the comparison of the sample `analysed`."""
-    worst = sweep.samples[0].verdict
-    tone = TONES["inconclusive" if sweep.failed and worst != "mismatch" else worst]
-    compared = samples(list(enumerate(sweep.compared, 1)))
+    compared = samples(list(enumerate(sweep.compared, 1)), sweep.metric.goal)
     failed = lines(*(f"{each.name}: {each.error}" for each in sweep.failed))
     return [
-        Section(lines=[Line(sweep.summary, tone)]),
+        Section(lines=[Line(sweep.summary, TONES[sweep.verdict])]),
         Section(f"Samples, worst first ({SCALE})", [], compared, ROWS_SHOWN),
         Section("In how many samples each node is to blame", [], blame(sweep), ROWS_SHOWN),
         Section("Samples that could not be compared", failed, most=ROWS_SHOWN),
@@ -23,10 +24,16 @@ def sections(sweep: Sweep, analysed: str) -> list[Section]:
     ]
 
 
-def samples(ranked: list[Ranked]) -> Table[Ranked]:
+def samples(ranked: list[Ranked], goal: Goal = PLAIN) -> Table[Ranked]:
+    seen: list[Column[Ranked]] = [
+        Column("Ours", lambda x: x[1].ours or "", hint="Where the metric is worst in the sample"),
+        Column("Theirs", lambda x: x[1].theirs or ""),
+    ]
     columns: list[Column[Ranked]] = [
         figures("#", lambda x: None if x[1].error else x[0], missing=MISSING),
         Column("Sample", lambda x: x[1].name, "name"),
+        *metric.column(goal, _metric, "of this sample"),
+        *(seen if any(sample.ours for _, sample in ranked) else ()),
         Column("Worst culprit", lambda x: _outcome(x[1]), "name"),
         sqnr("Outputs", lambda x: x[1].output_db, "The worst output's total error"),
         sqnr("Impact", lambda x: x[1].impact_db, IMPACT, is_extra=True),
@@ -43,6 +50,10 @@ def blame(sweep: Sweep) -> Table[CulpritCount]:
         figures("At all", lambda x: x.samples, hint="The samples in which it is a culprit"),
     ]
     return Table(sweep.culprits, columns, lambda x: x.node)
+
+
+def _metric(item: Ranked) -> float | None:
+    return item[1].metric
 
 
 def _outcome(sample: SampleResult) -> str:

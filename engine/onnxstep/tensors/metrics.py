@@ -95,7 +95,7 @@ def measure(
 
 def tensor_pairs(ours: Value, theirs: Value) -> list[tuple[Tensor, Tensor]] | None:
     """Pair the tensors inside two values, or return None if their structure or shapes differ."""
-    ours, theirs = _as_table(ours, theirs), _as_table(theirs, ours, is_second=True)
+    ours, theirs = as_table(ours, theirs), as_table(theirs, ours, is_second=True)
     if isinstance(ours, dict) and isinstance(theirs, dict) and ours.keys() == theirs.keys():
         return tensor_pairs(list(ours.values()), [theirs[key] for key in ours])
     if isinstance(ours, list) and isinstance(theirs, list) and len(ours) == len(theirs):
@@ -159,7 +159,7 @@ def epsilon(dtype: DType) -> float:
     return float(ml_dtypes.finfo(dtype).eps)
 
 
-def _as_table(value: Value, other: Value, is_second: bool = False) -> Value:
+def as_table(value: Value, other: Value, is_second: bool = False) -> Value:
     """A ZipMap's list of maps stands for the matrix that it was made from."""
     if not _is_maps(value) or (_is_maps(other) and value[0].keys() != other[0].keys()):
         return value

@@ -51,6 +51,15 @@ def tensors_in(value: Value) -> Iterator[Tensor]:
     return (tensor for item in items for tensor in tensors_in(item))
 
 
+def own_copy(value: Value) -> Value:
+    """A result may be a read-only view of a weight; a user gets one to do anything with."""
+    if isinstance(value, list):
+        return [own_copy(item) for item in value]
+    if isinstance(value, dict):
+        return {key: own_copy(item) for key, item in value.items()}
+    return value.copy() if isinstance(value, np.ndarray) else value
+
+
 def dtype_name(dtype: DType) -> str:
     return "string" if dtype.kind in "OUST" else dtype.name
 

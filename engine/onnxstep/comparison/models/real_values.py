@@ -39,6 +39,7 @@ class Scaling:
     scale: float
     lowest: int  # the lowest integer, less the zero point
     zero_point: int = field(compare=False)
+    dtype: DType = field(compare=False)
 
     def real(self, stored: Tensor) -> Tensor:
         shifted = widen(stored).astype(np.float32) - np.float32(self.zero_point)
@@ -174,4 +175,4 @@ def _constant_scaling(graph: Graph, scale: str = "", zero_point: str = "") -> Sc
     if zero_point and (not zero or zero.size != 1 or not is_integer(zero.dtype)):
         return None
     dtype, offset = (zero.dtype, int(zero.load().item())) if zero else (np.dtype(np.uint8), 0)
-    return Scaling(step.load().item(), ml_dtypes.iinfo(dtype).min - offset, offset)
+    return Scaling(step.load().item(), ml_dtypes.iinfo(dtype).min - offset, offset, dtype)

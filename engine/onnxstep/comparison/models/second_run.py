@@ -16,7 +16,7 @@ from onnxstep.experiments.spill import Spill
 from onnxstep.model.graph import Model
 from onnxstep.progress import Progress
 from onnxstep.tensors.dtypes import is_integer
-from onnxstep.tensors.values import Value
+from onnxstep.tensors.values import DType, Value
 
 
 class SecondRun:
@@ -25,6 +25,7 @@ class SecondRun:
     def __init__(self, model: Model, real: RealValues, budget: int) -> None:
         self.model, self._real = model, real
         self.candidates: dict[str, Candidate] = {}
+        self.dtypes: dict[str, DType] = {}
         self.failure: NodeError | None = None  # the first; what doesn't depend on it still runs
         self._kept = Spill(budget)
 
@@ -78,6 +79,8 @@ class SecondRun:
 
     def _keep(self, values: Mapping[str, Value]) -> None:
         for name, value in values.items():
+            if is_numeric(value):
+                self.dtypes[name] = value.dtype
             if name not in self._real.stands_for:
                 self._kept[name] = value
                 real = self._real_value(name, value)

@@ -11,7 +11,7 @@ from onnxstep.comparison.models.differences import differences
 from onnxstep.comparison.models.hints import hints_for
 from onnxstep.comparison.models.inputs import fit_input, pair_inputs
 from onnxstep.comparison.models.iterations import once_for_each_site, out_of_step, put_in_step
-from onnxstep.comparison.models.real_values import real_values
+from onnxstep.comparison.models.real_values import RealValues, real_values
 from onnxstep.comparison.models.second_run import SecondRun
 from onnxstep.comparison.models.unreached import unreached_parts
 from onnxstep.comparison.source import Context, Spare
@@ -21,6 +21,7 @@ from onnxstep.experiments.cutting import Piece
 from onnxstep.experiments.regions import Region, region_behind
 from onnxstep.experiments.sides import Side
 from onnxstep.model.graph import Graph, Model
+from onnxstep.tensors.values import DType
 
 MOST_SPARES = 8  # at each end of a region
 
@@ -32,6 +33,8 @@ class SecondModel(AlignedSource):
         super().__init__(f"'{model.path.name}'" if model.path else "the second model", mapping)
         self._model = model
         self._run: SecondRun | None = None
+        self.inputs: dict[str, str] = {}  # ours for each of theirs
+        self.real = RealValues()
 
     @property
     def graph(self) -> Graph:
@@ -50,7 +53,8 @@ class SecondModel(AlignedSource):
         mapping = checked_mapping(
             self.mapping, ours, [*theirs.producers, *theirs.inputs], self.label
         )
-        real = real_values(theirs, ours)
+        self.inputs = inputs
+        self.real = real = real_values(theirs, ours)
         self._run = run = SecondRun(side.model, real, context.budget)
         run.finish(scenario, context.progress)
         outputs = self._pair_outputs(context, run, mapping)
@@ -80,6 +84,11 @@ class SecondModel(AlignedSource):
         self.differences = once_for_each_site(found, ours, theirs)
         names |= {a: b for b, a in inputs.items()}
         self.unreached_parts = unreached_parts(context.ours, side, names, self.label)
+
+    def dtype_of(self, name: str) -> DType | None:
+        """Return the type in which they hold one of their tensors."""
+        assert self._run is not None
+        return self._run.dtypes.get(name)
 
     def counterpart(self, outputs: Sequence[str]) -> Piece | None:
         """Return their nodes behind some of our tensors, with the values that those were given."""

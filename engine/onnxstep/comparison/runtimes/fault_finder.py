@@ -15,8 +15,8 @@ from onnxstep.comparison.wording import subject
 from onnxstep.errors import Error
 from onnxstep.execution.failures import NodeError
 from onnxstep.execution.unrolled import address_of
-from onnxstep.experiments.masks import Mask
 from onnxstep.experiments.regions import downstream
+from onnxstep.experiments.scoring import Scorer
 from onnxstep.model.graph import Node
 from onnxstep.ops.binder import is_known
 from onnxstep.runtimes.runtime import DEFAULT_SECONDS, Outcome, Runtime
@@ -31,10 +31,10 @@ FUSED = "the optimised run, which has gone wrong by then, doesn't show it"
 
 class FaultFinder:
     def __init__(
-        self, runtime: Runtime, context: Context, mask: Mask, tolerance: Tolerance
+        self, runtime: Runtime, context: Context, scorer: Scorer, tolerance: Tolerance
     ) -> None:
         self._runtime, self._context, self._ours = runtime, context, context.ours
-        self._mask, self._tolerance = mask, tolerance
+        self._scorer, self._tolerance = scorer, tolerance
         self._budget = context.budget // 2  # the child holds a stretch's tensors, and its own
         self._sizes: dict[str, int] = {}
         self._failures: list[Culprit] = []
@@ -81,7 +81,7 @@ class FaultFinder:
         runtime.seconds = runtime.seconds or max(DEFAULT_SECONDS, PATIENCE * (monotonic() - start))
 
     def _diagnose(self, source: Observed) -> Diagnosis:
-        pairing = Pairing(self._ours, source, self._mask, self._tolerance)
+        pairing = Pairing(self._ours, source, self._scorer, self._tolerance)
         found = diagnose(pairing, self._context)
         self._ours = pairing.ours  # with their draws, which the next look will most likely share
         return found

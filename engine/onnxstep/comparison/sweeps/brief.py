@@ -4,20 +4,22 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from onnxstep.comparison.alignment.mapping import read_mapping
-from onnxstep.comparison.api import compare_scenario
-from onnxstep.comparison.dispatch import check_name, is_precision
+from onnxstep.comparison.dispatch import Other, check_name, is_precision
 from onnxstep.comparison.files import is_dump
 from onnxstep.comparison.options import Options
 from onnxstep.comparison.results import Comparison
+from onnxstep.comparison.scenarios import compare_scenario
 from onnxstep.errors import Error
 from onnxstep.execution.precision import as_policy
 from onnxstep.execution.scenario import Scenario
 from onnxstep.experiments.masks import check_mask_name
+from onnxstep.experiments.metrics.focus import parse_focus
+from onnxstep.experiments.metrics.goal import metric_file
 from onnxstep.model.graph import Model
-from onnxstep.model.loader import load
+from onnxstep.model.loader import ModelSource, load
 from onnxstep.ops.plugins import load_plugin
 from onnxstep.progress import Progress
 from onnxstep.runtimes.peer import Peer
@@ -43,7 +45,7 @@ class Brief:
 
 def brief_for(
     model: Model,
-    against: str | Path | Model,
+    against: Other,
     options: Options,
     scenario: Scenario,
     plugins: Sequence[Path] = (),
@@ -59,21 +61,26 @@ def brief_for(
                 "Saved activations belong to one set of inputs, so they can't be compared with "
                 "many samples. Compare against a runtime, a precision or a second model."
             )
+    for each in options.goal.focus:
+        parse_focus(each, model.graph.outputs)
     if options.mapping is not None:
         options = replace(options, mapping=dict(read_mapping(options.mapping)))
-    other = str(against) if is_named else load(against)
+    other = str(against) if is_named else load(cast(ModelSource, against))
     return Brief(model, other, options, replace(scenario, inputs={}, edits=()), plugins)
 
 
 def to_json(brief: Brief, place: Callable[[Model | Path], str]) -> dict[str, Any]:
     """`place` says where the other process finds a model or a plugin."""
-    scenario, against = brief.scenario, brief.against
+    scenario, against, file = brief.scenario, brief.against, metric_file(brief.options.metric)
+    if callable(brief.options.metric):
+        raise Error("Another process can't be given a function. Give the metric as FILE.py:NAME.")
     return {
         "version": version("onnxstep"),
         "model": place(brief.model),
         "against": against if isinstance(against, str) else {"model": place(against)},
         "plugins": [place(each) for each in brief.plugins],
         "options": asdict(brief.options),
+        "metric_file": file and (place(file[0]), file[1]),
         "seed": scenario.seed,
         "precision": scenario.precision and str(scenario.precision),
         "max_iterations": scenario.max_iterations,
@@ -89,10 +96,11 @@ def from_json(data: Mapping[str, Any], folder: Path) -> Brief:
         )
     for plugin in data["plugins"]:
         load_plugin(folder / plugin)
-    against = data["against"]
+    against, file = data["against"], data["metric_file"]
+    metric = {"metric": f"{folder / file[0]}:{file[1]}"} if file else {}
     return Brief(
         load(folder / data["model"]),
         against if isinstance(against, str) else load(folder / against["model"]),
-        Options(**data["options"]),
+        Options(**data["options"] | metric),
         Scenario({}, data["seed"], (), as_policy(data["precision"]), data["max_iterations"]),
     )

@@ -16,8 +16,8 @@ from distributed import Client, KilledWorker
 
 from onnxstep.comparison.sweeps.brief import Brief
 from onnxstep.comparison.sweeps.process_pool import Parcel
-from onnxstep.comparison.sweeps.results import Judgement
 from onnxstep.comparison.sweeps.shipment import Shipment, judge_on_worker
+from onnxstep.comparison.sweeps.tally import Judgement
 from onnxstep.errors import Error
 from onnxstep.installing import python_command
 from onnxstep.tensors.values import Value

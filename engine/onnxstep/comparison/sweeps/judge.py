@@ -2,9 +2,13 @@
 
 from collections.abc import Mapping
 
+from onnxstep.comparison.results import Comparison, is_doubtful
+from onnxstep.comparison.sweep_results import SampleResult
 from onnxstep.comparison.sweeps.brief import Brief
-from onnxstep.comparison.sweeps.results import Judgement
+from onnxstep.comparison.sweeps.tally import Judgement
 from onnxstep.errors import Error, ModelChangedError
+from onnxstep.execution.address import locate_node
+from onnxstep.model.graph import Model
 from onnxstep.progress import Progress
 from onnxstep.runtimes.child import UnavailableError
 from onnxstep.runtimes.peer import Peer
@@ -27,7 +31,7 @@ class Judge:
     def judge(self, name: str, inputs: Mapping[str, Value], progress: Progress) -> Judgement:
         try:
             with self._brief.compare(inputs, self._budget, progress, self._peer) as comparison:
-                return Judgement.of(name, comparison)
+                return _judgement(name, comparison)
         except FATAL:
             raise
         except Exception as error:
@@ -44,3 +48,24 @@ def cause(error: Exception) -> str:
     if isinstance(error, MemoryError):
         return "There is not enough memory for it."
     return f"This is a bug in onnxstep: {type(error).__name__}: {error}."
+
+
+def _judgement(name: str, comparison: Comparison) -> Judgement:
+    metric = comparison.metric
+    result = SampleResult(name, comparison.verdict, comparison.output_db, metric=metric.number)
+    for worst in comparison.culprits[:1]:
+        result = result._replace(
+            nodes=worst.nodes,
+            impact_db=worst.impact_db,
+            local_db=worst.local_db,
+            failure=worst.failure,
+        )
+    for example in comparison.examples[:1]:
+        result = result._replace(ours=example.ours, theirs=example.theirs)
+    nodes = (node for each in comparison.culprits for node in each.nodes)
+    blamed = list(dict.fromkeys(_site(comparison.model, node) for node in nodes))
+    return Judgement(result, blamed, metric.scores, is_doubtful(comparison))
+
+
+def _site(model: Model, address: str) -> str:
+    return address if address in model.graph.by_name else locate_node(model, address).site

@@ -8,7 +8,7 @@ from typing import Protocol
 from onnxstep.comparison.sweeps.brief import Brief, to_json
 from onnxstep.comparison.sweeps.judge import Judge
 from onnxstep.comparison.sweeps.process_pool import Parcel, ProcessPool
-from onnxstep.comparison.sweeps.results import Judgement
+from onnxstep.comparison.sweeps.tally import Judgement
 from onnxstep.errors import Error
 from onnxstep.experiments.spill import Scratch
 from onnxstep.model.graph import Model

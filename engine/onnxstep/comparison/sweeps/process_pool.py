@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from onnxstep.comparison.sweeps.results import Judgement, SampleResult
+from onnxstep.comparison.sweeps.tally import Judgement
 from onnxstep.errors import Error
 from onnxstep.experiments.spill import no_room, overwrite
 from onnxstep.runtimes import wire
@@ -64,7 +64,7 @@ class ProcessPool:
             self._idle.put((child, file))
         if "crashed" in answer:
             return Judgement.failed(parcel.name, f"Its worker crashed: {answer['crashed']}")
-        return Judgement(SampleResult(*answer["result"]), answer["blamed"])
+        return Judgement.from_json(answer)
 
     def close(self) -> None:
         """End every process, busy or not."""

@@ -6,10 +6,11 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import closing
 from importlib.util import find_spec
 
+from onnxstep.comparison.sweep_results import Sweep
 from onnxstep.comparison.sweeps.brief import Brief
 from onnxstep.comparison.sweeps.judge import cause
 from onnxstep.comparison.sweeps.pools import InPlace, Pool, Processes
-from onnxstep.comparison.sweeps.results import Judgement, Sweep, Tally
+from onnxstep.comparison.sweeps.tally import Judgement, Tally
 from onnxstep.errors import Error
 from onnxstep.execution.run import memory_budget
 from onnxstep.inputs.samples import Samples
@@ -35,7 +36,7 @@ def sweep(
     only in memory.
     """
     names = samples.names()
-    tally = Tally(names)
+    tally = Tally(names, brief.options.goal)
 
     def report(*_: object) -> None:
         progress(_stage(tally), tally.counts.total(), len(names))

@@ -10,7 +10,7 @@ from distributed import WorkerPlugin, get_worker
 from onnxstep.comparison.sweeps.brief import Brief, to_json
 from onnxstep.comparison.sweeps.pools import own_place
 from onnxstep.comparison.sweeps.process_pool import Parcel, ProcessPool
-from onnxstep.comparison.sweeps.results import Judgement
+from onnxstep.comparison.sweeps.tally import Judgement
 from onnxstep.errors import Error
 from onnxstep.execution.run import DEFAULT_SHARE, memory_budget
 from onnxstep.model.graph import Model

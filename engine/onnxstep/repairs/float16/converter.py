@@ -13,22 +13,24 @@ from pathlib import Path
 from typing import NamedTuple
 
 from onnxstep.errors import Error
+from onnxstep.experiments.metrics.goal import Measured
 from onnxstep.experiments.spill import Scratch
 from onnxstep.model.graph import Model, Node
 from onnxstep.model.loader import load
 from onnxstep.progress import Progress, no_progress
+from onnxstep.repairs.checking import file_size
 from onnxstep.repairs.float16 import converter_worker
 from onnxstep.repairs.float16.block_list import block_list, plain_constants
 from onnxstep.repairs.float16.mixed_precision import MixedPrecisionFinder, Rescue
-from onnxstep.repairs.float16.samples import beating
-from onnxstep.repairs.float16.writing import file_size, in_onnxruntime
+from onnxstep.repairs.float16.writing import in_onnxruntime
+from onnxstep.repairs.samples import beating
 from onnxstep.runtimes.adapters import RUNTIMES
 from onnxstep.runtimes.child import Child
 from onnxstep.tensors.memory import free_memory
 
 COPIES = 4  # of the model, that the converter holds at once
 LARGEST_BYTES = 2**31  # of a protobuf message
-SLACK_DB = 1.0  # below a rescue that misses the target itself
+SLACK = 1.25  # times the loss of a rescue that misses the target itself
 _STAGE = "Trying onnxruntime's converter"
 
 
@@ -36,8 +38,8 @@ class Conversion(NamedTuple):
     code: list[str]
     status: str  # "works", "fails", or "untried"
     why: str = ""  # there are no figures
-    sqnr_db: float | None = None  # of the converted model, as our executor runs it
-    onnxruntime_db: float | None = None
+    metric: Measured | None = None  # of the converted model, as our executor runs it
+    onnxruntime: Measured | None = None
 
 
 def try_converter(
@@ -47,7 +49,7 @@ def try_converter(
     calls = _calls(finder.model, block_list(finder.model, rescue.policy))
     if why := _hindrance(finder.model):
         return Conversion(next(calls), "untried", why)
-    enough = min(finder.min_sqnr, rescue.sqnr_db - SLACK_DB * (not rescue.reached))
+    enough = -1 if rescue.metric.is_met else SLACK * rescue.metric.loss
     tried = []
     with closing(Scratch()) as scratch:
         for code in calls:
@@ -56,10 +58,10 @@ def try_converter(
             except Error as error:
                 tried.append(Conversion(code, "fails", str(error)))
                 continue
-            if min(ours, theirs) >= enough:
+            if all(each.is_met or each.loss <= enough for each in (ours, theirs)):
                 return Conversion(code, "works", "", ours, theirs)
             tried.append(Conversion(code, "fails", "", ours, theirs))
-    return min(tried, key=lambda each: each.sqnr_db is None)
+    return min(tried, key=lambda each: each.metric is None)
 
 
 def _calls(model: Model, nodes: list[Node]) -> Iterator[list[str]]:
@@ -121,10 +123,12 @@ def _convert(
     return target
 
 
-def _measure(finder: MixedPrecisionFinder, path: Path, progress: Progress) -> tuple[float, float]:
+def _measure(
+    finder: MixedPrecisionFinder, path: Path, progress: Progress
+) -> tuple[Measured, Measured]:
     converted = load(path)
     theirs, why = in_onnxruntime(finder, converted, progress)
     if theirs is None:
         raise Error(f"onnxruntime can't run what it makes: {why}")
     beat = beating(progress, _STAGE, 0, None)
-    return min(sample.sqnr(converted, None, beat) for sample in finder.samples), theirs
+    return finder.goal.measured([x.score(converted, None, beat) for x in finder.samples]), theirs

@@ -11,6 +11,7 @@ from onnxstep.execution.precision.operators import retargeted
 from onnxstep.execution.precision.policy import TYPES
 from onnxstep.execution.precision.rounding import clamped
 from onnxstep.model.graph import Node, Weight
+from onnxstep.repairs.names import Names
 from onnxstep.tensors.values import DType
 
 _SUFFIXES = {dtype: name for name, dtype in TYPES.items()}
@@ -24,20 +25,6 @@ class Operand:
     dtype: DType | None = None  # None for anything but a float tensor
     weight: Weight | None = None  # a constant, which is stored in each type that it is read in
     is_cast: bool = False  # `name` holds no floats, but is read as them
-
-
-class Names:
-    """Hands out names that are unique."""
-
-    def __init__(self, taken: tuple[str, ...] = ()) -> None:
-        self._taken = set(taken)
-
-    def fresh(self, wanted: str) -> str:
-        name, count = wanted, 1
-        while name in self._taken:
-            name, count = f"{wanted}_{count + 1}", count + 1
-        self._taken.add(name)
-        return name
 
 
 class Emitter:

@@ -16,7 +16,7 @@ from onnxstep.experiments.scores import score
 from onnxstep.experiments.walking import Executed, walk
 from onnxstep.model.graph import Graph, ValueType
 from onnxstep.repairs.float16.ranges import Range
-from onnxstep.repairs.float16.samples import Beat, Sample
+from onnxstep.repairs.samples import Beat, Sample
 from onnxstep.tensors.constants import is_constant
 from onnxstep.tensors.dtypes import is_float
 from onnxstep.tensors.metrics import EXACT_DB, RUINED_DB
@@ -70,7 +70,7 @@ class Float32Statistics:
             known = self.seen.setdefault(step.address.call.graph, {})
             known.update({name: type_of(value) for name, value in named if name not in known})
             if step.outputs and any(is_float_tensor(x) for _, x in named):
-                self._add_node(step, _local_db(step, narrow, sample.impact.mask))
+                self._add_node(step, _local_db(step, narrow, sample.scorer.mask))
             beat()
         return baseline
 
@@ -104,7 +104,8 @@ def _local_db(step: Executed, narrow: Machine, mask: Mask) -> float:
         return RUINED_DB  # a rounded size or index that the kernel refuses
     prefix = step.address.call.prefix()
     wide = {prefix + name: value for name, value in _results(step)}
-    return score(wide, {prefix + name: value for name, value in made.items()}, mask).db
+    rounded = {prefix + name: value for name, value in made.items()}
+    return score(wide, rounded, mask.over_each(wide)).db
 
 
 def _results(step: Executed) -> list[tuple[str, Value]]:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,7 +12,7 @@ from onnxstep.execution.precision.constants import ChangedConstant, changed_cons
 from onnxstep.execution.precision.policy import TYPES
 from onnxstep.execution.run import memory_budget
 from onnxstep.execution.scenario import Scenario
-from onnxstep.inputs.samples import naming
+from onnxstep.experiments.metrics.goal import Goal, Measured, goal_of
 from onnxstep.model.graph import Model
 from onnxstep.progress import Progress, no_progress
 from onnxstep.repairs.float16.float32_statistics import Baseline, Float32Statistics, Nonfinite
@@ -23,15 +22,16 @@ from onnxstep.repairs.float16.overflows import Overflow, judge
 from onnxstep.repairs.float16.ranges import Range
 from onnxstep.repairs.float16.ranking import NodeImpact, rank
 from onnxstep.repairs.float16.rewriting import rewrite
-from onnxstep.repairs.float16.samples import Sample, beating
 from onnxstep.repairs.float16.search import Candidate, Found, search
 from onnxstep.repairs.float16.stored_types import StoredTypes
 from onnxstep.repairs.float16.trials import Trials
-from onnxstep.tensors.metrics import EXACT_DB, epsilon
+from onnxstep.repairs.samples import beating, samples_for
+from onnxstep.tensors.metrics import epsilon
 
 TARGETS = ("fp16", "bf16")
-MIN_SQNR_DB = 40.0
 MAX_TRIALS = 300
+MIN_SQNR_DB = 40.0
+DEFAULT_GOAL = goal_of(needs_target=True)
 _SMALL_CONSTANT = 16  # elements
 
 
@@ -40,18 +40,22 @@ class Explanation:
     """The whole model in the narrow type. Each figure is the worst over all inputs."""
 
     policy: Policy
-    min_sqnr_db: float
-    sqnr_db: float
+    metric: Measured
     failure: str | None  # why the narrow run did not finish
     ranges: list[Range]  # in execution order, as are the overflows
     overflows: list[Overflow]
     in_float32_too: Mapping[str, Nonfinite]
     constants: list[ChangedConstant]
     culprits: list[NodeImpact]
+    notes: list[str]
+
+    @property
+    def min_sqnr_db(self) -> float:
+        return self.metric.target or 0
 
     @property
     def is_degraded(self) -> bool:
-        return self.sqnr_db < self.min_sqnr_db
+        return not self.metric.is_met
 
     @property
     def near_misses(self) -> list[Range]:
@@ -66,11 +70,14 @@ class Rescue(NamedTuple):
     policy: Policy  # simulates the mixed model
     keep: list[str]  # the nodes in float32, by the search's choice or the user's
     unable: list[str]  # those that ONNX doesn't allow in the narrow type
-    sqnr_db: float
-    reached: bool
+    metric: Measured
     runs: int  # the forward runs that the search took
     complete: bool  # False if it stopped early, so that a smaller set may exist
     nodes: int  # all those that could be kept, at any depth
+
+    @property
+    def reached(self) -> bool:
+        return self.metric.is_met
 
 
 class MixedPrecisionFinder:
@@ -82,7 +89,8 @@ class MixedPrecisionFinder:
         scenarios: Sequence[Scenario],
         policy: Policy,
         *,
-        min_sqnr: float = MIN_SQNR_DB,
+        goal: Goal = DEFAULT_GOAL,
+        min_sqnr: float | None = None,
         mask: str | None = None,
         memory: str | int | None = None,
         names: Sequence[str] = (),  # of the samples that the scenarios come from
@@ -90,19 +98,16 @@ class MixedPrecisionFinder:
     ) -> None:
         if policy.name not in TARGETS:
             raise Error(f"A study is of {' or '.join(TARGETS)}, not of {policy.name}.")
-        if not abs(min_sqnr) <= EXACT_DB:
-            raise Error(f"An SQNR is from -300 to 300 dB, so {min_sqnr:g} can't be the target.")
-        self.model, self.policy, self.min_sqnr = model, policy, min_sqnr
+        goal = goal if min_sqnr is None else goal_of(target=min_sqnr)
+        self.model, self.policy, self.goal = model, policy, goal
         self._types = Assignment(model, policy)
         self._float32 = Float32Statistics(self._types)
-        self.samples: list[Sample] = []
+        budget = memory_budget(memory)
+        self.samples = samples_for(model, scenarios, names, mask, goal, budget, progress)
         self._baselines: list[Baseline] = []
-        budget = memory_budget(memory) // len(scenarios)
-        for done, scenario in enumerate(scenarios):
+        for done, sample in enumerate(self.samples):
             beat = beating(progress, "Measuring ranges in float32", done, len(scenarios))
-            with naming(names[done]) if names else nullcontext():
-                self.samples.append(Sample(model, scenario, mask, budget, beat))
-            self._baselines.append(self._float32.add(self.samples[-1], beat))
+            self._baselines.append(self._float32.add(sample, beat))
         self._stored = StoredTypes(model, self._float32.seen)
         self._keeping = Keeping(self._types, self._stored)
 
@@ -111,32 +116,33 @@ class MixedPrecisionFinder:
         for done, (sample, baseline) in enumerate(zip(self.samples, self._baselines, strict=True)):
             beat = beating(progress, f"Running in {self.policy.name}", done, len(self.samples))
             runs.append(NarrowRun(sample, self._types, baseline, beat))
+        metric, first = self.goal.measured([run.score for run in runs]), self.samples[0]
+        is_open = not metric.is_met and not self.goal.is_chosen
         return Explanation(
             policy=self.policy,
-            min_sqnr_db=self.min_sqnr,
-            sqnr_db=min(run.sqnr_db for run in runs),
+            metric=metric,
+            notes=first.scorer.suggestion(first.impact.baseline) if is_open else [],
             failure=next((run.failure for run in runs if run.failure), None),
             ranges=list(self._float32.ranges.values()),
-            overflows=self._overflows(runs, progress),
+            overflows=self._overflows(runs, metric.is_met, progress),
             in_float32_too=self._float32.in_float32_too,
             constants=changed_constants(self._types),
             culprits=rank(self.samples, self.policy, self._float32.local_db, progress),
         )
 
     def rescue(self, progress: Progress = no_progress, max_trials: int = MAX_TRIALS) -> Rescue:
-        trials = Trials(self.samples, self._keeping, self.min_sqnr, progress)
+        trials = Trials(self.samples, self._keeping, self.goal, progress)
         policy, complete = self._keeping.policy(()), True
         # The Casts that a search leaves wide are no reason to list any, if all is well as it is.
-        if trials.score(policy) < self.min_sqnr or trials.rounded(frozenset()) < self.min_sqnr:
+        if not trials.measure(policy).is_met or not trials.rounded(frozenset()).is_met:
             found = self._search(trials, max_trials)
             policy = self._keeping.policy(self._keeping.with_casts(found.kept))
             complete = found.complete
-            if found.sqnr_db >= self.min_sqnr > trials.score(policy):  # another Cast matters too
+            if found.metric.is_met and not trials.measure(policy).is_met:  # another Cast matters
                 policy = self._keeping.trial_policy(sorted(found.kept))
-        sqnr_db = trials.score(policy, whole=True)
-        reached, unable = sqnr_db >= self.min_sqnr, self._keeping.unable
+        metric, unable = trials.measure(policy, whole=True), self._keeping.unable
         keep, nodes = self._kept(policy), sum(1 for _ in self._types.leaves())
-        return Rescue(policy, keep, unable, sqnr_db, reached, trials.runs, complete, nodes)
+        return Rescue(policy, keep, unable, metric, trials.runs, complete, nodes)
 
     def mixed_model(self, policy: Policy) -> Model:
         fed = {name for sample in self.samples for name in sample.scenario.inputs}
@@ -147,37 +153,40 @@ class MixedPrecisionFinder:
 
         Many don't, and a rounded constant may be right only beside a result rounded the same way.
         """
-        candidates, target = self._candidates(), self.min_sqnr
-        first = search(candidates, trials.rounded, target, max_trials)
-        if first.sqnr_db < target:
+        candidates, goal = self._candidates(), self.goal
+        first = search(candidates, trials.rounded, goal, max_trials)
+        if not first.metric.is_met:
             return first
 
-        def either_way(more: frozenset[str]) -> float:
+        def either_way(more: frozenset[str]) -> Measured:
             kept = first.kept | more
-            db = trials.unrounded(self.mixed_model(self._keeping.trial_policy(sorted(kept))))
-            return db if db < target else min(db, trials.rounded(kept))
+            found = trials.unrounded(self.mixed_model(self._keeping.trial_policy(sorted(kept))))
+            both = [found, trials.rounded(kept)] if found.is_met else [found]
+            return max(both, key=lambda each: each.error)
 
-        if either_way(frozenset()) >= target:
+        if either_way(frozenset()).is_met:
             return first
         rest = [
             each._replace(is_suspect=0 < each.weights < _SMALL_CONSTANT)
             for each in candidates
             if each.address not in first.kept
         ]
-        more = search(sorted(rest, key=lambda c: not c.is_suspect), either_way, target, max_trials)
-        if more.sqnr_db < target:
+        more = search(sorted(rest, key=lambda c: not c.is_suspect), either_way, goal, max_trials)
+        if not more.metric.is_met:
             return first
-        return Found(first.kept | more.kept, more.sqnr_db, first.complete and more.complete)
+        return Found(first.kept | more.kept, more.metric, first.complete and more.complete)
 
-    def _overflows(self, runs: Sequence[NarrowRun], progress: Progress) -> list[Overflow]:
+    def _overflows(
+        self, runs: Sequence[NarrowRun], is_fine: bool, progress: Progress
+    ) -> list[Overflow]:
         origins = [(origin, i) for i, run in enumerate(runs) for origin in run.origins.values()]
         origins.sort(key=lambda pair: pair[0].first.order)
         worst: dict[str, Overflow] = {}
         for done, (origin, index) in enumerate(origins):
             beat = beating(progress, "Following each Inf and NaN", done, len(origins))
             # Where the narrow run as a whole is good enough, nothing in it did harm.
-            enough = -math.inf if runs[index].sqnr_db >= self.min_sqnr else self.min_sqnr
-            found = judge(origin, self.samples[index], self._baselines[index], enough, beat)
+            is_excused = is_fine or self.goal.measured([runs[index].score]).is_met
+            found = judge(origin, self.samples[index], self._baselines[index], is_excused, beat)
             known = worst.get(origin.node, found)
             worst[origin.node] = min(known, found, key=lambda each: (each.harmless, each.impact_db))
         return list(worst.values())

@@ -12,6 +12,7 @@ from onnxstep.execution.machine import Machine
 from onnxstep.execution.precision import Policy
 from onnxstep.execution.precision.assignment import Assignment
 from onnxstep.execution.precision.rounding import in_type
+from onnxstep.experiments.scores import RUINED
 from onnxstep.experiments.walking import Executed, walk
 from onnxstep.repairs.float16.float32_statistics import (
     Baseline,
@@ -19,9 +20,8 @@ from onnxstep.repairs.float16.float32_statistics import (
     is_float_tensor,
     nonfinite,
 )
-from onnxstep.repairs.float16.samples import Beat, Sample
+from onnxstep.repairs.samples import Beat, Sample
 from onnxstep.tensors.dtypes import widen
-from onnxstep.tensors.metrics import RUINED_DB
 from onnxstep.tensors.statistics import peak
 from onnxstep.tensors.values import Shape, Tensor, Value
 
@@ -73,7 +73,7 @@ class NarrowRun:
     def __init__(self, sample: Sample, types: Assignment, baseline: Baseline, beat: Beat) -> None:
         self.origins: dict[str, NonfiniteOrigin] = {}
         self.failure: str | None = None
-        self.sqnr_db = RUINED_DB
+        self.score = RUINED
         self._types, self._baseline = types, baseline
         self._exactly = Machine(sample.model, sample.under(Policy("fp64")))
         self._converted: set[tuple[str, str]] = set()
@@ -82,7 +82,7 @@ class NarrowRun:
             for step in walk(machine):
                 self._check_results(step, list(self._narrowed_inputs(step)))
                 beat()
-            self.sqnr_db = sample.impact.score(machine.outputs()).db
+            self.score = sample.impact.score(machine.outputs())
         except NodeError as error:
             self.failure = str(error)
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from onnxstep.execution.address import Address
 from onnxstep.execution.failures import NodeError
 from onnxstep.execution.machine import Machine
+from onnxstep.experiments.scores import RUINED
 from onnxstep.experiments.walking import Executed, walk
 from onnxstep.repairs.float16.float32_statistics import Baseline, nonfinite
 from onnxstep.repairs.float16.nonfinite_origins import Cause, NonfiniteOrigin, excess
-from onnxstep.repairs.float16.samples import Beat, Sample
-from onnxstep.tensors.metrics import RUINED_DB
+from onnxstep.repairs.samples import Beat, Sample
 from onnxstep.tensors.values import Value
 
 
@@ -35,9 +35,9 @@ class Overflow:
 
 
 def judge(
-    origin: NonfiniteOrigin, sample: Sample, baseline: Baseline, enough: float, beat: Beat
+    origin: NonfiniteOrigin, sample: Sample, baseline: Baseline, is_excused: bool, beat: Beat
 ) -> Overflow:
-    """Follow an Inf or NaN. It is harmless if the outputs stay at `enough` decibels or more."""
+    """Follow an Inf or NaN. It is harmless if the outputs still reach the target."""
 
     def plant(address: Address, name: str, value: Value) -> Value:
         marks = (
@@ -46,14 +46,14 @@ def judge(
         return value if marks is None else marks.onto(value)
 
     machine = Machine(sample.model, sample.under(sample.scenario.precision))
-    trail, reached, stops_at, impact_db = _Trail(origin, baseline), [], None, RUINED_DB
+    trail, reached, stops_at, score = _Trail(origin, baseline), [], None, RUINED
     try:
         for step in walk(machine, plant):
             trail.add(step)
             beat()
         outputs, before = machine.outputs(), sample.impact.baseline
         reached = [n for n, x in outputs.items() if nonfinite(x).beyond(nonfinite(before[n]))]
-        impact_db = sample.impact.score(outputs).db
+        score = sample.impact.score(outputs)
     except NodeError as error:
         stops_at = error.address.call.prefix(iterations=False) + error.address.node.name
     return Overflow(
@@ -64,8 +64,8 @@ def judge(
         made=origin.made,
         elements=origin.elements,
         largest=origin.largest,
-        harmless=impact_db >= enough,
-        impact_db=impact_db,
+        harmless=is_excused or sample.scorer.goal.measured([score]).is_met,
+        impact_db=score.db,
         path=tuple(trail.path),
         turns_nan_at=trail.turns_nan_at,
         ends_at=tuple(trail.ends),

@@ -8,10 +8,11 @@ import numpy as np
 from onnxstep.execution.precision import Policy
 from onnxstep.execution.precision.rounding import in_type
 from onnxstep.execution.unrolled import Caller, Execution, site_of
+from onnxstep.experiments.metrics.goal import Measured
 from onnxstep.experiments.scores import Score
 from onnxstep.model.graph import Node
 from onnxstep.progress import Progress
-from onnxstep.repairs.float16.samples import Sample
+from onnxstep.repairs.samples import Sample
 from onnxstep.tensors.metrics import EXACT_DB
 from onnxstep.tensors.values import Value, tensors_in
 
@@ -23,6 +24,7 @@ class NodeImpact(NamedTuple):
     op: str
     impact_db: float
     local_db: float  # its own results' SQNR, given float32 inputs
+    impact_metric: float | None
 
 
 def rank(
@@ -38,12 +40,17 @@ def rank(
         if site and db < errors.get(site, EXACT_DB):
             errors[site] = db
     worst = set(sorted(errors, key=errors.__getitem__)[:MOST_RANKED])
-    scores: dict[str, Score] = {}
+    found: dict[str, Measured] = {}
+    goal = samples[0].scorer.goal
+
+    def severity(site: str) -> tuple[float, float]:
+        return -found[site].loss, found[site].db
+
     for site in filter(worst.__contains__, ops):
-        progress("Ranking nodes by impact", len(scores), len(worst))
-        scores[site] = Score(*map(min, zip(*(each.impact(site) for each in narrowed), strict=True)))
-    felt = sorted((site for site in scores if scores[site].db < EXACT_DB), key=scores.__getitem__)
-    return [NodeImpact(site, ops[site], scores[site].db, errors[site]) for site in felt]
+        progress("Ranking nodes by impact", len(found), len(worst))
+        found[site] = goal.measured([each.impact(site) for each in narrowed])
+    felt = sorted((site for site in found if found[site].db < EXACT_DB), key=severity)
+    return [NodeImpact(x, ops[x], found[x].db, errors[x], found[x].number) for x in felt]
 
 
 class _Narrowed:

@@ -14,10 +14,13 @@ def as_json(
     model: Model, found: Explanation, rescue: Rescue, written: Written | None
 ) -> dict[str, Any]:
     blocked = [node.stored_name for node in block_list(model, rescue.policy)]
+    mixed = written.metric if written else rescue.metric
     return {
         "verdict": "degraded" if found.is_degraded else "ok",
-        "sqnr_db": found.sqnr_db,
-        "min_sqnr_db": found.min_sqnr_db,
+        "sqnr_db": found.metric.db,
+        "min_sqnr_db": found.metric.target if found.metric.name == "sqnr" else None,
+        "metric": found.metric.to_dict(),
+        "notes": found.notes,
         "failure": found.failure,
         "overflows": [asdict(each) for each in found.overflows],
         "nonfinite_in_fp32": list(found.in_float32_too),
@@ -26,8 +29,9 @@ def as_json(
         "culprits": [each._asdict() for each in found.culprits],
         "keep_fp32": rescue.keep,
         "node_block_list": list(dict.fromkeys(filter(None, blocked))),
-        "mixed_sqnr_db": written.sqnr_db if written else rescue.sqnr_db,
-        "reached": (written.sqnr_db if written else rescue.sqnr_db) >= found.min_sqnr_db,
+        "mixed_sqnr_db": mixed.db,
+        "mixed_metric": mixed.number,
+        "reached": mixed.is_met,
         "forward_runs": rescue.runs,
         "saved": written and written.path,
         "written": written and _written_json(written),
@@ -36,7 +40,12 @@ def as_json(
 
 
 def _written_json(file: Written) -> dict[str, Any]:
-    return {"file_bytes": file.size, "casts": file.casts, "onnxruntime_db": file.onnxruntime_db}
+    return {
+        "file_bytes": file.size,
+        "casts": file.casts,
+        "onnxruntime_db": file.onnxruntime and file.onnxruntime.db,
+        "onnxruntime_metric": file.onnxruntime and file.onnxruntime.number,
+    }
 
 
 def _range_json(each: Range) -> dict[str, Any]:

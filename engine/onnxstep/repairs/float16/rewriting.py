@@ -9,9 +9,10 @@ from onnxstep.execution.precision.assignment import Assignment
 from onnxstep.execution.precision.operators import retargeted
 from onnxstep.execution.precision.rounding import FLOATS, overflowing
 from onnxstep.model.graph import Graph, Model, Node, ValueType, Weight
-from onnxstep.repairs.float16.emitting import Emitter, Names, Operand
+from onnxstep.repairs.float16.emitting import Emitter, Operand
 from onnxstep.repairs.float16.keeping import is_cast
 from onnxstep.repairs.float16.stored_types import StoredTypes
+from onnxstep.repairs.names import Names
 from onnxstep.tensors.values import DType
 
 Scope = MutableMapping[str, Operand]

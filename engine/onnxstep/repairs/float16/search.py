@@ -11,10 +11,11 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import NamedTuple
 
+from onnxstep.experiments.metrics.goal import Goal, Measured
 from onnxstep.experiments.subsets import SubsetSearch
 
-# Returns the outputs' SQNR with these nodes kept wide. Below the target it need not be the worst.
-Trial = Callable[[frozenset[str]], float]
+# Measures the outputs with these nodes kept wide. Below the target it may not be of all samples.
+Trial = Callable[[frozenset[str]], Measured]
 
 LARGE_SET = 256
 
@@ -34,16 +35,15 @@ class Candidate(NamedTuple):
 
 class Found(NamedTuple):
     kept: frozenset[str]
-    sqnr_db: float
+    metric: Measured
     complete: bool  # False if it stopped while there was more to try
 
 
-def search(candidates: Sequence[Candidate], trial: Trial, target: float, most_trials: int) -> Found:
+def search(candidates: Sequence[Candidate], trial: Trial, goal: Goal, most_trials: int) -> Found:
     """`candidates` are in order of suspicion. If no set is enough, returns the best one tried."""
     score = cache(lambda kept: trial(_addresses(kept)))
-    subsets = SubsetSearch(
-        candidates, lambda kept: _noise(score(kept)), _noise(target), most_trials, _worth
-    )
+    limit = goal.limit
+    subsets = SubsetSearch(candidates, lambda kept: score(kept).error, limit, most_trials, _worth)
     complete = True
     if subsets.grow(sum(node.is_suspect for node in candidates)):
         if len(subsets.kept) >= LARGE_SET:
@@ -62,10 +62,6 @@ def _addresses(nodes: frozenset[Candidate]) -> frozenset[str]:
 def _worth(group: Sequence[Candidate]) -> float:
     """A million weights count as one more node, since they make the file larger."""
     return sum(1 + node.weights / 1e6 for node in group)
-
-
-def _noise(db: float) -> float:
-    return float(10 ** (-db / 10))
 
 
 def _between_roles(group: Sequence[Candidate]) -> list[Sequence[Candidate]]:

@@ -1,59 +1,60 @@
-"""Scores the sets that a search tries, on every sample, and counts the forward runs."""
+"""Measures the sets that a search tries, on every sample, and counts the forward runs."""
 
 import math
 from collections.abc import Sequence
 
 from onnxstep.execution.failures import NodeError
 from onnxstep.execution.precision import Policy
+from onnxstep.experiments.metrics.goal import SQNR, Goal, Measured
+from onnxstep.experiments.scores import RUINED
 from onnxstep.model.graph import Model
 from onnxstep.progress import Progress
 from onnxstep.repairs.float16.keeping import Keeping
-from onnxstep.repairs.float16.samples import Sample, beating
-from onnxstep.tensors.metrics import EXACT_DB, RUINED_DB
+from onnxstep.repairs.samples import Sample, beating
 
 
 class Trials:
     def __init__(
-        self, samples: Sequence[Sample], keeping: Keeping, target: float, progress: Progress
+        self, samples: Sequence[Sample], keeping: Keeping, goal: Goal, progress: Progress
     ) -> None:
         self.runs = 0
         self._samples, self._keeping = list(samples), keeping
-        self._target, self._progress = target, progress
+        self._goal, self._progress = goal, progress
         self._stage = "Searching"
         self._fewest = math.inf
-        self._passed: dict[Policy, float] = {}
+        self._passed: dict[Policy, Measured] = {}
 
-    def rounded(self, kept: frozenset[str]) -> float:
-        """Score a set of kept nodes with every other node's result rounded."""
-        db = self.score(self._keeping.trial_policy(sorted(kept)))
-        if db >= self._target and len(kept) < self._fewest:
+    def rounded(self, kept: frozenset[str]) -> Measured:
+        """Measure a set of kept nodes with every other node's result rounded."""
+        found = self.measure(self._keeping.trial_policy(sorted(kept)))
+        if found.is_met and len(kept) < self._fewest:
             self._fewest, self._stage = len(kept), f"Searching: down to {len(kept):,} in float32"
-        return db
+        return found
 
-    def unrounded(self, mixed: Model) -> float:
-        """Score a mixed model as a runtime would that computes its narrow nodes in float32."""
+    def unrounded(self, mixed: Model) -> Measured:
+        """Measure a mixed model as a runtime would that computes its narrow nodes in float32."""
         self._stage = "Checking for runtimes that round less"
-        return self._worst(mixed, Policy("fp32"), whole=False)
+        return self._run(mixed, Policy("fp32"), whole=False)
 
-    def score(self, policy: Policy, whole: bool = False) -> float:
-        if policy in self._passed:
-            return self._passed[policy]
-        db = self._worst(self._samples[0].model, policy, whole)
-        if db >= self._target:
-            self._passed[policy] = db
-        return db
+    def measure(self, policy: Policy, whole: bool = False) -> Measured:
+        found = self._passed.get(policy) or self._run(self._samples[0].model, policy, whole)
+        if found.is_met:
+            self._passed[policy] = found
+        return found
 
-    def _worst(self, model: Model, policy: Policy, whole: bool) -> float:
-        """Unless `whole`, stop at a sample that misses the target, and try it first next time."""
-        worst = EXACT_DB
+    def _run(self, model: Model, policy: Policy, whole: bool) -> Measured:
+        """Unless `whole`, stop at a sample that settles it, and try that first next time."""
+        scores = []
         for sample in list(self._samples):
             self.runs += 1
             beat = beating(self._progress, f"{self._stage}, run {self.runs:,}", 0, None)
             try:
-                worst = min(worst, sample.sqnr(model, policy, beat))
+                scores.append(sample.score(model, policy, beat))
             except NodeError:
-                worst = RUINED_DB
-            if worst < self._target and not whole:
+                scores.append(RUINED)
+            # Other metrics are means, which later samples can make up for.
+            is_final = self._goal.metric is SQNR or not scores[-1].sums
+            if is_final and not whole and not self._goal.measured(scores).is_met:
                 self._samples.sort(key=lambda each: each is not sample)
                 break
-        return worst
+        return self._goal.measured(scores)

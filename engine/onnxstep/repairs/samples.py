@@ -1,20 +1,25 @@
-"""One set of inputs with its float32 run, against which any other run is scored."""
+"""One set of inputs with the original's run in float32, against which any other run is scored."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 
+from onnxstep.errors import Error
 from onnxstep.execution.machine import Machine
 from onnxstep.execution.precision import Policy
 from onnxstep.execution.precision.rounding import FLOATS
 from onnxstep.execution.scenario import Scenario
 from onnxstep.execution.unrolled import Caller
 from onnxstep.experiments.impact import Impact
-from onnxstep.experiments.masks import Mask
+from onnxstep.experiments.metrics.goal import Goal
+from onnxstep.experiments.scores import Score
+from onnxstep.experiments.scoring import Scorer
 from onnxstep.experiments.sides import Side
+from onnxstep.inputs.samples import naming
 from onnxstep.model.graph import Model
 from onnxstep.progress import Progress
 from onnxstep.tensors.dtypes import FLOAT64
-from onnxstep.tensors.values import DType, tensors_in
+from onnxstep.tensors.values import DType, Value, tensors_in
 
 # Called after every node, so that the work can be cancelled there.
 Beat = Callable[[], None]
@@ -22,15 +27,21 @@ Beat = Callable[[], None]
 
 class Sample:
     def __init__(
-        self, model: Model, scenario: Scenario, mask: str | None, budget: int, beat: Beat
+        self,
+        model: Model,
+        scenario: Scenario,
+        mask: str | None,
+        goal: Goal,
+        budget: int,
+        beat: Beat,
     ) -> None:
         self.model = model
         self.scenario = replace(scenario, precision=_reference_policy(model, scenario))
         self.side = Side(model, self.scenario, budget)
-        masking = Mask(self.side, mask)
         while self.side.run.extend():
             beat()
-        self.impact = Impact(self.side, masking)
+        self.scorer = Scorer(self.side, mask, goal)
+        self.impact = Impact(self.side, self.scorer)
         # A counter that rounding has stalled would otherwise hold up every trial for minutes.
         callers = [node for node in self.side.graph.steps if isinstance(node, Caller)]
         calls = [*self.side.run.history.calls, *(node.calls[-1] for node in callers)]
@@ -40,14 +51,41 @@ class Sample:
     def under(self, policy: Policy | None) -> Scenario:
         return replace(self.scenario, precision=policy, max_iterations=self._max_iterations)
 
-    def sqnr(self, model: Model, policy: Policy | None, beat: Beat) -> float:
+    def score(self, model: Model, policy: Policy | None, beat: Beat) -> Score:
         """Run this model or a rewritten one, and score its outputs. Raises NodeError."""
-        machine = Machine(model, self.under(policy))
-        model.check_unchanged()
-        while not machine.finished:
-            machine.advance()
-            beat()
-        return self.impact.score(machine.outputs()).db
+        return self.impact.score(run_outputs(model, self.under(policy), beat))
+
+
+def samples_for(
+    model: Model,
+    scenarios: Sequence[Scenario],
+    names: Sequence[str],
+    mask: str | None,
+    goal: Goal,
+    budget: int,
+    progress: Progress,
+) -> list[Sample]:
+    """`names` are those of the samples that the scenarios come from, if they come from any."""
+    samples = []
+    for done, scenario in enumerate(scenarios):
+        beat = beating(progress, "Running the original", done, len(scenarios))
+        with naming(names[done]) if names else nullcontext():
+            samples.append(Sample(model, scenario, mask, goal, budget // len(scenarios), beat))
+    if goal.measured([x.impact.score(x.impact.baseline) for x in samples]).value is None:
+        raise Error(
+            f"The metric '{goal.metric.name}' has nothing to count in these outputs, so any model "
+            "would pass. Give inputs in which the original finds something."
+        )
+    return samples
+
+
+def run_outputs(model: Model, scenario: Scenario, beat: Beat) -> dict[str, Value]:
+    machine = Machine(model, scenario)
+    model.check_unchanged()
+    while not machine.finished:
+        machine.advance()
+        beat()
+    return machine.outputs()
 
 
 def beating(progress: Progress, stage: str, done: int, total: int | None) -> Beat:
