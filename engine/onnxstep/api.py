@@ -1,16 +1,18 @@
 """Reading a model's inputs, and running it from end to end."""
 
 from collections.abc import Mapping, Sequence
-
-import numpy as np
+from typing import Unpack
 
 from onnxstep.execution.machine import execute
 from onnxstep.execution.precision import Policy, as_policy
 from onnxstep.execution.scenario import MAX_ITERATIONS, Scenario
 from onnxstep.inputs.media import Layout, Media, Normalisation
 from onnxstep.inputs.resolve import InputSource, PathLike, resolve_inputs
-from onnxstep.model.loader import ModelSource, load
-from onnxstep.tensors.values import Value
+from onnxstep.model.loader import ModelSource
+from onnxstep.programs.building import program_of
+from onnxstep.programs.opening import RunOptions, opened_and_fed
+from onnxstep.programs.options import CallOptions, Calls
+from onnxstep.tensors.values import Value, own_copy
 
 
 def run(
@@ -22,16 +24,17 @@ def run(
     dims: Mapping[str, int] | None = None,
     fill: bool = False,
     max_iterations: int = MAX_ITERATIONS,
+    **options: Unpack[RunOptions],
 ) -> dict[str, Value]:
     """Run a model and return its outputs by name, in the graph's order.
 
     With no inputs, all are generated from `seed`, with `dims` for symbolic sizes. `fill`
-    generates those that are missing from a partial set.
+    generates those that are missing from a partial set. `options` are a text, and those of
+    the command line for many calls, such as `generate`.
     """
-    model = load(model)
-    feed = resolve_inputs(model, inputs, dims=dims, seed=seed, fill=fill)
+    model, feed = opened_and_fed(model, inputs, options, dims, seed, fill)
     scenario = Scenario(feed.values, seed, (), as_policy(precision), max_iterations)
-    return {name: _own_copy(value) for name, value in execute(model, scenario).items()}
+    return {name: own_copy(value) for name, value in execute(model, scenario).items()}
 
 
 def read_inputs(
@@ -48,6 +51,7 @@ def read_inputs(
     seed: int = 0,
     dims: Mapping[str, int] | None = None,
     fill: bool = False,
+    **calls: Unpack[CallOptions],
 ) -> dict[str, Value]:
     """Return the values that a model is fed, by name, as the command line would make them."""
     media = Media(
@@ -59,14 +63,6 @@ def read_inputs(
         crop=crop,
         sample_rate=sample_rate,
     )
-    feed = resolve_inputs(load(model), inputs, dims=dims, seed=seed, fill=fill, media=media)
-    return {name: _own_copy(value) for name, value in feed.values.items()}
-
-
-def _own_copy(value: Value) -> Value:
-    """A result may be a read-only view of a weight; the caller gets one to do anything with."""
-    if isinstance(value, list):
-        return [_own_copy(item) for item in value]
-    if isinstance(value, dict):
-        return {key: _own_copy(item) for key, item in value.items()}
-    return value.copy() if isinstance(value, np.ndarray) else value
+    model = program_of(model, Calls.of(calls, tokenizer))
+    feed = resolve_inputs(model, inputs, dims=dims, seed=seed, fill=fill, media=media)
+    return {name: own_copy(value) for name, value in feed.values.items()}

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from onnxstep.runtimes import RUNTIMES
-from onnxstep_app.cli import options, status, terminal
+from onnxstep_app.cli import calls, options, status, terminal
 from onnxstep_app.cli.progress import Progress
 
 if TYPE_CHECKING:
@@ -20,7 +20,8 @@ EXAMPLES = """\
   onnxstep compare model.onnx --against dump.npz -i inputs.npz
   onnxstep compare model.onnx --against tract --reproducer case/
   onnxstep compare model.onnx --against onnxruntime --samples inputs/ --jobs 4
-  onnxstep compare model.onnx --against int8.onnx --samples inputs/ --metric top1 --target 0.99"""
+  onnxstep compare model.onnx --against int8.onnx --samples inputs/ --metric top1 --target 0.99
+  onnxstep compare decoder.onnx --against int4.onnx --text "Once upon a time" --generate 32"""
 
 _STATUSES = {"match": status.FINE, "mismatch": status.CHECK_FAILED, "inconclusive": status.NOT_DONE}
 
@@ -36,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--against",
         required=True,
         metavar="OTHER",
-        help=f"{', '.join(runtimes)}, a precision, a second model, or saved activations",
+        help=f"{', '.join(runtimes)}, a precision, a second model, saved activations, or uncached",
     )
     add("--rtol", type=float, metavar="R", help="hold every element to this relative tolerance")
     add("--atol", type=float, metavar="A", help="and to this absolute one (default: by type)")
@@ -54,6 +55,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_json(parser)
     options.add_goal(parser, ". It then decides the verdict")
     _add_samples(parser)
+    calls.add_calls(parser)
     options.add_running(parser)
 
 

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+from typing import Any
 
 from onnxstep.atomic import check_target
 from onnxstep.errors import Error
@@ -24,7 +25,8 @@ def load_plugins(arguments: argparse.Namespace) -> None:
 def open_model(arguments: argparse.Namespace) -> Model:
     """Load the plugins and MODEL, and print the model's warnings."""
     load_plugins(arguments)
-    given = {name: getattr(arguments, name, None) for name in (*calls.NAMES, "tokenizer")}
+    names = (*calls.NAMES, "tokenizer")
+    given: dict[str, Any] = {name: getattr(arguments, name, None) for name in names}
     model = program_of(arguments.model, Calls(**given))
     # Errors are left to the run, which stops at the first one that matters.
     warnings = [finding.message for finding in model.findings if finding.severity == "warning"]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 from typing import TYPE_CHECKING
 
-from onnxstep_app.cli import options, status, terminal
+from onnxstep_app.cli import calls, options, status, terminal
 from onnxstep_app.cli.progress import Progress
 
 if TYPE_CHECKING:
@@ -31,6 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_override(parser)
     options.add_json(parser)
     options.add_goal(parser, " (default: 40 for sqnr)")
+    calls.add_calls(parser)
     options.add_running(parser)
 
 

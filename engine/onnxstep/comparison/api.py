@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Unpack
 
 from onnxstep.comparison.alignment.mapping import NameMap
+from onnxstep.comparison.calls.comparing import compare_run
 from onnxstep.comparison.dispatch import Other, is_precision, with_saved_inputs
 from onnxstep.comparison.options import Options
 from onnxstep.comparison.results import Comparison
-from onnxstep.comparison.scenarios import compare_scenario
 from onnxstep.comparison.source import Source
 from onnxstep.comparison.summary import charge
 from onnxstep.comparison.sweeps.brief import Brief, brief_for
@@ -20,7 +21,8 @@ from onnxstep.execution.scenario import MAX_ITERATIONS, Scenario
 from onnxstep.experiments.metrics.custom import Function
 from onnxstep.inputs.resolve import InputSource, resolve_inputs
 from onnxstep.inputs.samples import Samples, SampleSource, samples_of
-from onnxstep.model.loader import ModelSource, load
+from onnxstep.model.loader import ModelSource
+from onnxstep.programs.opening import RunOptions, with_calls
 from onnxstep.progress import Progress, no_progress
 
 
@@ -48,6 +50,7 @@ def compare(
     fill: bool = False,
     max_iterations: int = MAX_ITERATIONS,
     progress: Progress | None = None,
+    **run: Unpack[RunOptions],
 ) -> Comparison:
     """Compare a model's tensors with another side's, and name the nodes to blame.
 
@@ -67,6 +70,8 @@ def compare(
         provider: onnxruntime's execution provider.
         timeout: The seconds after which one run of a runtime counts as a hang.
         progress: Called with the stage, the parts done and their total. It may raise to cancel.
+        run: A `text`, and the command line's options for many calls, such as `generate`. With
+            that, `against` can also be "uncached".
     """
     options = Options(rtol, atol, mask, mapping, provider, timeout, metric, target, focus)
     settings, budget = options.runtime_settings(against), memory_budget(memory)
@@ -74,27 +79,29 @@ def compare(
         if isinstance(model, Session) or isinstance(against, Session | Source):
             raise Error("Samples are for a model, against a runtime, a precision or a model.")
         scenario = Scenario({}, seed, (), as_policy(precision), max_iterations)
-        with (opened := load(model)).ledger.open():
+        opened, media = with_calls(model, run)
+        with opened.ledger.open():
             brief = brief_for(opened, against, options, scenario)
-            many, limit = samples_of(samples, inputs, dims, fill), budget if memory else None
+            many = replace(samples_of(samples, inputs, dims, fill), media=media)
+            limit = budget if memory else None
             return compare_samples(brief, many, progress or no_progress, limit, jobs, scheduler)
     if jobs or scheduler is not None:
         raise Error("jobs and scheduler share out many samples. Give a folder as samples.")
     if isinstance(model, Session):
-        if inputs is not None or dims or fill:
+        if inputs is not None or dims or fill or run:
             raise Error("A Session brings its own inputs. Give either it or a model with inputs.")
         if precision is not None or seed or max_iterations != MAX_ITERATIONS:
             raise Error("A Session brings its own precision, seed and loop limit. Set them there.")
         opened, scenario = model.model, SessionHandle(model).run.scenario
     else:
-        opened = load(model)
-        if settings is None and not is_precision(against):
+        opened, media = with_calls(model, run)
+        if settings is None and not is_precision(against) and not media.texts:
             with opened.ledger.open():
                 against, inputs = with_saved_inputs(opened, against, inputs, mapping)
-        feed = resolve_inputs(opened, inputs, dims=dims, seed=seed, fill=fill)
+        feed = resolve_inputs(opened, inputs, dims=dims, seed=seed, fill=fill, media=media)
         scenario = Scenario(feed.values, seed, (), as_policy(precision), max_iterations)
     with opened.ledger.open():
-        return compare_scenario(opened, scenario, against, options, budget, progress or no_progress)
+        return compare_run(opened, scenario, against, options, budget, progress or no_progress)
 
 
 def compare_samples(

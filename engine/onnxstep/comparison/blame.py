@@ -1,7 +1,7 @@
 """From the tensors whose error is created to a ranked list of culprits."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
@@ -33,10 +33,13 @@ class _Suspect:
     follows: "_Suspect | None" = None  # an earlier one, whose hidden results this one reads
 
 
-def find_culprits(pairing: Pairing, errors: TensorErrors, progress: Progress) -> list[Culprit]:
+def find_culprits(
+    pairing: Pairing, errors: TensorErrors, progress: Progress, weighed: Container[str] = ()
+) -> list[Culprit]:
+    """The impact of the nodes that are `weighed` already is not measured."""
     suspects = _suspects(pairing, errors)
-    if suspects:
-        _Weigher(pairing, errors, progress).weigh(suspects)
+    if new := [each for each in suspects if "".join(each.culprit.nodes[-1:]) not in weighed]:
+        _Weigher(pairing, errors, progress).weigh(new)
     for suspect in (each for each in suspects if not each.culprit.nodes):
         for name in set(suspect.names).difference(suspect.culprit.tensors):
             errors.tensors[name] = replace(errors.tensors[name], status="inherited")

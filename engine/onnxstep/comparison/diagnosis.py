@@ -115,7 +115,8 @@ def diagnose(pairing: Pairing, context: Context) -> Diagnosis:
 
 def _look(pairing: Pairing, context: Context) -> Diagnosis:
     errors = measure_errors(pairing, int(context.budget * CULPRITS_SHARE), context.progress)
-    return Diagnosis(pairing, errors, find_culprits(pairing, errors, context.progress))
+    culprits = find_culprits(pairing, errors, context.progress, context.weighed)
+    return Diagnosis(pairing, errors, culprits)
 
 
 def settle(found: Diagnosis, progress: Progress) -> None:

@@ -23,6 +23,7 @@ from onnxstep.tensors.values import Value
 Other: TypeAlias = ModelSource | Source | Session | Mapping[str, Value]
 
 PRECISIONS = ("fp16", "bf16", "mixed", "fp32", "fp64")
+UNCACHED = "uncached"  # a decoder given the whole text for each token
 _NICKNAMES = {"ort": "onnxruntime", "float16": "fp16", "bfloat16": "bf16", "float64": "fp64"}
 
 
@@ -39,6 +40,8 @@ def source_for(other: Other, ours: Side, mapping: NameMap) -> Source:
 
 def check_name(other: Other) -> None:
     """Refuse a bare word, given that it names no runtime and no precision."""
+    if isinstance(other, str) and other == UNCACHED:
+        raise Error("--against uncached is for a generation. Give --generate N.")
     if isinstance(other, str) and re.fullmatch(r"[\w:]+", other) and not os.path.lexists(other):
         known = [*RUNTIMES, *PRECISIONS]
         hint = suggestion(_NICKNAMES.get(other.lower(), other.lower()), known)

@@ -10,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol, Self
 
+from onnxstep.comparison.call_results import CallsResult
 from onnxstep.comparison.decision import Verdict
 from onnxstep.comparison.source import Difference
 from onnxstep.comparison.sweep_results import Sweep
@@ -84,6 +85,8 @@ class Culprit:
     executions: int = 1  # in how many it is wrong
     worst: str | None = None  # the address of the node and execution with the largest local error
     first_call: int | None = None  # where a run has many calls of the model
+    part: str | None = None  # and the model that it is in: "model", "with_past" or "encoder"
+    flips: bool | None = None  # whether it alone changes the choice at which the calls part
 
 
 class OurRun(NamedTuple):
@@ -122,6 +125,7 @@ class Comparison(Displayed):
     differences: list[Difference]
     nodes_to_exclude: list[str]  # for onnxruntime's quantisers, the worst culprit's first
     sweep: Sweep | None = None  # of which this is the worst sample
+    calls: CallsResult | None = None  # of a run of many calls
     _run: OurRun = field(kw_only=True)
     _worst: Examples = field(kw_only=True)
     _is_doubtful: bool = field(kw_only=True)  # something that a match needs was not seen
@@ -201,6 +205,7 @@ class Comparison(Displayed):
             "notes": list(self.notes),
             "nodes_to_exclude": self.nodes_to_exclude,
             **{key: [asdict(x, dict_factory=_plain) for x in each] for key, each in lists.items()},
+            **(self.calls.to_dict() if self.calls else {}),
             **(self.sweep.to_dict(self.sweep.worst) if self.sweep else {}),
         }
 

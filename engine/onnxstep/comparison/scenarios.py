@@ -1,6 +1,6 @@
 """Comparing one run of a model with another side's."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Container
 
 from onnxstep.comparison.diagnosis import Diagnosis, diagnose, settle
 from onnxstep.comparison.dispatch import Other, is_precision, source_for
@@ -32,12 +32,13 @@ def compare_scenario(
     budget: int,
     progress: Progress,
     peer: Peer | None = None,
+    weighed: Container[str] = (),
 ) -> Comparison:
     """A runtime's `peer` can serve one comparison after another."""
 
     def diagnose_with(opened: Collection[str]) -> Diagnosis:
         ours = Side(model, scenario, int(budget * OUR_SHARE), progress, opened)
-        context = Context(ours, int(budget * THEIR_SHARE), progress, opened)
+        context = Context(ours, int(budget * THEIR_SHARE), progress, opened, weighed)
         return _diagnose(against, context, options, peer)
 
     if not options.runtime_settings(against) and not is_precision(against) and is_dump(against):

@@ -1,6 +1,6 @@
 """The other side of a comparison."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Mapping, Sequence
 from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Literal, NamedTuple
@@ -43,6 +43,7 @@ class Context:
     budget: int  # the bytes that the source may hold
     progress: Progress
     opened: Collection[str] = ()  # the long loops that are to be looked into
+    weighed: Container[str] = ()  # the nodes whose impact is known from another call
 
     @property
     def model(self) -> Model:
@@ -87,6 +88,10 @@ class Source:
     def rerun(self, region: Region, fetch: Fetch) -> Mapping[str, Value] | None:
         """Return a region's outputs as it computes them from `fetch`'s tensors, if it can."""
         return None
+
+    def transplant(self, region: Region, fetch: Fetch) -> Mapping[str, Value] | None:
+        """Do as `rerun` does, but perhaps with nodes that alignment has only guessed are alike."""
+        return self.rerun(region, fetch)
 
     def spare_tensors(self, name: str, region: Region) -> Sequence[Spare]:
         """Return what it has between a region's inputs and its counterpart of `name`."""

@@ -37,7 +37,7 @@ class Machine:
         self.scenario = scenario
         self._edits: dict[str, dict[str, list[Edit]]] = {}  # by name, then by prefix
         for edit in scenario.edits:
-            self._edits.setdefault(edit.name, {}).setdefault(edit.prefix, []).append(edit)
+            self.add_edit(edit)
         self._edited_weights: dict[tuple[str, str], Value] = {}  # a graph may be entered often
         # Overflow and NaN are results to show, not warnings. A context is cheaper than errstate.
         self._quiet = contextvars.copy_context()
@@ -80,6 +80,10 @@ class Machine:
             result = self._supplied_outputs(owner, step.node, error)
         # Checkpoints share outer frames, so one that we return to is copied.
         self._complete(frame if owner is frame else owner.copy(), step, result)
+
+    def add_edit(self, edit: Edit) -> None:
+        """Take an edit that lies ahead. A run that is to be replayed has all in its scenario."""
+        self._edits.setdefault(edit.name, {}).setdefault(edit.prefix, []).append(edit)
 
     def finish_step(self) -> Outputs:
         """Run the next node to its end, through any graphs that it calls."""

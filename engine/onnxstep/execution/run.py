@@ -54,6 +54,11 @@ class Run:
         run._peaks = self._peaks[:tick]
         return run
 
+    @property
+    def machine(self) -> Machine:
+        """It describes the tick that `extend` has just done, until a value is read."""
+        return self._machine
+
     def call_at(self, position: int) -> Call:
         return self.history.calls[position - 1] if position else self.root
 

@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 
-from onnxstep.errors import Error
 from onnxstep.execution.address import Address, Call
 from onnxstep.execution.failures import NodeError
 from onnxstep.execution.machine import Machine
@@ -44,10 +43,8 @@ class Unrolling:
 def unroll(
     model: Model, scenario: Scenario, progress: Progress, opened: Container[str] = ()
 ) -> Unrolling:
-    if isinstance(model, Program):
-        raise Error("A run of many calls can't be compared or studied yet. Give one call's inputs.")
     callers = [node for node in model.graph.steps if bodies_of(model, node)]
-    if not callers:
+    if not callers or isinstance(model, Program):  # whose calls are looked into one at a time
         return Unrolling(model)
     trace = _Trace(model, scenario, model.graph.positions[callers[-1]], progress)
     long = {node for node in callers if trace.is_long(node) and node.name not in opened}

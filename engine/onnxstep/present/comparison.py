@@ -14,7 +14,7 @@ from onnxstep.comparison.results import (
     run_of,
 )
 from onnxstep.comparison.wording import explanation, subject
-from onnxstep.present import metric
+from onnxstep.present import calls, metric
 from onnxstep.present.blocks import SCALE, Column, Line, Section, Table, Tone, figures, lines, sqnr
 from onnxstep.present.error_curve import last_node
 from onnxstep.tensors.metrics import Metrics
@@ -46,8 +46,13 @@ def sections(found: Comparison) -> list[Section]:
     changes = lines(*(each.message for each in found.differences))
     goal = found.metric.goal
     ranked_by = "outputs" if goal.is_plain else goal.label
+    if found.calls and found.calls.ranked_at is not None:
+        ranked_by = (
+            f"{'logits' if found.calls.generation else 'results'} of call {found.calls.ranked_at}"
+        )
     return [
         Section(lines=[Line(found.summary, TONES[found.verdict])]),
+        *(calls.sections(found.calls) if found.calls else ()),
         Section(f"Where the {goal.label} is worst", table=examples(found)),
         Section(f"Culprits, by impact on the {ranked_by} ({SCALE})", [], ranking, ROWS_SHOWN),
         Section(lines=lines(*reasons)),
@@ -74,6 +79,8 @@ def culprits(found: Comparison, with_theirs: bool = False) -> Table[Ranked]:
         sqnr("Local", lambda x: x[1].local_db, LOCAL),
         sqnr("Total", lambda x: x[1].total_db, TOTAL),
     ]
+    if found.calls:
+        columns += [figures("First call", lambda x: x[1].first_call, hint="In which it is wrong")]
     if with_theirs and any(_counterparts(found, each) for each in found.culprits):
         columns += [Column("Their tensor", lambda x: _counterparts(found, x[1]), "name")]
     return Table(ranked, columns, lambda x: last_node(run_of(found).graph, x[1]))

@@ -190,7 +190,8 @@ def written(file: Written, name: str, _: object = None) -> str:
     share = (
         f" ({percent(file.size / whole)} of the original)" if (whole := file.original_size) else ""
     )
-    ours = f"Wrote {name}: {size_text(file.size)}{share}, {counted(file.casts, 'Cast')}."
+    names = listed([name, *file.others], "")
+    ours = f"Wrote {names}: {size_text(file.size)}{share}, {counted(file.casts, 'Cast')}."
     ours += f" Checked by running it: {metric.judged(file.metric)}."
     if file.onnxruntime is None:
         return f"{ours} Not checked in onnxruntime: {file.onnxruntime_note}"

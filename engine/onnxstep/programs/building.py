@@ -3,14 +3,18 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields, replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from onnxstep.atomic import check_target
 from onnxstep.errors import Error
+from onnxstep.inputs.resolve import PathLike
 from onnxstep.model.graph import Graph, Model, Node
 from onnxstep.model.loader import ModelSource, load
-from onnxstep.model.program import CALL, ENCODER, MAIN, WITH_PAST, Driver, Program
+from onnxstep.model.program import CALL, ENCODER, MAIN, WITH_PAST, Driver, Program, parts_of
+from onnxstep.model.saving import save
 from onnxstep.model.weights import array_weight
 from onnxstep.programs.config import Config, read_config
 from onnxstep.programs.generation import Generation
@@ -54,10 +58,22 @@ def calls_of(model: Model) -> Calls:
     return script.calls if script else Calls()
 
 
-def with_parts(program: Program, parts: Mapping[str, Model]) -> Model:
-    """Return the same calls of other models, such as repaired ones."""
+def with_parts(program: Model, parts: Mapping[str, Model]) -> Model:
+    """Return the same calls, or the same one call, of other models such as repaired ones."""
     others: dict[str, Any] = {name: parts.get(name) for name in (WITH_PAST, ENCODER)}
     return program_of(parts[MAIN], replace(calls_of(program), **others), program)
+
+
+def save_parts(model: Model, path: PathLike) -> Model:
+    """Write a model, and reopen it. A program's other models go beside it, as OUT.encoder.onnx."""
+    path = Path(path)
+    paths = {name: path.with_suffix(f".{name}{path.suffix}") for name in parts_of(model)}
+    paths[MAIN] = path
+    for each in paths.values():
+        check_target(each)
+    for name, part in parts_of(model).items():
+        save(part, paths[name])
+    return with_parts(model, {name: load(each) for name, each in paths.items()})
 
 
 def _assembled(parts: Mapping[str, Model], script: Generation | Stream) -> Program:

@@ -66,11 +66,12 @@ class Generation:
             name: state_pairs(part.graph, self.later.graph, self.later.rest, given)
             for name, part in parts.items()
         }
-        self._empty = state_pairs(self.first.graph, self.first.graph, self.first.rest, given)
+        # The caches that the first decoder takes itself, and that start empty.
+        self.own_pairs = state_pairs(self.first.graph, self.first.graph, self.first.rest, given)
         self._logits = {n: each.logits(config, self.pairs[n]) for n, each in self.decoders.items()}
-        self.has_cache = bool(self.pairs[MAIN])
+        self.has_cache = bool(self.pairs[MAIN]) and not calls.uncached
         self._check_caches()
-        carried = {*self._empty, *self.pairs[MAIN]}
+        carried = {*self.own_pairs, *self.pairs[MAIN]}
         self.source = SourceText(parts.get(ENCODER), self.decoders, carried, self.pairs)
         self.ids, self.mask, self.ports = self._ports()
         self.tokens = "new_tokens" if "tokens" in self.ports else "tokens"
@@ -155,7 +156,7 @@ class Generation:
             old.followed_by(np.column_stack([old.value, new]))
             for old, new in ((turn.ids, tokens), (turn.mask, np.ones_like(tokens)))
         )
-        state = self._next_state(turn, part, made)
+        state = self._next_state(turn, part, made) if self.has_cache else turn.state
         return self._call(_Turn(turn.number + 1, ids, mask, turn.fixed, state, trail, ended))
 
     def _next_state(self, turn: _Turn, part: str, made: Mapping[str, Value]) -> dict[str, Carried]:
@@ -187,12 +188,12 @@ class Generation:
         sizes, purposes = self._sizes(batch), self.first.purposes
         return {
             name: given[name] if name in given else start_of(purposes[name], sizes, grows=True)
-            for name in self._empty
+            for name in self.own_pairs
         }
 
     def _given_positions(self, given: Mapping[str, Value], batch: int) -> int:
         """Return the length of a cache that the user starts from."""
-        for name in self._empty:
+        for name in self.own_pairs:
             if name in given and not has_word(name, SOURCE):
                 axis = time_axis(self.first.purposes[name], self._sizes(batch))
                 if axis is not None:
@@ -231,7 +232,7 @@ class Generation:
                 "reads the prompt is MODEL, and the one for later tokens is --with-past."
             )
         encoded = self.pairs.get(ENCODER, {})
-        for decoder, fed in ((self.first, self._empty), (self.later, self.pairs[MAIN])):
+        for decoder, fed in ((self.first, self.own_pairs), (self.later, self.pairs[MAIN])):
             loose = [
                 name
                 for name in decoder.rest
@@ -271,7 +272,7 @@ class Generation:
             ids: Port(first.model, first.ids, tokens, self.source.is_apart),
             mask: Port(None, mask, replace(tokens, dtype=INT64, shape=(*rows, None)), True),
         }
-        caches = {name: Port.of(first.model, name, is_optional=True) for name in self._empty}
+        caches = {name: Port.of(first.model, name, is_optional=True) for name in self.own_pairs}
         return ids, mask, (ports | own if self.source.is_apart else own | ports) | caches
 
 

@@ -18,7 +18,7 @@ class RunOptions(CallOptions, total=False):
     tokenizer: PathLike | None
 
 
-def opened(source: ModelSource, options: RunOptions) -> tuple[Model, Media]:
+def with_calls(source: ModelSource, options: RunOptions) -> tuple[Model, Media]:
     """Return what is to run, and how its text is to be read."""
     text, tokenizer = options.get("text"), options.get("tokenizer")
     calls: Any = {name: x for name, x in options.items() if name not in ("text", "tokenizer")}
@@ -34,7 +34,7 @@ def opened_and_fed(
     seed: int,
     fill: bool,
 ) -> tuple[Model, Feed]:
-    model, media = opened(source, options)
+    model, media = with_calls(source, options)
     if media.texts and isinstance(inputs, Feed):
         raise InputError("These inputs are complete, so the text would go unused.")
     return model, resolve_inputs(model, inputs, dims=dims, seed=seed, fill=fill, media=media)

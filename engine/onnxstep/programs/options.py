@@ -1,7 +1,7 @@
 """What the user says about the calls."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, TypedDict
 
@@ -38,6 +38,7 @@ class Calls:
     carry: Carry | None = None
     calls: int | None = None
     tokenizer: PathLike | None = None  # that turns the new tokens into text
+    uncached: bool = False  # give the whole text in each call, whatever cache there is
 
     @staticmethod
     def of(options: CallOptions, tokenizer: PathLike | None = None) -> "Calls":
@@ -79,4 +80,4 @@ class Calls:
         }
 
     def _given(self) -> set[str]:
-        return {each.name for each in fields(self) if getattr(self, each.name) is not None}
+        return {name for name in CallOptions.__annotations__ if getattr(self, name) is not None}

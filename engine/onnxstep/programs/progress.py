@@ -1,6 +1,8 @@
 """What a program's calls have given, read from a run."""
 
+from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,14 +11,14 @@ from onnxstep.errors import Error
 from onnxstep.execution.address import DONE, Call, Order
 from onnxstep.execution.failures import NodeError
 from onnxstep.execution.run import Run
-from onnxstep.execution.scenario import Edit
+from onnxstep.execution.scenario import Edit, Scenario
 from onnxstep.model.graph import Model
 from onnxstep.model.program import CALL, TOKEN, body_prefix
 from onnxstep.programs.building import script_of
 from onnxstep.programs.calling import in_order
 from onnxstep.programs.generation import Choice, Generation
 from onnxstep.programs.stream import Stream
-from onnxstep.tensors.values import Tensor
+from onnxstep.tensors.values import Tensor, Value
 
 
 def script_for(model: Model, what: str) -> Generation | Stream:
@@ -83,6 +85,14 @@ def forcing(model: Model, number: int, tokens: Tensor, text: str = "") -> Edit:
     value = np.array(tokens, np.int64)
     value.setflags(write=False)
     return Edit(prefix, TOKEN, value, None, call_order(model, number + 1), text)
+
+
+def with_tokens_kept(model: Model, scenario: Scenario, outputs: Mapping[str, Value]) -> Scenario:
+    """Return a scenario in which any version of a generation goes on from these outputs' tokens."""
+    if not isinstance(script := script_of(model), Generation):
+        return scenario
+    forced = (forcing(model, *each) for each in enumerate(outputs[script.tokens].T))
+    return replace(scenario, edits=(*scenario.edits, *forced))
 
 
 def generated(script: Generation, tokens: Tensor) -> dict[str, Any]:

@@ -37,7 +37,7 @@ class Vocabulary:
     def label(self, token: int) -> str:
         """Return a token for a sentence: in quotes, or its number."""
         text = self._decode([token], True, skip_special_tokens=False)
-        return f'"{printable(text)}"' if text else str(token)
+        return f'"{printable(text)}"' if text else f"id {token}"
 
     def token(self, given: int | str) -> int:
         """Return the id of a token that is given by its id or its text."""

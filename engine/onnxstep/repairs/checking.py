@@ -4,9 +4,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
 
 from onnxstep.errors import Error
-from onnxstep.experiments.cutting import Piece
-from onnxstep.experiments.spill import loaded
+from onnxstep.execution.scenario import Scenario
 from onnxstep.model.graph import Model
+from onnxstep.model.program import parts_of
+from onnxstep.programs.walking import outputs_by
 from onnxstep.progress import Progress
 from onnxstep.runtimes.adapters import RUNTIMES
 from onnxstep.runtimes.peer import Peer
@@ -22,8 +23,9 @@ class UncheckedError(Error):
 
 
 def deployed_outputs(
-    model: Model, feeds: Iterable[Mapping[str, Value]], progress: Progress
+    model: Model, feeds: Iterable[Mapping[str, Value] | Scenario], progress: Progress
 ) -> Iterator[dict[str, Value]]:
+    """A generation goes on from the tokens that its scenario forces."""
     if not RUNTIMES[RUNTIME].is_installed:
         raise UncheckedError("it is not installed.")
     with (
@@ -31,17 +33,14 @@ def deployed_outputs(
         closing(Runtime(settings_for(RUNTIME), None, peer)) as runtime,
     ):
         runtime.progress = progress
-        for inputs in feeds:
+        for feed in feeds:
+            scenario = feed if isinstance(feed, Scenario) else Scenario(feed)
             try:
-                outcome = runtime.run(Piece(model, dict(inputs)), runtime.settings, recurs=True)
+                yield outputs_by(runtime.outputs, model, scenario)
             except Error as error:
                 raise UncheckedError(str(error)) from error
-            if outcome.failure:
-                raise UncheckedError(f"it {outcome.failure}: {outcome.message}.")
-            yield {name: loaded(value) for name, value in outcome.values.items()}
-            outcome.discard()
 
 
 def file_size(model: Model) -> int | None:
-    paths = [file.path for file in model.storage.files] if model.storage else []
-    return sum(path.stat().st_size for path in paths) or None
+    stores = (part.storage for part in parts_of(model).values())
+    return sum(file.path.stat().st_size for each in stores if each for file in each.files) or None

@@ -17,6 +17,7 @@ from onnxstep.experiments.scoring import Scorer
 from onnxstep.experiments.sides import Side
 from onnxstep.inputs.samples import naming
 from onnxstep.model.graph import Model
+from onnxstep.programs.progress import with_tokens_kept
 from onnxstep.progress import Progress
 from onnxstep.tensors.dtypes import FLOAT64
 from onnxstep.tensors.values import DType, Value, tensors_in
@@ -40,6 +41,7 @@ class Sample:
         self.side = Side(model, self.scenario, budget)
         while self.side.run.extend():
             beat()
+        self.scenario = with_tokens_kept(model, self.scenario, self.side.outputs())
         self.scorer = Scorer(self.side, mask, goal)
         self.impact = Impact(self.side, self.scorer)
         # A counter that rounding has stalled would otherwise hold up every trial for minutes.

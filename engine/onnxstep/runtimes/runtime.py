@@ -10,7 +10,7 @@ from onnxstep.errors import Error, ModelError, suggestion
 from onnxstep.experiments.cutting import Piece, cut, with_sizes_fixed
 from onnxstep.experiments.regions import Region
 from onnxstep.experiments.sides import Fetch
-from onnxstep.experiments.spill import Scratch, Stored, no_room
+from onnxstep.experiments.spill import Scratch, Stored, loaded, no_room
 from onnxstep.installing import install_hint
 from onnxstep.model.graph import Model
 from onnxstep.model.loader import load
@@ -85,6 +85,10 @@ class Outcome:
     def discard(self) -> None:
         for path in self.files:
             path.unlink(missing_ok=True)
+
+
+class FailedRunError(Error):
+    """A runtime gave no outputs. The message says why, and calls the runtime "it"."""
 
 
 def is_runtime(text: object) -> bool:
@@ -173,6 +177,16 @@ class Runtime:
         finally:
             Outcome(files=[input_file, graph_file, Path(f"{graph_file}.data")]).discard()
         return replace(self._outcome(answer, piece, output_file), places=places or {})
+
+    def outputs(self, model: Model, inputs: Mapping[str, Value]) -> dict[str, Value]:
+        """Run a whole model as deployed, in a session that a lent peer keeps for the next time."""
+        outcome = self.run(Piece(model, dict(inputs)), self.settings, recurs=True)
+        if outcome.failure:
+            raise FailedRunError(f"it {outcome.failure}: {outcome.message}.")
+        try:
+            return {name: loaded(value) for name, value in outcome.values.items()}
+        finally:
+            outcome.discard()
 
     def rest(self) -> None:
         """Give back the child's memory. It starts again when it is needed."""

@@ -1,9 +1,10 @@
 """A second model, run by our executor and aligned with the first."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from onnxstep.comparison.alignment.catalogue import Catalogue
+from onnxstep.comparison.alignment.layouts import PLAIN
 from onnxstep.comparison.alignment.mapping import Pairs, checked_mapping
 from onnxstep.comparison.alignment.outputs import pair_outputs
 from onnxstep.comparison.alignment.source import AlignedSource
@@ -19,9 +20,10 @@ from onnxstep.errors import Error
 from onnxstep.execution.scenario import Scenario
 from onnxstep.experiments.cutting import Piece
 from onnxstep.experiments.regions import Region, region_behind
-from onnxstep.experiments.sides import Side
+from onnxstep.experiments.sides import Fetch, Side
 from onnxstep.model.graph import Graph, Model
-from onnxstep.tensors.values import DType
+from onnxstep.tensors.dtypes import convert
+from onnxstep.tensors.values import DType, Value
 
 MOST_SPARES = 8  # at each end of a region
 
@@ -29,9 +31,12 @@ MOST_SPARES = 8  # at each end of a region
 class SecondModel(AlignedSource):
     is_our_executor = True
 
-    def __init__(self, model: Model, mapping: Pairs) -> None:
+    def __init__(
+        self, model: Model, mapping: Pairs, own_inputs: Mapping[str, Value] | None = None
+    ) -> None:
+        """`own_inputs` are values for inputs that ours has nothing for."""
         super().__init__(f"'{model.path.name}'" if model.path else "the second model", mapping)
-        self._model = model
+        self._model, self._own_inputs = model, own_inputs or {}
         self._run: SecondRun | None = None
         self.inputs: dict[str, str] = {}  # ours for each of theirs
         self.real = RealValues()
@@ -46,9 +51,11 @@ class SecondModel(AlignedSource):
         ours = context.ours.graph
         if context.model.name == self._model.name:
             self.label = "the second model"
-        inputs = pair_inputs(ours, self._model.graph, context.inputs, self.mapping, self.label)
+        wanting = tuple(n for n in self._model.graph.inputs if n not in self._own_inputs)
+        graph = replace(self._model.graph, inputs=wanting)
+        inputs = pair_inputs(ours, graph, context.inputs, self.mapping, self.label)
         scenario = self._scenario(context, inputs)
-        side = Side(self._model, scenario, 0, context.progress, self._opened(context))
+        self._side = side = Side(self._model, scenario, 0, context.progress, self._opened(context))
         theirs = side.graph
         mapping = checked_mapping(
             self.mapping, ours, [*theirs.producers, *theirs.inputs], self.label
@@ -97,6 +104,32 @@ class SecondModel(AlignedSource):
         piece = self._run.cut(list(dict.fromkeys(names)), self._paired())
         return piece if piece.model.graph.producers.keys() >= set(names) else None
 
+    def transplant(self, region: Region, fetch: Fetch) -> Mapping[str, Value] | None:
+        """Only tensors that both sides hold as reals, in one layout, can be handed over."""
+        assert self._run is not None
+        plain = {
+            name: match.candidate.name
+            for name in (*region.reads, *region.outputs)
+            if (match := self.pairs.get(name)) and match.layout == PLAIN and not match.quantise
+            if match.candidate.name not in self.real.scalings
+        }
+        if not plain.keys() >= set(region.outputs):
+            return None
+        ours_for = {plain[name]: name for name in region.reads if name in plain} | self.inputs
+        wanted, side, run = [plain[name] for name in region.outputs], self._side, self._run
+        theirs = region_behind(side.graph, wanted, {*self._paired(), *ours_for})
+        if not all(name in ours_for or name in side.graph.weights for name in theirs.reads):
+            return None
+
+        def given(name: str) -> Value:
+            if name not in ours_for:
+                return side.graph.weights[name].load()
+            value, kept = fetch(ours_for[name]), run.candidates.get(name)
+            return convert(value, kept.dtype) if kept and kept.dtype is not None else value
+
+        made = side.run_nodes(theirs.nodes, given, wanted)
+        return {name: made[plain[name]] for name in region.outputs if plain[name] in made}
+
     def spare_tensors(self, name: str, region: Region) -> Sequence[Spare]:
         assert self._run is not None
         graph, known, last = self.graph, self._paired(), self.their_name_of(name)
@@ -137,7 +170,9 @@ class SecondModel(AlignedSource):
         }
         self.notes += moves
         self.moves_channels = bool(moves)
-        return replace(context.ours.scenario, inputs=values, edits=(), precision=None)
+        return replace(
+            context.ours.scenario, inputs={**values, **self._own_inputs}, edits=(), precision=None
+        )
 
     def _pair_outputs(self, context: Context, run: SecondRun, mapping: Pairs) -> dict[str, str]:
         """Return their output for each of ours, and note those that they can't give."""

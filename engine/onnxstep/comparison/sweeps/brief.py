@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any, cast
 
 from onnxstep.comparison.alignment.mapping import read_mapping
-from onnxstep.comparison.dispatch import Other, check_name, is_precision
+from onnxstep.comparison.calls.comparing import compare_run
+from onnxstep.comparison.dispatch import UNCACHED, Other, check_name, is_precision
 from onnxstep.comparison.files import is_dump
 from onnxstep.comparison.options import Options
 from onnxstep.comparison.results import Comparison
-from onnxstep.comparison.scenarios import compare_scenario
 from onnxstep.errors import Error
 from onnxstep.execution.precision import as_policy
 from onnxstep.execution.scenario import Scenario
@@ -20,6 +20,7 @@ from onnxstep.experiments.metrics.focus import parse_focus
 from onnxstep.experiments.metrics.goal import metric_file
 from onnxstep.model.graph import Model
 from onnxstep.model.loader import ModelSource, load
+from onnxstep.model.program import MAIN, Program, parts_of
 from onnxstep.ops.plugins import load_plugin
 from onnxstep.progress import Progress
 from onnxstep.runtimes.peer import Peer
@@ -38,9 +39,7 @@ class Brief:
         self, inputs: Mapping[str, Value], budget: int, progress: Progress, peer: Peer | None = None
     ) -> Comparison:
         scenario = replace(self.scenario, inputs=inputs)
-        return compare_scenario(
-            self.model, scenario, self.against, self.options, budget, progress, peer
-        )
+        return compare_run(self.model, scenario, self.against, self.options, budget, progress, peer)
 
 
 def brief_for(
@@ -52,8 +51,9 @@ def brief_for(
 ) -> Brief:
     """Open the other side, and refuse at once what would be wrong for every sample."""
     if options.mask is not None:
-        check_mask_name(model.graph, options.mask)
+        check_mask_name(parts_of(model)[MAIN].graph, options.mask)
     is_named = options.runtime_settings(against) is not None or is_precision(against)
+    is_named |= isinstance(model, Program) and isinstance(against, str) and against == UNCACHED
     if not is_named:
         check_name(against)
         if is_dump(against):
@@ -72,6 +72,8 @@ def brief_for(
 def to_json(brief: Brief, place: Callable[[Model | Path], str]) -> dict[str, Any]:
     """`place` says where the other process finds a model or a plugin."""
     scenario, against, file = brief.scenario, brief.against, metric_file(brief.options.metric)
+    if isinstance(brief.model, Program):
+        raise Error("Many calls are compared in one process. Leave out --jobs and --scheduler.")
     if callable(brief.options.metric):
         raise Error("Another process can't be given a function. Give the metric as FILE.py:NAME.")
     return {

@@ -18,12 +18,15 @@ from onnxstep.execution.precision.assignment import Assignment
 from onnxstep.execution.precision.constants import changed_constants
 from onnxstep.execution.precision.rounding import FLOATS, overflowing, rounded
 from onnxstep.model.graph import Model, Node
+from onnxstep.model.program import MAIN, parts_of
+from onnxstep.programs.walking import policy_for
 from onnxstep.repairs.float16.stored_types import StoredTypes
 from onnxstep.tensors.dtypes import FLOAT16, FLOAT32
 
 
 def block_list(model: Model, policy: Policy) -> list[Node]:
     """Return nodes of the main graph, in its order."""
+    model, policy = parts_of(model)[MAIN], policy_for(model, MAIN, policy)
     types, graph, stored = Assignment(model, policy), model.graph, StoredTypes(model, {})
     wide = {node for node in graph.steps if _is_wide(types, stored, node)}
     listed = {node for node in wide if node.op != "Cast" or node.inputs[0] in graph.initializers}

@@ -17,6 +17,8 @@ from onnxstep.experiments.metrics.goal import Measured
 from onnxstep.experiments.spill import Scratch
 from onnxstep.model.graph import Model, Node
 from onnxstep.model.loader import load
+from onnxstep.model.program import MAIN, parts_of
+from onnxstep.programs.building import with_parts
 from onnxstep.progress import Progress, no_progress
 from onnxstep.repairs.checking import file_size
 from onnxstep.repairs.float16 import converter_worker
@@ -46,7 +48,7 @@ def try_converter(
     finder: MixedPrecisionFinder, rescue: Rescue, progress: Progress = no_progress
 ) -> Conversion:
     """Return the first call that gives what the rescue does, or else what the plainest gives."""
-    calls = _calls(finder.model, block_list(finder.model, rescue.policy))
+    calls = _calls(parts_of(finder.model)[MAIN], block_list(finder.model, rescue.policy))
     if why := _hindrance(finder.model):
         return Conversion(next(calls), "untried", why)
     enough = -1 if rescue.metric.is_met else SLACK * rescue.metric.loss
@@ -100,6 +102,8 @@ def _hindrance(model: Model) -> str:
         return "onnxruntime is not installed."
     if find_spec("sympy") is None:
         return "it needs sympy, which is not installed."
+    if len(parts_of(model)) > 1:
+        return "it converts one file, and this run has several."
     if model.path is None:
         return "the model is not from a file."
     if (file_size(model) or 0) > min(LARGEST_BYTES, free_memory() // COPIES):
@@ -126,7 +130,7 @@ def _convert(
 def _measure(
     finder: MixedPrecisionFinder, path: Path, progress: Progress
 ) -> tuple[Measured, Measured]:
-    converted = load(path)
+    converted = with_parts(finder.model, {MAIN: load(path)})
     theirs, why = in_onnxruntime(finder, converted, progress)
     if theirs is None:
         raise Error(f"onnxruntime can't run what it makes: {why}")

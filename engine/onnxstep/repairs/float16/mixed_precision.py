@@ -14,6 +14,9 @@ from onnxstep.execution.run import memory_budget
 from onnxstep.execution.scenario import Scenario
 from onnxstep.experiments.metrics.goal import Goal, Measured, goal_of
 from onnxstep.model.graph import Model
+from onnxstep.model.program import Program, parts_of
+from onnxstep.programs.building import with_parts
+from onnxstep.programs.walking import policy_for
 from onnxstep.progress import Progress, no_progress
 from onnxstep.repairs.float16.float32_statistics import Baseline, Float32Statistics, Nonfinite
 from onnxstep.repairs.float16.keeping import Keeping
@@ -146,7 +149,12 @@ class MixedPrecisionFinder:
 
     def mixed_model(self, policy: Policy) -> Model:
         fed = {name for sample in self.samples for name in sample.scenario.inputs}
-        return rewrite(Assignment(self.model, policy), self._stored, fed)
+        fed.update(self.model.graph.inputs if isinstance(self.model, Program) else ())
+        parts = {
+            name: rewrite(Assignment(part, policy_for(self.model, name, policy)), self._stored, fed)
+            for name, part in parts_of(self.model).items()
+        }
+        return with_parts(self.model, parts)
 
     def _search(self, trials: Trials, max_trials: int) -> Found:
         """Find a set that is enough whether or not a runtime rounds between nodes.

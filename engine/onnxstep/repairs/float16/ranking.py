@@ -5,18 +5,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onnxstep.execution.precision import Policy
+from onnxstep.execution.failures import NodeError
+from onnxstep.execution.precision import Override, Policy
+from onnxstep.execution.precision.assignment import Assignment
 from onnxstep.execution.precision.rounding import in_type
 from onnxstep.execution.unrolled import Caller, Execution, site_of
 from onnxstep.experiments.metrics.goal import Measured
-from onnxstep.experiments.scores import Score
+from onnxstep.experiments.scores import RUINED, Score
 from onnxstep.model.graph import Node
+from onnxstep.model.program import Program
 from onnxstep.progress import Progress
 from onnxstep.repairs.samples import Sample
 from onnxstep.tensors.metrics import EXACT_DB
 from onnxstep.tensors.values import Value, tensors_in
-
-MOST_RANKED = 64  # each costs about half a forward run
 
 
 class NodeImpact(NamedTuple):
@@ -31,7 +32,8 @@ def rank(
     samples: Sequence[Sample], policy: Policy, local_db: Mapping[str, float], progress: Progress
 ) -> list[NodeImpact]:
     """Measure the impact of the nodes with the largest errors of their own. Worst first."""
-    narrowed = [_Narrowed(each, policy) for each in samples]
+    kind = _NarrowedCalls if isinstance(samples[0].model, Program) else _Narrowed
+    narrowed = [kind(each, policy) for each in samples]
     ops = {site: nodes[0].op for each in narrowed for site, nodes in each.executions.items()}
     errors: dict[str, float] = {}
     for site, db in local_db.items():
@@ -39,7 +41,7 @@ def rank(
             site = site.rpartition("/")[0]
         if site and db < errors.get(site, EXACT_DB):
             errors[site] = db
-    worst = set(sorted(errors, key=errors.__getitem__)[:MOST_RANKED])
+    worst = set(sorted(errors, key=errors.__getitem__)[: kind.most_ranked])
     found: dict[str, Measured] = {}
     goal = samples[0].scorer.goal
 
@@ -54,6 +56,8 @@ def rank(
 
 
 class _Narrowed:
+    most_ranked = 64  # each costs about half a forward run
+
     def __init__(self, sample: Sample, policy: Policy) -> None:
         self._sample, self._narrow = sample, sample.side.under(sample.under(policy))
         self.executions: dict[str, list[Node]] = {}
@@ -69,6 +73,25 @@ class _Narrowed:
     def _run(self, node: Node, values: Mapping[str, Value]) -> dict[str, Value]:
         made = self._narrow.run_node(node, values)
         return {name: _like(x, self._sample.side.value(name)) for name, x in made.items()}
+
+
+class _NarrowedCalls(_Narrowed):
+    """A program isn't unrolled, so all its calls are run again with one node overridden."""
+
+    most_ranked = 16
+
+    def __init__(self, sample: Sample, policy: Policy) -> None:
+        self._sample, self._policy = sample, policy
+        leaves = Assignment(sample.model, policy).leaves()
+        self.executions = {types.address(node): [node] for types, node in leaves}
+
+    def impact(self, site: str) -> Score:
+        sample, wide = self._sample, self._sample.scenario.precision or Policy("fp32")
+        policy = wide.overridden([Override("node", site, self._policy.name)])
+        try:
+            return sample.score(sample.model, policy, lambda: None)
+        except NodeError:
+            return RUINED
 
 
 def _like(value: Value, original: Value) -> Value:

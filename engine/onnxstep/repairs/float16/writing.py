@@ -8,8 +8,8 @@ from onnxstep.errors import Error
 from onnxstep.execution.failures import NodeError
 from onnxstep.experiments.metrics.goal import Measured
 from onnxstep.model.graph import Model
-from onnxstep.model.loader import load
-from onnxstep.model.saving import save
+from onnxstep.model.program import MAIN, parts_of
+from onnxstep.programs.building import save_parts
 from onnxstep.progress import Progress, no_progress
 from onnxstep.repairs.checking import UncheckedError, deployed_outputs, file_size
 from onnxstep.repairs.float16.mixed_precision import MixedPrecisionFinder, Rescue
@@ -24,6 +24,7 @@ class Written(NamedTuple):
     metric: Measured  # of the file, as our executor runs it
     onnxruntime: Measured | None
     onnxruntime_note: str | None  # why there is no such figure
+    others: tuple[str, ...] = ()  # the names of the files of a program's other models
 
 
 def write_mixed(
@@ -34,8 +35,7 @@ def write_mixed(
 ) -> Written:
     progress("Writing the mixed model", 0, None)
     with finder.model.ledger.open():
-        save(finder.mixed_model(rescue.policy), path)
-    mixed = load(path)
+        mixed = save_parts(finder.mixed_model(rescue.policy), path)
     beat = beating(progress, "Running the written model", 0, None)
     try:
         metric = finder.goal.measured([each.score(mixed, None, beat) for each in finder.samples])
@@ -43,9 +43,9 @@ def write_mixed(
         raise Error(f"'{path}' was written, but it does not run. {error}") from error
     casts = sum(node.op == "Cast" for graph in mixed.graph.walk() for node in graph.steps)
     theirs = in_onnxruntime(finder, mixed, progress)
-    return Written(
-        Path(path), file_size(mixed) or 0, file_size(finder.model), casts, metric, *theirs
-    )
+    others = tuple(part.name for name, part in parts_of(mixed).items() if name != MAIN)
+    sizes = file_size(mixed) or 0, file_size(finder.model)
+    return Written(Path(path), *sizes, casts, metric, *theirs, others)
 
 
 def in_onnxruntime(
@@ -53,7 +53,7 @@ def in_onnxruntime(
 ) -> tuple[Measured | None, str | None]:
     if finder.policy.name != "fp16":
         return None, "it has few bfloat16 kernels for a CPU."
-    outputs = deployed_outputs(mixed, (x.scenario.inputs for x in finder.samples), progress)
+    outputs = deployed_outputs(mixed, (x.scenario for x in finder.samples), progress)
     try:
         scores = [x.impact.score(y) for x, y in zip(finder.samples, outputs, strict=True)]
     except UncheckedError as error:
