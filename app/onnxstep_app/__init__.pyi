@@ -1,1 +1,2 @@
 from .showing import show as show
+from .tabs import tab as tab

@@ -64,7 +64,7 @@ def expect_verdict(page, verdict, text=""):
 
 
 def listed(page):
-    return page.locator(".listing .table-row")
+    return page.locator(".listing .ag-row")
 
 
 def errors(page):

@@ -4,6 +4,8 @@ from playwright.sync_api import expect
 
 from onnxstep_app.desktop.browsers import find_browser
 
+KINDS = {"when": "Condition", "node": "Node", "op": "Operator", "pattern": "Name pattern"}
+
 
 def launch(playwright):
     return playwright.chromium.launch(executable_path=find_browser(), args=["--disable-quic"])
@@ -30,9 +32,16 @@ def expect_status(page, text):
     expect(page.locator("#status")).to_contain_text(text)
 
 
+def choose_option(page, label, text):
+    field = page.get_by_role("group", name=label, exact=True)
+    field.get_by_role("button").click()
+    field.get_by_role("option", name=text, exact=True).click()
+    expect(field.get_by_role("button")).to_have_text(text)
+
+
 def add_breakpoint(page, kind, text):
     page.get_by_label("Add a breakpoint").click()
-    page.get_by_label("Break on").select_option(kind)
+    choose_option(page, "Break on", KINDS[kind])
     page.get_by_label("Breakpoint", exact=True).fill(text)
     page.get_by_label("Breakpoint", exact=True).press("Enter")
     expect(page.get_by_label("Add a breakpoint")).to_be_visible()

@@ -6,9 +6,9 @@ from tests.builders import f32, parse
 
 def edit(page, value, index=None):
     page.locator("#inspector").get_by_role("button", name="Edit").click()
-    page.locator("dialog [name=expression]").fill(value)
+    page.locator("#edit-value").fill(value)
     if index:
-        page.locator("dialog [name=index]").fill(index)
+        page.locator("#edit-part").fill(index)
     page.get_by_role("button", name="Apply").click()
     expect(page.locator("dialog")).to_have_count(0)
 
@@ -55,7 +55,7 @@ def test_supply_the_output_of_an_unknown_operator(open_page):
     page.keyboard.press("c")
     expect_status(page, "unknown")
     page.locator("#inspector").get_by_role("button", name="Supply").click()
-    page.locator("dialog [name=expression]").fill('t["x"] * 3')
+    page.locator("#edit-value").fill('t["x"] * 3')
     page.get_by_role("button", name="Apply").click()
     expect(page.locator("dialog")).to_have_count(0)
     press(page, "c", step=2)

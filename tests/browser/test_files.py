@@ -4,7 +4,14 @@ import numpy as np
 import onnx
 from playwright.sync_api import expect
 
-from tests.browser.driving import add_breakpoint, add_watch, expect_status, expect_step, press
+from tests.browser.driving import (
+    add_breakpoint,
+    add_watch,
+    choose_option,
+    expect_status,
+    expect_step,
+    press,
+)
 from tests.builders import parse
 from tests.debug.models import X, mlp
 
@@ -35,7 +42,7 @@ def test_open_by_path_and_a_failed_load_keeps_the_model(open_page, tmp_path):
     (tmp_path / "empty.onnx").touch()
     onnx.save(mlp(), tmp_path / "mlp.onnx")
     from_menu(page, "Open…")
-    path = page.get_by_label("Model", exact=True)
+    path = page.get_by_label("Model or saved session", exact=True)
     path.fill(str(tmp_path / "empty.onnx"))
     path.press("Enter")
     expect(page.locator("dialog .form-error")).to_contain_text("empty")
@@ -71,7 +78,7 @@ def test_the_inputs_dialog_generates_takes_values_and_takes_a_file(open_page, tm
 
     page.locator("#inputs").click()
     expect(page.locator("dialog")).to_contain_text("float32 N×4")
-    page.get_by_label("Source of x").select_option("ones")
+    choose_option(page, "Source of x", "Generate: ones")
     page.get_by_label("N", exact=True).fill("5")
     apply("20")
     page.get_by_label("Value of x", exact=True).fill("1 2 3")

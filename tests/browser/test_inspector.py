@@ -21,10 +21,10 @@ def chain():
 
 
 def edit(page, value="", part="", file=""):
-    page.locator("[name=expression]").fill(value)
-    page.locator("[name=path]").fill(file)
+    page.locator("#edit-value").fill(value)
+    page.locator("#edit-path").fill(file)
     if part:
-        page.locator("[name=index]").fill(part)
+        page.locator("#edit-part").fill(part)
     page.get_by_role("button", name="Apply").click()
 
 
@@ -54,8 +54,8 @@ def test_an_element_is_edited_from_its_cell_and_compared_with_its_pinned_past(op
     press(page, "n", 1)
     page.get_by_label("Pin, to").click()
     cells(page).nth(4).dblclick()
-    expect(page.locator("[name=index]")).to_have_value("[1, 1]")
-    page.locator("[name=expression]").fill("x +")
+    expect(page.locator("#edit-part")).to_have_value("[1, 1]")
+    page.locator("#edit-value").fill("x +")
     expect(page.locator("dialog .form-error")).to_have_text("The expression is unfinished.")
     edit(page, "x + 7")
     expect(page.locator("dialog")).to_have_count(0)

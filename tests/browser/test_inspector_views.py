@@ -3,12 +3,12 @@
 import re
 
 import numpy as np
+from dash import html
 from onnx import helper
 from playwright.sync_api import expect
 
 from onnxstep import Session
 from onnxstep.inputs.feed import Feed
-from onnxstep_app.web.elements import el
 from onnxstep_app.web.inspector import hooks
 from tests.browser.driving import press
 from tests.browser.inspecting import (
@@ -160,7 +160,7 @@ def test_a_supplied_other_side_is_linked_and_a_section_is_added(open_page, monke
     theirs[1, 2, 7] += 0.5
     other = hooks.Other("runtime", theirs, "Ours")
     monkeypatch.setattr(hooks, "OTHER_SIDES", [lambda page, selection, name: other])
-    monkeypatch.setattr(hooks, "SECTIONS", [lambda page, selection, name: el("p", f"On {name}")])
+    monkeypatch.setattr(hooks, "SECTIONS", [lambda page, selection, name: html.P(f"On {name}")])
     page = open_tensor(open_page, x)
     expect(pane(page).get_by_text("On x")).to_be_visible()
     pane(page).get_by_text("worst −0.5 at [1, 2, 7]").click()

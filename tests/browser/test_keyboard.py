@@ -31,7 +31,7 @@ def test_menus_and_dialogs_give_the_focus_back(page):
     keys(page, "Enter End Tab")
     expect(page.locator(".menu[open]")).to_have_count(0)
     keys(page, "Shift+Tab ArrowDown ArrowDown Enter")
-    expect(page.get_by_label("Model", exact=True)).to_be_focused()
+    expect(page.get_by_label("Model or saved session", exact=True)).to_be_focused()
     keys(page, "Escape")
     expect(page.locator("#model-menu")).to_be_focused()
     keys(page, "Tab Enter")
@@ -73,9 +73,9 @@ def test_panes_tabs_and_tables(page):
         keys(page, "F6")
         panes.append(page.evaluate(FOCUSED_PANE))
     assert panes == ["toolbar", "sidebar", "graph", "drawer", "inspector"]
-    page.locator("#drawer .table-scroller").press("Home")
+    page.locator("#drawer .ag-row").last.get_by_role("gridcell").first.press("Home")
     keys(page, "ArrowDown ArrowDown")
-    expect(page.locator("#drawer .table-row[aria-selected=true]")).to_contain_text("conv2")
+    expect(page.locator("#drawer .ag-row.is-selected")).to_contain_text("conv2")
     keys(page, "Enter")
     expect_step(page, 3)
     page.get_by_role("tab", name="Steps").press("ArrowLeft")
@@ -95,7 +95,7 @@ def test_a_narrow_window_keeps_room_for_the_graph(page):
     expect(page.get_by_label("Keys and help")).to_be_in_viewport(ratio=1)
     assert page.locator("#graph").bounding_box()["width"] > 300
     page.get_by_role("tab", name="Findings").click()
-    expect(page.locator("#slot-tab")).to_contain_text("No faults")
+    expect(page.locator("#tab-body")).to_contain_text("No faults")
     page.get_by_role("tab", name="Precision").click()
     expect(page.get_by_role("button", name="Try float16")).to_be_in_viewport(ratio=1)
     assert page.locator("#drawer").bounding_box()["height"] > 200

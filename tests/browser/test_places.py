@@ -78,8 +78,8 @@ def cell_outputs(monkeypatch):
 
 def open_model(page, path, inputs=""):
     from_menu(page, "Open…")
-    page.get_by_label("Model", exact=True).fill(str(path))
-    page.locator("dialog input[name=inputs]").fill(str(inputs))
+    page.get_by_label("Model or saved session", exact=True).fill(str(path))
+    page.locator("#open-inputs").fill(str(inputs))
     page.keyboard.press("Enter")
 
 

@@ -51,12 +51,11 @@ def test_from_the_first_inf_to_the_rescued_model(open_page, tmp_path):
 
     (target := tmp_path / "mixed.onnx").write_text("precious")
     click(page, "Save model…")
-    page.locator("dialog [name=path]").fill(str(target))
+    page.locator("#mixed-path").fill(str(target))
     click(page, "Save")
-    expect(page.locator("dialog .form-error")).to_contain_text("exists")
+    expect(page.locator("#question-dialog")).to_contain_text("exists")
     assert target.read_text() == "precious"
-    page.get_by_label("Replace a file").check()
-    click(page, "Save")
+    click(page, "Replace it")
     expect(page.locator("#fix")).to_contain_text("In onnxruntime", timeout=60_000)
     example = find_example("overflow")
     exact, mixed = (onnxstep.run(m, example.inputs)["result"] for m in (example.model, target))
@@ -65,8 +64,7 @@ def test_from_the_first_inf_to_the_rescued_model(open_page, tmp_path):
 
 def test_a_model_is_saved_over_an_earlier_result_but_not_over_the_inputs(open_page, tmp_path):
     def save(name):
-        page.locator("dialog [name=path]").fill(str(tmp_path / name))
-        page.get_by_label("Replace a file").check()
+        page.locator("#mixed-path").fill(str(tmp_path / name))
         click(page, "Save")
 
     example = find_example("overflow")
@@ -82,7 +80,8 @@ def test_a_model_is_saved_over_an_earlier_result_but_not_over_the_inputs(open_pa
     expect(page.locator("#fix")).to_contain_text("In onnxruntime", timeout=60_000)
     click(page, "Save model…")
     save("mixed.onnx")
-    expect(page.locator("dialog [name=path]")).to_be_hidden()
+    click(page, "Replace it")
+    expect(page.locator("#mixed-path")).to_be_hidden()
 
 
 def test_overrides_keep_the_step_and_the_edits(open_page):

@@ -28,7 +28,7 @@ def test_the_table_sorts_selects_and_exports(open_page):
     start(page)
     expect(page.locator(".profile-summary")).to_contain_text("in NumPy, 5 runs")
     page.get_by_role("columnheader", name="FLOP", exact=True).click()
-    rows = page.locator(".profile .table-row")
+    rows = page.locator(".profile .ag-row")
     expect(rows.nth(1)).to_contain_text("66 k")
     page.get_by_role("columnheader", name="Node", exact=True).click()
     rows.nth(1).click()
@@ -90,7 +90,7 @@ def test_a_profile_file_is_loaded_or_refused_in_the_form(open_page, tmp_path):
     kernel = {"cat": "Node", "name": "relu_kernel_time", "ts": 0, "dur": 7300}
     path.write_text(json.dumps([kernel | {"args": {"op_name": "Relu"}}]))
     page.get_by_role("button", name="Start", exact=True).click()
-    expect(page.locator(".profile .table-row", has_text="relu")).to_contain_text("7.3 ms")
+    expect(page.locator(".profile .ag-row", has_text="relu")).to_contain_text("7.3 ms")
 
 
 def test_the_inspector_counts_a_nodes_operations(open_page):

@@ -37,7 +37,7 @@ def test_step_hit_a_breakpoint_and_read_a_value(open_page):
     expect_status(page, "breakpoint before pool1")
     expect_step(page, 5)
     expect(page.locator(".watch .value")).to_have_text(f"{expected[2, 3, 4]:.5g}")
-    expect(page.locator("#drawer .table-row").last).to_contain_text("relu2Reluf32 1×12×8×8")
+    expect(page.locator("#drawer .ag-row").last).to_contain_text("relu2Reluf32 1×12×8×8")
     expect(page.locator("#drawer .time-bars")).to_contain_text("Conv ×2")
 
     press(page, "c", step=12)

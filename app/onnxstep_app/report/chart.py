@@ -2,7 +2,7 @@
 
 from onnxstep.present import ErrorCurve, Point
 from onnxstep.wording import decibels
-from onnxstep_app.markup import Child, Element, el
+from onnxstep_app.report.markup import Child, Element, el
 
 WIDTH, HEIGHT = 920, 230
 LEFT, RIGHT, TOP, BOTTOM = 52, 16, 14, 30

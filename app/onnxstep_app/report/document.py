@@ -19,8 +19,8 @@ from onnxstep.present import (
 )
 from onnxstep.present.sweep import sections as sweep_sections
 from onnxstep.tensors import describe
-from onnxstep_app.markup import Child, Element, el, html_of
 from onnxstep_app.report.chart import chart
+from onnxstep_app.report.markup import Child, Element, el, html_of
 from onnxstep_app.report.pictures import heatmaps
 from onnxstep_app.report.tables import MOST_ROWS, folded, leading, section, table
 from onnxstep_app.resources import ASSETS

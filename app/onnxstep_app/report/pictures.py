@@ -8,7 +8,7 @@ import png
 
 from onnxstep.tensors import Shape, Tensor, Value, difference_of, holds_numbers, shrink
 from onnxstep.wording import rounded
-from onnxstep_app.markup import Child, Element, el
+from onnxstep_app.report.markup import Child, Element, el
 
 ROWS, COLUMNS = 64, 144
 SHADES = 31  # of each sign

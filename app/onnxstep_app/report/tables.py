@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from onnxstep.present import Section, Table
-from onnxstep_app.markup import Child, el
+from onnxstep_app.report.markup import Child, el
 
 MOST_ROWS = 1000
 OPEN_ROWS = 10

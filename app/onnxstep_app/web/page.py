@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from flask import current_app, g
+
 from onnxstep.debug import Cursor, Session
 from onnxstep.errors import Error
 from onnxstep.execution import (
@@ -21,6 +23,8 @@ from onnxstep.inputs import Feed
 from onnxstep.model import Finding, Graph, Model, Node
 from onnxstep.tensors import Value
 from onnxstep_app.web.workspace import Workspace
+
+WORKSPACE = "onnxstep.workspace"  # its key in the Flask app's configuration
 
 
 @dataclass(frozen=True)
@@ -141,3 +145,11 @@ class Page:
         cursor = self.cursor.main
         call = cursor.run.follow(location.hops, cursor.position)
         return cursor, call, location.graph, location.static_prefix, location.name
+
+
+def current_page(view: Mapping[str, Any] | None = None) -> Page:
+    """Return the page that this callback is for. A `view` holds for the rest of the callback."""
+    if view is not None or "page" not in g:
+        g.page = Page(current_app.config[WORKSPACE], view or {})
+    page: Page = g.page
+    return page

@@ -4,18 +4,17 @@ import json
 import mimetypes
 import shutil
 from contextlib import nullcontext
-from importlib.resources import files
 from pathlib import PureWindowsPath
 
-from flask import Flask, Response, abort, request, send_file
+from flask import Flask, Response, abort, request
 from werkzeug.exceptions import HTTPException
 
 from onnxstep.atomic import replacing
 from onnxstep.errors import Error
 from onnxstep_app.web import parts
+from onnxstep_app.web.messages import explain
 from onnxstep_app.web.page import Page
 from onnxstep_app.web.sync import sync, to_json
-from onnxstep_app.web.tasks import explain
 from onnxstep_app.web.workspace import Workspace
 
 # Windows takes these from the registry, where they are often wrong, and browsers then refuse them.
@@ -48,10 +47,6 @@ def add_routes(server: Flask, workspace: Workspace) -> None:
         with replacing(path) as temporary, temporary.open("wb") as target:
             shutil.copyfileobj(request.stream, target, 1 << 20)
         return _json(str(path))
-
-    @server.get("/plotly.js")
-    def plotly() -> Response:
-        return send_file(str(files("plotly") / "package_data" / "plotly.min.js"), max_age=86400)
 
     @server.errorhandler(Exception)
     def refuse(error: Exception) -> Response | HTTPException:

@@ -1,30 +1,27 @@
-"""One round trip: do the tab's actions, and answer with the parts that have changed."""
+"""The quick exchange: do the browser tab's actions, and answer with the parts that have changed."""
 
 import json
 import zlib
+from collections.abc import Callable
 from concurrent.futures import Future, wait
-from operator import methodcaller
 from typing import Any
 
-from onnxstep.errors import Error
-from onnxstep_app.web import parts
-from onnxstep_app.web.elements import el
+from dash.development.base_component import Component
+
+from onnxstep_app.web import jobs, parts
+from onnxstep_app.web.controls import alert
+from onnxstep_app.web.jobs import Job, Outcome
+from onnxstep_app.web.messages import explain
 from onnxstep_app.web.page import Page
-from onnxstep_app.web.tasks import explain
 from onnxstep_app.web.workspace import Workspace
 
 COMMAND_WAIT = 0.08  # a command that takes longer is reported as running, and asked after again
 READ_WAIT = 0.15
 
-_AS_LIST = methodcaller("tolist")  # for NumPy's arrays and numbers
-_STRICT = json.JSONEncoder(
-    separators=(",", ":"), allow_nan=False, check_circular=False, default=_AS_LIST
-)
-
 
 def sync(workspace: Workspace, request: dict[str, Any]) -> str:
-    """Return the reply for the script as JSON, with each panel and feed that has changed."""
-    started = [_start(Page(workspace, request["view"]), each) for each in request["actions"]]
+    """Return the reply for the script as JSON, with each pane, feed and Store that has changed."""
+    started = [_start(workspace, request["view"], each) for each in request["actions"]]
     wait(started, timeout=COMMAND_WAIT)
     with workspace.worker.reading(READ_WAIT) as readable:
         # Only now, since a command may have ended during the wait.
@@ -35,14 +32,13 @@ def sync(workspace: Workspace, request: dict[str, Any]) -> str:
         page, digests = Page(workspace, view), dict(request["digests"])
         running = page.running
         resting = readable and request["resting"] and not running
-        due = {
-            "always": True,
-            "unhurried": not _only_moves(request) or request["model"] != model_id,
-            "stepping": readable,
-            "resting": resting,
+        due = {"always": True, "stepping": readable, "resting": resting}
+        stores = parts.STORES if request["resting"] else {}
+        changed = {
+            "panes": _changed(page, "pane", parts.PANES, due, digests, alert),
+            "feeds": _changed(page, "feed", parts.FEEDS, due, digests, _as_error),
+            "stores": _changed(page, "store", stores, due, digests, _as_error),
         }
-        panels = _changed(page, _panels(page), due, digests, "panel")
-        feeds = _changed(page, parts.FEEDS, due, digests, "feed")
     state = {
         "model": model_id,
         "view": view if request["model"] != model_id else None,
@@ -52,7 +48,7 @@ def sync(workspace: Workspace, request: dict[str, Any]) -> str:
         "outcomes": outcomes,
         "digests": digests,
     }
-    return _joined({"state": to_json(state), "panels": _joined(panels), "feeds": _joined(feeds)})
+    return _joined({"state": to_json(state)} | {k: _joined(v) for k, v in changed.items()})
 
 
 def _joined(members: dict[str, str]) -> str:
@@ -60,76 +56,65 @@ def _joined(members: dict[str, str]) -> str:
     return "{" + ",".join(f"{json.dumps(name)}:{text}" for name, text in members.items()) + "}"
 
 
-def current_tab(page: Page) -> str:
-    return name if (name := page.view.get("tab")) in parts.TABS else "steps"
-
-
-def _only_moves(request: dict[str, Any]) -> bool:
-    names = {action["name"] for action in request["actions"]}
-    return bool(names) and names <= parts.MOVES
-
-
-def _panels(page: Page) -> dict[str, parts.Builder]:
-    return {**parts.PANELS, "tab": parts.TABS[current_tab(page)].body}
-
-
-def _start(page: Page, action: dict[str, Any]) -> Future[Any]:
-    handler = parts.ACTIONS[action["name"]]
-    future: Future[Any] = Future()
-    if handler.uses_session:
-        future = page.workspace.submit(lambda: handler.function(page, **action["arguments"]))
-    else:
-        try:
-            future.set_result(handler.function(page, **action["arguments"]))
-        except Exception as error:
-            future.set_exception(error)
-    page.workspace.outcomes[action["token"]] = future
+def _start(workspace: Workspace, view: dict[str, Any], action: dict[str, Any]) -> Future[Outcome]:
+    name, arguments = action["name"], action["arguments"]
+    function, uses_session = parts.ACTIONS[name]
+    future = jobs.start(
+        workspace, Job(lambda page: function(page, **arguments), view, uses_session)
+    )
+    workspace.outcomes[action["token"]] = name, future
     return future
 
 
-def _collect(workspace: Workspace, tokens: list[str]) -> dict[str, dict[str, str | None]]:
-    outcomes: dict[str, dict[str, str | None]] = {}
+def _collect(workspace: Workspace, tokens: list[str]) -> dict[str, Outcome]:
+    outcomes: dict[str, Outcome] = {}
     for token in tokens:
-        future = workspace.outcomes.get(token)
-        if future is not None and not future.done():
-            continue
-        workspace.outcomes.pop(token, None)
-        if future is None or future.cancelled():
-            outcomes[token] = {}
-        elif error := future.exception():
-            outcomes[token] = {"error": explain(error)}
-        else:
-            outcomes[token] = {"notice": future.result()}
+        name, future = workspace.outcomes.get(token, ("", None))
+        if future is None:
+            outcomes[token] = {"error": "A request got no answer, so it may not have been done."}
+        elif future.done():
+            del workspace.outcomes[token]
+            is_paused_move = future.cancelled() and name in parts.MOVES
+            outcomes[token] = {} if is_paused_move else jobs.outcome_of(future)
     return outcomes
 
 
 def _changed(
     page: Page,
+    kind: str,
     builders: dict[str, parts.Builder],
     due: dict[str, bool],
     digests: dict[str, int],
-    kind: str,
+    failed: Callable[[str], object],
 ) -> dict[str, str]:
     """Build the parts that are due, as JSON text, and keep those that the tab doesn't have."""
     changed = {}
     for name, builder in builders.items():
-        if due[builder.when]:
-            text = _build(page, builder, kind)
-            digest = zlib.crc32(text.encode())
-            if digests.get(f"{kind} {name}") != digest:
-                changed[name], digests[f"{kind} {name}"] = text, digest
+        if not due[builder.when]:
+            continue
+        try:
+            text = to_json(builder.build(page))
+        except Exception as error:  # shown in the part's place, and the rest of the page works
+            text = to_json(failed(explain(error)))
+        digest = zlib.crc32(text.encode())
+        if digests.get(f"{kind} {name}") != digest:
+            changed[name], digests[f"{kind} {name}"] = text, digest
     return changed
 
 
-def _build(page: Page, builder: parts.Builder, kind: str) -> str:
-    """One part's failure is shown in its place, and leaves the rest of the page working."""
-    try:
-        return to_json(builder.build(page))
-    except Exception as error:
-        message = explain(error)
-        classes = "" if isinstance(error, Error) else "fault"
-        shown = el("p.error-text", message, classes=classes)
-        return to_json(shown if kind == "panel" else {"error": message})
+def _as_error(message: str) -> dict[str, str]:
+    return {"error": message}
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Component):
+        return value.to_plotly_json()
+    return value.tolist()  # NumPy's arrays and numbers
+
+
+_STRICT = json.JSONEncoder(
+    separators=(",", ":"), allow_nan=False, check_circular=False, default=_plain
+)
 
 
 def to_json(data: Any) -> str:
@@ -137,5 +122,5 @@ def to_json(data: Any) -> str:
     try:
         return _STRICT.encode(data)
     except ValueError:
-        loose = json.dumps(data, default=_AS_LIST)
+        loose = json.dumps(data, default=_plain)
         return _STRICT.encode(json.loads(loose, parse_constant=lambda _: None))

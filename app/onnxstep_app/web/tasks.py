@@ -1,26 +1,13 @@
 """Long work that needs no session, such as a comparison, done beside the stepping."""
 
-import logging
 import threading
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
-from onnxstep.errors import Error
 from onnxstep.progress import Progress
+from onnxstep_app.web.messages import explain
 
 T = TypeVar("T")
-
-_log = logging.getLogger("onnxstep")
-
-
-def explain(error: BaseException) -> str:
-    """Return what to tell the user. A fault of ours keeps its traceback for the debug log."""
-    if isinstance(error, Error):
-        return str(error)
-    if isinstance(error, MemoryError):
-        return "There isn't enough memory for that."
-    _log.debug("Unexpected error", exc_info=error)
-    return f"onnxstep hit a fault of its own ({type(error).__name__}: {error}). Please report it."
 
 
 class _CancelledError(BaseException):
@@ -30,14 +17,21 @@ class _CancelledError(BaseException):
 class Task(Generic[T]):
     """Starts at once. Cancelling takes effect when the work next reports progress."""
 
-    def __init__(self, work: Callable[[Progress], T]) -> None:
+    def __init__(self, work: Callable[[Progress], T], earlier: "Task[T] | None" = None) -> None:
         self.result: T | None = None
+        self.earlier = earlier  # the last of its kind that succeeded, until this one does
         self.error: str | None = None
         self.stage = "Starting"
         self.fraction: float | None = None
         self.running = True
         self.cancelled = False
         threading.Thread(target=self._run, args=(work,), daemon=True).start()
+
+    @property
+    def latest(self) -> T | None:
+        """Its result, or until it has one, the result from before it."""
+        earlier = self.earlier
+        return earlier.result if self.result is None and earlier else self.result
 
     def cancel(self) -> None:
         self.cancelled = True
@@ -50,6 +44,7 @@ class Task(Generic[T]):
     def _run(self, work: Callable[[Progress], T]) -> None:
         try:
             self.result = work(self._report)
+            self.earlier = None
         except _CancelledError:
             pass
         except Exception as error:

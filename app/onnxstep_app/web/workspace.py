@@ -40,11 +40,13 @@ class Workspace:
     def __init__(self, session: Session) -> None:
         self.worker = Worker()
         self.model_id = ""  # changes when another model is opened, or this one is reloaded
-        self.revision = 0  # changes with every command
+        self.revision = 0  # changes with every command and action
         # They describe one model on one set of inputs. Other threads go through the dictionary,
         # so it is replaced and never changed.
         self.tasks: dict[str, Task[Any]] = {}
-        self.outcomes: dict[str, Future[Any]] = {}  # of actions, until their tab collects them
+        # Each action's name and outcome, until its tab collects that.
+        self.outcomes: dict[str, tuple[str, Future[Any]]] = {}
+        self.grids: dict[str, Any] = {}  # the rows of each table that has been shown
         self.start_view: dict[str, Any] = {}  # what a new tab shows first
         self.saved_path: Path | None = None
         self.download: Download | None = None  # that a command is waiting for
@@ -67,7 +69,7 @@ class Workspace:
             self.model_id = secrets.token_hex(4)
         if is_other_model or new.feed is not old.feed:
             self._drop_tasks()
-        self.handle, self._cache = new, {}
+        self.handle, self._cache, self.grids = new, {}, {}
         old.detach()
         new.attach(PageHost(self.worker, self.submit, session.pause, self._between_nodes))
 
@@ -120,18 +122,31 @@ class Workspace:
             time.sleep(0.01)
 
     def start_task(self, name: str, work: Callable[[Progress], T]) -> Task[T]:
-        """Start long work in place of any earlier task of that name."""
+        """Start long work. The last result of that name stays until this one has succeeded."""
         if earlier := self.tasks.get(name):
             earlier.cancel()
+            earlier = earlier if earlier.result is not None else earlier.earlier
         ledger = self.session.model.ledger
 
         def work_on_model(progress: Progress) -> T:
             with ledger.open():
                 return work(progress)
 
-        task = Task(work_on_model)
+        task = Task(work_on_model, earlier)
         self.tasks = {**self.tasks, name: task}
         return task
+
+    def result_of(self, name: str) -> Any:
+        """Return the result of the last task of a name that succeeded, or None."""
+        task = self.tasks.get(name)
+        return task.latest if task else None
+
+    def cancel_task(self, name: str) -> None:
+        """Go back to the task before. A click that comes too late takes nothing away."""
+        if (task := self.tasks.get(name)) and task.result is None:
+            earlier = task.earlier
+            self.drop_task(name)
+            self.tasks = {**self.tasks, name: earlier} if earlier else self.tasks
 
     def drop_task(self, name: str) -> None:
         if task := self.tasks.get(name):

@@ -1,7 +1,6 @@
-// Connects the inspector to the page: its widget of pictures, its fields and its keys.
+// Connects the inspector to the page: its pictures, its fields and its keys.
 import { onKey } from "../shell/keys.js";
 import { notify } from "../shell/notices.js";
-import { defineWidget } from "../shell/slot.js";
 import { onFeed, query } from "../shell/sync.js";
 import { onTheme } from "../shell/theme.js";
 import { onView, setView, view } from "../shell/view.js";
@@ -38,14 +37,19 @@ onView(() => view.picture_room || reportRoom()); // opening a model clears the v
 addEventListener("resize", reportRoom);
 
 let latest = null;
-let redraw = null; // of the widget, while there is one
+let redraw = null; // of the pictures, while they show
 
-onFeed("pictures", (data) => {
-  latest = data;
-  redraw?.();
-});
+const followed = new Set();
 
-defineWidget("tensor-pictures", (element) => {
+/** Draw a feed's pictures into an element, for `TensorPictures`. Returns a function that stops. */
+export function mountPictures(element, feed) {
+  if (!followed.has(feed)) {
+    followed.add(feed);
+    onFeed(feed, (data) => {
+      latest = data;
+      redraw?.();
+    });
+  }
   const pictures = new Pictures(element);
   let isDrawn = false;
   let width = view.picture_room?.[0] ?? 0; // kept, since measuring at every step forces a layout
@@ -57,7 +61,7 @@ defineWidget("tensor-pictures", (element) => {
   }
 
   redraw = draw;
-  // A reply's feeds come just after its panels, so new pictures may be about to arrive.
+  // A reply's feeds come just after its panes, so new pictures may be about to arrive.
   queueMicrotask(() => isDrawn || draw());
 
   const resizes = new ResizeObserver(() => {
@@ -69,15 +73,13 @@ defineWidget("tensor-pictures", (element) => {
   });
   resizes.observe(element);
   const stopTheme = onTheme(draw);
-  return {
-    destroy() {
-      if (redraw === draw) redraw = null;
-      resizes.disconnect();
-      stopTheme();
-      pictures.remove();
-    },
+  return () => {
+    if (redraw === draw) redraw = null;
+    resizes.disconnect();
+    stopTheme();
+    pictures.remove();
   };
-});
+}
 
 /** A field with `data-choice`, or a list whose options have it, changes the view state. */
 function choose(field) {

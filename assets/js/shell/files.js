@@ -1,6 +1,6 @@
 // Files in and out: dropping on the page, choosing for a path field, and downloads.
 import { notify } from "./notices.js";
-import { answerOf, query, send } from "./sync.js";
+import { answerOf, query } from "./sync.js";
 
 /** Send files to the server, and return their paths there. */
 async function upload(files) {
@@ -38,20 +38,35 @@ export async function download(name, args) {
   }
 }
 
+let dropListener;
+
+/** Call `listener(paths)` with files that were dropped on no field, once they are on the server. */
+export function onDrop(listener) {
+  dropListener = listener;
+}
+
+export function chooseFiles(chooser) {
+  if (chooser.files.length) take([...chooser.files], chooser).then(() => (chooser.value = ""));
+}
+
+function fill(field, paths) {
+  const isFolder = "takesFolder" in field.dataset && paths.length > 1;
+  const folder = isFolder && paths[0].replace(/[\\/][^\\/]*$/, "");
+  const value = paths.find((path) => /\.onnx$/i.test(path)) ?? (folder || paths[0]);
+  const id = JSON.parse(field.querySelector("[data-into]").dataset.into);
+  window.dash_clientside.set_props(id, { value });
+  field.querySelector("input").focus();
+}
+
 /** Files go to the path field that they were given to, or else are opened. */
 async function take(files, target) {
   try {
-    const inDialog = target.closest("dialog")?.querySelector("[data-takes-drops]");
+    const inDialog = target.closest("dialog")?.querySelector("[data-takes-drops]:not([hidden], [hidden] *)");
     const home = target.closest(".path-field") ?? inDialog;
-    const field = home?.querySelector(".path-field > input[name]");
+    const field = home?.closest(".path-field") ?? home?.querySelector(".path-field");
     const paths = await upload(files);
-    if (!field) return void send("open_files", { paths });
-    const isFolder = "takesFolder" in field.dataset && paths.length > 1;
-    const folder = isFolder && paths[0].replace(/[\\/][^\\/]*$/, "");
-    field.value = paths.find((path) => /\.onnx$/i.test(path)) ?? (folder || paths[0]);
-    field.dispatchEvent(new Event("input", { bubbles: true }));
-    field.dispatchEvent(new Event("change", { bubbles: true }));
-    field.focus();
+    if (field) fill(field, paths);
+    else dropListener(paths);
   } catch (error) {
     notify(error.message, "error");
   }
@@ -71,8 +86,4 @@ document.addEventListener("drop", (event) => {
   event.preventDefault();
   markDrop(false);
   take([...event.dataTransfer.files], event.target);
-});
-document.addEventListener("change", ({ target }) => {
-  if (target.type !== "file" || !target.closest(".path-field") || !target.files.length) return;
-  take([...target.files], target).then(() => (target.value = ""));
 });

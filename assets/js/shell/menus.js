@@ -1,4 +1,4 @@
-// The drop-down menus of web/elements.py: one is open at a time, and each works by keyboard.
+// The drop-down menus of web/controls.py: one is open at a time, and each works by keyboard.
 
 const ITEMS = ".menu-items :is(button, input, select):not(:disabled)";
 

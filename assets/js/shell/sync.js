@@ -1,47 +1,60 @@
 // Sends the tab's actions and view to the server, and takes the parts that have changed. Only one
 // request is ever in flight, and whatever happens meanwhile waits for the next.
+import { fillPanes } from "../dash/live.js";
+import { showOutcome } from "../dash/outcomes.js";
 import { notify } from "./notices.js";
-import { fillSlots } from "./slot.js";
 import { onView, resetView, view, viewedModel } from "./view.js";
 
-const REST_MS = 180; // after the last action, before the slower panels catch up
+const REST_MS = 180; // after the last action, before Dash's callbacks are woken
 const DRAW_MS = 400;
 const BUSY_MS = 100;
 const IDLE_MS = 1500; // to notice another tab's commands, or a changed file
-const SECONDARY = ["tabs", "tab", "stack"]; // after a move, the eye is on the graph and the inspector
+const ORDER_MS = 1000; // by then, a click's callback has reached the server
+const DASH_CONTROLS = "button[id], [type=checkbox]";
 
 const tabId = Math.random().toString(36).slice(2);
 const feedListeners = new Map();
 const lastFeeds = new Map();
 const waiting = new Map();
 let actions = [];
+let catchingUp = [];
 let digests = {};
 let count = 0;
 let isInFlight = false;
 let isDirty = false;
 let lastActionAt = 0;
 let timer;
-let markReady;
+let clickedAt = -Infinity;
+let storeListener;
+export let markReady;
 
 /** Resolves once Dash has drawn the frame, with #graph and the other containers. */
 export const ready = new Promise((resolve) => (markReady = resolve));
 export let running = false;
 
-/** Send an action. Resolves to its outcome, `{error}` or `{notice}`, once it has been done. */
+export const isResting = () => performance.now() - lastActionAt >= REST_MS;
+/** Dash shows this element while any callback is under way. */
+export const isDashBusy = () => document.querySelector("._dash-loading-callback") !== null;
+
+/** Call `listener(values)` with the Stores that have changed, by their ids. */
+export function onStores(listener) {
+  storeListener = listener;
+}
+
+/** Send an action. Resolves to its outcome, as in web/jobs.py, once it has been done. */
 export function request(name, args = {}) {
   const token = `${tabId}-${++count}`;
   actions.push({ name, arguments: args, token });
   lastActionAt = performance.now();
   const outcome = new Promise((resolve) => waiting.set(token, resolve));
-  soon();
+  refresh();
   return outcome;
 }
 
-/** Send an action, and show its outcome as a notice. */
+/** Send an action, and show its outcome. */
 export async function send(name, args) {
   const outcome = await request(name, args);
-  if (outcome.error) notify(outcome.error, "error");
-  else if (outcome.notice) notify(outcome.notice);
+  showOutcome(outcome);
   return outcome;
 }
 
@@ -76,24 +89,36 @@ export async function answerOf(response) {
   throw new Error(refusal.error ?? `The server answered: ${response.statusText}.`);
 }
 
-function soon() {
+/** Resolves once the page shows what the server has done up to now. */
+export function caughtUp() {
+  refresh();
+  return new Promise((resolve) => catchingUp.push(resolve));
+}
+
+function refresh() {
   if (!isDirty) queueMicrotask(flush); // one event often changes the view and sends an action
   isDirty = true;
 }
 
 async function flush() {
-  await ready;
   if (isInFlight) return;
   clearTimeout(timer);
-  const resting = performance.now() - lastActionAt >= REST_MS;
+  if (actions.length && isBehindClick()) return void (timer = setTimeout(flush, 5));
+  const resting = isResting();
   const tokens = [...waiting.keys()];
   const asked = { model: viewedModel, view, actions, waiting: tokens, digests, resting };
-  [actions, isDirty, isInFlight] = [[], false, true];
+  const waiters = catchingUp;
+  [actions, catchingUp, isDirty, isInFlight] = [[], [], false, true];
   const reply = await exchange(asked);
+  await ready;
   isInFlight = false;
+  for (const resolve of waiters) resolve();
   if (reply) settle(reply);
   else timer = setTimeout(flush, IDLE_MS);
 }
+
+/** A key must not overtake the callback of a click before it, such as one that adds a breakpoint. */
+const isBehindClick = () => performance.now() - clickedAt < ORDER_MS && isDashBusy();
 
 /** Returns the reply, if there is one. No action is sent twice, since it may have been done. */
 async function exchange(asked) {
@@ -105,7 +130,7 @@ async function exchange(asked) {
   if (isThere) return answerOf(response).catch((error) => notify(error.message, "error"));
 }
 
-function settle({ state, panels, feeds }) {
+function settle({ state, panes, feeds, stores }) {
   ({ digests, running } = state);
   for (const [token, outcome] of Object.entries(state.outcomes)) {
     lastActionAt = performance.now();
@@ -116,13 +141,15 @@ function settle({ state, panels, feeds }) {
   if (isDirty) queueMicrotask(flush);
   else timer = setTimeout(flush, pause(state));
   document.body.toggleAttribute("data-running", running);
-  fillSlots(panels, "stop" in feeds ? SECONDARY : []);
+  fillPanes(panes);
   if (state.view) resetView(state.model, state.view);
   for (const [name, data] of Object.entries(feeds)) publish(name, data);
+  storeListener(stores);
 }
 
 function pause({ working, rested }) {
   if (running || working || waiting.size) return BUSY_MS;
+  if (isBehindClick()) return BUSY_MS; // its command may turn out to be a long one
   return rested ? IDLE_MS : REST_MS;
 }
 
@@ -132,6 +159,16 @@ function publish(name, data) {
   for (const listener of feedListeners.get(name) ?? []) listener(data);
 }
 
-window.dash_clientside = { ...window.dash_clientside, onnxstep: { start: () => markReady() } };
-onView(soon);
-soon();
+addEventListener(
+  "click",
+  ({ target }) => {
+    if (!target.closest?.(DASH_CONTROLS)) return;
+    clickedAt = performance.now();
+    setTimeout(refresh, BUSY_MS);
+  },
+  true,
+);
+// A slider that is being dragged is no rest either.
+addEventListener("input", ({ target }) => target.type === "range" && (lastActionAt = performance.now()));
+onView(refresh);
+refresh();

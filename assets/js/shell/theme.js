@@ -9,6 +9,14 @@ export function colour(name) {
   return getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 }
 
+/** Return every colour and font that the style sheets name, for charts that the server makes. */
+export function palette() {
+  const rules = [...document.getElementById("styles").sheet.cssRules];
+  const names = rules.filter((rule) => rule.selectorText === ":root").flatMap(({ style }) => [...style]);
+  const ours = names.filter((name) => /^--(?!graph|Dash)/.test(name)).map((name) => name.slice(2));
+  return Object.fromEntries(ours.map((name) => [name, colour(name)]));
+}
+
 const isDark = () => document.documentElement.dataset.theme === "dark";
 
 /** Call `listener` after each change of theme. Returns a function that stops that. */

@@ -10,6 +10,7 @@ from .blocks import (
     SCALE as SCALE,
     Cell as Cell,
     Column as Column,
+    Line as Line,
     Section as Section,
     Table as Table,
     figures as figures,

@@ -18,7 +18,7 @@ class Column(NamedTuple, Generic[T]):
     title: str
     cell: Callable[[T], Cell]
     # A name loses its start when it is too long, since the end tells names apart.
-    kind: Literal["text", "name", "number"] = "text"
+    kind: Literal["text", "name", "number", "shape"] = "text"
     hint: str = ""
     is_extra: bool = False  # left out of a narrow pane
 

@@ -1,34 +1,51 @@
 """The Plotly chart of the error along the run. A click on a point goes to its node."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Any
 
-from onnxstep.present import ErrorCurve, Point, thinned
+import plotly.graph_objects as go
+from dash import html
+
+from onnxstep.present import ErrorCurve, Point, error_curve_of, thinned
 from onnxstep.wording import decibels, shortened
-from onnxstep_app.web.elements import Element, el
-from onnxstep_app.web.figures import label, plot
+from onnxstep_app.web.charts import chart, figure, label
+from onnxstep_app.web.compare.compared import Compared
+from onnxstep_app.web.page import Page
 
 LONGEST_NAME = 44
 OUTLINE_POINTS = 64
 
 
-def error_chart(curve: ErrorCurve, selected_step: int | None) -> Element:
+def error_chart(page: Page, found: Compared, selected: str | None) -> html.Figure:
+    cached, node = page.workspace.cached, found.graph.by_name.get(selected or "")
+    step = found.graph.positions.get(node, -1) + 1 if node else 0
+    curve = cached("error curve", found, lambda: error_curve_of(found.comparison))
+    shown = cached("error chart", (found, step), lambda: _figure(curve, step))
+    hint = "Less is worse, and is drawn higher"
+    title = html.Span("SQNR in dB, by step", className="clipped", title=hint)
+    key = [html.I(className="total"), "total", html.I(className="local"), "local"]
+    return chart("errors", shown, [title, *key])
+
+
+def _figure(curve: ErrorCurve, selected_step: int) -> go.Figure:
     is_sparse = len(curve.total) <= OUTLINE_POINTS
     line = {"color": "var(--accent)", "width": 1.5}
+    zigzag, outline = [] if is_sparse else curve.total, thinned(curve.total, OUTLINE_POINTS)
+    mode = "lines+markers" if is_sparse else "lines"
+    dots = {"color": "var(--current)", "size": 4.5}
     traces = [
         # A long run's line is mostly zigzag, so it is faint, under the outline of its worst points.
-        _trace(curve, [] if is_sparse else curve.total, "total")
-        | {"mode": "lines", "line": {**line, "width": 1}, "opacity": 0.22},
-        _trace(curve, thinned(curve.total, OUTLINE_POINTS), "total")
-        | {"mode": "lines+markers" if is_sparse else "lines", "line": line, "marker": {"size": 4}},
-        _trace(curve, curve.local, "local")
-        | {"mode": "markers", "marker": {"color": "var(--current)", "size": 4.5}},
+        _trace(curve, zigzag, "total", mode="lines", line=line | {"width": 1}, opacity=0.22),
+        _trace(curve, outline, "total", mode=mode, line=line, marker={"size": 4}),
+        _trace(curve, curve.local, "local", mode="markers", marker=dots),
         # One trace each, the worst last, so that its mark covers the others' numbers.
         *(_culprit(curve, rank, point) for rank, point in reversed(curve.culprits)),
     ]
     places, texts = zip(*curve.ticks, strict=True)
     room = (places[-1] - places[0]) * 0.06
-    chart = plot(
+    return figure(
         traces,
         xaxis={"range": [0, curve.steps * 1.02 + 0.5], "showgrid": False, "zeroline": False},
         yaxis={
@@ -38,38 +55,39 @@ def error_chart(curve: ErrorCurve, selected_step: int | None) -> Element:
             "zeroline": False,
             "fixedrange": True,
         },
-        shapes=[] if selected_step is None else [_cursor(selected_step)],
+        shapes=[_cursor(selected_step)] if selected_step else [],
         hovermode="closest",
         uirevision=id(curve),  # a zoom outlasts a step, but not the comparison
         margin={"l": 8, "r": 8, "t": 4, "b": 4},
     )
-    key = [el("i.total"), "total", el("i.local"), "local"]
-    title = el("span.clipped", "SQNR in dB, by step", title="Less is worse, and is drawn higher")
-    return el("figure.chart", el("figcaption", title, key), chart)
 
 
-def _trace(curve: ErrorCurve, points: Sequence[Point], error: str) -> dict[str, Any]:
-    return {
-        "x": [point.step for point in points],
-        "y": [round(curve.height(point.db), 2) for point in points],
-        "customdata": [point.node for point in points],
-        "hovertext": [
+def _trace(curve: ErrorCurve, points: Sequence[Point], error: str, **style: Any) -> go.Scatter:
+    return go.Scatter(
+        x=[point.step for point in points],
+        y=[round(curve.height(point.db), 2) for point in points],
+        customdata=[point.node for point in points],
+        hovertext=[
             f"{label(shortened(point.node, LONGEST_NAME))}<br>{error}: {decibels(point.db)}"
             for point in points
         ],
-        "hoverinfo": "text",
-        "cliponaxis": False,
-    }
+        hoverinfo="text",
+        cliponaxis=False,
+        **style,
+    )
 
 
-def _culprit(curve: ErrorCurve, rank: int, point: Point) -> dict[str, Any]:
+def _culprit(curve: ErrorCurve, rank: int, point: Point) -> go.Scatter:
     colour = "var(--bad)" if rank == 1 else "var(--warn)"
-    return _trace(curve, [point], "total") | {
-        "mode": "markers+text",
-        "text": [str(rank)],
-        "textfont": {"color": "var(--surface)", "size": 10, "weight": 700},
-        "marker": {"color": colour, "size": 15, "line": {"color": "var(--surface)", "width": 1}},
-    }
+    return _trace(
+        curve,
+        [point],
+        "total",
+        mode="markers+text",
+        text=[str(rank)],
+        textfont={"color": "var(--surface)", "size": 10, "weight": 700},
+        marker={"color": colour, "size": 15, "line": {"color": "var(--surface)", "width": 1}},
+    )
 
 
 def _cursor(step: int) -> dict[str, Any]:

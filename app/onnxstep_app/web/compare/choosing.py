@@ -1,36 +1,33 @@
-"""The Against menu, and the dialog for whatever needs more than a click."""
+"""The dialogs for a comparison that needs more than a click."""
 
 import math
 from dataclasses import replace
 from pathlib import Path
 
+from dash import ALL, Input, Output, State, callback, html
+
 from onnxstep.errors import Error, suggestion
 from onnxstep.inputs import Samples
-from onnxstep.installing import install_hint
 from onnxstep.model import is_hub_address
 from onnxstep.runtimes import RUNTIMES, Adapter
 from onnxstep.tensors import as_path
-from onnxstep_app.web import parts
+from onnxstep_app.web.commands import run_command
 from onnxstep_app.web.compare import starting, sweeping
-from onnxstep_app.web.compare.compared import TASK, compared
 from onnxstep_app.web.compare.requests import FILE, INPUTS, UNEDITED, Request, last_request
-from onnxstep_app.web.compare.stepping import mismatch_breakpoint
-from onnxstep_app.web.elements import (
-    Child,
-    Element,
-    button,
-    choice,
-    does,
-    el,
-    field,
+from onnxstep_app.web.controls import (
+    Children,
+    box,
+    busy,
+    choice_field,
+    data,
     form,
-    heading,
-    menu,
-    menu_item,
-    shows,
+    path_field,
+    text_field,
 )
+from onnxstep_app.web.dialogs import dialog
+from onnxstep_app.web.masks import mask_field
 from onnxstep_app.web.page import Page
-from onnxstep_app.web.paths import path_field, typed_path
+from onnxstep_app.web.paths import typed_path
 
 PRECISIONS = ("fp16", "bf16", "mixed", "fp64")
 
@@ -41,198 +38,171 @@ def _runtime_choices(runtime: Adapter) -> dict[str, str]:
     return {name: f"{label}, as deployed" if levels else label, **levels}
 
 
-CHOICES = {
-    FILE: "A second model or saved activations",
-    **{name: text for each in RUNTIMES.values() for name, text in _runtime_choices(each).items()},
-    **{name: f"This model in {name}" for name in PRECISIONS},
-    INPUTS: "This model on other inputs",
-    UNEDITED: "This run without its edits",
-}
-
-_MISSING = {
-    name: f"Not installed: {install_hint(each.extra or each.module)}"
-    for name, each in RUNTIMES.items()
-    if not each.is_installed
-}
+def choices() -> dict[str, str]:
+    return {
+        FILE: "A second model or saved activations",
+        **{name: x for each in RUNTIMES.values() for name, x in _runtime_choices(each).items()},
+        **{name: f"This model in {name}" for name in PRECISIONS},
+        INPUTS: "This model on other inputs",
+        UNEDITED: "This run without its edits",
+    }
 
 
-@parts.tool(20)
-def against_menu(page: Page) -> Element:
-    task, request = page.workspace.tasks.get(TASK), _current(page)
-    current = request and request.against
-
-    def item(against: str, text: str, hint: str = "", is_offered: bool = True) -> Element:
-        checked = {"role": "menuitemradio", "aria_checked": against == current}
-        action = does("compare_with", against=against)
-        return menu_item(text, hint or None, disabled=not is_offered, **checked, **action)
-
-    def runtime(name: str) -> Child:
-        if name in _MISSING:
-            return item(name, name, _MISSING[name], is_offered=False)
-        levels = [item(f"{name}:{each}", each) for each in RUNTIMES[name].levels]
-        at_level = bool(levels) and el(".choices", el("span.muted", "At level"), levels)
-        return [item(name, name, RUNTIMES[name].about), at_level]
-
-    return menu(
-        [
-            el("span.muted", "Against"),
-            el("span.clipped", request.label if request else "nothing"),
-            bool(task and task.running) and el("span.spinner"),
-        ],
-        menu_item(f"{CHOICES[FILE]}…", "Quantised, converted, or from a device", **_opens(FILE)),
-        heading("Runtimes"),
-        [runtime(name) for name in RUNTIMES],
-        heading("This model"),
-        el(".choices", el("span", "In precision"), [item(each, each) for each in PRECISIONS]),
-        menu_item("On other inputs…", **_opens(INPUTS)),
-        item(UNEDITED, "Without its edits", is_offered=bool(page.session.edits)),
-        heading("Settings"),
-        menu_item("On many samples…", **shows(dialog="samples", against=current)),
-        menu_item("Mask, tolerances and provider…", **_opens(current or next(iter(RUNTIMES)))),
-        request is not None and menu_item("Stop comparing", **does("stop_comparing")),
-        classes="against",
-        id="against-menu",
-        title=request and request.label,
-    )
+@dialog("against", "Compare")
+def against_dialog(page: Page) -> html.Form:
+    return _form(page, choices(), None)
 
 
-def _current(page: Page) -> Request | None:
-    """Return what is being compared with, which a request that failed doesn't change."""
-    task, shown = page.workspace.tasks.get(TASK), compared(page) or sweeping.swept(page)
-    return last_request(page) if task and task.running else shown.request if shown else None
-
-
-def _opens(against: str) -> dict[str, str]:
-    return shows(dialog="against", against=against)
-
-
-@parts.dialog("against", "Compare")
-def against_dialog(page: Page) -> Element:
-    return _form(page, CHOICES, None)
-
-
-@parts.dialog("samples", "Compare on many samples")
-def samples_dialog(page: Page) -> Element:
-    last, many = last_request(page), sweeping.swept(page)
+@dialog("samples", "Compare on many samples")
+def samples_dialog(page: Page) -> html.Form:
+    last, many = last_request(page), sweeping.swept(page) or sweeping.outdated(page)
     samples = (last and last.samples) or (many and many.samples)
-    typed = {"value": str(samples.folder) if samples else "", "data_takes_folder": ""}
-    typed |= {"placeholder": "Type a folder, or drop files here", "data_focus": ""}
-    box = path_field("samples", "Samples", **typed)
-    hint = "A file or a folder for each set of inputs. The run then starts over on the worst."
-    choices = {name: text for name, text in CHOICES.items() if name not in (INPUTS, UNEDITED)}
-    return _form(page, choices | {FILE: "A second model"}, field("Samples", box, hint))
-
-
-def _form(page: Page, choices: dict[str, str], samples: Element | None) -> Element:
-    last = last_request(page) or Request(FILE)
-    against = name if (name := page.view.get("against")) in choices else last.against
-    against = against if against in choices else FILE
-    kinds = choice(choices.items(), name="against", value=against, data_bind="against")
-    masks = [
-        ("", "Automatic"),
-        ("none", "None"),
-        *((name, name) for name in page.model.graph.required_inputs),
-    ]
-
-    def tolerance(name: str, value: float | None) -> Element:
-        shown = "" if value is None else f"{value:g}"
-        return el("input", name=name, value=shown, placeholder="By type and scale")
-
-    return form(
-        does("compare_as_set"),
-        samples,
-        field("Against", kinds),
-        el(
-            ".chosen",
-            _fields_for(against, last, takes_dumps=samples is None),
-            key=against.partition(":")[0],
-        ),
-        el(
-            ".fields",
-            field("Padding mask", choice(masks, name="mask", value=last.mask or "")),
-            field("Relative tolerance", tolerance("rtol", last.rtol)),
-            field("Absolute tolerance", tolerance("atol", last.atol)),
-        ),
-        el(".buttons", button("Compare", type="submit", classes="primary")),
+    folder = path_field(
+        _id("samples"),
+        "Samples",
+        samples.folder if samples else "",
+        placeholder="Type a folder, or drop files here",
+        hint="A file or a folder for each set of inputs. The run then starts over on the worst.",
+        takes_folder=True,
+        takes_focus=True,
     )
+    offered = {name: text for name, text in choices().items() if name not in (INPUTS, UNEDITED)}
+    return _form(page, offered | {FILE: "A second model"}, folder)
 
 
-def _fields_for(against: str, last: Request, takes_dumps: bool) -> Child:
-    def path(label: str, placeholder: str, hint: str) -> Element:
-        value = str(last.path or "") if last.against == against else ""
-        typed = {"value": value, "placeholder": placeholder, "data_takes_folder": ""}
-        box = path_field("path", label, data_focus="", **typed)
-        return el("div", field(label, box, hint), data_takes_drops="")
-
-    if against == INPUTS:
-        return path("Other inputs", ".npz, .json, .safetensors or a folder", "Or drop them here.")
-    if against == FILE:
-        kinds = "A model, .npz, .safetensors, Polygraphy's JSON, or a folder of tensors."
-        mapping = path_field("mapping", "Mapping file", value=str(last.mapping or ""))
-        return [
-            path("File or folder", "Type a path, or drop files here", kinds * takes_dumps),
-            field("Mapping file", mapping, "Optional: pairs our tensors' names with theirs."),
-        ]
-    provider = el("input", name="provider", value=last.provider or "", placeholder="CPU")
-    hint = "Such as CUDA, TensorRT or CoreML, if your build of the runtime has it."
-    return _has_providers(against) and field("Execution provider", provider, hint)
+def _id(name: str) -> dict[str, str]:
+    return {"compare-field": name}
 
 
-def _has_providers(against: str) -> bool:
-    runtime = RUNTIMES.get(against.partition(":")[0])
-    return bool(runtime and runtime.provider)
+def _form(page: Page, offered: dict[str, str], samples: html.Div | None) -> html.Form:
+    last = last_request(page) or Request(FILE)
+    against = name if (name := page.view.get("against")) in offered else last.against
+    against = against if against in offered else FILE
+
+    def number(name: str, label: str, value: float | None, usual: str) -> html.Div:
+        return text_field(
+            _id(name), label, "" if value is None else f"{value:g}", placeholder=usual
+        )
+
+    settings = [
+        mask_field(_id("mask"), page, last.mask),
+        number("rtol", "Relative tolerance", last.rtol, "By type and scale"),
+        number("atol", "Absolute tolerance", last.atol, "By type and scale"),
+    ]
+    provider = text_field(
+        _id("provider"),
+        "Execution provider",
+        last.provider or "",
+        placeholder="CPU",
+        hint="Such as CUDA, TensorRT or CoreML, if your build of the runtime has it.",
+    )
+    groups = {
+        "compare-file": _file_fields(last, takes_dumps=samples is None),
+        "compare-inputs": _other_inputs_field(last),
+        "compare-provider": provider,
+        "compare-timeout": number("timeout", "Time limit, seconds", last.timeout, "Automatic"),
+    }
+    fields = [
+        samples,
+        choice_field(_id("against"), "Against", offered.items(), against),
+        *(
+            box(name, content, className="chosen", hidden=is_hidden)
+            for (name, content), is_hidden in zip(groups.items(), hide_fields(against), strict=True)
+        ),
+        html.Div(settings, className="fields"),
+    ]
+    return form("compare", fields, "Compare")
 
 
-@parts.command("compare_with")
-def compare_with(page: Page, against: str) -> None:
-    """The menu changes the other side, and keeps the settings."""
-    last = last_request(page) or Request(against)
-    provider = last.provider if _has_providers(against) else None
-    request = Request(_known(against), None, None, provider, last.mask, last.rtol, last.atol)
-    starting.start(page.workspace, request)
+def _file_fields(last: Request, takes_dumps: bool) -> list[Children]:
+    kinds = "A model, .npz, .safetensors, Polygraphy's JSON, or a folder of tensors."
+    path = _path(
+        last, FILE, "File or folder", "Type a path, or drop files here", kinds * takes_dumps
+    )
+    hint = "Optional: pairs our tensors' names with theirs."
+    return [path, path_field(_id("mapping"), "Mapping file", last.mapping, hint=hint)]
 
 
-@parts.command("compare_as_set")
-def compare_as_set(page: Page, against: str, **fields: str) -> None:
+def _other_inputs_field(last: Request) -> html.Div:
+    kinds = ".npz, .json, .safetensors or a folder"
+    return _path(last, INPUTS, "Other inputs", kinds, "Or drop them here.")
+
+
+def _path(last: Request, against: str, label: str, placeholder: str, hint: str) -> html.Div:
+    field = path_field(
+        _id(against),
+        label,
+        last.path if last.against == against else None,
+        placeholder=placeholder,
+        hint=hint,
+        takes_folder=True,
+        takes_focus=True,
+    )
+    return html.Div(field, **data(takes_drops=""))
+
+
+@callback(
+    Output("compare-file", "hidden"),
+    Output("compare-inputs", "hidden"),
+    Output("compare-provider", "hidden"),
+    Output("compare-timeout", "hidden"),
+    Input(_id("against"), "value"),
+    prevent_initial_call=True,
+)
+def hide_fields(against: str) -> tuple[bool, bool, bool, bool]:
+    return against != FILE, against != INPUTS, not _has_providers(against), not _runtime(against)
+
+
+@callback(
+    Output("compare-error", "children"),
+    Input("compare-submit", "n_clicks"),
+    State({"compare-field": ALL}, "id"),
+    State({"compare-field": ALL}, "value"),
+    running=busy("compare"),
+    prevent_initial_call=True,
+)
+def submit_comparison(_: int, ids: list[dict[str, str]], values: list[str]) -> str:
+    fields = {id["compare-field"]: value for id, value in zip(ids, values, strict=True)}
+    return run_command(_compare_as_set, fields)
+
+
+def _compare_as_set(page: Page, fields: dict[str, str]) -> None:
     given = {name: text.strip() for name, text in fields.items()}
+    against = _known(given["against"])
     request = Request(
-        _known(against),
-        path=_existing(given.get("path", "")) if against in (FILE, INPUTS) else None,
-        mapping=_existing(given["mapping"]) if given.get("mapping") else None,
-        provider=given.get("provider") or None,
+        against,
+        path=_existing(given[against]) if against in (FILE, INPUTS) else None,
+        mapping=_existing(given["mapping"]) if given["mapping"] and against == FILE else None,
+        provider=given["provider"] or None if _has_providers(against) else None,
         mask=fields["mask"] or None,
-        rtol=_tolerance(given["rtol"]),
-        atol=_tolerance(given["atol"]),
+        rtol=_number(given["rtol"], "A tolerance", "1e-3"),
+        atol=_number(given["atol"], "A tolerance", "1e-3"),
+        timeout=_number(given["timeout"], "A time limit", "600") if _runtime(against) else None,
         samples=Samples(typed_path(given["samples"])) if "samples" in given else None,
     )
     sweeping.begin(page.workspace, request)
 
 
-@parts.command("compare_again")
-def compare_again(page: Page) -> None:
-    found = compared(page)
-    if request := found.request if found else last_request(page):
-        sweeping.begin(page.workspace, replace(request, sample=request.sample * bool(found)))
+def compare_with(page: Page, against: str) -> None:
+    """The menu changes the other side, and keeps the settings."""
+    last = last_request(page) or Request(against)
+    provider = last.provider if _has_providers(against) else None
+    kept = replace(last, path=None, mapping=None, name="", samples=None, sample="")
+    starting.start(page.workspace, replace(kept, against=_known(against), provider=provider))
 
 
-@parts.action("cancel_comparing")
-def cancel_comparing(page: Page) -> None:
-    """Go back to the comparison before. A click that comes too late takes nothing away."""
-    if (task := page.workspace.tasks.get(TASK)) and not task.result:
-        page.workspace.drop_task(TASK)
+def _runtime(against: str) -> Adapter | None:
+    return RUNTIMES.get(against.partition(":")[0])
 
 
-@parts.action("stop_comparing")
-def stop_comparing(page: Page) -> None:
-    starting.stop(page.workspace)
-    sweeping.forget(page.workspace)
-    if breakpoint := mismatch_breakpoint(page):
-        page.session.remove_breakpoint(breakpoint)
+def _has_providers(against: str) -> bool:
+    runtime = _runtime(against)
+    return bool(runtime and runtime.provider)
 
 
 def request_for(other: str, samples: Samples | None) -> Request:
     """Read the command line's --against and --samples."""
-    names = [name for name in CHOICES if name not in (FILE, INPUTS, UNEDITED)]
+    names = [name for name in choices() if name not in (FILE, INPUTS, UNEDITED)]
     if other in names:
         return Request(other, samples=samples)
     if not (path := as_path(other)).exists() and not is_hub_address(path):
@@ -242,7 +212,7 @@ def request_for(other: str, samples: Samples | None) -> Request:
 
 
 def _known(against: str) -> str:
-    if against not in CHOICES:
+    if against not in choices():
         raise Error(f"Can't compare against '{against}'.")
     return against
 
@@ -253,10 +223,10 @@ def _existing(text: str) -> Path:
     return path
 
 
-def _tolerance(text: str) -> float | None:
+def _number(text: str, subject: str, example: str) -> float | None:
     try:
         if not text or 0 <= float(text) < math.inf:
             return float(text) if text else None
     except ValueError:
         pass
-    raise Error(f"A tolerance is a number of 0 or more, such as 1e-3, and '{text}' is not.")
+    raise Error(f"{subject} is a number of 0 or more, such as {example}, and '{text}' is not.")

@@ -11,7 +11,6 @@ from onnxstep_app.web.compare.requests import Request
 from onnxstep_app.web.page import Page, Selection
 
 TASK = "compare"
-EARLIER = "compared before"  # shown in its place if it fails or is cancelled
 
 
 class Compared:
@@ -105,11 +104,9 @@ class Compared:
 
 
 def compared(page: Page) -> Compared | None:
-    tasks = page.workspace.tasks
-    task, earlier = tasks.get(TASK), tasks.get(EARLIER)
-    if task and (task.running or task.result):
-        return task.result
-    return earlier.result if earlier else None
+    """While another is under way there is none. If that fails, the one before is back."""
+    task = page.workspace.tasks.get(TASK)
+    return None if task is None else task.result if task.running else task.latest
 
 
 def required(page: Page) -> Compared:

@@ -1,13 +1,13 @@
 """What can be taken away from a comparison: a reproducer, the report, and JSON."""
 
-import io
 import json
 import secrets
 import shutil
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from flask import Response, send_file
+import flask
+from dash import MATCH, Input, Output, callback, html
 
 from onnxstep.errors import Error
 from onnxstep.present.comparison import culprit_name
@@ -15,12 +15,26 @@ from onnxstep.progress import Progress
 from onnxstep.wording import size_text
 from onnxstep_app.report.document import report
 from onnxstep_app.web import parts
+from onnxstep_app.web.commands import clicked, run_action, send_file
 from onnxstep_app.web.compare.compared import Compared, required
 from onnxstep_app.web.compare.inspecting import exports_reproducer
 from onnxstep_app.web.compare.sweeping import sweep_behind
-from onnxstep_app.web.elements import Element, button, el, icon, menu, menu_item
+from onnxstep_app.web.components import Icon
+from onnxstep_app.web.controls import (
+    Children,
+    alert,
+    aria,
+    box,
+    button,
+    buttons,
+    data,
+    menu,
+    menu_item,
+    spinner,
+)
+from onnxstep_app.web.dialogs import dialog
 from onnxstep_app.web.inspector.export import file_name
-from onnxstep_app.web.page import Page
+from onnxstep_app.web.page import Page, current_page
 
 TASK = "reproducer"
 FILES_LISTED = 10
@@ -33,49 +47,46 @@ class Reproducer(NamedTuple):
     archive: Path
 
 
-def export_menu(found: Compared) -> Element:
+def export_menu(found: Compared) -> html.Details:
     comparison = found.comparison
     # An input that differs can't be cut out.
     rank = next((rank for rank, each in enumerate(comparison.culprits, 1) if each.nodes), 0)
-    return menu(
-        [icon("download"), el("span", "Export")],
+    exclusions = "For onnxruntime's quantiser, worst first"
+    items = [
         bool(rank)
         and menu_item("Reproducer…", "The worst culprit alone", **exports_reproducer(rank)),
-        menu_item("HTML report", "One file, to send or keep", data_download="report_file"),
-        menu_item("JSON", "As from onnxstep compare --json", data_download="comparison_file"),
+        menu_item("HTML report", "One file, to send or keep", id={"export": "report"}),
+        menu_item("JSON", "Every figure, for a script", id={"export": "json"}),
         bool(comparison.nodes_to_exclude)
-        and menu_item(
-            "nodes_to_exclude",
-            "For onnxruntime's quantiser, worst first",
-            data_download="exclusions_file",
-        ),
-        id="export-menu",
-        aria_label="Export the comparison",
-    )
+        and menu_item("nodes_to_exclude", exclusions, id={"export": "exclusions"}),
+    ]
+    label = [Icon("download"), html.Span("Export")]
+    return menu(label, items, id="export-menu", **aria(label="Export the comparison"))
 
 
-@parts.query("report_file", uses_session=False)
-def report_file(page: Page) -> Response:
+@callback(Input({"export": MATCH}, "n_clicks"), prevent_initial_call=True)
+def export(_: int) -> None:
+    run_action({"report": _report, "json": _json, "exclusions": _exclusions}[clicked()])
+
+
+def _report(page: Page) -> None:
     found = required(page)
     with found.lock:
-        return _download(
-            report(found.comparison, *sweep_behind(page, found)), _named(page, "report", "html")
-        )
+        content = report(found.comparison, *sweep_behind(page, found))
+    send_file(_named(page, "report", "html"), content)
 
 
-@parts.query("comparison_file", uses_session=False)
-def comparison_file(page: Page) -> Response:
+def _json(page: Page) -> None:
     found = required(page)
     sweep, sample = sweep_behind(page, found)
-    data = found.comparison.to_dict() | (sweep.to_dict(sample) if sweep else {})
-    text = json.dumps(data, indent=2, allow_nan=False)
-    return _download(text.encode(), _named(page, "comparison", "json"))
+    figures = found.comparison.to_dict() | (sweep.to_dict(sample) if sweep else {})
+    text = json.dumps(figures, indent=2, allow_nan=False)
+    send_file(_named(page, "comparison", "json"), text.encode())
 
 
-@parts.query("exclusions_file", uses_session=False)
-def exclusions_file(page: Page) -> Response:
+def _exclusions(page: Page) -> None:
     text = json.dumps(required(page).comparison.nodes_to_exclude, indent=2)
-    return _download(text.encode(), "nodes_to_exclude.json")
+    send_file("nodes_to_exclude.json", text.encode())
 
 
 @parts.action("make_reproducer")
@@ -93,40 +104,49 @@ def make_reproducer(page: Page, rank: int) -> None:
     page.workspace.start_task(TASK, work)
 
 
-@parts.dialog("reproducer", "Reproducer")
-def reproducer_dialog(page: Page) -> Element:
-    task = page.workspace.tasks.get(TASK)
+@dialog("reproducer", "Reproducer")
+def reproducer_dialog(page: Page) -> html.Div:
+    return box("reproducer", _working())
+
+
+@callback(Output("reproducer", "children"), Input("revision", "data"))
+def show_reproducer(_: Any) -> Children:
+    task = current_page().workspace.tasks.get(TASK)
     if task is None or task.error:
-        return el("p.error-text", task.error if task else "Compare again first.", role="alert")
-    if task.result is None:
-        return el("p.working", el("span.spinner"), "Cutting it out, and running it to be sure…")
-    made: Reproducer = task.result
+        return alert(task.error or "" if task else "Compare again first.")
+    return _working() if task.result is None else _files(task.result)
+
+
+def _working() -> html.P:
+    return html.P([spinner(), "Cutting it out, and running it to be sure…"], className="working")
+
+
+def _files(made: Reproducer) -> html.Div:
     files = sorted(path for path in made.folder.rglob("*") if path.is_file())
-    rows = [
-        [el("code", path.relative_to(made.folder).as_posix()), el("span", _size(path))]
+    cells = [
+        cell
         for path in files[:FILES_LISTED]
+        for cell in (html.Code(path.relative_to(made.folder).as_posix()), html.Span(_size(path)))
     ]
     more = len(files) - FILES_LISTED
-    text = f"Download, {_size(made.archive)}"
-    return el(
-        ".reproducer",
-        el("p", el("strong", made.about), ", alone, with its real inputs and both outputs."),
-        el("p.outcome", made.outcome.replace(str(made.folder), made.folder.name)),
-        el(".files", rows, more > 0 and el("span", f"and {more:,} more")),
-        el(
-            ".buttons",
-            button(icon("download"), text, classes="primary", data_download="reproducer_file"),
-        ),
-    )
+    label = [Icon("download"), f"Download, {_size(made.archive)}"]
+    children = [
+        html.P([html.Strong(made.about), ", alone, with its real inputs and both outputs."]),
+        html.P(made.outcome.replace(str(made.folder), made.folder.name), className="outcome"),
+        html.Div([*cells, more > 0 and html.Span(f"and {more:,} more")], className="files"),
+        buttons(button(label, "primary", **data(download="reproducer_file"))),
+    ]
+    return html.Div(children, className="reproducer")
 
 
 @parts.query("reproducer_file", uses_session=False)
-def reproducer_file(page: Page) -> Response:
+def reproducer_file(page: Page) -> flask.Response:
+    """It holds tensors, which may be gigabytes, so it is streamed and not sent as Dash's JSON."""
     task = page.workspace.tasks.get(TASK)
     if task is None or task.result is None:
         raise Error("That reproducer is gone. Export it again.")
     name = _named(page, "reproducer", "zip")
-    return send_file(task.result.archive, "application/zip", as_attachment=True, download_name=name)
+    return flask.send_file(task.result.archive, as_attachment=True, download_name=name)
 
 
 def _size(path: Path) -> str:
@@ -135,8 +155,3 @@ def _size(path: Path) -> str:
 
 def _named(page: Page, what: str, extension: str) -> str:
     return file_name(f"{Path(page.model.name).stem}-{what}", extension)
-
-
-def _download(content: bytes, name: str) -> Response:
-    kind = "application/octet-stream"  # the script would parse JSON instead of saving it
-    return send_file(io.BytesIO(content), kind, as_attachment=True, download_name=name)

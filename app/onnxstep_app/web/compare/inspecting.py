@@ -3,14 +3,30 @@
 from collections.abc import Callable
 from typing import TypeVar
 
+from dash import html
+from dash.development.base_component import Component
+
 from onnxstep.comparison import Culprit, TensorResult, explanation, mask_of
 from onnxstep.errors import Error
 from onnxstep.present import SCALE, comparison as words
 from onnxstep.tensors import Metrics, Tensor, Value
 from onnxstep.wording import counted, decibels
 from onnxstep_app.web.compare.compared import Compared, compared
-from onnxstep_app.web.elements import Child, Element, does, el, heading, selects, shows
+from onnxstep_app.web.controls import (
+    Attributes,
+    Children,
+    aria,
+    count,
+    definitions,
+    does,
+    heading,
+    link,
+    note,
+    selects,
+    shows,
+)
 from onnxstep_app.web.inspector import hooks
+from onnxstep_app.web.messages import in_page_words
 from onnxstep_app.web.page import Page, Selection
 
 T = TypeVar("T")
@@ -40,7 +56,7 @@ def their_value(page: Page, selection: Selection, name: str) -> hooks.Other | No
 
 
 @hooks.summary
-def errors(page: Page, selection: Selection, name: str) -> Element | None:
+def errors(page: Page, selection: Selection, name: str) -> Component | None:
     if (found := compared(page)) is None:
         return None
     name = found.tensor_at(selection, name)
@@ -49,44 +65,47 @@ def errors(page: Page, selection: Selection, name: str) -> Element | None:
         return None
     checked = result if result and result.status != "unchecked" else None
     drift = found.drift(page)
-    return el(
-        ".errors",
+    facts = [
+        _status(result, rank),
+        checked is not None and link("Use their value here", **does("use_their_value", name=name)),
+        bool(rank and found.culprit(rank).nodes)
+        and link("Export reproducer", **exports_reproducer(rank)),
+    ]
+    children = [
         _three_errors(checked, found.culprit(rank) if rank else None),
-        el(
-            ".facts",
-            _status(result, rank),
-            checked is not None
-            and el("button.link", "Use their value here", **does("use_their_value", name=name)),
-            bool(rank and found.culprit(rank).nodes)
-            and el("button.link", "Export reproducer", **exports_reproducer(rank)),
-        ),
-        result is not None and not checked and el("p.note", f"Unchecked, because {result.reason}."),
-        bool(drift) and el("p.note.drift", f"Measured before the run's {drift} changed."),
-        name in found.adopted and el("p.note.drift", _OTHER_DRAWS),
-    )
+        html.Div(facts, className="facts"),
+        result is not None and not checked and note(f"Unchecked, because {result.reason}."),
+        bool(drift) and note(f"Measured before the run's {drift} changed.", "drift"),
+        name in found.adopted and note(_OTHER_DRAWS, "drift"),
+    ]
+    return html.Div(children, className="errors")
 
 
 @hooks.section
-def details(page: Page, selection: Selection, name: str) -> Element | None:
+def details(page: Page, selection: Selection, name: str) -> Component | None:
     if (found := compared(page)) is None:
         return None
     content = _details(page, found, selection, found.tensor_at(selection, name))
-    return el("section.error-details", heading("Error"), content) if any(content) else None
+    return (
+        html.Section([heading("Error"), *content], className="error-details")
+        if any(content)
+        else None
+    )
 
 
-def _details(page: Page, found: Compared, selection: Selection, name: str) -> list[Child]:
+def _details(page: Page, found: Compared, selection: Selection, name: str) -> list[Children]:
     result, rank = found.comparison.by_name.get(name), _rank(found, selection, name)
     is_checked = result is not None and result.status != "unchecked"
     theirs = words.counterpart(result) if result else ""
     return [
         bool(rank) and _blame(found, found.culprit(rank)),
-        bool(theirs) and el("p.note", f"Their tensor is {theirs}."),
+        bool(theirs) and html.P(f"Their tensor is {theirs}.", className="note"),
         _region(found, _writer(found, selection, name)),
         is_checked and _all_metrics(page, found, name),
     ]
 
 
-def exports_reproducer(rank: int) -> dict[str, str]:
+def exports_reproducer(rank: int) -> Attributes:
     return {**does("make_reproducer", rank=rank), **shows(dialog="reproducer")}
 
 
@@ -121,54 +140,59 @@ def _read(page: Page, found: Compared, what: str, name: str, read: Callable[[], 
         return None
 
 
-def _status(result: TensorResult | None, rank: int) -> Child:
+def _status(result: TensorResult | None, rank: int) -> Children:
     if rank:
-        return el("span.count.bad", f"culprit {rank}")
+        return count(f"culprit {rank}", "bad")
     if result is None:
         return None
-    return el("span.count", words.STATUSES[result.status], classes=result.status)
+    return count(words.STATUSES[result.status], result.status)
 
 
-def _three_errors(result: TensorResult | None, culprit: Culprit | None) -> Child:
+def _three_errors(result: TensorResult | None, culprit: Culprit | None) -> Children:
     if (source := result or culprit) is None:
         return None
-    return el(
-        ".cards",
-        _card("total SQNR", words.TOTAL, source.total_db),
-        _card("local SQNR", words.LOCAL, source.local_db),
-        _card("impact on outputs", words.IMPACT, culprit.impact_db if culprit else None),
-        classes="alarming" * bool(culprit and culprit.impact_db is not None),
+    return html.Div(
+        [
+            _card("total SQNR", words.TOTAL, source.total_db),
+            _card("local SQNR", words.LOCAL, source.local_db),
+            _card("impact on outputs", words.IMPACT, culprit.impact_db if culprit else None),
+        ],
+        className="cards " + ("alarming" * bool(culprit and culprit.impact_db is not None)),
     )
 
 
-def _card(name: str, meaning: str, db: float | None) -> Element:
+def _card(name: str, meaning: str, db: float | None) -> Component:
     hint = f"{meaning}. {SCALE}." if db is not None else f"{meaning}: not measured."
-    return el(".card", el("small", name), el("span", decibels(db)), title=hint)
+    return html.Div([html.Small(name), html.Span(decibels(db))], className="card", title=hint)
 
 
-def _blame(found: Compared, culprit: Culprit) -> Child:
-    facts = [(el("dt", name), el("dd", text)) for name, text in words.culprit_facts(culprit)]
-    reason = explanation(found.comparison, culprit)
-    return el("p.reason", reason), bool(facts) and el("dl", facts)
+def _blame(found: Compared, culprit: Culprit) -> Children:
+    facts = words.culprit_facts(culprit)
+    reason = in_page_words(explanation(found.comparison, culprit))
+    return html.P(reason, className="reason"), bool(facts) and definitions(facts)
 
 
-def _region(found: Compared, node: str) -> Child:
+def _region(found: Compared, node: str) -> Children:
     region = found.region_of.get(node)
     if region is None or len(region.nodes) < 2:
         return None
     links = [
-        el("button.attribute", found.graph.by_name[name].op, title=name, **selects(name))
+        html.Button(
+            found.graph.by_name[name].op, className="attribute", title=name, **selects(name)
+        )
         for name in region.nodes[-MOST_NODES:]
     ]
     about = f"The other side has nothing in between, so {counted(len(region.nodes), 'node')}"
-    return el("p.note", f"{about} are judged as one:"), el(".attributes", links)
+    return note(f"{about} are judged as one:"), html.Div(links, className="attributes")
 
 
-def _all_metrics(page: Page, found: Compared, name: str) -> Child:
+def _all_metrics(page: Page, found: Compared, name: str) -> Children:
     """They take several passes over both tensors, so they are worked out only while they show."""
     is_open = bool(page.view.get("all_metrics"))
     text = "Hide the metrics" if is_open else "Show all metrics"
-    switch = el("button.link", text, aria_expanded=is_open, **shows(all_metrics=not is_open))
+    switch = html.Button(
+        text, className="link", **aria(expanded=is_open), **shows(all_metrics=not is_open)
+    )
 
     def measure() -> list[Metrics]:
         return [found.comparison.metrics(name, local=local) for local in (False, True)]
@@ -177,9 +201,9 @@ def _all_metrics(page: Page, found: Compared, name: str) -> Child:
     if both is None:
         return switch
     rows = [
-        el("tr", el("th", title), el("td", total), el("td", local))
+        html.Tr([html.Th(title), html.Td(total), html.Td(local)])
         for (title, total), (_, local) in zip(*map(words.metric_rows, both), strict=True)
     ]
-    head = el("tr", el("td"), el("th", "Total"), el("th", "Local"))
-    differences = [el("p.note", f"Differs in {each}.") for each in both[0].differences]
-    return switch, el("table.metrics", el("tbody", head, rows)), differences
+    head = html.Tr([html.Td(), html.Th("Total"), html.Th("Local")])
+    differences = [html.P(f"Differs in {each}.", className="note") for each in both[0].differences]
+    return switch, html.Table(html.Tbody([head, *rows]), className="metrics"), differences

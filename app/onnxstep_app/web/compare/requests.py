@@ -23,10 +23,12 @@ class Request:
     mask: str | None = None
     rtol: float | None = None
     atol: float | None = None
+    timeout: float | None = None
     name: str = ""  # of the other side of a given comparison
-    samples: Samples | None = None  # to sweep over, in place of the run's own inputs
-    sample: str = ""  # of a sweep, which the run's inputs are
-    id: str = field(init=False, default_factory=lambda: secrets.token_hex(4))
+    # Two requests are equal if they would judge the same inputs alike, so these don't count.
+    samples: Samples | None = field(default=None, compare=False)  # to sweep over
+    sample: str = field(default="", compare=False)  # of a sweep, which the run's inputs are
+    id: str = field(init=False, compare=False, default_factory=lambda: secrets.token_hex(4))
 
     @property
     def label(self) -> str:

@@ -10,9 +10,8 @@ from onnxstep.execution import Run
 from onnxstep.inputs import resolve_inputs
 from onnxstep.model import Model, is_hub_address, load_from_hub
 from onnxstep.progress import Progress
-from onnxstep_app.web.compare.compared import EARLIER, TASK, Compared
+from onnxstep_app.web.compare.compared import TASK, Compared
 from onnxstep_app.web.compare.requests import FILE, GIVEN, INPUTS, UNEDITED, Request, remember
-from onnxstep_app.web.tasks import Task
 from onnxstep_app.web.workspace import Workspace
 
 
@@ -35,6 +34,7 @@ def start(workspace: Workspace, request: Request) -> None:
             mask=request.mask,
             mapping=None if opened else request.mapping,
             provider=request.provider,
+            timeout=request.timeout,
             memory=run.store.budget,
             progress=progress,
         )
@@ -53,14 +53,13 @@ def present(workspace: Workspace, comparison: Comparison) -> None:
 def start_work(
     workspace: Workspace, request: Request, work: Callable[[Progress], Compared | None]
 ) -> None:
-    if (latest := workspace.tasks.get(TASK)) and latest.result:
-        workspace.tasks = {**workspace.tasks, EARLIER: latest}
-    earlier = workspace.tasks.get(EARLIER)
+    earlier = workspace.result_of(TASK)
 
     def replace_earlier(progress: Progress) -> Compared | None:
-        if found := work(progress):
+        found = work(progress)
+        if found:
             progress("Done", 1, 1)  # the last chance to be cancelled
-            _let_go(earlier)
+        _let_go(earlier)
         return found
 
     remember(workspace, request)
@@ -68,10 +67,9 @@ def start_work(
 
 
 def stop(workspace: Workspace) -> None:
-    for name in (TASK, EARLIER):
-        task = workspace.tasks.get(name)
-        workspace.drop_task(name)
-        _let_go(task)
+    found = workspace.result_of(TASK)
+    workspace.drop_task(TASK)
+    _let_go(found)
 
 
 def named(request: Request, progress: Progress) -> str | Path | Model:
@@ -81,13 +79,10 @@ def named(request: Request, progress: Progress) -> str | Path | Model:
     return request.path or request.against
 
 
-def _let_go(task: Task[Compared] | None) -> None:
-    if task is None or (found := task.result) is None:
-        return
-    task.result = None
+def _let_go(found: Compared | None) -> None:
     # The page doesn't close one that it was only shown. One that is still being exported lets go
     # of its files when it is forgotten.
-    if found.request.against != GIVEN and not found.lock.locked():
+    if found and found.request.against != GIVEN and not found.lock.locked():
         found.comparison.close()
 
 

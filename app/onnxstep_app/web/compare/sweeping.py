@@ -10,8 +10,8 @@ from onnxstep.inputs import Feed, Samples
 from onnxstep.progress import Progress
 from onnxstep_app.web import parts
 from onnxstep_app.web.compare import starting
-from onnxstep_app.web.compare.compared import Compared
-from onnxstep_app.web.compare.requests import INPUTS, UNEDITED, Request
+from onnxstep_app.web.compare.compared import Compared, compared
+from onnxstep_app.web.compare.requests import GIVEN, INPUTS, UNEDITED, Request, last_request
 from onnxstep_app.web.page import Page
 from onnxstep_app.web.workspace import Workspace
 
@@ -34,6 +34,24 @@ _swept: WeakKeyDictionary[Workspace, Swept] = WeakKeyDictionary()
 
 
 def swept(page: Page) -> Swept | None:
+    """Return the sweep, unless the other side, its settings or our precision have changed since."""
+    many = _kept(page)
+    return many if many and _applies(page, many) else None
+
+
+def outdated(page: Page) -> Swept | None:
+    """Return the sweep if they have. It shows again once they are as they were."""
+    many = _kept(page)
+    return many if many and not _applies(page, many) else None
+
+
+def _applies(page: Page, many: Swept) -> bool:
+    found = compared(page)
+    is_same_side = found is None or found.request == many.request
+    return is_same_side and page.run.scenario.precision == many.brief.scenario.precision
+
+
+def _kept(page: Page) -> Swept | None:
     found = _swept.get(page.workspace)
     if found and found.brief.model is not page.model:
         forget(page.workspace)
@@ -59,11 +77,26 @@ def begin(workspace: Workspace, request: Request) -> None:
         _start_sweep(workspace, request, request.samples)
 
 
+def compare_again(page: Page) -> None:
+    found = compared(page)
+    if request := found.request if found else last_request(page):
+        begin(page.workspace, replace(request, sample=request.sample * bool(found)))
+
+
+def sweep_again(page: Page) -> None:
+    """Compare the samples of an outdated sweep with what is chosen now."""
+    if many := outdated(page):
+        shown = compared(page) or many
+        begin(page.workspace, replace(shown.request, samples=many.samples, sample=""))
+
+
 def _start_sweep(workspace: Workspace, request: Request, samples: Samples) -> None:
-    if request.against in (INPUTS, UNEDITED):
+    if request.against in (INPUTS, UNEDITED, GIVEN):
         raise Error("Samples are compared against a runtime, a precision or a second model.")
     samples.names()  # so that a wrong folder is refused while its form is still open
-    options = Options(request.rtol, request.atol, request.mask, request.mapping, request.provider)
+    options = Options(
+        request.rtol, request.atol, request.mask, request.mapping, request.provider, request.timeout
+    )
     handle = workspace.handle
     run, position = handle.run, handle.cursor.position
 
@@ -76,6 +109,7 @@ def _start_sweep(workspace: Workspace, request: Request, samples: Samples) -> No
     def work(progress: Progress) -> None:
         brief = brief_for(run.model, starting.named(request, progress), options, run.scenario)
         result = sweep(brief, samples, partial(_report, progress), memory=run.store.budget)
+        progress("Done", 1, 1)  # the last chance to be cancelled
         found = _swept[workspace] = Swept(result, brief, samples, replace(request, samples=None))
         workspace.submit(lambda: open_worst(found))
 
@@ -87,10 +121,10 @@ def _report(progress: Progress, stage: str, done: int, total: int | None) -> Non
 
 
 @parts.command("open_sample")
-def open_sample(page: Page, name: str) -> str:
-    found = swept(page)
+def open_sample(page: Page, key: str) -> str:
+    found, name = swept(page), key
     if found is None or all(each.name != name for each in found.sweep.samples):
-        raise Error("That sample is not in the list any more. Compare on the samples again.")
+        raise Error("That sample is not in the list any more. Compare the samples again.")
     return " ".join(_open(page.workspace, found, name))
 
 

@@ -2,42 +2,57 @@
 
 from typing import Any
 
-from onnxstep.present import error_curve_of
+from dash import Input, callback, html
+
+from onnxstep.debug import Session
 from onnxstep.present.comparison import coverage
-from onnxstep_app.web import parts
+from onnxstep_app.tabs import Badge, tab
+from onnxstep_app.web import parts, results
+from onnxstep_app.web.commands import run_command
+from onnxstep_app.web.compare import sweeping
 from onnxstep_app.web.compare.chart import error_chart
 from onnxstep_app.web.compare.compared import TASK, Compared, compared
 from onnxstep_app.web.compare.exports import export_menu
-from onnxstep_app.web.compare.lists import Listing, listings
+from onnxstep_app.web.compare.lists import listings
 from onnxstep_app.web.compare.requests import Request, last_request
-from onnxstep_app.web.compare.sample_lists import frequency_table, sample_table
+from onnxstep_app.web.compare.sample_lists import sample_lists
 from onnxstep_app.web.compare.stepping import mismatches_ahead
 from onnxstep_app.web.compare.sweeping import Swept, swept
 from onnxstep_app.web.compare.verdict import caveat, sweep_verdict, verdict
-from onnxstep_app.web.elements import Child, Element, button, does, el, icon, shows
-from onnxstep_app.web.page import Page
+from onnxstep_app.web.components import Icon
+from onnxstep_app.web.controls import Children, aria, button, buttons, does, shows
+from onnxstep_app.web.page import Page, current_page
+from onnxstep_app.web.results import Listing
 from onnxstep_app.web.tasks import Task
 
 SAMPLES = "samples"
 
 
-def _title(page: Page) -> Child:
+def _badge(session: Session) -> Badge:
+    page = current_page()
     found = compared(page)
-    count = len(found.comparison.culprits) if found else 0
-    spinner = _is_running(page) and el("span.spinner")
-    return "Compare", spinner, count > 0 and el("span.count.bad", count)
+    return Badge(len(found.comparison.culprits) if found else 0, True, _is_running(page))
 
 
-@parts.tab("compare", _title, order=10)
-def compare_tab(page: Page) -> Element:
+@tab("Compare", name="compare", order=10, badge=_badge)
+def compare_tab(session: Session) -> html.Div:
+    page = current_page()
     task, request = page.workspace.tasks.get(TASK), last_request(page)
     # The list of samples stays up while one of them is being opened.
-    if task and task.running and request and not request.sample:
+    if task and task.running and request and not (request.sample and swept(page)):
         return _progress(request, task)
     found, many = compared(page), swept(page)
-    if found or many:
-        return _result(page, found, many)
-    return _invitation(page, task.error if task else None)
+    return _result(page, found, many) if found or many else _invitation(page, task)
+
+
+@callback(Input("compare-again", "n_clicks"), prevent_initial_call=True)
+def compare_again(_: int) -> None:
+    run_command(sweeping.compare_again)
+
+
+@callback(Input("sweep-again", "n_clicks"), prevent_initial_call=True)
+def sweep_again(_: int) -> None:
+    run_command(sweeping.sweep_again)
 
 
 @parts.feed("comparison", when="stepping")
@@ -59,95 +74,54 @@ def state(page: Page) -> dict[str, Any] | None:
     }
 
 
-def _progress(request: Request, task: Task[Compared]) -> Element:
+def _progress(request: Request, task: Task[Compared]) -> html.Div:
     where = f" on the samples in {request.samples.folder.name}" if request.samples else None
-    return el(
-        ".compare.waiting",
-        el("p", "Comparing with ", el("strong", request.label), where),
-        el("progress", value=task.fraction, aria_label="Progress"),
-        el("p.muted.clipped", task.stage),
-        button("Cancel", **does("cancel_comparing")),
-        key="progress",
-    )
+    what = html.P(["Comparing with ", html.Strong(request.label), where])
+    return results.waiting("compare", [what, *results.task_progress(TASK, task)])
 
 
-def _invitation(page: Page, error: str | None) -> Element:
+def _invitation(page: Page, task: Task[Compared] | None) -> html.Div:
     request = last_request(page)
     about = (
         "Find the node at which this model parts from another runtime, another precision, "
         "a second model or saved activations."
     )
-    return el(
-        ".compare.waiting",
-        el("p.error-text", error, role="alert") if error else el("p.muted", about),
-        el(
-            ".buttons",
-            request is not None
-            and button(f"Compare with {request.label} again", **does("compare_again")),
-            button("Choose what to compare with…", classes="primary", **shows(dialog="against")),
-            button("On many samples…", **shows(dialog="samples", against=None)),
-        ),
-        key="invitation",
-    )
-
-
-def _result(page: Page, found: Compared | None, many: Swept | None) -> Element:
-    offered = page.workspace.cached("listings", found, lambda: listings(found) if found else {})
-    counts = {SAMPLES: ("Samples", len(many.sweep.samples))} if many else {}
-    counts |= {name: (each.title, each.count) for name, each in offered.items()}
-    request = last_request(page)
-    is_about_samples = not offered or (request and (request.samples or request.sample))
-    usual = next(iter(counts if is_about_samples else offered))
-    chosen = name if (name := page.view.get("listing")) in counts else usual
-    switches = [
-        el(
-            "button.switch",
-            f"{title} ",
-            el("span", f"{count:,}"),
-            aria_pressed=name == chosen,
-            **shows(listing=name),
-        )
-        for name, (title, count) in counts.items()
+    offers = [
+        request is not None and button(f"Compare with {request.label} again", id="compare-again"),
+        button("Choose what to compare with…", "primary", **shows(dialog="against")),
+        button("On many samples…", **shows(dialog="samples", against=None)),
     ]
-    if many and chosen == SAMPLES:
-        top, body = sweep_verdict(page, many, found), _samples(page, many)
+    return results.waiting("compare", [results.invitation(about, task), buttons(offers)])
+
+
+def _result(page: Page, found: Compared | None, many: Swept | None) -> html.Div:
+    selected, cached = found.node_at(page.selection) if found else None, page.workspace.cached
+    own = cached("listings", (found, selected), lambda: listings(found, selected) if found else {})
+    offered = ({SAMPLES: _samples(page, many)} if many else {}) | own
+    request = last_request(page)
+    is_about_samples = not own or (request and (request.samples or request.sample))
+    name = results.chosen(page, "listing", offered, None if is_about_samples else next(iter(own)))
+    if many and name == SAMPLES:
+        top, body = sweep_verdict(page, many, found), offered[name].build()
     else:
         assert found is not None
-        top, body = verdict(found), _listed(page, found, chosen, offered[chosen])
-    return el(
-        ".compare",
-        top,
-        caveat(page, found, with_note=chosen not in ("notes", SAMPLES)),
-        el(
-            ".compare-bar",
-            el(".switches", switches, title=found and coverage(found.comparison)),
-            found is not None and [_continue(page, found), export_menu(found)],
-            _is_running(page) and button("Cancel", classes="small", **does("cancel_comparing")),
-        ),
-        body,
-        key="result",
+        top = verdict(found)
+        body = results.beside_chart(name, offered[name], lambda: error_chart(page, found, selected))
+    bar: list[Children] = [
+        results.switches("listing", offered, name, title=found and coverage(found.comparison)),
+        found and _continue(page, found),
+        found and export_menu(found),
+        _is_running(page) and results.cancel_button(TASK),
+    ]
+    note = caveat(page, found, with_note=name not in ("notes", SAMPLES))
+    children = [top, note, html.Div(bar, className="compare-bar"), body]
+    return html.Div(children, className="result compare")
+
+
+def _samples(page: Page, many: Swept) -> Listing:
+    return Listing(
+        "Samples", len(many.sweep.samples), lambda: sample_lists(many, many.sample(page))
     )
-
-
-def _listed(page: Page, found: Compared, name: str, listing: Listing) -> Element:
-    selection, cached = page.selection, page.workspace.cached
-    selected = found.node_at(selection)
-    node = found.graph.by_name.get(selected or "")
-    listed = cached("listing", (found, name, selected), lambda: listing.build(selected))
-    curve = cached("error curve", found, lambda: error_curve_of(found.comparison))
-    step = found.graph.positions.get(node, -1) + 1 if node else None
-    chart = cached("error chart", (found, step), lambda: error_chart(curve, step or None))
-    classes = "wide" * listing.is_wide
-    return el(".split", el(".listing", listed, key=name), chart, classes=classes, key="one")
-
-
-def _samples(page: Page, many: Swept) -> Element:
-    def build() -> Element:
-        tables = sample_table(many.sweep, opened), frequency_table(many.sweep)
-        return el(".split.even", tables, key="many")
-
-    opened = many.sample(page)
-    return page.workspace.cached("samples", (many, opened), build)
 
 
 def _is_running(page: Page) -> bool:
@@ -155,17 +129,16 @@ def _is_running(page: Page) -> bool:
     return task is not None and task.running
 
 
-def _continue(page: Page, found: Compared) -> Child:
+def _continue(page: Page, found: Compared) -> Children:
     ahead, count = mismatches_ahead(page, found), len(found.mismatches)
     if not ahead:
         symbol, text = "restart", "Back to first mismatch"
     else:
         symbol, text = "continue", f"Continue to {'first' if ahead == count else 'next'} mismatch"
     return count > 0 and button(
-        icon(symbol),
-        el("span", text),
-        classes="small to-mismatch",
+        [Icon(symbol), html.Span(text)],
+        "small to-mismatch",
         title=f"{text}. It adds a breakpoint after each culprit.",
-        aria_label=text,
+        **aria(label=text),
         **does("continue_to_mismatch"),
     )

@@ -4,9 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from dash import html
+from dash.development.base_component import Component
+
 from onnxstep.tensors import Shape, index_text
 from onnxstep.wording import clipped
-from onnxstep_app.web.elements import Child, Element, el, icon_button, shows
+from onnxstep_app.web.components import LiveInput
+from onnxstep_app.web.controls import Children, aria, icon_button, shows
 from onnxstep_app.web.inspector.containers import Level
 from onnxstep_app.web.inspector.options import VALUE, Options, chooses
 from onnxstep_app.web.inspector.showing import Showing
@@ -27,7 +31,7 @@ def jump_to(showing: Showing, index: Shape) -> dict[str, Any]:
     return options.changed(view="values", axes=(), at=index, focus=index)
 
 
-def view_tabs(showing: Showing) -> Child:
+def view_tabs(showing: Showing) -> Children:
     if len(showing.offered) < 2:
         return None
 
@@ -36,27 +40,33 @@ def view_tabs(showing: Showing) -> Child:
 
     direct = _fitting_views(showing)
     tabs = [
-        el(
-            "button.tab",
+        html.Button(
             VIEWS[name].title,
-            type="button",
+            className="tab",
             role="tab",
-            aria_selected=name == showing.view,
             key=name,
+            **aria(selected=name == showing.view),
             **shows(**choice(name)),
         )
         for name in direct
     ]
     rest = [
-        el("option", VIEWS[name].title, value=name, **chooses(choice(name)))
+        html.Option(VIEWS[name].title, value=name, **chooses(choice(name)))
         for name in showing.offered
         if name not in direct
     ]
-    prompt = el("option", "More", value="", hidden=True)
-    more = el(
-        "select.more-views", prompt, rest, value="", aria_label="More views", key=showing.view
+    prompt = html.Option("More", value="", hidden=True)
+    more = LiveInput(
+        "select",
+        [prompt, *rest],
+        className="more-views",
+        value="",
+        key=showing.view,
+        **aria(label="More views"),
     )
-    return el(".views", el(".tabs", tabs, role="tablist"), bool(rest) and more)
+    return html.Div(
+        [html.Div(tabs, className="tabs", role="tablist"), bool(rest) and more], className="views"
+    )
 
 
 def _slice_for(showing: Showing, view: str) -> str:
@@ -80,31 +90,32 @@ def _fitting_views(showing: Showing) -> list[str]:
     return names
 
 
-def slice_box(showing: Showing, typed: str) -> Element:
+def slice_box(showing: Showing, typed: str) -> Component:
     frame, options = showing.frame, showing.options
-    box = el(
-        "input",
+    box = LiveInput(
         type="text",
         value=typed if showing.slice_error else frame.text(),
-        aria_label="Slice",
-        aria_invalid=bool(showing.slice_error),
         title="A slice in NumPy's syntax, such as [0, :4, ::2]",
+        **aria(label="Slice", invalid=bool(showing.slice_error)),
         **chooses(options.changed(slice=VALUE, is_typed=True)),
     )
     is_narrowed = options.slice not in ("", index_text([":"] * len(frame.shape)))
     reset = icon_button("undo", "Show all", **shows(**options.changed(slice="", is_typed=False)))
-    return el(".slice", bool(frame.shape) and box, is_narrowed and reset)
+    return html.Div([bool(frame.shape) and box, is_narrowed and reset], className="slice")
 
 
-def axis_controls(showing: Showing) -> list[Child]:
+def axis_controls(showing: Showing) -> list[Children]:
     frame = showing.frame
     sliders = [_axis_slider(showing, axis) for axis in frame.fixed if frame.shape[axis] > 1]
     has_choice = sum(size > 1 for size in frame.shape) > 1
     pickers = [_axis_picker(showing, role) for role in range(len(frame.axes)) if has_choice]
-    return [bool(pickers) and el(".pickers", pickers), el(".sliders", sliders)]
+    return [
+        bool(pickers) and html.Div(pickers, className="pickers"),
+        html.Div(sliders, className="sliders"),
+    ]
 
 
-def _axis_slider(showing: Showing, axis: int) -> Element:
+def _axis_slider(showing: Showing, axis: int) -> Component:
     """Where the slice takes more of an axis than the view draws, the slider moves within it."""
     frame, options = showing.frame, showing.options
     at, run = frame.fixed[axis], frame.sliced[axis]
@@ -116,30 +127,30 @@ def _axis_slider(showing: Showing, axis: int) -> Element:
     return slider(f"axis {axis}", at, run, choice, label)
 
 
-def _axis_picker(showing: Showing, role: int) -> Element:
+def _axis_picker(showing: Showing, role: int) -> Component:
     frame = showing.frame
     current, name = frame.axes[role], VIEWS[showing.view].roles[role - len(frame.axes)]
 
-    def option(axis: int) -> Element:
+    def option(axis: int) -> Component:
         swap = {axis: current, current: axis}  # the axis may have another role now
         axes = [swap.get(each, each) for each in frame.axes]
         choice = showing.options.changed(
             axes=axes, slice=showing.options.slice and frame.freeing(axes)
         )
-        return el("option", f"{axis} ({frame.shape[axis]})", value=str(axis), **chooses(choice))
+        return html.Option(f"{axis} ({frame.shape[axis]})", value=str(axis), **chooses(choice))
 
-    picker = el(
+    picker = LiveInput(
         "select",
-        map(option, range(len(frame.shape))),
+        [*map(option, range(len(frame.shape)))],
         value=str(current),
-        aria_label=f"Axis of {name}",
         title=f"The axis of the {name}, and its size",
         key=len(frame.shape),
+        **aria(label=f"Axis of {name}"),
     )
-    return el("label", name, picker)
+    return html.Label([name, picker])
 
 
-def scale_switch(showing: Showing) -> Element | None:
+def scale_switch(showing: Showing) -> Component | None:
     options = showing.options
     if showing.view == "histogram":
         label, is_on = "Log scale", not options.linear_counts
@@ -149,28 +160,35 @@ def scale_switch(showing: Showing) -> Element | None:
         choice = options.changed(own_scales=not is_on)
     else:
         return None
-    return el("button.switch", label, type="button", aria_pressed=is_on, **shows(**choice))
+    return html.Button(label, className="switch", **aria(pressed=is_on), **shows(**choice))
 
 
-def item_sliders(levels: Sequence[Level], options: Options) -> Element:
+def item_sliders(levels: Sequence[Level], options: Options) -> Component:
     chosen: list[int | str] = [level.at for level in levels]
     sliders = [
         slider("item", at, range(size), options.changed(items=[*chosen[:depth], VALUE]), label)
         for depth, (at, size, label) in enumerate(levels)
     ]
-    return el(".sliders", sliders)
+    return html.Div(sliders, className="sliders")
 
 
-def slider(name: str, at: int, run: range, choice: Mapping[str, Any], label: str = "") -> Element:
+def slider(name: str, at: int, run: range, choice: Mapping[str, Any], label: str = "") -> Component:
     """Return a slider with a box beside it, since a long axis has more positions than pixels."""
     first, last = sorted((run[0], run[-1]))
-    bounds = {"min": first, "max": last, "step": abs(run.step), "disabled": len(run) < 2}
+    bounds: dict[str, Any] = {
+        "min": first,
+        "max": last,
+        "step": abs(run.step),
+        "disabled": len(run) < 2,
+    }
     bounds |= {"value": at, **chooses(choice)}
-    return el(
-        ".slider",
-        el("span", name),
-        el("input", type="range", aria_label=name, **bounds),
-        el("input", type="number", aria_label=f"{name}, typed", **bounds),
-        el("span.size", f"of {len(run)}"),
-        bool(label) and el("span.label.clipped", label, title=label),
+    return html.Div(
+        [
+            html.Span(name),
+            LiveInput(type="range", **aria(label=name), **bounds),
+            LiveInput(type="number", **aria(label=f"{name}, typed"), **bounds),
+            html.Span(f"of {len(run)}", className="size"),
+            bool(label) and html.Span(label, className="label clipped", title=label),
+        ],
+        className="slider",
     )

@@ -1,63 +1,87 @@
 """The Edit dialog, and the inspector's other commands."""
 
+from typing import Any
+
 import numpy as np
+from dash import Input, Output, State, callback, dcc, html
 
 from onnxstep.debug import Expression
 from onnxstep.errors import Error
 from onnxstep.tensors import describe, index_text, parse_slice, select
 from onnxstep_app.web import parts
-from onnxstep_app.web.elements import Element, button, does, el, field, form, selects, shows
+from onnxstep_app.web.commands import run_command
+from onnxstep_app.web.controls import busy, button, form, muted, path_field, shows, text_field
+from onnxstep_app.web.dialogs import dialog
 from onnxstep_app.web.inspector import pinning
 from onnxstep_app.web.inspector.inspected import inspected
 from onnxstep_app.web.inspector.options import options_of
 from onnxstep_app.web.page import Page
-from onnxstep_app.web.paths import path_field, typed_path
+from onnxstep_app.web.paths import typed_path
 
 _EXAMPLES = 'such as 0, x * 2, nan_to_num(x), clip(x, -1, 1) or t["other"]; x is the old value'
 
 
-@parts.dialog("edit", "Edit a tensor")
-def edit_dialog(page: Page) -> Element:
+@dialog("edit", "Edit a tensor")
+def edit_dialog(page: Page) -> html.Form:
     subject, options = inspected(page), options_of(page.view)
-    is_tensor = isinstance(subject.value, np.ndarray)
-    fits = is_tensor and options.shape == subject.value.shape
-    index = index_text(options.focus) if fits and options.focus else ""
-    part = el("input.mono", name="index", value=index, placeholder="the whole tensor")
+    shape = subject.value.shape if isinstance(subject.value, np.ndarray) else None
+    part = text_field(
+        "edit-part",
+        "Part",
+        index_text(options.focus) if options.shape == shape and options.focus else "",
+        placeholder="the whole tensor",
+        is_code=True,
+        hint="an element or a slice, such as [0, :4]",
+    )
     hint = 'such as zeros((1, 8)), [1, 2, 3] or t["input"]' if subject.problem else _EXAMPLES
     kind = "has no value yet" if subject.problem else describe(subject.value)
     node = page.view.get("node")
-    return form(
-        does("edit_tensor", tensor=subject.address),
-        el("p.edited-tensor", el("code", subject.address), el("span", kind)),
-        is_tensor and field("Part", part, "an element or a slice, such as [0, :4]"),
-        field("New value", el("input.mono", name="expression", data_focus=True), hint),
-        field(
-            "Or a file",
-            path_field("path", "File of the new value"),
-            ".npy, .npz, .pb, .csv or another tensor file",
-        ),
-        el("p.muted", "What follows runs again. The model's file is never changed."),
-        el(
-            ".buttons",
-            button("Apply", type="submit", classes="primary"),
-            button("Cancel", **shows(dialog=None)),
-        ),
-        data_check="check_edit",
-        **(selects(node, subject.name) if node else selects(None, subject.address)),
-    )
+    selection = {"node": node, "tensor": subject.name if node else subject.address, "card": False}
+    fields = [
+        dcc.Store("edited", data={"tensor": subject.address, "shape": shape, "view": selection}),
+        html.P([html.Code(subject.address), html.Span(kind)], className="edited-tensor"),
+        html.Div(part, hidden=shape is None),
+        text_field("edit-value", "New value", is_code=True, hint=hint, takes_focus=True),
+        path_field("edit-path", "Or a file", hint=".npy, .npz, .pb, .csv or another tensor file"),
+        muted("What follows runs again. The model's file is never changed."),
+    ]
+    return form("edit", fields, "Apply", button("Cancel", **shows(dialog=None)))
 
 
-@parts.query("check_edit")
-def check_edit(page: Page, tensor: str, expression: str, path: str, index: str = "") -> None:
-    """Refuse, as it is typed, what is sure to fail."""
-    if expression.strip():
-        Expression(expression)
-    if isinstance(value := inspected(page).value, np.ndarray):
-        select(parse_slice(index), value.shape)
+@callback(
+    Output("edit-error", "children", allow_duplicate=True),
+    Input("edit-value", "value"),
+    Input("edit-part", "value"),
+    State("edited", "data"),
+    prevent_initial_call=True,
+)
+def check_as_typed(expression: str, index: str, edited: dict[str, Any]) -> str | None:
+    """Refuse what is sure to fail."""
+    try:
+        if expression.strip():
+            Expression(expression)
+        if edited["shape"] is not None:
+            select(parse_slice(index), tuple(edited["shape"]))
+    except Error as error:
+        return str(error)
+    return None
 
 
-@parts.command("edit_tensor")
-def edit_tensor(page: Page, tensor: str, expression: str, path: str, index: str = "") -> None:
+@callback(
+    Output("edit-error", "children"),
+    Input("edit-submit", "n_clicks"),
+    State("edit-value", "value"),
+    State("edit-path", "value"),
+    State("edit-part", "value"),
+    State("edited", "data"),
+    running=busy("edit"),
+    prevent_initial_call=True,
+)
+def submit_edit(_: int, expression: str, path: str, index: str, edited: dict[str, Any]) -> str:
+    return run_command(_edit, edited["tensor"], expression, path, index, then=edited["view"])
+
+
+def _edit(page: Page, tensor: str, expression: str, path: str, index: str) -> None:
     if bool(expression.strip()) == bool(path.strip()):
         raise Error("Give either a new value or a file.")
     value = expression if expression.strip() else typed_path(path)

@@ -3,6 +3,7 @@
 import json
 import re
 import tempfile
+from typing import Any
 
 import numpy as np
 from flask import Response, send_file
@@ -17,13 +18,14 @@ MOST_IN_CODE = 20_000  # elements
 MOST_IN_CSV = 10_000_000
 
 
-def downloads(extension: str, whole: bool) -> dict[str, str]:
+def downloads(extension: str, whole: bool) -> dict[str, Any]:
     arguments = {"extension": extension, "whole": whole}
-    return {"data_download": "tensor_file", "data_arguments": json.dumps(arguments)}
+    return {"data-download": "tensor_file", "data-arguments": json.dumps(arguments)}
 
 
 @parts.query("tensor_file")
 def tensor_file(page: Page, extension: str, whole: bool) -> Response:
+    """A tensor may be gigabytes, so it is streamed and not sent as Dash's JSON."""
     x, is_csv = _chosen(page, whole), extension == "csv"
     if is_csv and x.size > MOST_IN_CSV:
         raise _too_many(x, "a CSV file", MOST_IN_CSV)

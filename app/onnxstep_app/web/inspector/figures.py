@@ -1,8 +1,11 @@
 """A tensor's statistics, as cards. One that names an element leads to it."""
 
+from dash import html
+from dash.development.base_component import Component
+
 from onnxstep.tensors import Number, Shape, holds_numbers, index_text, statistics_of
 from onnxstep.wording import counted, percent, rounded
-from onnxstep_app.web.elements import Child, Element, does, el, icon_button, shows
+from onnxstep_app.web.controls import Children, data, does, icon_button, shows
 from onnxstep_app.web.inspector.controls import jump_to
 from onnxstep_app.web.inspector.facets import Facet
 from onnxstep_app.web.inspector.framing import Json
@@ -10,14 +13,14 @@ from onnxstep_app.web.inspector.showing import Showing
 from onnxstep_app.web.inspector.text import element
 
 
-def figures(showing: Showing, address: str) -> Child:
+def figures(showing: Showing, address: str) -> Children:
     facet = showing.facets[0]
     if not holds_numbers(facet.tensor.dtype):
         return None
     found = facet.statistics
     of = " |x|" if facet.tensor.dtype.kind == "c" else ""
 
-    def extreme(name: str, number: Number | None, index: Shape | None) -> Element:
+    def extreme(name: str, number: Number | None, index: Shape | None) -> Component:
         exact = "No value is finite" if index is None else element(facet.tensor, index)
         return _card(showing, name + of, rounded(number), exact, index)
 
@@ -31,35 +34,41 @@ def figures(showing: Showing, address: str) -> Child:
         _card(showing, "NaN / Inf", f"{found.nans} / {found.infs}", counts),
     ]
     is_alarming = bool(found.nans or found.infs)
-    return el(
-        ".figures",
-        el(".cards", cards, classes="alarming" * is_alarming),
-        el(".facts", _facts(showing, address)),
+    return html.Div(
+        [
+            html.Div(cards, className="cards " + ("alarming" * is_alarming)),
+            html.Div(_facts(showing, address), className="facts"),
+        ],
+        className="figures",
     )
 
 
-def _card(showing: Showing, name: str, text: str, hint: str, index: Shape | None = None) -> Element:
-    content = [el("small", name), el("span", text)]
+def _card(
+    showing: Showing, name: str, text: str, hint: str, index: Shape | None = None
+) -> Component:
+    content = [html.Small(name), html.Span(text)]
     if not index:
-        return el(".card", content, title=hint, data_figure=name)
+        return html.Div(content, className="card", title=hint, **data(figure=name))
     hint = f"{hint} at {index_text(index)}. Click to go there."
     jump = shows(**jump_to(showing, index))
-    return el("button.card", content, type="button", title=hint, data_figure=name, **jump)
+    return html.Button(content, className="card", title=hint, **data(figure=name), **jump)
 
 
-def _facts(showing: Showing, address: str) -> list[Child]:
+def _facts(showing: Showing, address: str) -> list[Children]:
     found = showing.facets[0].statistics
 
-    def jump(text: str, index: Shape | None) -> Element | None:
+    def jump(text: str, index: Shape | None) -> Component | None:
         if not index:
             return None
-        return el("button.link", text, type="button", **shows(**jump_to(showing, index)))
+        return html.Button(text, className="link", **shows(**jump_to(showing, index)))
 
     if found.nans or found.infs:
         question = f"Where did this {'NaN' if found.nans else 'Inf'} come from?"
-        first = el("button.link", question, type="button", **does("find_origin", name=address))
+        first: Component = html.Button(
+            question, className="link", **does("find_origin", name=address)
+        )
     else:
-        first = el("span", f"{counted(found.size, 'value')}, {_zeros(found.zeros / found.size)}")
+        first = html.Span(f"{counted(found.size, 'value')}, {_zeros(found.zeros / found.size)}")
     return [
         first,
         jump("First NaN", found.first_nan) or jump("First Inf", found.first_inf),
@@ -73,7 +82,7 @@ def _zeros(share: float) -> str:
     return f"{percent(share)} zeros"
 
 
-def focus_reading(showing: Showing) -> Child:
+def focus_reading(showing: Showing) -> Children:
     """The element that was jumped to. It stays while stepping, to follow it from node to node."""
     if not (index := showing.options.focus):
         return None
@@ -82,7 +91,7 @@ def focus_reading(showing: Showing) -> Child:
     close = icon_button(
         "close", "Stop pointing it out", **shows(**showing.options.changed(focus=()))
     )
-    return el(".reading", el("output", f"{index_text(index)} = {values}"), close)
+    return html.Div([html.Output(f"{index_text(index)} = {values}"), close], className="reading")
 
 
 def caption(showing: Showing, facet: Facet) -> Json:

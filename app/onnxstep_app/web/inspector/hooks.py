@@ -6,8 +6,9 @@ All hooks are called after every step, so they must be quick.
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from dash.development.base_component import Component
+
 from onnxstep.tensors import Tensor, Value
-from onnxstep_app.web.elements import Element
 from onnxstep_app.web.page import Page, Selection
 
 
@@ -24,7 +25,7 @@ class Other:
 
 # Each is given the selection and the inspected tensor's name in its graph.
 OtherSide = Callable[[Page, Selection, str], Other | None]
-Section = Callable[[Page, Selection, str], Element | None]
+Section = Callable[[Page, Selection, str], Component | None]
 
 OTHER_SIDES: list[OtherSide] = []
 SUMMARIES: list[Section] = []

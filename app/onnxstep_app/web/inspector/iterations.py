@@ -1,14 +1,16 @@
 """Sliders that choose which iteration of each loop around the selection is meant."""
 
+from dash import html
+from dash.development.base_component import Component
+
 from onnxstep.errors import Error
 from onnxstep.execution import Location, locate_node, locate_tensor
-from onnxstep_app.web.elements import Element, el
 from onnxstep_app.web.inspector.controls import slider
 from onnxstep_app.web.inspector.options import VALUE
 from onnxstep_app.web.page import Page, Selection
 
 
-def iteration_sliders(page: Page, selection: Selection, address: str) -> Element | None:
+def iteration_sliders(page: Page, selection: Selection, address: str) -> Component | None:
     """`address` is the selected node's, or else the selected tensor's."""
     if not selection.prefix:
         return None
@@ -17,7 +19,7 @@ def iteration_sliders(page: Page, selection: Selection, address: str) -> Element
     except Error:
         return None  # ONNX's own definition of an operator is nowhere in the model
     cursor = page.cursor.main
-    sliders: list[Element] = []
+    sliders: list[Component] = []
     for depth, hop in enumerate(location.hops):
         way = (*location.hops[:depth], hop._replace(iteration=None))
         latest = cursor.run.follow(way, cursor.position)
@@ -30,7 +32,7 @@ def iteration_sliders(page: Page, selection: Selection, address: str) -> Element
         )
         label = hop.node.name if sliders else ""
         sliders.append(slider("iteration", at, range(latest.iteration + 1), choice, label))
-    return el(".sliders", sliders)
+    return html.Div(sliders, className="sliders")
 
 
 def _with_iteration(location: Location, depth: int) -> str:

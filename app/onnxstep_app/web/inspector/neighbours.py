@@ -1,13 +1,16 @@
 """Links from the inspected tensor to the node that makes it, and to those that read it."""
 
+from dash import html
+from dash.development.base_component import Component
+
 from onnxstep.model import Graph, Node
-from onnxstep_app.web.elements import Child, Element, el, selects
+from onnxstep_app.web.controls import Children, data, selects
 from onnxstep_app.web.page import Selection
 
 MOST_READERS = 100
 
 
-def neighbours(selection: Selection, name: str) -> Child:
+def neighbours(selection: Selection, name: str) -> Children:
     """The selected node is left out. A link keeps the tensor selected, and the iteration."""
     graphs = _graphs_out_to_holder(selection, name)
     prefix, holder = graphs[-1]
@@ -19,10 +22,12 @@ def neighbours(selection: Selection, name: str) -> Child:
         for node in graph.consumers.get(name, ())[:MOST_READERS]
         if node is not selection.node
     ]
-    return bool(makers or readers) and el(
-        ".neighbours",
-        bool(makers) and el("span", "From", makers, data_links="producer"),
-        bool(readers) and el("span", "To", readers, data_links="consumers"),
+    return bool(makers or readers) and html.Div(
+        [
+            bool(makers) and html.Span(["From", *makers], **data(links="producer")),
+            bool(readers) and html.Span(["To", *readers], **data(links="consumers")),
+        ],
+        className="neighbours",
     )
 
 
@@ -35,6 +40,6 @@ def _graphs_out_to_holder(selection: Selection, name: str) -> list[tuple[str, Gr
     return [(call.prefix(), call.graph) for call in calls]
 
 
-def _link(prefix: str, node: Node, name: str) -> Element:
+def _link(prefix: str, node: Node, name: str) -> Component:
     address = prefix + node.name
-    return el("button.link", node.op, type="button", title=address, **selects(address, name))
+    return html.Button(node.op, className="link", title=address, **selects(address, name))

@@ -83,4 +83,4 @@ def _interval(given: object) -> tuple[float, ...]:
 
 def chooses(view: Mapping[str, Any]) -> dict[str, Any]:
     """Return the attributes that make a field, or a list's option, change the view state."""
-    return {"data_choice": json.dumps(view)}
+    return {"data-choice": json.dumps(view)}

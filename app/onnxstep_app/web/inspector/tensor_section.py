@@ -1,19 +1,22 @@
 """The part of the inspector that shows a tensor's values."""
 
+from dash import html
+from dash.development.base_component import Component
+
 from onnxstep.errors import Error
 from onnxstep.tensors import as_index
 from onnxstep_app.web import parts
-from onnxstep_app.web.elements import (
-    Child,
-    Element,
+from onnxstep_app.web.components import TensorPictures
+from onnxstep_app.web.controls import (
+    Children,
+    aria,
     button,
+    data,
     does,
-    el,
     icon_button,
     menu,
     menu_item,
     shows,
-    widget,
 )
 from onnxstep_app.web.inspector import controls
 from onnxstep_app.web.inspector.export import downloads
@@ -23,34 +26,35 @@ from onnxstep_app.web.inspector.inspected import Inspected, inspected, shown
 from onnxstep_app.web.inspector.options import options_of
 from onnxstep_app.web.inspector.pinning import pinned
 from onnxstep_app.web.inspector.showing import Showing
+from onnxstep_app.web.names import name_label
 from onnxstep_app.web.page import Page, Selection
 
 
-def tensor_parts(page: Page, selection: Selection, subject: Inspected) -> tuple[Child, Child]:
+def tensor_parts(page: Page, selection: Selection, subject: Inspected) -> tuple[Children, Children]:
     """Return the tensor's figures, and its controls and pictures."""
     if subject.problem:
         return None, _no_value(page, selection, subject)
     result, asked = shown(page, selection, subject), options_of(page.view)
     showing = result.showing
     items = controls.item_sliders(result.opened.levels, showing.options if showing else asked)
-    note = bool(result.note) and el("p.note", result.note)
+    note = bool(result.note) and html.P(result.note, className="note")
     if showing is None:
-        return items, [el(".tensor-tools", note, _edit_button())]
+        return items, [html.Div([note, _edit_button()], className="tensor-tools")]
     return [items, figures(showing, subject.address)], [
         controls.view_tabs(showing),
-        el(
-            ".tensor-tools",
-            controls.slice_box(showing, asked.slice),
-            _tools(page, subject, showing),
+        html.Div(
+            [controls.slice_box(showing, asked.slice), *_tools(page, subject, showing)],
+            className="tensor-tools",
         ),
-        bool(showing.slice_error) and el("p.error-text", showing.slice_error, role="alert"),
-        controls.axis_controls(showing),
+        bool(showing.slice_error)
+        and html.P(showing.slice_error, className="error-text", role="alert"),
+        *controls.axis_controls(showing),
         _pin_bar(page, subject),
         note,
         focus_reading(showing),
-        widget("tensor-pictures"),
+        TensorPictures("pictures"),
         controls.scale_switch(showing),
-        subject.real and el("p.note", f"Real = {subject.real.formula}"),
+        subject.real and html.P(f"Real = {subject.real.formula}", className="note"),
     ]
 
 
@@ -77,11 +81,11 @@ def pictures(page: Page) -> Json | None:
     }
 
 
-def _edit_button(text: str = "Edit") -> Element:
+def _edit_button(text: str = "Edit") -> Component:
     return button(text, **shows(dialog="edit"))
 
 
-def _tools(page: Page, subject: Inspected, showing: Showing) -> list[Child]:
+def _tools(page: Page, subject: Inspected, showing: Showing) -> list[Children]:
     pin = pinned(page)
     is_pinned = pin is not None and pin.is_of(page, subject.address)
     label = "Unpin" if is_pinned else "Pin, to set beside another tensor"
@@ -89,46 +93,47 @@ def _tools(page: Page, subject: Inspected, showing: Showing) -> list[Child]:
     return [
         _edit_button(),
         _save_menu(showing),
-        icon_button("pin", label, aria_pressed=is_pinned, **action),
+        icon_button("pin", label, **aria(pressed=is_pinned), **action),
     ]
 
 
-def _save_menu(showing: Showing) -> Element:
+def _save_menu(showing: Showing) -> Component:
     x, part = showing.facets[0].tensor, showing.frame.text()
     is_narrower = x[as_index(showing.frame.sliced)].size < x.size
-    return menu(
-        "Save",
+    items = [
         menu_item("Tensor as .npy", **downloads("npy", whole=True)),
         menu_item("Tensor as CSV", **downloads("csv", whole=True)),
         is_narrower and menu_item("Slice as .npy", part, **downloads("npy", whole=False)),
         is_narrower and menu_item("Slice as CSV", part, **downloads("csv", whole=False)),
-        menu_item("Copy as NumPy code", is_narrower and part, data_copy="tensor_code"),
-    )
+        menu_item("Copy as NumPy code", part * is_narrower, **data(copy="tensor_code")),
+    ]
+    return menu("Save", items)
 
 
-def _pin_bar(page: Page, subject: Inspected) -> Child:
+def _pin_bar(page: Page, subject: Inspected) -> Children:
     if (pin := pinned(page)) is None:
         return None
     if pin.is_of(page, subject.address):
-        text = [el("span", "Pinned. Select another tensor to see both.")]
+        text: list[Component] = [html.Span("Pinned. Select another tensor to see both.")]
     else:
-        text = [
-            el("span", "Pinned"),
-            el("span.clipped.name", el("bdi", pin.address), title=pin.address),
-        ]
-    return el(".pin-bar", text, icon_button("close", "Unpin", **does("unpin")))
+        text = [html.Span("Pinned"), name_label(pin.address)]
+    return html.Div([*text, icon_button("close", "Unpin", **does("unpin"))], className="pin-bar")
 
 
-def _no_value(page: Page, selection: Selection, subject: Inspected) -> Element:
+def _no_value(page: Page, selection: Selection, subject: Inspected) -> Component:
     """A node that can't run has its own offer, beside its error."""
     producer = selection.graph.producers.get(subject.name)
     reason = page.session.stop.reason
     if producer is not None and reason == "end":  # in a branch that wasn't taken
-        return el(".no-value", el("p.note", subject.problem))
+        return html.Div(html.P(subject.problem, className="note"), className="no-value")
     can_run = producer is not None and reason != "error"
     run = producer and does("run_through", node=selection.prefix + producer.name)
-    return el(
-        ".no-value",
-        el("p.note", subject.problem),
-        button("Run through its node", **run) if run and can_run else _edit_button("Give a value"),
+    return html.Div(
+        [
+            html.P(subject.problem, className="note"),
+            button("Run through its node", **run)
+            if run and can_run
+            else _edit_button("Give a value"),
+        ],
+        className="no-value",
     )

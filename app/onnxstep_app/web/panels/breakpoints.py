@@ -2,12 +2,29 @@
 
 from typing import Any
 
+from dash import MATCH, Input, Output, State, callback, dcc, html
+
 from onnxstep.debug import Breakpoint, Trigger
 from onnxstep.errors import Error
 from onnxstep_app.web import parts
-from onnxstep_app.web.elements import Element, choice, does, el, form, heading, icon_button, selects
-from onnxstep_app.web.page import Page
-from onnxstep_app.web.panels.adding import adder
+from onnxstep_app.web.commands import clicked, run_action
+from onnxstep_app.web.components import Name
+from onnxstep_app.web.controls import (
+    Children,
+    box,
+    busy,
+    choice_field,
+    count,
+    heading,
+    icon_button,
+    pressable,
+    selects,
+    text_field,
+    tick,
+)
+from onnxstep_app.web.names import name_labels
+from onnxstep_app.web.page import Page, current_page
+from onnxstep_app.web.panels.adding import add_form, add_link
 from onnxstep_app.web.panels.moving import selected_address
 
 KINDS = {
@@ -17,82 +34,131 @@ KINDS = {
     "pattern": ("Name pattern", "*/attention/*"),
     "iteration": ("Loop iteration", "3"),
 }
+STANDING = "standing"  # the key of the most wanted breakpoint, which is listed before it exists
 
 
-@parts.panel("breakpoints", when="always")
-def breakpoints(page: Page) -> Element:
-    listed = page.session.breakpoints
-    standing = next((each for each in listed if _is_first_nonfinite(each)), None)
-    rows = [_row(page, each) for each in listed if each is not standing]
-    return el(
-        "section.side",
+def breakpoints_panel(page: Page) -> html.Section:
+    listed = breakpoints(page)
+    children = [
+        dcc.Store("breakpoints", data=listed),
         heading("Breakpoints"),
-        _row(page, standing),
-        rows,
-        adder(page, "breakpoint", lambda: _form(page)),
-    )
+        box("breakpoint-list", list_breakpoints(listed)),
+        box("breakpoint-adder", add_link("breakpoint"), className="adder"),
+    ]
+    return html.Section(children, className="side")
 
 
-def _is_first_nonfinite(breakpoint: Breakpoint) -> bool:
-    return str(breakpoint) == str(Breakpoint(first_nonfinite=True)) and breakpoint.first_nonfinite
+@parts.store("breakpoints", when="always")
+def breakpoints(page: Page) -> list[dict[str, Any]]:
+    standing = _standing(page)
+    shown = {STANDING: standing or Breakpoint(first_nonfinite=True, enabled=False)}
+    shown |= {str(id(each)): each for each in page.session.breakpoints if each is not standing}
+    return [
+        {
+            "key": key,
+            "text": str(each),
+            "node": each.node,
+            "enabled": each.enabled,
+            "hits": each.hits,
+            "problem": each.problem,
+            "is_code": isinstance(each.when, str),
+            "is_hit": page.session.stop.breakpoint is each,
+        }
+        for key, each in shown.items()
+    ]
 
 
-def _row(page: Page, breakpoint: Breakpoint | None) -> Element:
-    """The most wanted breakpoint is always listed, even before it exists."""
-    shown = breakpoint or Breakpoint(first_nonfinite=True, enabled=False)
-    key, text = breakpoint and str(id(breakpoint)), str(shown)
-    is_hit = breakpoint is not None and page.session.stop.breakpoint is breakpoint
-    is_code = isinstance(shown.when, str)
-    switch = does("switch_breakpoint", key=key)
-    name = el("bdi", text, **(selects(shown.node) if shown.node else {}))
-    return el(
-        ".side-row",
-        el("input", type="checkbox", checked=shown.enabled, aria_label=text, **switch),
-        el("span.clipped", name, title=text, classes="mono" if is_code else "name"),
-        shown.hits > 0 and el("span.count", shown.hits, title="Hits"),
-        not _is_first_nonfinite(shown)
-        and icon_button("close", f"Remove {text}", **does("remove_breakpoint", key=key)),
-        shown.problem and el("small.error-text", shown.problem),
-        classes="is-current" if is_hit else "",
-        key=key or "standing",
-    )
+@callback(
+    Output("breakpoint-list", "children"), Input("breakpoints", "data"), prevent_initial_call=True
+)
+def list_breakpoints(listed: list[dict[str, Any]]) -> list[html.Div]:
+    labels = name_labels([each["text"] if each["node"] else "" for each in listed])
+    return [_row(label, **each) for label, each in zip(labels, listed, strict=True)]
 
 
-def _form(page: Page) -> Element:
-    kind = page.view.get("breakpoint_kind") or "when"
+def _row(
+    label: Name,
+    key: str,
+    text: str,
+    node: str | None,
+    enabled: bool,
+    hits: int,
+    problem: str | None,
+    is_code: bool,
+    is_hit: bool,
+) -> html.Div:
+    plain = html.Span(text, title=text, className="clipped mono" if is_code else "clipped")
+    children = [
+        tick({"breakpoint": key}, text, enabled),
+        pressable(label, "clipped", **selects(node)) if node else plain,
+        hits > 0 and count(hits, title="Hits"),
+        key != STANDING and icon_button("close", f"Remove {text}", id={"remove-breakpoint": key}),
+        bool(problem) and html.Small(problem, className="error-text"),
+    ]
+    return box(f"breakpoint-{key}", children, className=f"side-row {'is-current' * is_hit}")
+
+
+@callback(Input({"breakpoint": MATCH}, "value"), prevent_initial_call=True)
+def switch_breakpoint(ticked: list[str]) -> None:
+    run_action(_switch, clicked(), bool(ticked))
+
+
+@callback(Input({"remove-breakpoint": MATCH}, "n_clicks"), prevent_initial_call=True)
+def remove_breakpoint(_: int) -> None:
+    run_action(lambda page, key: page.session.remove_breakpoint(_find(page, key)), clicked())
+
+
+@callback(
+    Output("breakpoint-adder", "children"), Input("adding", "data"), prevent_initial_call=True
+)
+def show_form(adding: str | None) -> Children:
+    if adding != "breakpoint":
+        return add_link("breakpoint")
     kinds = [(name, title) for name, (title, _) in KINDS.items()]
-    return form(
-        does("add_breakpoint"),
-        choice(kinds, name="kind", value=kind, data_bind="breakpoint_kind", aria_label="Break on"),
-        el(
-            "input.mono",
-            name="text",
-            placeholder=KINDS[kind][1],
-            aria_label="Breakpoint",
-            data_focus="",
-        ),
-        data_check="check_breakpoint",
+    kind = choice_field("breakpoint-kind", "Break on", kinds, is_label_shown=False)
+    text = text_field(
+        "breakpoint-text",
+        "Breakpoint",
+        placeholder=KINDS["when"][1],
+        is_code=True,
+        is_label_shown=False,
+        takes_focus=True,
     )
+    return add_form("breakpoint", [kind, text])
 
 
-def _parts(kind: str, text: str) -> dict[str, Any]:
-    if kind not in KINDS or (kind == "iteration" and not text.strip().isdecimal()):
-        raise Error("An iteration is a whole number, from 0.")
-    return {kind: int(text) if kind == "iteration" else text.strip()}
+@callback(
+    Output("breakpoint-text", "placeholder"),
+    Input("breakpoint-kind", "value"),
+    prevent_initial_call=True,
+)
+def show_example(kind: str) -> str:
+    return KINDS[kind][1]
 
 
-@parts.query("check_breakpoint", uses_session=False)
-def check(page: Page, kind: str, text: str) -> str | None:
+@callback(
+    Output("breakpoint-error", "children", allow_duplicate=True),
+    Input("breakpoint-kind", "value"),
+    Input("breakpoint-text", "value"),
+    prevent_initial_call=True,
+)
+def check_as_typed(kind: str, text: str) -> str | None:
     try:
-        breakpoint = Breakpoint(**_parts(kind, text))
-        return Trigger(page.model, breakpoint).breakpoint.problem
+        return Trigger(current_page().model, Breakpoint(**_parts(kind, text))).breakpoint.problem
     except Error as error:
         return str(error) if text.strip() else None
 
 
-@parts.action("add_breakpoint")
-def add(page: Page, kind: str, text: str) -> None:
-    page.session.add_breakpoint(**_parts(kind, text))
+@callback(
+    Output("breakpoint-error", "children"),
+    Input("breakpoint-submit", "n_clicks"),
+    State("breakpoint-kind", "value"),
+    State("breakpoint-text", "value"),
+    running=busy("breakpoint"),
+    prevent_initial_call=True,
+)
+def add_breakpoint(_: int, kind: str, text: str) -> str:
+    return run_action(_add, kind, text)
 
 
 @parts.command("toggle_breakpoint")
@@ -105,15 +171,27 @@ def toggle(page: Page, node: str | None = None) -> None:
         page.session.add_breakpoint(node=address)
 
 
-@parts.action("switch_breakpoint")
-def switch(page: Page, key: str | None, value: bool) -> None:
-    breakpoint = _find(page, key) if key else page.session.add_breakpoint(first_nonfinite=True)
-    breakpoint.enabled = value
+def _add(page: Page, kind: str, text: str) -> None:
+    page.session.add_breakpoint(**_parts(kind, text))
 
 
-@parts.action("remove_breakpoint")
-def remove(page: Page, key: str) -> None:
-    page.session.remove_breakpoint(_find(page, key))
+def _parts(kind: str, text: str) -> dict[str, Any]:
+    if kind not in KINDS or (kind == "iteration" and not text.strip().isdecimal()):
+        raise Error("An iteration is a whole number, from 0.")
+    return {kind: int(text) if kind == "iteration" else text.strip()}
+
+
+def _switch(page: Page, key: str, is_on: bool) -> None:
+    if key != STANDING:
+        breakpoint = _find(page, key)
+    else:
+        breakpoint = _standing(page) or page.session.add_breakpoint(first_nonfinite=True)
+    breakpoint.enabled = is_on
+
+
+def _standing(page: Page) -> Breakpoint | None:
+    text = str(Breakpoint(first_nonfinite=True))
+    return next((x for x in page.session.breakpoints if x.first_nonfinite and str(x) == text), None)
 
 
 def _find(page: Page, key: str) -> Breakpoint:

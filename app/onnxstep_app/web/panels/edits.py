@@ -1,6 +1,9 @@
 """The side bar's edits, and how they have moved the model's outputs."""
 
 from dataclasses import replace
+from typing import Any
+
+from dash import MATCH, Input, Output, callback, dcc, html
 
 from onnxstep.debug import output_change
 from onnxstep.errors import Error
@@ -8,41 +11,66 @@ from onnxstep.execution import Machine
 from onnxstep.progress import Progress
 from onnxstep.tensors import Value
 from onnxstep_app.web import parts
-from onnxstep_app.web.elements import Child, Element, does, el, heading, icon_button, selects
+from onnxstep_app.web.commands import clicked, run_command
+from onnxstep_app.web.components import Name
+from onnxstep_app.web.controls import Children, box, heading, icon_button, muted, pressable, selects
+from onnxstep_app.web.names import name_labels
 from onnxstep_app.web.page import Page
 
 OUTPUTS_SHOWN = 6
 
 
-@parts.panel("edits", when="resting")
-def edits(page: Page) -> Element | None:
-    rows = [
-        el(
-            ".side-row",
-            el(
-                "span.clipped.mono.name",
-                el("bdi", str(edit)),
-                title=str(edit),
-                **selects(None, edit.tensor),
-            ),
-            icon_button("undo", f"Undo {edit}", classes="stays", **does("undo", key=str(id(edit)))),
-        )
-        for edit in page.session.edits
+def edits_panel() -> html.Div:
+    return html.Div([dcc.Store("edit-list"), box("edits")])
+
+
+@parts.store("edit-list", when="resting")
+def edit_list(page: Page) -> dict[str, Any] | None:
+    edits = [[str(id(edit)), str(edit), edit.tensor] for edit in page.session.edits]
+    return {"edits": edits, **_effects(page)} if edits else None
+
+
+@callback(Output("edits", "children"), Input("edit-list", "data"), prevent_initial_call=True)
+def show_edits(state: dict[str, Any] | None) -> Children:
+    if state is None:
+        return None
+    labels = name_labels([text for _, text, _ in state["edits"]])
+    rows = [_edit_row(label, *each) for label, each in zip(labels, state["edits"], strict=True)]
+    moved = [_change_row(*each) for each in state.get("changes", [])]
+    note = "note" in state and muted(state["note"], "side-note", title=state.get("reason"))
+    return html.Section([heading("Edits"), *rows, *moved, note], className="side")
+
+
+def _edit_row(label: Name, key: str, text: str, tensor: str) -> html.Div:
+    undo = icon_button("undo", f"Undo {text}", "stays", id={"undo": key})
+    name = pressable(label, "clipped mono", **selects(None, tensor))
+    return html.Div([name, undo], className="side-row")
+
+
+def _change_row(name: str, change: str) -> html.Button:
+    parts = [
+        html.Span(name, className="clipped mono", title=name),
+        html.Span(change, className="value"),
     ]
-    return el("section.side", heading("Edits"), rows, _effects(page), id="edits") if rows else None
+    return html.Button(parts, className="side-row watch", **selects(None, name))
 
 
-@parts.command("undo")
-def undo(page: Page, key: str) -> None:
-    for edit in page.session.edits:
-        if str(id(edit)) == key:
-            page.session.undo(edit)
+@callback(Input({"undo": MATCH}, "n_clicks"), prevent_initial_call=True)
+def undo(_: int) -> None:
+    run_command(_undo, clicked())
 
 
-def _effects(page: Page) -> Child:
+def _undo(page: Page, key: str) -> None:
+    edit = next((each for each in page.session.edits if str(id(each)) == key), None)
+    if edit is None:
+        raise Error("That edit has been undone already.")
+    page.session.undo(edit)
+
+
+def _effects(page: Page) -> dict[str, Any]:
     cursor = page.cursor.main
     if not cursor.run.is_end(cursor.position):
-        return el("p.muted.side-note", "Continue to the end to see how the outputs move.")
+        return {"note": "Continue to the end to see how the outputs move."}
     scenario, model = replace(cursor.run.scenario, edits=()), page.model
 
     def run_unedited(progress: Progress) -> dict[str, Value]:
@@ -58,24 +86,16 @@ def _effects(page: Page) -> Child:
     )
     if task.result is None:
         text = "Without the edits, the run fails." if task.error else f"{task.stage}…"
-        return el("p.muted.side-note", text, title=task.error)
-    before = task.result
-    return workspace.cached("effects", page.session.edits, lambda: _changes(page, before))
+        return {"note": text, "reason": task.error}
+    before, edits = task.result, page.session.edits
+    return {"changes": workspace.cached("effects", edits, lambda: _changes(page, before))}
 
 
-def _changes(page: Page, before: dict[str, Value]) -> list[Element]:
+def _changes(page: Page, before: dict[str, Value]) -> list[tuple[str, str]]:
     try:
         after = page.session.outputs
     except Error:
         return []
     changes = {name: output_change(before[name], value) for name, value in after.items()}
     moved_first = sorted(changes, key=lambda name: changes[name] == "unchanged")
-    return [
-        el(
-            "button.side-row.watch",
-            el("span.clipped.mono", name, title=name),
-            el("span.value", changes[name]),
-            **selects(None, name),
-        )
-        for name in moved_first[:OUTPUTS_SHOWN]
-    ]
+    return [(name, changes[name]) for name in moved_first[:OUTPUTS_SHOWN]]

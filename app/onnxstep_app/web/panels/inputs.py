@@ -3,6 +3,8 @@
 import os
 from typing import Any, get_args
 
+from dash import ALL, Input, Output, State, callback, dcc, html
+
 from onnxstep.errors import InputError
 from onnxstep.inputs import (
     GENERATORS,
@@ -16,56 +18,84 @@ from onnxstep.inputs import (
     size_key,
 )
 from onnxstep.tensors import describe
-from onnxstep_app.web import parts
-from onnxstep_app.web.elements import Element, button, choice, does, el, field, form, heading
+from onnxstep_app.web.commands import run_command
+from onnxstep_app.web.controls import (
+    busy,
+    choice_field,
+    form,
+    heading,
+    labelled,
+    path_field,
+    text_field,
+)
+from onnxstep_app.web.dialogs import dialog
+from onnxstep_app.web.messages import in_page_words
 from onnxstep_app.web.page import Page
-from onnxstep_app.web.paths import path_field, typed_path
+from onnxstep_app.web.paths import typed_path
 
 KEEP = "keep"
 
 
-@parts.dialog("inputs", "Inputs")
-def inputs_dialog(page: Page) -> Element:
-    whole = path_field("file", "All inputs", placeholder=".npz, .json, .safetensors or a folder")
+@dialog("inputs", "Inputs")
+def inputs_dialog(page: Page) -> html.Form:
+    scenario = page.cursor.run.scenario
     rows = [_row(page, *each) for each in enumerate(page.model.graph.required_inputs)]
-    sizes = [
-        field(name, el("input", name=f"size {name}", value=size, inputMode="numeric"))
-        for name, size in _sizes(page).items()
+    sizes = [text_field(_id(f"size {name}"), name, size) for name, size in _sizes(page).items()]
+    kinds = ".npz, .json, .safetensors or a folder"
+    settings = [
+        text_field(_id("seed"), "Seed", scenario.seed),
+        text_field(_id("max_iterations"), "Iteration limit", scenario.max_iterations),
     ]
-    seed = el("input", name="seed", value=page.cursor.run.scenario.seed, inputMode="numeric")
-    return form(
-        does("set_inputs"),
-        el(".input-rows", rows or el("p.muted", "This model takes no inputs.")),
-        field("Or all from one file", whole),
-        heading("For generated inputs"),
-        el(".fields", sizes, field("Seed", seed)),
+    fields = [
+        html.Div(rows or html.P("This model takes no inputs."), className="input-rows"),
+        path_field(_id("file"), "Or all from one file", placeholder=kinds),
+        heading("Open sizes and settings"),
+        html.Div([*sizes, *settings], className="fields"),
         _media_fields(),
-        el(".muted", [el("p", note) for note in page.feed.notes[:8]]),
-        el(".buttons", button("Apply and restart", type="submit", classes="primary")),
-    )
+        html.Div([html.P(in_page_words(x)) for x in page.feed.notes[:8]], className="muted"),
+    ]
+    return form("inputs", fields, "Apply and restart")
 
 
-def _row(page: Page, index: int, name: str) -> Element:
+@callback(
+    Output("inputs-error", "children"),
+    Input("inputs-submit", "n_clicks"),
+    State({"inputs-field": ALL}, "id"),
+    State({"inputs-field": ALL}, "value"),
+    running=busy("inputs"),
+    prevent_initial_call=True,
+)
+def submit_inputs(_: int, ids: list[dict[str, str]], values: list[str]) -> str:
+    fields = {id["inputs-field"]: value for id, value in zip(ids, values, strict=True)}
+    return run_command(set_inputs, fields)
+
+
+def _id(name: str) -> dict[str, str]:
+    return {"inputs-field": name}
+
+
+def _row(page: Page, index: int, name: str) -> html.Div:
     feed = page.feed
     is_given = name in feed.values and name not in feed.generated
     options = [(KEEP, "Keep as it is")] * (name in feed.values)
     options += [(each, f"Generate: {each}") for each in GENERATORS]
     types = [str(page.model.graph.type_of(name))]
     types += [describe(feed.values[name])] if name in feed.values else []
-    return el(
-        ".input-row",
-        el("strong.clipped", name, title=name),
-        el("span.clipped.mono.muted", ", now ".join(dict.fromkeys(types))),
-        choice(
-            options,
-            name=f"how {index}",
-            value=KEEP if is_given else "auto",
-            aria_label=f"Source of {name}",
+    source = KEEP if is_given else "auto"
+    children = [
+        html.Strong(name, className="clipped", title=name),
+        html.Span(", now ".join(dict.fromkeys(types)), className="mono muted"),
+        choice_field(
+            _id(f"how {index}"), f"Source of {name}", options, source, is_label_shown=False
         ),
         path_field(
-            f"value {index}", f"Value of {name}", placeholder="or type values, or drop a file"
+            _id(f"value {index}"),
+            f"Value of {name}",
+            placeholder="or type values, or drop a file",
+            is_label_shown=False,
         ),
-    )
+    ]
+    return html.Div(children, className="input-row")
 
 
 def _sizes(page: Page) -> dict[str, int]:
@@ -78,33 +108,28 @@ def _sizes(page: Page) -> dict[str, int]:
     return sizes
 
 
-def _media_fields() -> Element:
+def _media_fields() -> html.Details:
     layouts = [("", "From the shape"), ("nchw", "NCHW"), ("nhwc", "NHWC")]
-    tokenizer = path_field("tokenizer", "Tokenizer", placeholder="The one beside the model")
-    return el(
-        "details.more",
-        el("summary", "Text, pictures and sound"),
-        field(
-            "Text to tokenise",
-            el("textarea", name="text", rows=2),
-            "Each line is one row of the batch.",
-        ),
-        field("tokenizer.json", tokenizer),
-        el(
-            ".fields",
-            field("Picture layout", choice(layouts, name="layout")),
-            field(
-                "Pixel scaling", choice([(n, n) for n in get_args(Normalisation)], name="normalise")
-            ),
-            field("Colour order", choice([("", "RGB"), ("bgr", "BGR")], name="bgr")),
-            field("Resizing", choice([("", "Stretch"), ("crop", "Crop")], name="crop")),
-            field("Sample rate", el("input", name="sample_rate", placeholder="The file's")),
-        ),
-    )
+    scalings = [(name, name) for name in get_args(Normalisation)]
+    text = dcc.Textarea("", id=_id("text"), rows=2, spellCheck=False)
+    options = [
+        choice_field(_id("layout"), "Picture layout", layouts),
+        choice_field(_id("normalise"), "Pixel scaling", scalings),
+        choice_field(_id("bgr"), "Colour order", [("", "RGB"), ("bgr", "BGR")]),
+        choice_field(_id("crop"), "Resizing", [("", "Stretch"), ("crop", "Crop")]),
+        text_field(_id("sample_rate"), "Sample rate", placeholder="The file's"),
+    ]
+    children = [
+        html.Summary("Text, pictures and sound"),
+        labelled(_id("text"), "Text to tokenise", text, hint="Each line is one row of the batch."),
+        path_field(_id("tokenizer"), "tokenizer.json", placeholder="The one beside the model"),
+        html.Div(options, className="fields"),
+    ]
+    return html.Details(children, className="more")
 
 
-@parts.command("set_inputs")
-def set_inputs(page: Page, **fields: Any) -> str:
+def set_inputs(page: Page, fields: dict[str, Any]) -> str:
+    limit = _whole(fields["max_iterations"], "The iteration limit")
     media, seed = _media(fields), _whole(fields["seed"], "The seed")
     # A size that was left alone stays open, so that a file or a text can settle it.
     sizes = {name: _whole(fields[f"size {name}"], f"'{name}'") for name in _sizes(page)}
@@ -113,7 +138,7 @@ def set_inputs(page: Page, **fields: Any) -> str:
     before = {} if is_generated and not media.texts else _sizes(page)
     dims = {name: size for name, size in sizes.items() if size != before.get(name)}
     feed = resolve_inputs(page.model, given, dims=dims, seed=seed, fill=True, media=media)
-    dropped = page.workspace.restart_with(inputs=feed, seed=seed)
+    dropped = page.workspace.restart_with(inputs=feed, seed=seed, max_iterations=limit)
     return " ".join([*feed.notes[:4], *dropped])
 
 

@@ -1,39 +1,55 @@
-"""Opening, reloading and saving. A failure leaves what was open as it was."""
+"""Opening and reloading. A failure leaves what was open as it was."""
 
 from pathlib import Path
+from typing import Any
 
-from onnxstep.debug import SUFFIX, Session, can_be_saved, is_saved_session
-from onnxstep.errors import Error, InputError, ModelError
+from dash import Input, Output, State, callback, html
+
+from onnxstep.debug import Session, is_saved_session
+from onnxstep.errors import InputError, ModelError
 from onnxstep.inputs import InputSource, resolve_inputs
 from onnxstep.model import Model, is_hub_address, load, load_from_hub
 from onnxstep_app import recent
 from onnxstep_app.examples import find_example
 from onnxstep_app.web import parts
+from onnxstep_app.web.commands import run_command
 from onnxstep_app.web.compare.requests import FILE, Request
 from onnxstep_app.web.compare.starting import start
-from onnxstep_app.web.elements import Element, button, does, el, field, form
+from onnxstep_app.web.controls import busy, form, path_field
+from onnxstep_app.web.dialogs import dialog
 from onnxstep_app.web.page import Page
-from onnxstep_app.web.paths import path_field, typed_path
+from onnxstep_app.web.paths import typed_path
 from onnxstep_app.web.workspace import Download, Workspace, browsable_session
 
 # When a dropped file is neither a model nor inputs, these say which it was meant to be.
 _MODEL_SUFFIXES = {".onnx", ".onnxtxt", ".textproto", ".ort", ".tflite", ".pt", ".pth"}
 
 
-@parts.dialog("open", "Open a model")
-def open_dialog(page: Page) -> Element:
-    examples = "model.onnx, work.onnxstep or hf://OWNER/REPO/PATH"
-    model = path_field("model", "Model", placeholder=examples, data_focus="")
-    inputs = path_field("inputs", "Inputs", placeholder="Leave empty to generate them")
-    return form(
-        does("open"),
-        field("Model or saved session", model, "Choose a model together with its weight files."),
-        field("Inputs", inputs),
-        el(".buttons", button("Open", type="submit", classes="primary")),
+@dialog("open", "Open a model")
+def open_dialog(page: Page) -> html.Form:
+    model = path_field(
+        "open-model",
+        "Model or saved session",
+        placeholder="model.onnx, work.onnxstep or hf://OWNER/REPO/PATH",
+        hint="Choose a model together with its weight files.",
+        takes_focus=True,
     )
+    inputs = path_field("open-inputs", "Inputs", placeholder="Leave empty to generate them")
+    return form("open", [model, inputs], "Open")
 
 
-@parts.command("open")
+@callback(
+    Output("open-error", "children"),
+    Input("open-submit", "n_clicks"),
+    State("open-model", "value"),
+    State("open-inputs", "value"),
+    running=busy("open"),
+    prevent_initial_call=True,
+)
+def submit_open(_: int, model: str, inputs: str) -> str:
+    return run_command(open_typed, model, inputs)
+
+
 def open_typed(page: Page, model: str, inputs: str = "") -> str:
     path, given = typed_path(model), typed_path(inputs) if inputs.strip() else None
     if is_saved_session(path):
@@ -45,7 +61,6 @@ def open_typed(page: Page, model: str, inputs: str = "") -> str:
     return notes
 
 
-@parts.command("open_recent")
 def open_recent(page: Page, model: str, inputs: str) -> str:
     """The inputs may have gone, or no longer fit, and the model should open all the same."""
     try:
@@ -54,12 +69,6 @@ def open_recent(page: Page, model: str, inputs: str) -> str:
         return f"{error} {open_typed(page, model)}"
 
 
-@parts.action("forget_recent")
-def forget_recent(page: Page) -> None:
-    recent.forget_all()
-
-
-@parts.command("open_example")
 def open_example(page: Page, name: str) -> str:
     example = find_example(name)
     _open_model(page, load(example.model), example.inputs)
@@ -68,7 +77,11 @@ def open_example(page: Page, name: str) -> str:
     return example.try_this
 
 
-@parts.command("open_files")
+@callback(Input("drop", "dropped"), prevent_initial_call=True)
+def take_drop(dropped: dict[str, Any]) -> None:
+    run_command(open_dropped, dropped["paths"])
+
+
 def open_dropped(page: Page, paths: list[str]) -> str:
     files = sorted(map(Path, paths), key=lambda path: path.suffix.lower() not in _MODEL_SUFFIXES)
     if session := next(filter(is_saved_session, files), None):
@@ -98,40 +111,6 @@ def reload(page: Page) -> str:
         notes.append(f"The inputs no longer fit, so new ones were generated. {error}")
         return " ".join([*notes, *page.workspace.restart_with(model, inputs=None)])
     return " ".join([*notes, *page.workspace.restart_with(model, inputs=feed)])
-
-
-@parts.dialog("save", "Save the session")
-def save_dialog(page: Page) -> Element:
-    name = Path(page.model.name).with_suffix(SUFFIX).name
-    path = el(
-        "input.mono",
-        name="path",
-        value=str(page.workspace.saved_path or Path.cwd() / name),
-        data_focus="",
-    )
-    return form(
-        does("save"),
-        field(
-            "File",
-            path,
-            "Holds the inputs, breakpoints, watches, edits and position, but not the model.",
-        ),
-        el(".buttons", button("Save", type="submit", classes="primary")),
-    )
-
-
-@parts.command("save")
-def save(page: Page, path: str) -> str:
-    target, model = typed_path(path), page.model.path
-    if target.exists() and not is_saved_session(target):
-        raise Error(f"{target} exists and is not a saved session. Choose another name.")
-    page.session.save(target)
-    page.workspace.saved_path = target
-    recent.remember(target)
-    is_lost = model is None or page.workspace.is_upload(model)
-    left_out = [f"'{each}'" for each in page.session.breakpoints if not can_be_saved(each)]
-    done = f"Saved, without the breakpoint {' or '.join(left_out)}" if left_out else "Saved"
-    return f"{done}. Reopen it with: onnxstep {target}{' --with-model MODEL' if is_lost else ''}"
 
 
 def _load(workspace: Workspace, path: Path) -> Model:

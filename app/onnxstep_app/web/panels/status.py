@@ -1,42 +1,42 @@
 """The bar at the bottom, which says where the run stands, and the banner over the graph."""
 
+from dash import html
+
 from onnxstep.debug import Cursor
 from onnxstep.errors import ModelChangedError
 from onnxstep.wording import counted, size_text
 from onnxstep_app.examples import example_at
 from onnxstep_app.web import parts
-from onnxstep_app.web.elements import Element, button, does, el, icon, shows
+from onnxstep_app.web.components import Icon
+from onnxstep_app.web.controls import button, data, does, pressable, progress, shows, spinner
+from onnxstep_app.web.messages import in_page_words
 from onnxstep_app.web.page import Page
 from onnxstep_app.web.workspace import Download
 
 
-@parts.panel("statusbar", when="always")
-def statusbar(page: Page) -> Element:
+@parts.live("statusbar", when="always")
+def statusbar(page: Page) -> html.Div:
     cursor, stop, running = page.cursor, page.session.stop, page.running
     store, upcoming = cursor.main.run.store, cursor.upcoming
-    text = f"Running {upcoming or ''}" if running else stop.message
+    text = f"Running {upcoming or ''}" if running else in_page_words(stop.message)
     failed = stop.reason == "error" and not running
-    return el(
-        ".statusbar",
-        running and el("span.spinner"),
-        el(
-            "span.clipped",
-            text,
-            id="status",
-            role="status",
-            title=text,
-            data_step=cursor.step,
-            data_reason="running" if running else stop.reason,
-            classes="error-text" if failed else "",
-        ),
-        el("span.muted", f"step {cursor.step:,} of {known_steps(cursor):,}"),
-        el(
-            "span.muted",
-            f"held {size_text(store.held())} of {size_text(store.budget)}",
-            id="memory",
-        ),
-        el("span.muted.clipped.remark", _remark(page), **shows(dialog="inputs")),
+    status = html.Span(
+        text,
+        id="status",
+        className="clipped error-text" if failed else "clipped",
+        role="status",
+        title=text,
+        **data(step=cursor.step, reason="running" if running else stop.reason),
     )
+    held = f"held {size_text(store.held())} of {size_text(store.budget)}"
+    children = [
+        running and spinner(),
+        status,
+        html.Span(f"step {cursor.step:,} of {known_steps(cursor):,}", className="muted"),
+        html.Span(held, id="memory", className="muted"),
+        pressable(in_page_words(_remark(page)), "muted clipped remark", **shows(dialog="inputs")),
+    ]
+    return html.Div(children, className="statusbar")
 
 
 def known_steps(cursor: Cursor) -> int:
@@ -57,25 +57,27 @@ def _remark(page: Page) -> str:
     return example.try_this if example else " ".join(feed.notes)
 
 
-def _downloading(download: Download) -> Element:
+def _downloading(download: Download) -> html.Div:
     done, total = download.done, download.total
-    return el(
-        ".banner",
-        el("span.clipped", download.stage),
-        bool(total) and f"{size_text(done)} of {size_text(total or 0)}",
-        el("progress", value=done / total if total else None, aria_label="Download"),
-        button("Cancel", classes="small", **does("pause")),
-    )
+    children = [
+        html.Span(download.stage, className="clipped"),
+        f"{size_text(done)} of {size_text(total)}" if total else None,
+        progress(done / total if total else None, "Download"),
+        button("Cancel", "small", **does("pause")),
+    ]
+    return html.Div(children, className="banner")
 
 
-@parts.panel("banner", when="always")
-def banner(page: Page) -> Element | None:
+@parts.live("banner", when="always")
+def banner(page: Page) -> html.Div | None:
     if download := page.workspace.download:
         return _downloading(download)
     try:
         page.model.check_unchanged()
     except ModelChangedError:
         text = f"{page.model.name} has changed. Reloading keeps inputs, breakpoints and watches."
-        reload = button("Reload", classes="primary small", **does("reload"))
-        return el(".banner", icon("warning"), el("span", text), reload, role="alert")
+        reload = button("Reload", "primary small", **does("reload"))
+        return html.Div(
+            [Icon("warning"), html.Span(text), reload], className="banner", role="alert"
+        )
     return None

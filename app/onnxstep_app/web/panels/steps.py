@@ -2,88 +2,87 @@
 
 import math
 from collections import Counter
-from functools import lru_cache, partial
+from functools import lru_cache
+from typing import Any
 
+from dash import html
+
+from onnxstep.debug import Session
 from onnxstep.execution import Run
 from onnxstep.model import scoped_name
+from onnxstep.present import Column, Table
 from onnxstep.wording import seconds_text
+from onnxstep_app.tabs import tab
 from onnxstep_app.web import parts
-from onnxstep_app.web.elements import Element, el
+from onnxstep_app.web.controls import Children, empty_state
+from onnxstep_app.web.grids import BLOCK_ROWS, grid
 from onnxstep_app.web.inspector.text import short_type
-from onnxstep_app.web.page import Page
-from onnxstep_app.web.tables import Column, Row, row, table
+from onnxstep_app.web.page import Page, current_page
 
-ROWS_SENT = 30
-ROWS_A_QUERY = 500
 OPERATORS_CHARTED = 8
-
-COLUMNS = [
-    Column("Step", "52px", "number", "Double-click a row to go back to it"),
-    Column("Node", "minmax(60px, 4fr)", "name"),
-    Column("Operator", "minmax(86px, 1fr)"),
-    Column("Output", "minmax(126px, 1.6fr)", "mono"),
-    Column("Time", "62px", "number", "In our NumPy kernel, the first time that it ran"),
-]
+OUTPUTS_LISTED = 2
 
 
-@parts.tab("steps", "Steps", order=0, when="stepping")
-def steps(page: Page) -> Element:
-    count = page.cursor.step
+@tab("Steps", name="steps", order=0)
+def steps_tab(session: Session) -> Children:
+    page = current_page()
+    run, count = page.run, page.cursor.step
     if not count:
-        return el(
-            # Until there is something to list, the graph has the room.
-            ".empty-state" if page.cursor.run.history.calls else ".empty-state.is-brief",
-            "Nothing has run yet. Press ",
-            el("kbd", "n"),
-            " to step, or ",
-            el("kbd", "c"),
-            " to run to the end.",
-        )
-    rows = _last_rows(page, count)
-    log = table(COLUMNS, rows, source="steps", count=count, current=rows[-1]["node"])
-    return el(".split.steps", log, _time_chart(page))
-
-
-@parts.query("steps")
-def steps_between(page: Page, first: int, end: int) -> list[Row]:
-    run, end = page.run, min(end, first + ROWS_A_QUERY, page.cursor.step)
-    return [_row(run, step, _flaw(run, step)) for step in range(first, end)]
-
-
-def _last_rows(page: Page, count: int) -> list[Row]:
-    """A step changes only one of them, so the others are remembered."""
-    run = page.run
-    row_of = page.workspace.cached(
-        "step rows", run, lambda: lru_cache(2 * ROWS_SENT)(partial(_row, run))
+        keys = ["Press ", html.Kbd("n"), " to step, or ", html.Kbd("c"), " to run to the end."]
+        # Until there is something to list, the graph has the room.
+        return empty_state(["Nothing has run yet. ", *keys], "is-brief" * (not run.history.calls))
+    table = _steps(run, count)
+    latest = table.node(count - 1)
+    log = grid(
+        "steps", table, (run, count), current=latest, key=int, opens="go_to_step", is_log=True
     )
-    return [row_of(step, _flaw(run, step)) for step in range(max(0, count - ROWS_SENT), count)]
+    return html.Div([log, _time_chart(page)], className="split steps")
 
 
-def _tick(run: Run, step: int) -> int:
-    return run.history.position_of_step(step + 1) - 1
+@parts.command("go_to_step")
+def go_to_step(page: Page, key: int) -> None:
+    page.session.seek(key + 1)
 
 
-def _flaw(run: Run, step: int) -> str:
-    peak = run.known_peak(_tick(run, step)) or 0.0
-    return "" if math.isfinite(peak) else "NaN · " if math.isnan(peak) else "Inf · "
+def _steps(run: Run, count: int) -> Table[int]:
+    def tick(step: int) -> int:
+        return run.history.position_of_step(step + 1) - 1
 
+    @lru_cache(BLOCK_ROWS)
+    def record(step: int) -> Any:
+        return run.history.record(tick(step))
 
-def _row(run: Run, step: int, flaw: str) -> Row:
-    record = run.history.record(_tick(run, step))
-    node, address = record.address.node, str(record.address)
-    types = [
-        short_type(each) for each, name in zip(record.types, node.outputs, strict=True) if name
+    def flaw(step: int) -> str:
+        peak = run.known_peak(tick(step)) or 0.0
+        return "" if math.isfinite(peak) else "NaN · " if math.isnan(peak) else "Inf · "
+
+    columns: list[Column[int]] = [
+        Column("Step", lambda x: f"{x + 1:,}", "number", "Double-click a row to go back to it"),
+        Column("Node", lambda x: _name(record(x)), "name"),
+        Column("Operator", lambda x: record(x).address.node.op),
+        Column("Output", lambda x: flaw(x) + _outputs(record(x)), "shape"),
+        Column(
+            "Time",
+            lambda x: seconds_text(record(x).seconds),
+            "number",
+            "In our NumPy kernel, the first time that it ran",
+        ),
     ]
-    return row(
-        f"{record.step:,}",
-        address.removesuffix(node.name) + scoped_name(node),
-        node.op,
-        flaw + ", ".join(types),
-        seconds_text(record.seconds),
-        node=address,
-        classes="bad" if flaw else "",
-        action=("seek", {"step": record.step}),
+    return Table(
+        range(count), columns, lambda x: str(record(x).address), lambda x: "bad" if flaw(x) else ""
     )
+
+
+def _name(record: Any) -> str:
+    node = record.address.node
+    return str(record.address).removesuffix(node.name) + scoped_name(node)
+
+
+def _outputs(record: Any) -> str:
+    named = zip(record.types, record.address.node.outputs, strict=True)
+    types = [short_type(each) for each, name in named if name]
+    more = len(types) - OUTPUTS_LISTED
+    return ", ".join(types[:OUTPUTS_LISTED]) + f" +{more:,}" * (more > 0)
 
 
 class _Totals:
@@ -103,7 +102,7 @@ class _Totals:
         self.position = position
 
 
-def _time_chart(page: Page) -> Element:
+def _time_chart(page: Page) -> html.Figure:
     cursor = page.cursor.main
     totals = page.workspace.cached(
         "time by operator", cursor.run.history, lambda: _Totals(cursor.run)
@@ -112,14 +111,16 @@ def _time_chart(page: Page) -> Element:
     ops = sorted(+totals.counts, key=totals.seconds.__getitem__, reverse=True)[:OPERATORS_CHARTED]
     longest = max((totals.seconds[op] for op in ops), default=0.0) or 1.0
     bars = [
-        el(
-            ".time-bar",
-            el("span.clipped", f"{op} ×{totals.counts[op]:,}"),
-            el("i", style={"width": f"{totals.seconds[op] / longest:.0%}"}),
-            el("span", seconds_text(totals.seconds[op])),
+        html.Div(
+            [
+                html.Span(f"{op} ×{totals.counts[op]:,}", className="clipped"),
+                html.I(style={"width": f"{totals.seconds[op] / longest:.0%}"}),
+                html.Span(seconds_text(totals.seconds[op])),
+            ],
+            className="time-bar",
         )
         for op in ops
     ]
-    # Not Plotly's: these are true at every step, and stepping needn't load the library.
-    caption = el("figcaption", "Time by operator, in NumPy")
-    return el("figure.chart", caption, el(".time-bars", bars))
+    # Not Plotly's, whose redrawing at every pause would hold up the next key.
+    caption = html.Figcaption("Time by operator, in NumPy")
+    return html.Figure([caption, html.Div(bars, className="time-bars")], className="chart")

@@ -1,89 +1,37 @@
-"""The bar at the top: the model's menu, the stepping buttons, and the tools of other parts."""
+"""The bar at the top: the model's menu, the stepping buttons, and the menus of other parts."""
 
 from functools import cache
-from pathlib import PurePath
 
-from onnxstep.wording import shortened
-from onnxstep_app.examples import EXAMPLES
-from onnxstep_app.recent import Recent, last_change, recent_files
+from dash import html
+
 from onnxstep_app.web import parts
-from onnxstep_app.web.elements import (
-    Element,
-    button,
-    does,
-    el,
-    heading,
-    icon,
-    icon_button,
-    menu,
-    menu_item,
-    shows,
-)
+from onnxstep_app.web.compare.menu import against_menu
+from onnxstep_app.web.components import Icon, Live
+from onnxstep_app.web.controls import Children, aria, button, does, icon_button, shows
 from onnxstep_app.web.page import Page
+from onnxstep_app.web.panels.model_menu import model_menu
+from onnxstep_app.web.precision.menu import precision_menu
 
 
-@parts.panel("model", when="unhurried")
-def model(page: Page) -> Element:
-    inputs = button("Inputs", id="inputs", **shows(dialog="inputs"))
-    return el(".toolbar-part", el("h1.brand", "onnxstep"), _model_menu(page), inputs)
+def toolbar(page: Page) -> list[Children]:
+    return [
+        html.H1("onnxstep", className="brand"),
+        *model_menu(page),
+        button("Inputs", id="inputs", disable_n_clicks=True, **shows(dialog="inputs")),
+        Live("moves"),
+        html.Div([*precision_menu(page), *against_menu(page)], className="tools"),
+        icon_button("theme", "Switch between light and dark", id="theme", disable_n_clicks=True),
+        icon_button("help", "Keys and help (?)", **shows(dialog="help")),
+    ]
 
 
-@parts.panel("moves", when="always")
-def moves(page: Page) -> Element:
+@parts.live("moves", when="always")
+def moves(page: Page) -> html.Div:
     return _moves(page.running)
 
 
-@parts.panel("tools", when="unhurried")
-def tools(page: Page) -> Element:
-    return el(
-        ".toolbar-part",
-        el(".tools", [parts.TOOLS[order](page) for order in sorted(parts.TOOLS)]),
-        icon_button("theme", "Switch between light and dark", id="theme"),
-        icon_button("help", "Keys and help (?)", **shows(dialog="help")),
-    )
-
-
-def _model_menu(page: Page) -> Element:
-    examples = [
-        menu_item(each.title, each.try_this, **does("open_example", name=each.name))
-        for each in EXAMPLES
-    ]
-    return menu(
-        el("span.clipped", page.model.name),
-        menu_item("Model card", **shows(card=True, node=None, tensor=None)),
-        menu_item(
-            "Open…", "A model or a saved session. Or drop files here.", **shows(dialog="open")
-        ),
-        menu_item("Save session…", **shows(dialog="save")),
-        _recent(page),
-        heading("Examples"),
-        examples,
-        id="model-menu",
-        title=str(page.model.hub or page.model.path or ""),
-    )
-
-
-def _recent(page: Page) -> Element | None:
-    # The toolbar is built often, and a file may be on a slow disk.
-    files = page.workspace.cached("recent", last_change(), recent_files)
-    clear = menu_item(el("span.muted", "Clear this list"), **does("forget_recent"))
-    return el(".recent", heading("Recent"), map(_recent_item, files), clear) if files else None
-
-
-def _recent_item(file: Recent) -> Element:
-    name = PurePath(file.model).name
-    return menu_item(
-        [
-            el("span.clipped", name),
-            el("small.clipped", shortened(file.model.removesuffix(name), 40)),
-        ],
-        title=" with ".join(filter(None, file)),
-        **does("open_recent", **file._asdict()),
-    )
-
-
 @cache
-def _moves(running: bool) -> Element:
+def _moves(running: bool) -> html.Div:
     go = ("pause", "pause", "Pause", "Pause (c)")
     if not running:
         go = ("resume", "continue", "Continue", "Run to the next breakpoint (c)")
@@ -98,13 +46,12 @@ def _moves(running: bool) -> Element:
     ]
     buttons = [
         button(
-            icon(symbol),
-            el("span", text),
+            [Icon(symbol), html.Span(text)],
+            "primary" * (name == "step"),
             title=hint,
-            aria_label=text,
-            classes="primary" if name == "step" else "",
+            **aria(label=text),
             **does(name),
         )
         for name, symbol, text, hint in moves
     ]
-    return el(".moves", buttons, role="toolbar", aria_label="Stepping")
+    return html.Div(buttons, className="moves", role="toolbar", **aria(label="Stepping"))

@@ -1,35 +1,43 @@
-"""The side bar's watches."""
+"""The side bar's watches, whose values are painted with each step, and the form that adds one."""
 
 import numpy as np
+from dash import Input, Output, State, callback, html
 
 from onnxstep.debug import Expression
 from onnxstep.errors import Error
 from onnxstep.tensors import Value, describe, widen
 from onnxstep_app.web import parts
-from onnxstep_app.web.elements import Element, does, el, form, heading, icon_button
+from onnxstep_app.web.commands import run_action
+from onnxstep_app.web.components import Live
+from onnxstep_app.web.controls import Children, box, busy, does, heading, icon_button, text_field
 from onnxstep_app.web.page import Page
-from onnxstep_app.web.panels.adding import adder
+from onnxstep_app.web.panels.adding import add_form, add_link
 
 VALUES_SHOWN = 8
 
 
-@parts.panel("watches")
-def watches(page: Page) -> Element:
+def watches_panel() -> html.Section:
+    adder = box("watch-adder", add_link("watch"), className="adder")
+    return html.Section([heading("Watch"), Live("watches"), adder], className="side")
+
+
+@parts.live("watches")
+def watches(page: Page) -> list[html.Div]:
     texts = tuple(page.session.watches)
     # While the run moves, the last values stay: a watch may cost a replay.
     key = texts, page.workspace.revision
-    rows = page.workspace.cached("watches", key, lambda: [_row(page, text) for text in texts])
-    return el("section.side", heading("Watch"), rows, adder(page, "watch", _form))
+    return page.workspace.cached("watches", key, lambda: [_row(page, text) for text in texts])
 
 
-def _row(page: Page, text: str) -> Element:
+def _row(page: Page, text: str) -> html.Div:
     try:
         value = page.session.evaluate(text)
-        shown = el("span.value", _value_text(value), title=describe(value))
+        shown = html.Span(_value_text(value), className="value", title=describe(value))
     except Error as error:
-        shown = el("span.value.muted", "no value", title=str(error))
+        shown = html.Span("no value", className="value muted", title=str(error))
     remove = icon_button("close", f"Remove {text}", **does("remove_watch", text=text))
-    return el(".side-row.watch", el("span.clipped.mono", text, title=text), remove, shown)
+    name = html.Span(text, className="clipped mono", title=text)
+    return html.Div([name, remove, shown], className="side-row watch")
 
 
 def _value_text(value: Value) -> str:
@@ -39,15 +47,32 @@ def _value_text(value: Value) -> str:
     return text[:200]
 
 
-def _form() -> Element:
-    text = el(
-        "input.mono", name="text", placeholder="abs(x).max()", aria_label="Watch", data_focus=""
+@parts.action("remove_watch")
+def remove(page: Page, text: str) -> None:
+    page.session.watches = [each for each in page.session.watches if each != text]
+
+
+@callback(Output("watch-adder", "children"), Input("adding", "data"), prevent_initial_call=True)
+def show_form(adding: str | None) -> Children:
+    if adding != "watch":
+        return add_link("watch")
+    text = text_field(
+        "watch-text",
+        "Watch",
+        placeholder="abs(x).max()",
+        is_code=True,
+        is_label_shown=False,
+        takes_focus=True,
     )
-    return form(does("add_watch"), text, data_check="check_watch")
+    return add_form("watch", [text])
 
 
-@parts.query("check_watch", uses_session=False)
-def check(page: Page, text: str) -> str | None:
+@callback(
+    Output("watch-error", "children", allow_duplicate=True),
+    Input("watch-text", "value"),
+    prevent_initial_call=True,
+)
+def check_as_typed(text: str) -> str | None:
     try:
         Expression(text)
     except Error as error:
@@ -55,11 +80,12 @@ def check(page: Page, text: str) -> str | None:
     return None
 
 
-@parts.action("add_watch")
-def add(page: Page, text: str) -> None:
-    page.session.add_watch(text)
-
-
-@parts.action("remove_watch")
-def remove(page: Page, text: str) -> None:
-    page.session.watches = [each for each in page.session.watches if each != text]
+@callback(
+    Output("watch-error", "children"),
+    Input("watch-submit", "n_clicks"),
+    State("watch-text", "value"),
+    running=busy("watch"),
+    prevent_initial_call=True,
+)
+def add_watch(_: int, text: str) -> str:
+    return run_action(lambda page: page.session.add_watch(text))

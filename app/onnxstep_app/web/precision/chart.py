@@ -1,17 +1,22 @@
 """The Plotly chart of each tensor's range along the run, against the type's own."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
 from typing import Any
 
 import ml_dtypes
+import plotly.graph_objects as go
+from dash import html
 
 from onnxstep.execution import TYPES
 from onnxstep.present.study import TYPE_NAMES
 from onnxstep.repairs import Explanation, Range
 from onnxstep.wording import magnitude, shortened
-from onnxstep_app.web.elements import Element, el
-from onnxstep_app.web.figures import label, plot
+from onnxstep_app.web.charts import chart, figure, label
+from onnxstep_app.web.page import Page
+from onnxstep_app.web.precision.studying import Studied
 
 MOST_POINTS = 2000
 MARGIN = 0.2  # of the type's range, shown beyond each end; what lies further is drawn at the edge
@@ -20,7 +25,13 @@ LONGEST_NAME = 44
 Point = tuple[int, Range]
 
 
-def range_chart(found: Explanation) -> Element:
+def range_chart(page: Page, result: Studied) -> html.Figure:
+    shown = page.workspace.cached("precision chart", result, lambda: _figure(result.found))
+    caption = f"Magnitudes along the run, in {TYPE_NAMES[result.found.policy.name]}'s range"
+    return chart("ranges", shown, html.Span(caption, className="clipped"))
+
+
+def _figure(found: Explanation) -> go.Figure:
     info = ml_dtypes.finfo(TYPES[found.policy.name])
     limit, normal, least = (
         math.log10(each) for each in (info.max, info.smallest_normal, info.smallest_subnormal)
@@ -29,19 +40,17 @@ def range_chart(found: Explanation) -> Element:
     low, high = least - margin, limit + margin
     points = _thinned([(i, each) for i, each in enumerate(found.ranges, 1) if each.largest])
 
-    def trace(chosen: Sequence[Point], figure: str, **style: Any) -> dict[str, Any]:
-        heights = [math.log10(getattr(each, figure) or 1e-300) for _, each in chosen]
-        return {
-            "x": [place for place, _ in chosen],
-            "y": [round(min(max(height, low), high), 2) for height in heights],
-            "customdata": [each.node or "" for _, each in chosen],
-            "hovertext": [_hover(each) for _, each in chosen],
-            "hoverinfo": "text",
-            "mode": "lines",
-            **style,
-        }
+    def trace(chosen: Sequence[Point], end: str, **style: Any) -> go.Scatter:
+        heights = [math.log10(getattr(each, end) or 1e-300) for _, each in chosen]
+        hover = {"hovertext": [_hover(each) for _, each in chosen], "hoverinfo": "text"}
+        return go.Scatter(
+            x=[place for place, _ in chosen],
+            y=[round(min(max(height, low), high), 2) for height in heights],
+            customdata=[each.node or "" for _, each in chosen],
+            **({"mode": "lines"} | hover | style),
+        )
 
-    def dots(chosen: Sequence[Point], colour: str) -> dict[str, Any]:
+    def dots(chosen: Sequence[Point], colour: str) -> go.Scatter:
         marker = {"color": f"var(--{colour})", "size": 6}
         return trace(chosen, "largest", mode="markers", marker=marker, cliponaxis=False)
 
@@ -58,7 +67,7 @@ def range_chart(found: Explanation) -> Element:
         "subnormal": (least, normal, "warn-soft"),
         "zero": (low, least, "hover"),
     }
-    chart = plot(
+    return figure(
         traces,
         xaxis={"showgrid": False, "zeroline": False, "showticklabels": False},
         yaxis={
@@ -73,8 +82,6 @@ def range_chart(found: Explanation) -> Element:
         hovermode="closest",
         margin={"l": 8, "r": 62, "t": 4, "b": 4},
     )
-    caption = f"Magnitudes along the run, in {TYPE_NAMES[found.policy.name]}'s range"
-    return el("figure.chart", el("figcaption.clipped", caption), chart)
 
 
 def _thinned(points: list[Point]) -> list[Point]:

@@ -1,20 +1,16 @@
 """The lists of the Precision tab."""
 
-from collections.abc import Callable
-from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
-from onnxstep.present import Column, Table, study as wording
+from dash import html
+
+from onnxstep.present import Column, Line, Section, Table, study as wording
 from onnxstep.repairs import Explanation, Overflow, Rescue
-from onnxstep_app.web.elements import Element, button, does, el, empty_state, icon, selects
-from onnxstep_app.web.tables import MOST_ROWS, drawn
-
-MOST_SHOWN = 200
-
-
-class Listing(NamedTuple):
-    size: int
-    build: Callable[[], Element]
+from onnxstep_app.web import results
+from onnxstep_app.web.components import Icon, Name
+from onnxstep_app.web.controls import aria, button, count, does, empty_state, muted, selects
+from onnxstep_app.web.names import name_labels
+from onnxstep_app.web.results import MOST_LINES, Listing
 
 
 def listings(found: Explanation, rescue: Rescue | None) -> dict[str, Listing]:
@@ -22,62 +18,47 @@ def listings(found: Explanation, rescue: Rescue | None) -> dict[str, Listing]:
     kept: Table[str] = Table(
         rescue.keep if rescue else [], [Column("Kept in float32", str, "name")], str
     )
-    ranges = found.ranges
-    if len(ranges) > MOST_ROWS:
-        ranges = sorted(ranges, key=lambda each: each.headroom)
     tables: dict[str, Table[Any]] = {
         "Near misses": wording.ranges(found.near_misses),
         "Impact": wording.impacts(found),
-        "Ranges": wording.ranges(ranges),
+        "Ranges": wording.ranges(found.ranges),
         "Constants": wording.constants(found),
         "Kept": kept,
     }
-    offered = {"Overflows": Listing(len(found.overflows), lambda: _overflows(found))}
-    offered |= {name: Listing(len(x.items), partial(drawn, x)) for name, x in tables.items()}
-    nothing = Listing(0, lambda: empty_state("The run makes no float tensor."))
+    offered = {"Overflows": Listing("Overflows", len(found.overflows), lambda: _overflows(found))}
+    for title, table in tables.items():
+        offered[title] = results.listing(title, Section(title, table=table), table)
+    nothing = Listing("Ranges", 0, lambda: empty_state("The run makes no float tensor."))
     return {name: each for name, each in offered.items() if each.size} or {"Ranges": nothing}
 
 
-def _overflows(found: Explanation) -> Element:
-    more, shared = len(found.overflows) - MOST_SHOWN, list(found.in_float32_too)
-    return el(
-        ".findings",
-        map(_overflow, found.overflows[:MOST_SHOWN]),
-        more > 0 and el("p.muted", f"And {more:,} more."),
-        map(_shared, shared[:MOST_SHOWN]),
-    )
+def _overflows(found: Explanation) -> html.Div:
+    shown, shared = found.overflows[:MOST_LINES], list(found.in_float32_too)
+    labels = name_labels([each.first_at for each in shown])
+    rows = [_overflow(each, label) for each, label in zip(shown, labels, strict=True)]
+    excuse = "makes a NaN or Inf in float32 too, so that one is not blamed."
+    rows += [results.line(Line(f"{x} {excuse}", "muted"), x) for x in shared[:MOST_LINES]]
+    return results.findings(rows, len(found.overflows) + len(shared))
 
 
-def _overflow(each: Overflow) -> Element:
+def _overflow(each: Overflow, label: Name) -> html.Div:
     def shorten(name: str) -> str:
         return "/".join(name.split("/")[-2:])
 
-    name = el(
-        "button.clipped.name", el("bdi", each.first_at), title=each.first_at, **selects(each.node)
-    )
     go = button(
         "Go there",
-        classes="small",
+        "small",
         title="Run in this precision, and stop after the node",
-        aria_label=f"Go to {each.first_at}",
+        **aria(label=f"Go to {each.first_at}"),
         **does("go_to_overflow", address=each.first_at),
         **selects(None),
     )
-    return el(
-        ".finding.overflow",
-        icon("note" if each.harmless else "error"),
-        name,
-        el(
-            "span.count",
-            "harmless" if each.harmless else "harmful",
-            classes="" if each.harmless else "bad",
-        ),
+    tone = "" if each.harmless else "bad"
+    children = [
+        Icon("note" if each.harmless else "error"),
+        html.Button(label, className="clipped", **selects(each.node)),
+        count("harmless" if each.harmless else "harmful", tone),
         go,
-        el("p.muted", f"{wording.origin(each)} {wording.fate(each, shorten)}"),
-        classes="" if each.harmless else "error",
-    )
-
-
-def _shared(node: str) -> Element:
-    text = f"{node} makes a NaN or Inf in float32 too, so that one is not blamed."
-    return el("button.finding.muted", icon("note"), el("span", text), **selects(node))
+        muted(f"{wording.origin(each)} {wording.fate(each, shorten)}"),
+    ]
+    return html.Div(children, className=f"finding overflow {tone}")

@@ -3,13 +3,23 @@
 import math
 from collections.abc import Iterator
 
+from dash import html
+from dash.development.base_component import Component
+
 from onnxstep.execution import FLOATS, TYPES, Assignment, Policy, ignores_values
 from onnxstep.model import Node, ValueType, inferred_types
 from onnxstep.present import study as wording
 from onnxstep.repairs import Range
 from onnxstep.tensors import DType
 from onnxstep.wording import percent
-from onnxstep_app.web.elements import Child, Element, choice, does, el, heading
+from onnxstep_app.web.components import LiveInput
+from onnxstep_app.web.controls import (
+    Children,
+    aria,
+    definitions,
+    does,
+    heading,
+)
 from onnxstep_app.web.graph.graph_cache import Sheet
 from onnxstep_app.web.graph.overlays import Badge, ColourMode, badges, colour_mode
 from onnxstep_app.web.inspector import hooks
@@ -85,19 +95,16 @@ def overflow_badges(page: Page) -> Iterator[Badge]:
 
 
 @hooks.section
-def precision_section(page: Page, selection: Selection, name: str) -> Element | None:
+def precision_section(page: Page, selection: Selection, name: str) -> Component | None:
     policy, node = policy_of(page), selection.node
     address = selection.prefix + node.name if node else ""
     dtype = node_types(page).get(address) if policy else None
     found = _ranges(page).get(selection.prefix + name)
     if dtype is None and found is None:
         return None
-    control = _override(policy, address, dtype) if policy and dtype else None
-    return el(
-        "section.node-precision",
-        heading("Precision"),
-        el("dl", control, _figures(found) if found else None),
-    )
+    terms = [("Runs in", _override(policy, address, dtype))] if policy and dtype else []
+    terms += _figures(found) if found else []
+    return html.Section([heading("Precision"), definitions(terms)], className="node-precision")
 
 
 def _ranges(page: Page) -> dict[str, Range]:
@@ -106,21 +113,22 @@ def _ranges(page: Page) -> dict[str, Range]:
     return page.workspace.cached("ranges", result, lambda: {each.tensor: each for each in ranges})
 
 
-def _override(policy: Policy, address: str, dtype: DType) -> Child:
+def _override(policy: Policy, address: str, dtype: DType) -> Children:
     own = {each.target: each.precision for each in policy.overrides if each.kind == "node"}
     default = "No override" if address in own else f"{dtype.name}, by the policy"
-    control = choice(
-        [("", default), *wording.TYPE_NAMES.items()],
+    types = {"": default} | wording.TYPE_NAMES
+    return LiveInput(
+        "select",
+        [html.Option(text, value=name) for name, text in types.items()],
         value=own.get(address, ""),
-        aria_label="This node's precision",
         key=address,
+        **aria(label="This node's precision"),
         **does("override", kind="node", target=address),
     )
-    return el("dt", "Runs in"), el("dd", control)
 
 
-def _figures(found: Range) -> Child:
+def _figures(found: Range) -> list[tuple[str, Children]]:
     shares = {"Overflows": found.overflowing, "Subnormal": found.subnormal, "Zeroed": found.flushed}
     figures = {f"Headroom in {found.dtype.name}": wording.headroom(found.headroom)}
     figures |= {title: percent(found.share(count)) for title, count in shares.items() if count}
-    return [(el("dt", title), el("dd.mono", text)) for title, text in figures.items() if text]
+    return [(title, html.Code(text)) for title, text in figures.items() if text]

@@ -19,6 +19,7 @@ from onnxstep.repairs import (
     write_mixed,
 )
 from onnxstep_app.web import parts
+from onnxstep_app.web.jobs import ask_first
 from onnxstep_app.web.page import Page
 from onnxstep_app.web.paths import typed_path
 from onnxstep_app.web.precision.switching import policy_of, switch
@@ -41,7 +42,7 @@ def task_of(page: Page, name: str) -> Task[Any] | None:
 
 def studied(page: Page) -> Studied | None:
     task = task_of(page, STUDY)
-    return task.result if task else None
+    return task.latest if task else None
 
 
 def rescued(page: Page) -> Rescue | None:
@@ -54,7 +55,6 @@ def written(page: Page) -> Written | None:
     return task.result if task else None
 
 
-@parts.action("study_precision")
 def start_study(
     page: Page,
     to: str,
@@ -83,39 +83,32 @@ def start_study(
             memory=budget,
             progress=progress,
         )
-        return Studied(finder, finder.explain(progress), settings)
+        found = finder.explain(progress)
+        progress("Done", 1, 1)  # the last chance to be cancelled, and keep the study before
+        for name in (SEARCH, WRITE, CONVERT):
+            page.workspace.drop_task(name)
+        return Studied(finder, found, settings)
 
-    for name in (SEARCH, WRITE, CONVERT):
-        page.workspace.drop_task(name)
     page.workspace.start_task(STUDY, work)
 
 
-@parts.action("search_precision")
 def start_search(page: Page) -> None:
     page.workspace.start_task(SEARCH, _required(page).finder.rescue)
 
 
-@parts.action("write_mixed")
-def start_writing(page: Page, path: str, replace_file: bool = False) -> None:
+def start_writing(page: Page, path: str) -> None:
     finder, rescue, target = _required(page).finder, _required_rescue(page), typed_path(path)
     with page.model.ledger.open():
         check_target(target)
-    if target.exists() and not replace_file:
-        raise Error(f"{target} exists. Choose another name, or tick the box to replace it.")
+    if target.exists():
+        ask_first(f"{target} exists, and would be lost.", "Replace it")
     page.workspace.start_task(WRITE, lambda progress: write_mixed(finder, rescue, target, progress))
 
 
-@parts.action("try_converter")
 def start_converter(page: Page) -> None:
     finder, rescue = _required(page).finder, _required_rescue(page)
     if task_of(page, CONVERT) is None:
         page.workspace.start_task(CONVERT, lambda progress: try_converter(finder, rescue, progress))
-
-
-@parts.action("cancel_precision")
-def cancel(page: Page, task: str) -> None:
-    if task in (STUDY, SEARCH, WRITE):
-        page.workspace.drop_task(task)
 
 
 @parts.command("go_to_overflow")
@@ -135,7 +128,6 @@ def go_to_overflow(page: Page, address: str) -> str:
     return notes
 
 
-@parts.command("apply_rescue")
 def apply_rescue(page: Page) -> str:
     return switch(page, _required_rescue(page).policy)
 

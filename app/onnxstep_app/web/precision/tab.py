@@ -1,15 +1,30 @@
 """The Precision tab: a verdict, the lists and chart behind it, and the way to a fix."""
 
-from typing import Any
+from dash import MATCH, Input, callback, html
 
+from onnxstep.debug import Session
 from onnxstep.present import study as wording
 from onnxstep.repairs import Rescue
-from onnxstep.wording import counted, percent, shortened
-from onnxstep_app.web import parts
-from onnxstep_app.web.elements import Child, Element, button, does, el, icon, selects, shows
-from onnxstep_app.web.page import Page
+from onnxstep.wording import counted, percent
+from onnxstep_app.tabs import Badge, tab
+from onnxstep_app.web import results
+from onnxstep_app.web.commands import clicked, run_action, run_command
+from onnxstep_app.web.components import Icon
+from onnxstep_app.web.controls import (
+    Children,
+    box,
+    button,
+    buttons,
+    muted,
+    pressable,
+    selects,
+    shows,
+)
+from onnxstep_app.web.names import name_label
+from onnxstep_app.web.page import Page, current_page
+from onnxstep_app.web.precision import studying
 from onnxstep_app.web.precision.chart import range_chart
-from onnxstep_app.web.precision.lists import Listing, listings
+from onnxstep_app.web.precision.lists import listings
 from onnxstep_app.web.precision.studying import (
     SEARCH,
     STUDY,
@@ -21,90 +36,78 @@ from onnxstep_app.web.precision.studying import (
     written,
 )
 from onnxstep_app.web.precision.switching import policy_of
-from onnxstep_app.web.tasks import Task
 
 
-def _title(page: Page) -> Child:
+def _badge(session: Session) -> Badge:
+    page = current_page()
     tasks, result = [task_of(page, name) for name in (STUDY, SEARCH, WRITE)], studied(page)
     harmful = sum(not each.harmless for each in result.found.overflows) if result else 0
-    is_running = any(task and task.running for task in tasks)
-    return (
-        "Precision",
-        is_running and el("span.spinner"),
-        harmful > 0 and el("span.count.bad", harmful),
-    )
+    return Badge(harmful, True, any(task and task.running for task in tasks))
 
 
-@parts.tab("precision", _title, order=20)
-def precision_tab(page: Page) -> Element:
+@tab("Precision", name="precision", order=20, badge=_badge)
+def precision_tab(session: Session) -> html.Div:
+    page = current_page()
     task = task_of(page, STUDY)
-    if result := studied(page):
-        return _result(page, result)
     if task and task.running:
-        return el(".precision.waiting", _progress(task, STUDY), key="progress")
+        return results.waiting("precision", results.task_progress(STUDY, task))
+    if result := studied(page):
+        return _result(page, result, task.error if task else None)
     about = "Find what a 16-bit type breaks in this model, and the few nodes to keep in float32."
-    return el(
-        ".precision.waiting",
-        el("p.error-text", task.error, role="alert")
-        if task and task.error
-        else el("p.muted", about),
-        el(
-            ".buttons",
-            button("Try float16", classes="primary", **does("study_precision", to="fp16")),
-            button("Try bfloat16", **does("study_precision", to="bf16")),
-            button("Options…", **shows(dialog="study")),
-        ),
-        key="invitation",
-    )
+    offers = [
+        button("Try float16", "primary", id={"try-precision": "fp16"}),
+        button("Try bfloat16", id={"try-precision": "bf16"}),
+        button("Options…", **shows(dialog="study")),
+    ]
+    return results.waiting("precision", [results.invitation(about, task), buttons(offers)])
 
 
-def _progress(task: Task[Any], name: str) -> Child:
-    return (
-        el("progress", value=task.fraction, aria_label="Progress"),
-        el("p.muted.clipped", task.stage),
-        button("Cancel", classes="small", **does("cancel_precision", task=name)),
-    )
+@callback(Input({"try-precision": MATCH}, "n_clicks"), prevent_initial_call=True)
+def try_precision(_: int) -> None:
+    run_action(studying.start_study, clicked())
 
 
-def _result(page: Page, result: Studied) -> Element:
+@callback(Input("find-fix", "n_clicks"), prevent_initial_call=True)
+def find_fix(_: int) -> None:
+    run_action(studying.start_search)
+
+
+@callback(Input("apply-fix", "n_clicks"), prevent_initial_call=True)
+def apply_fix(_: int) -> None:
+    run_command(studying.apply_rescue, then={"colour": "precision"})
+
+
+@callback(Input("fix-as-code", "n_clicks"), prevent_initial_call=True)
+def fix_as_code(_: int) -> None:
+    run_action(studying.start_converter, then={"dialog": "block_list"})
+
+
+def _result(page: Page, result: Studied, error: str | None) -> html.Div:
     cached, rescue = page.workspace.cached, rescued(page)
     offered = cached("precision lists", (result, rescue), lambda: listings(result.found, rescue))
-    chosen = name if (name := page.view.get("precision_list")) in offered else next(iter(offered))
-    listed = cached("precision list", (result, rescue, chosen), offered[chosen].build)
-    switches = [_switch(name, listing, name == chosen) for name, listing in offered.items()]
-    return el(
-        ".precision",
+    name = results.chosen(page, "precision_list", offered)
+    children = [
         _verdict(result),
-        el(".fix", _fix(page, result), id="fix"),
-        el(".switches", switches),
-        el(
-            ".split",
-            el(".listing", listed, key=chosen),
-            cached("precision chart", result, lambda: range_chart(result.found)),
-        ),
-        key="result",
-    )
+        error and results.failure(STUDY, f"The new study failed, so this is the last. {error}"),
+        box("fix", _fix(page, result), className="fix"),
+        results.switches("precision_list", offered, name),
+        results.beside_chart(name, offered[name], lambda: range_chart(page, result)),
+    ]
+    return html.Div(children, className="result precision")
 
 
-def _switch(name: str, listing: Listing, is_chosen: bool) -> Element:
-    count = el("span", f"{listing.size:,}")
-    return el("button", name, count, aria_pressed=is_chosen, **shows(precision_list=name))
-
-
-def _verdict(result: Studied) -> Element:
+def _verdict(result: Studied) -> html.Div:
     found = result.found
     headline, detail = wording.verdict(found)
-    return el(
-        ".summary",
-        icon("error" if found.is_degraded else "check"),
-        el("p", el("strong", headline), f" {detail} ", _lead(result)),
-        button("Options…", classes="small", **shows(dialog="study")),
-        id="precision-verdict",
-        classes="is-bad" if found.is_degraded else "",
-    )
+    children = [
+        Icon("error" if found.is_degraded else "check"),
+        html.P([html.Strong(headline), f" {detail} ", *_lead(result)]),
+        button("Options…", "small", **shows(dialog="study")),
+    ]
+    return box("precision-verdict", children, className=f"summary {'is-bad' * found.is_degraded}")
 
 
-def _lead(result: Studied) -> Child:
+def _lead(result: Studied) -> list[Children]:
     """Name the node to look at first."""
     found = result.found
     if first := found.first_harmful:
@@ -115,50 +118,45 @@ def _lead(result: Studied) -> Child:
         share = percent(1 / misses[0].headroom)
         words, node = f"Near miss: {share} of the limit at ", misses[0].node
     else:
-        return None
-    return words, el("a", shortened(node, 42), role="link", title=node, **selects(node))
+        return []
+    return [words, pressable(name_label(node), role="link", **selects(node))]
 
 
-def _fix(page: Page, result: Studied) -> Child:
+def _fix(page: Page, result: Studied) -> list[Children]:
     for name in (SEARCH, WRITE):
         if (task := task_of(page, name)) and task.running:
-            return _progress(task, name)
+            return results.task_progress(name, task)
     if rescue := rescued(page):
         return _rescue(page, result, rescue)
     text, offer = "No node needs to be kept in float32.", "Prepare the converted model"
     if result.found.is_degraded:
         text, offer = "Search for a small set of nodes to keep in float32.", "Find a fix"
-    return (
-        _failure(page, SEARCH) or el("p.muted", text),
-        button(offer, classes="small primary", **does("search_precision")),
-    )
+    failure = _failure(page, SEARCH)
+    return [
+        muted(text) if failure is None else failure,
+        button(offer, "small primary", id="find-fix"),
+    ]
 
 
-def _rescue(page: Page, result: Studied, rescue: Rescue) -> Child:
+def _rescue(page: Page, result: Studied, rescue: Rescue) -> list[Children]:
     file, is_applied = written(page), policy_of(page) == rescue.policy
     target = result.found.min_sqnr_db
     sentences = [wording.rescue(rescue, target), *wording.caveats(rescue)]
     text = " ".join(
         [*sentences, wording.written(file, file.path.name, target)] if file else sentences
     )
-    apply = does("apply_rescue") | shows(colour="precision")
-    return (
-        icon("check" if rescue.reached else "warning"),
-        el("p", text, " ", _failure(page, WRITE), title=counted(rescue.runs, "forward run")),
-        button(
-            "In use" if is_applied else "Step with it",
-            classes="small",
-            disabled=is_applied,
-            **apply,
-        ),
-        rescue.policy.name == "fp16"
-        and button(
-            "As code…", classes="small", **does("try_converter") | shows(dialog="block_list")
-        ),
-        button("Save model…", classes="small primary", **shows(dialog="mixed")),
-    )
+    apply = "In use" if is_applied else "Step with it"
+    return [
+        Icon("check" if rescue.reached else "warning"),
+        html.P([text, " ", _failure(page, WRITE)], title=counted(rescue.runs, "forward run")),
+        button(apply, "small", id="apply-fix", disabled=is_applied),
+        rescue.policy.name == "fp16" and button("As code…", "small", id="fix-as-code"),
+        button("Save model…", "small primary", **shows(dialog="mixed")),
+    ]
 
 
-def _failure(page: Page, name: str) -> Element | None:
+def _failure(page: Page, name: str) -> html.Span | None:
     task = task_of(page, name)
-    return el("span.error-text", task.error, role="alert") if task and task.error else None
+    return (
+        html.Span(task.error, className="error-text", role="alert") if task and task.error else None
+    )

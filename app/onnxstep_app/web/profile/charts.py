@@ -1,13 +1,16 @@
 """The Profile tab's Plotly charts. A click selects a node, and the selected node is marked."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
+
+import plotly.graph_objects as go
 
 from onnxstep.present.profile import slowest_of
 from onnxstep.profile import Group, NodeProfile, Report, RuntimeKernel, Span, spans_of
 from onnxstep.wording import counted, percent, seconds_text, shortened, size_text
-from onnxstep_app.web.elements import Element
-from onnxstep_app.web.figures import label, plot
+from onnxstep_app.web.charts import figure, label
 
 FINEST = 1 / 1500  # of a chart's width; anything thinner is merged with its neighbours
 MOST_POINTS = 3000
@@ -28,7 +31,7 @@ class _Bar(NamedTuple):
     addresses: list[str]  # of the nodes in it; a click selects the first
 
 
-def timeline(report: Report, selected: str | None) -> Element:
+def timeline(report: Report, selected: str | None) -> go.Figure:
     theirs = report.runtime.kernels if report.runtime else []
     width = max(report.ours.total.seconds, report.runtime.seconds if report.runtime else 0)
     bars = [
@@ -41,13 +44,12 @@ def timeline(report: Report, selected: str | None) -> Element:
     for bar in bars:
         kinds.get(bar.op, kinds[_OTHER]).append(bar)
     traces = [
-        {"name": label(shortened(op, 24))}
-        | _bar_trace(members, hues.get(op, "var(--hue-other)"), scale, selected)
+        _bar_trace(op, members, hues.get(op, "var(--hue-other)"), scale, selected)
         for op, members in kinds.items()
         if members
     ]
     lanes = list(dict.fromkeys(bar.lane for bar in bars))
-    return plot(
+    return figure(
         traces,
         barmode="overlay",
         bargap=0.15,
@@ -102,23 +104,23 @@ def _about(item: NodeProfile | RuntimeKernel) -> tuple[str, str, list[NodeProfil
 
 
 def _bar_trace(
-    bars: Sequence[_Bar], hue: str, scale: float, selected: str | None
-) -> dict[str, Any]:
+    op: str, bars: Sequence[_Bar], hue: str, scale: float, selected: str | None
+) -> go.Bar:
     outline = {
         "color": "var(--text)",
         "width": [2 * (selected in bar.addresses) for bar in bars],
     }
-    return {
-        "type": "bar",
-        "orientation": "h",
-        "y": [bar.lane for bar in bars],
-        "base": [bar.start * scale for bar in bars],
-        "x": [bar.seconds * scale for bar in bars],
-        "customdata": [next(iter(bar.addresses), "") for bar in bars],
-        "hovertext": [bar.hover for bar in bars],
-        "hoverinfo": "text",
-        "marker": {"color": hue, "line": outline},
-    }
+    return go.Bar(
+        name=label(shortened(op, 24)),
+        orientation="h",
+        y=[bar.lane for bar in bars],
+        base=[bar.start * scale for bar in bars],
+        x=[bar.seconds * scale for bar in bars],
+        customdata=[next(iter(bar.addresses), "") for bar in bars],
+        hovertext=[bar.hover for bar in bars],
+        hoverinfo="text",
+        marker={"color": hue, "line": outline},
+    )
 
 
 class _Tile(NamedTuple):
@@ -131,33 +133,32 @@ class _Tile(NamedTuple):
     colour: str
 
 
-def icicle(report: Report, selected: str | None) -> Element:
+def icicle(report: Report, selected: str | None) -> go.Figure:
     tiles = list(_tiles(report, report.scopes, "0", "", selected))
     whole = report.ours.total.seconds or 1
-    trace = {
-        "type": "icicle",
-        "ids": [tile.key for tile in tiles],
-        "parents": [tile.parent for tile in tiles],
-        "labels": [f"{_name(tile.name)} {percent(tile.seconds / whole)}" for tile in tiles],
+    trace = go.Icicle(
+        ids=[tile.key for tile in tiles],
+        parents=[tile.parent for tile in tiles],
+        labels=[f"{_name(tile.name)} {percent(tile.seconds / whole)}" for tile in tiles],
         # Rounding must not make the parts more than their whole, which Plotly refuses to draw.
-        "values": [tile.seconds * (1 - 1e-9 * tile.key.count(".")) for tile in tiles],
-        "branchvalues": "total",
-        "customdata": [tile.address or "" for tile in tiles],
-        "hovertext": [tile.hover for tile in tiles],
-        "hoverinfo": "text",
-        "marker": {
+        values=[tile.seconds * (1 - 1e-9 * tile.key.count(".")) for tile in tiles],
+        branchvalues="total",
+        customdata=[tile.address or "" for tile in tiles],
+        hovertext=[tile.hover for tile in tiles],
+        hoverinfo="text",
+        marker={
             "colors": [tile.colour for tile in tiles],
             "line": {"color": "var(--surface)", "width": 1},
         },
-        "textfont": {"color": "var(--text)", "size": 11},
-        "textposition": "middle left",
-        "tiling": {"orientation": "v"},
-        "leaf": {"opacity": 1},
-        "pathbar": {"thickness": 14},  # the way back out of a scope
-        "maxdepth": 5,
-        "sort": False,
-    }
-    return plot(
+        textfont={"color": "var(--text)", "size": 11},
+        textposition="middle left",
+        tiling={"orientation": "v"},
+        leaf={"opacity": 1},
+        pathbar={"thickness": 14},  # the way back out of a scope
+        maxdepth=5,
+        sort=False,
+    )
+    return figure(
         [trace],
         margin={"l": 0, "r": 0, "t": 17, "b": 4},
         uniformtext={"minsize": 10, "mode": "hide"},
@@ -190,22 +191,27 @@ def _hover(report: Report, name: str, kind: str, rows: Sequence[NodeProfile]) ->
     return text if theirs is None else f"{text}, {seconds_text(theirs)} in onnxruntime"
 
 
-def memory(report: Report, selected: str | None) -> Element:
+def memory(report: Report, selected: str | None) -> go.Figure:
     steps = list(enumerate((row for row in report.ours.rows if not row.body), 1))
     stride = max(1, -(-len(steps) // MOST_POINTS))
     buckets = (steps[start : start + stride] for start in range(0, len(steps), stride))
     points = [max(bucket, key=lambda step: step[1].live_bytes) for bucket in buckets]
-    area = {"mode": "lines", "fill": "tozeroy", "line": {"shape": "hvh", "width": 1.2}}
+    area = {
+        "mode": "lines",
+        "hoverinfo": "text",
+        "fill": "tozeroy",
+        "line": {"shape": "hvh", "width": 1.2},
+    }
     peak = {
         "mode": "markers",
         "marker": {"color": "var(--bad)", "size": 8},
         "cliponaxis": False,
         "hoverinfo": "skip",
     }
-    return plot(
+    return figure(
         [
-            _memory_trace(points) | area,
-            _memory_trace([step for step in steps if step[1] is report.ours.peak]) | peak,
+            _memory_trace(points, **area),
+            _memory_trace([step for step in steps if step[1] is report.ours.peak], **peak),
         ],
         shapes=[
             {"type": "line", "x0": x, "x1": x, "y0": 0, "y1": 1, "yref": "paper", "line": _MARK}
@@ -220,15 +226,14 @@ def memory(report: Report, selected: str | None) -> Element:
     )
 
 
-def _memory_trace(points: Sequence[tuple[int, NodeProfile]]) -> dict[str, Any]:
-    return {
-        "type": "scatter",
-        "x": [x for x, _ in points],
-        "y": [row.live_bytes for _, row in points],
-        "customdata": [row.address for _, row in points],
-        "hovertext": [f"{_name(r.address)}<br>{size_text(r.live_bytes)} live" for _, r in points],
-        "hoverinfo": "text",
-    }
+def _memory_trace(points: Sequence[tuple[int, NodeProfile]], **style: Any) -> go.Scatter:
+    return go.Scatter(
+        x=[x for x, _ in points],
+        y=[row.live_bytes for _, row in points],
+        customdata=[row.address for _, row in points],
+        hovertext=[f"{_name(r.address)}<br>{size_text(r.live_bytes)} live" for _, r in points],
+        **style,
+    )
 
 
 def _name(text: str) -> str:

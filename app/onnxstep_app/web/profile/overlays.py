@@ -3,9 +3,17 @@
 from collections.abc import Iterable
 from typing import Self
 
+from dash import html
+from dash.development.base_component import Component
+
 from onnxstep.profile import NodeProfile, Report, RuntimeKernel
 from onnxstep.wording import amount_text, counted, rate_text, seconds_text, size_text
-from onnxstep_app.web.elements import Child, Element, el, heading, selects
+from onnxstep_app.web.controls import (
+    Children,
+    definitions,
+    heading,
+    selects,
+)
 from onnxstep_app.web.graph.graph_cache import Sheet
 from onnxstep_app.web.graph.overlays import ColourMode, colour_mode, logarithm
 from onnxstep_app.web.inspector import hooks
@@ -78,7 +86,7 @@ def _rows_on(page: Page, sheet: Sheet) -> list[NodeProfile]:
 
 
 @hooks.section
-def node_profile(page: Page, selection: Selection, name: str) -> Element | None:
+def node_profile(page: Page, selection: Selection, name: str) -> Component | None:
     report, node = report_of(page), selection.node
     if report is None or node is None:
         return None
@@ -89,15 +97,15 @@ def node_profile(page: Page, selection: Selection, name: str) -> Element | None:
         return None
     total = row.total
     calls = f" over {counted(row.calls, 'call')}" if row.calls > 1 else ""
-    facts: dict[str, Child] = {
+    facts: dict[str, Children] = {
         "In NumPy": f"{seconds_text(total.seconds)}{calls}",
         "In onnxruntime": bool(report.runtime) and _in_runtime(report, row),
         "Achieved in NumPy": total.gflops is not None and f"{rate_text(total.gflops)} GFLOP/s",
         "Moved": size_text(total.bytes_moved),
         "Live memory": size_text(total.live_bytes),
     }
-    terms = [[el("dt", term), el("dd", text)] for term, text in facts.items() if text]
-    return el("section.profile-facts", heading("Profile"), el("dl", terms), _fused(report, row))
+    terms = definitions((term, text) for term, text in facts.items() if text)
+    return html.Section([heading("Profile"), terms, _fused(report, row)], className="profile-facts")
 
 
 def _in_runtime(report: Report, row: NodeProfile) -> str:
@@ -107,9 +115,12 @@ def _in_runtime(report: Report, row: NodeProfile) -> str:
     return ", ".join(filter(None, [time, report.runtime_fate(row)]))
 
 
-def _fused(report: Report, row: NodeProfile) -> Child:
+def _fused(report: Report, row: NodeProfile) -> Children:
     kernel = report.runtime.kernel_of.get(row) if report.runtime else None
     others = [each for each in kernel.rows if each is not row] if kernel else []
     others.sort(key=lambda each: each.node.index)
-    links = [el("button.link", r.node.op, title=r.address, **selects(r.address)) for r in others]
-    return bool(links) and el("p.profile-fused", "Fused with", links)
+    links = [
+        html.Button(r.node.op, className="link", title=r.address, **selects(r.address))
+        for r in others
+    ]
+    return bool(links) and html.P(["Fused with", *links], className="profile-fused")

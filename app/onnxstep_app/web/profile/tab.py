@@ -1,154 +1,169 @@
 """The Profile tab: its controls, its summary, and the choice of table or chart."""
 
-import json
-from collections.abc import Callable
+from typing import Any
 
+from dash import MATCH, Input, Output, State, callback, html
+
+from onnxstep.debug import Session
+from onnxstep.present import Section
 from onnxstep.present.profile import TABLES, run_times
 from onnxstep.profile import DEFAULT_RUNS, Report
 from onnxstep.wording import amount_text, counted, seconds_text, size_text
-from onnxstep_app.web import parts
-from onnxstep_app.web.elements import (
-    Child,
-    Element,
+from onnxstep_app.tabs import tab
+from onnxstep_app.web import results
+from onnxstep_app.web.charts import plot
+from onnxstep_app.web.commands import clicked, run_action
+from onnxstep_app.web.controls import (
+    Children,
+    aria,
+    box,
+    busy,
     button,
-    choice,
-    does,
-    el,
+    buttons,
+    choice_field,
+    data,
     empty_state,
-    field,
     form,
     menu,
     menu_item,
+    path_field,
+    pressable,
     selects,
     shows,
+    text_field,
 )
-from onnxstep_app.web.page import Page
-from onnxstep_app.web.paths import path_field
-from onnxstep_app.web.profile import charts
-from onnxstep_app.web.profile.work import Outcome, is_stale, task_of
-from onnxstep_app.web.tables import drawn
-from onnxstep_app.web.tasks import Task
+from onnxstep_app.web.dialogs import dialog
+from onnxstep_app.web.page import Page, current_page
+from onnxstep_app.web.profile import charts, work
+from onnxstep_app.web.profile.work import TASK, Outcome
 
 # A chart also takes the address of the selected node, which it marks.
-_CHARTS: dict[str, Callable[[Report, str | None], Element]] = {
-    "Timeline": charts.timeline,
-    "Icicle": charts.icicle,
-    "Memory": charts.memory,
-}
+_CHARTS = {"Timeline": charts.timeline, "Icicle": charts.icicle, "Memory": charts.memory}
+_SOURCES = [("", "None"), ("onnxruntime", "Run onnxruntime"), ("file", "From a profile file")]
 
 
-@parts.tab("profile", "Profile", order=30)
-def profile_tab(page: Page) -> Element:
-    task = task_of(page)
+@tab("Profile", name="profile", order=30)
+def profile_tab(session: Session) -> html.Div:
+    page = current_page()
+    task = page.workspace.tasks.get(TASK)
     if task and task.running:
-        return _progress(task)
-    if task is None or task.result is None:
-        return _invitation(task.error if task else None)
-    outcome = task.result
-    names = [name for name in (*TABLES, *_CHARTS) if name != "Kernels" or outcome.report.runtime]
-    shown = name if (name := page.view.get("profile")) in names else names[0]
-    return el(
-        ".profile",
-        el(".profile-bar", _switch(names, shown), _controls(outcome.report)),
-        _summary(outcome.report),
-        [el("p.profile-warning", text, role="alert") for text in _warnings(page, outcome)],
-        el(".profile-view", _view(page, outcome.report, shown), key=shown, data_shows=shown),
+        return results.waiting("", results.task_progress(TASK, task))
+    if task and task.latest:
+        return _result(page, task.latest, task.error)
+    about = (
+        "Time every node, and count its operations and memory. Our times are NumPy's; "
+        "onnxruntime's show what a deployment would take."
     )
+    offers = [
+        button("Profile in NumPy", "primary", id={"profile-with": ""}),
+        button("With onnxruntime", id={"profile-with": "onnxruntime"}),
+        button("With a profile file…", **shows(dialog="profile", profile_source="file")),
+    ]
+    return results.waiting("", [results.invitation(about, task), buttons(offers)])
 
 
-@parts.dialog("profile", "Profile")
-def settings(page: Page) -> Element:
-    sources = [("", "None"), ("onnxruntime", "Run onnxruntime"), ("file", "From a profile file")]
+@callback(Input({"profile-with": MATCH}, "n_clicks"), prevent_initial_call=True)
+def profile_with(_: int) -> None:
+    run_action(work.start, "", clicked())
+
+
+@callback(Input({"export-profile": MATCH}, "n_clicks"), prevent_initial_call=True)
+def export_profile(_: int) -> None:
+    run_action(work.export, clicked())
+
+
+@dialog("profile", "Profile")
+def settings(page: Page) -> html.Form:
     source = page.view.get("profile_source") or ""
-    runs = el("input", name="runs", value=str(DEFAULT_RUNS), inputMode="numeric")
-    path = path_field("path", "Profile file", placeholder="onnxruntime_profile.json")
-    return form(
-        does("profile"),
-        field("Timed runs", runs, "After one to warm up. Each node's time is its median."),
-        field(
-            "onnxruntime's times",
-            choice(sources, name="runtime", value=source, data_bind="profile_source"),
-        ),
-        source == "file" and field("File", path, "As SessionOptions.enable_profiling writes it."),
-        el(".buttons", button("Start", type="submit", classes="primary")),
+    medians = "After one to warm up. Each node's time is its median."
+    path = path_field(
+        "profile-path",
+        "Profile file",
+        placeholder="onnxruntime_profile.json",
+        hint="As SessionOptions.enable_profiling writes it.",
     )
+    fields = [
+        text_field("profile-runs", "Timed runs", DEFAULT_RUNS, hint=medians),
+        choice_field("profile-source", "onnxruntime's times", _SOURCES, source),
+        box("profile-file", path, hidden=hide_file(source), **data(takes_drops="")),
+    ]
+    return form("profile", fields, "Start")
 
 
-def _invitation(error: str | None) -> Element:
-    return empty_state(
-        el("p.error-text", error, role="alert")
-        if error
-        else el(
-            "p",
-            "Time every node, and count its operations and memory. Our times are NumPy's; "
-            "onnxruntime's show what a deployment would take.",
-        ),
-        el(
-            ".buttons.profile-start",
-            button("Profile in NumPy", classes="primary", **does("profile")),
-            button("With onnxruntime", **does("profile", runtime="onnxruntime")),
-            button("With a profile file…", **shows(dialog="profile", profile_source="file")),
-        ),
-    )
+@callback(
+    Output("profile-file", "hidden"), Input("profile-source", "value"), prevent_initial_call=True
+)
+def hide_file(source: str) -> bool:
+    return source != "file"
 
 
-def _progress(task: Task[Outcome]) -> Element:
-    return empty_state(
-        el("p", f"{task.stage}…", role="status"),
-        el(
-            ".buttons.profile-start",
-            el("progress", value=task.fraction and round(task.fraction, 2), max=1),
-            button("Cancel", classes="small", **does("cancel_profile")),
-        ),
-    )
+@callback(
+    Output("profile-error", "children"),
+    Input("profile-submit", "n_clicks"),
+    State("profile-runs", "value"),
+    State("profile-source", "value"),
+    State("profile-path", "value"),
+    running=busy("profile"),
+    prevent_initial_call=True,
+)
+def submit_profile(_: int, runs: str, source: str, path: str) -> str:
+    return run_action(work.start, runs, source, path, then={"profile_source": source})
 
 
-def _switch(names: list[str], shown: str) -> Element:
-    buttons = [el("button", n, aria_pressed=n == shown, **shows(profile=n)) for n in names]
-    return el(".profile-switch", buttons, role="group", aria_label="Profile view")
+def _result(page: Page, outcome: Outcome, error: str | None) -> html.Div:
+    report = outcome.report
+    names = [name for name in (*TABLES, *_CHARTS) if name != "Kernels" or report.runtime]
+    shown = name if (name := page.view.get("profile")) in names else names[0]
+    warnings = _warnings(page, outcome)
+    view = _view(page, report, shown)
+    children = [
+        html.Div([_switch(names, shown), _controls(report)], className="profile-bar"),
+        _summary(report),
+        error and results.failure(TASK, f"The new profile failed, so this is the last. {error}"),
+        html.Div([html.P(text, className="profile-warning", role="alert") for text in warnings]),
+        box(f"profile-{shown}", view, className="profile-view", **data(shows=shown)),
+    ]
+    return html.Div(children, className="profile")
 
 
-def _controls(report: Report) -> Element:
-    def saves(kind: str) -> dict[str, str]:
-        return {"data_download": "profile_file", "data_arguments": json.dumps({"kind": kind})}
-
-    return el(
-        ".profile-controls",
-        menu(
-            "Colour graph",
-            menu_item("By time in NumPy", **shows(colour="profile")),
-            bool(report.runtime) and menu_item("By time in onnxruntime", **shows(colour="runtime")),
-            menu_item("By FLOPs", **shows(colour="flops")),
-        ),
-        menu(
-            "Export",
-            menu_item("Chrome trace", "Opens in Perfetto", **saves("trace")),
-            menu_item("CSV", "A row for each node", **saves("csv")),
-        ),
-        button("Again…", **shows(dialog="profile")),
-    )
+def _switch(names: list[str], shown: str) -> html.Div:
+    choices = [html.Button(x, **aria(pressed=x == shown), **shows(profile=x)) for x in names]
+    return html.Div(choices, className="profile-switch", role="group", **aria(label="Profile view"))
 
 
-def _summary(report: Report) -> Element:
+def _controls(report: Report) -> html.Div:
+    colours = [
+        menu_item("By time in NumPy", **shows(colour="profile")),
+        bool(report.runtime) and menu_item("By time in onnxruntime", **shows(colour="runtime")),
+        menu_item("By FLOPs", **shows(colour="flops")),
+    ]
+    exports = [
+        menu_item("Chrome trace", "Opens in Perfetto", id={"export-profile": "trace"}),
+        menu_item("CSV", "A row for each node", id={"export-profile": "csv"}),
+    ]
+    again = button("Again…", **shows(dialog="profile"))
+    menus = [menu("Colour graph", colours), menu("Export", exports), again]
+    return html.Div(menus, className="profile-controls")
+
+
+def _summary(report: Report) -> html.P:
     ours, runtime, total = report.ours, report.runtime, report.ours.total
-    runs = ours.run_seconds
-    spread = run_times(report).capitalize()
+    runs = counted(len(ours.run_seconds), "run")
     left_out = f"Without {', '.join(ours.uncounted)}" if ours.uncounted else None
     least = "at least " if left_out else ""
-    return el(
-        "p.profile-summary",
-        _fact(seconds_text(total.seconds), f"in NumPy, {counted(len(runs), 'run')}", title=spread),
-        runtime is not None
-        and _fact(seconds_text(runtime.seconds), "in onnxruntime", title=runtime.source),
-        _fact(least + amount_text(total.flops or 0, "FLOP"), "", title=left_out),
+    live = _fact(size_text(total.live_bytes), "live at the peak")
+    facts = [
+        _fact(seconds_text(total.seconds), f"in NumPy, {runs}", run_times(report).capitalize()),
+        runtime and _fact(seconds_text(runtime.seconds), "in onnxruntime", runtime.source),
+        _fact(least + amount_text(total.flops or 0, "FLOP"), "", left_out),
         _fact(amount_text(total.parameters), "parameters"),
-        ours.peak is not None
-        and _fact(size_text(total.live_bytes), "live at the peak", **selects(ours.peak.address)),
-    )
+        pressable(live, **selects(ours.peak.address)) if ours.peak else None,
+    ]
+    return html.P(list[Any](facts), className="profile-summary")
 
 
-def _fact(figure: str, words: str, **attributes: str | None) -> Child:
-    return el("span", el("b", figure), f" {words}", **attributes)
+def _fact(figure: str, words: str, title: str | None = None) -> html.Span:
+    return html.Span([html.B(figure), f" {words}"], title=title)
 
 
 def _warnings(page: Page, outcome: Outcome) -> list[str]:
@@ -156,22 +171,19 @@ def _warnings(page: Page, outcome: Outcome) -> list[str]:
     warnings = [outcome.problem, *outcome.report.notes]
     if runtime and (scenario.edits or scenario.precision):
         warnings.append("onnxruntime ran the model as stored, without edits or another precision.")
-    if is_stale(page, outcome):
+    if work.is_stale(page, outcome):
         warnings.append("The edits or the precision have changed since this profile.")
     return [warning for warning in warnings if warning]
 
 
-def _table(report: Report, name: str) -> Element:
-    table = TABLES[name](report)
-    if name == "Scopes" and not table.items:
-        return empty_state("This model's node names and metadata tell of no scopes.")
-    return drawn(table)
-
-
-def _view(page: Page, report: Report, name: str) -> Element:
+def _view(page: Page, report: Report, name: str) -> Children:
+    cached = page.workspace.cached
     if name in TABLES:
-        return page.workspace.cached("profile", (report, name), lambda: _table(report, name))
+        table = cached("profile table", (report, name), lambda: TABLES[name](report))
+        if name == "Scopes" and not table.items:
+            return empty_state("This model's node names and metadata tell of no scopes.")
+        return results.section(name, Section(table=table), table)
     selection = page.selection
     address = selection.prefix + selection.node.name if selection and selection.node else None
     key = report, name, address
-    return page.workspace.cached("profile", key, lambda: _CHARTS[name](report, address))
+    return plot(name, cached("profile chart", key, lambda: _CHARTS[name](report, address)))

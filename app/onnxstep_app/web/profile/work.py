@@ -1,10 +1,7 @@
 """Starts profiling beside the session, and keeps and exports what it found."""
 
-import io
 from dataclasses import dataclass, replace
 from pathlib import Path
-
-from flask import Response, send_file
 
 from onnxstep.errors import Error
 from onnxstep.execution import Scenario
@@ -22,12 +19,13 @@ from onnxstep.profile import (
     read_profile,
 )
 from onnxstep.progress import Progress
-from onnxstep_app.web import parts
+from onnxstep_app.web.commands import send_file
 from onnxstep_app.web.inspector.export import file_name
+from onnxstep_app.web.messages import explain
 from onnxstep_app.web.page import Page
 from onnxstep_app.web.paths import typed_path
-from onnxstep_app.web.tasks import Task
 
+TASK = "profile"
 MOST_RUNS = 1000
 
 
@@ -38,13 +36,9 @@ class Outcome:
     problem: str | None = None  # why onnxruntime's times are missing
 
 
-def task_of(page: Page) -> Task[Outcome] | None:
-    return page.workspace.tasks.get("profile")
-
-
 def report_of(page: Page) -> Report | None:
-    task = task_of(page)
-    return task.result.report if task and task.result else None
+    outcome: Outcome | None = page.workspace.result_of(TASK)
+    return outcome.report if outcome else None
 
 
 def is_stale(page: Page, outcome: Outcome) -> bool:
@@ -53,7 +47,6 @@ def is_stale(page: Page, outcome: Outcome) -> bool:
     return (then.edits, then.precision) != (now.edits, now.precision)
 
 
-@parts.action("profile")
 def start(page: Page, runs: str = "", runtime: str = "", path: str = "") -> None:
     """Time our kernels, and add those of `runtime`: a runtime's name, or "file"."""
     count = _run_count(runs)
@@ -74,24 +67,18 @@ def start(page: Page, runs: str = "", runtime: str = "", path: str = "") -> None
             found = theirs(progress)
             return replace(outcome, report=Report(ours, found and attach(ours, found)))
         except Error as error:
-            return replace(outcome, problem=str(error))
+            if recorded:
+                raise  # it is of another model, and must not replace the profile before
+            return replace(outcome, problem=explain(error))
 
-    page.workspace.start_task("profile", work)
-
-
-@parts.action("cancel_profile")
-def cancel(page: Page) -> None:
-    page.workspace.drop_task("profile")
+    page.workspace.start_task(TASK, work)
 
 
-@parts.query("profile_file", uses_session=False)
-def profile_file(page: Page, kind: str) -> Response:
+def export(page: Page, kind: str) -> None:
     if (report := report_of(page)) is None:
         raise Error("There is no profile to save yet.")
     write, ending = (csv_table, "profile.csv") if kind == "csv" else (chrome_trace, "trace.json")
-    name = file_name(Path(report.ours.model).stem, ending)
-    data = io.BytesIO(write(report))
-    return send_file(data, "application/octet-stream", as_attachment=True, download_name=name)
+    send_file(file_name(Path(report.ours.model).stem, ending), write(report))
 
 
 def _run_count(text: str) -> int:

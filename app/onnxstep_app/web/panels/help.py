@@ -1,7 +1,9 @@
-"""The frame of whichever dialog is open, and the help dialog."""
+"""The dialog that lists the keys."""
 
-from onnxstep_app.web import parts
-from onnxstep_app.web.elements import Element, el, heading, icon_button, shows
+from dash import html
+
+from onnxstep_app.web.controls import heading
+from onnxstep_app.web.dialogs import dialog
 from onnxstep_app.web.page import Page
 
 KEYS = {
@@ -44,32 +46,14 @@ KEYS = {
 }
 
 
-@parts.panel("dialog")
-def dialog(page: Page) -> Element | None:
-    name = page.view.get("dialog")
-    if name not in parts.DIALOGS:
-        return None
-    title, build = parts.DIALOGS[name]
-    opening = page.view.get("opening")
-    head = el("header", el("h2", title), icon_button("close", "Close", **shows(dialog=None)))
-    return el(
-        "dialog",
-        head,
-        el(".dialog-body", build(page)),
-        key=opening,
-        data_opening=opening,
-        id=f"{name}-dialog",
-        aria_label=title,
-    )
+@dialog("help", "Keys")
+def help_dialog(page: Page) -> html.Div:
+    groups = [
+        html.Section([heading(title), *(_key(*each) for each in keys)])
+        for title, keys in KEYS.items()
+    ]
+    return html.Div(groups, className="keys")
 
 
-@parts.dialog("help", "Keys")
-def help_dialog(page: Page) -> Element:
-    return el(
-        ".keys", [el("section", heading(title), map(_key, keys)) for title, keys in KEYS.items()]
-    )
-
-
-def _key(entry: tuple[str, str]) -> Element:
-    keys, meaning = entry
-    return el("p", el("span", meaning), el("span", [el("kbd", key) for key in keys.split()]))
+def _key(keys: str, meaning: str) -> html.P:
+    return html.P([html.Span(meaning), html.Span([html.Kbd(key) for key in keys.split()])])

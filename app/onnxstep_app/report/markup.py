@@ -1,4 +1,4 @@
-"""Markup as plain data, for the page and the report. Text in it is only ever text."""
+"""Markup as plain data, for the report. Text in it is only ever text."""
 
 from collections.abc import Iterable
 from functools import lru_cache
@@ -6,7 +6,6 @@ from html import escape
 from typing import Any, TypeAlias
 
 _VOID = {"img", "meta"}
-_RENAMED = {"className": "class"}
 
 Element: TypeAlias = dict[str, Any]
 Child: TypeAlias = "Element | str | int | bool | Iterable[Child] | None"
@@ -15,13 +14,13 @@ Child: TypeAlias = "Element | str | int | bool | Iterable[Child] | None"
 def el(selector: str, /, *children: Child, **attributes: Any) -> Element:
     """Return an element such as `el("span.muted", "text", title="a hint", data_step=3)`.
 
-    Attributes have React's names, with `_` for `-`. None and False children are left out.
+    An attribute's name has `_` for `-`. None and False children are left out.
     """
     tag, names = _parse(selector)
     more = attributes.pop("classes", "")
     props = {name.replace("_", "-"): v for name, v in attributes.items() if v is not None}
     if names or more:
-        props["className"] = f"{names} {more}" if names and more else names or more
+        props["class"] = f"{names} {more}" if names and more else names or more
     return {"tag": tag, "props": props, "children": _flatten(children, [])}
 
 
@@ -30,8 +29,7 @@ def html_of(element: Element | str | None) -> str:
         return escape(element or "", quote=False)
     tag = element["tag"]
     attributes = "".join(
-        f' {_RENAMED.get(name, name)}="{escape(str(value))}"'
-        for name, value in element["props"].items()
+        f' {name}="{escape(str(value))}"' for name, value in element["props"].items()
     )
     if tag in _VOID:
         return f"<{tag}{attributes}>"
@@ -49,7 +47,7 @@ def _flatten(children: Iterable[Child], flat: list[Child]) -> list[Child]:
         if isinstance(child, (dict, str)):
             flat.append(child)
         elif child is None or isinstance(child, bool):
-            flat.append(None)  # keeps its siblings' places, so that React keeps their state
+            continue
         elif isinstance(child, int):
             flat.append(str(child))
         else:

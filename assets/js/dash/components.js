@@ -1,0 +1,82 @@
+// @ts-check
+// Our own Dash components. web/components.py has their other halves, and says what each is for.
+import { mountPictures } from "../inspector/index.js";
+import { chooseFiles, onDrop } from "../shell/files.js";
+import { caughtUp, markReady } from "../shell/sync.js";
+import { select } from "../shell/view.js";
+import { Live, LiveInput } from "./live.js";
+import { Name } from "./name.js";
+import { showOutcome } from "./outcomes.js";
+import { isOwnSelection, startStores } from "./stores.js";
+
+const { createElement, useEffect, useLayoutEffect, useRef } = window.React;
+
+/** @typedef {(props: object) => void} SetProps */
+
+/** @param {{outcome: import("./outcomes.js").Outcome | null}} props */
+function Exchange({ outcome }) {
+  useEffect(() => {
+    markReady();
+    startStores();
+  }, []);
+  useEffect(() => {
+    // A move clears the selection, so a change of the view must come after that.
+    if (outcome) caughtUp().then(() => showOutcome(outcome));
+  }, [outcome]);
+  return null;
+}
+
+/**
+ * The scripts in ../graph draw into it.
+ * @param {{id: string, selection: {node: any, tensor: any} | null}} props
+ */
+function GraphCanvas({ id, selection }) {
+  useEffect(() => {
+    if (selection && !isOwnSelection(selection)) select(selection.node, selection.tensor);
+  }, [selection]);
+  return createElement("div", { id });
+}
+
+/** @param {{feed: string}} props */
+function TensorPictures({ feed }) {
+  const element = useRef(null);
+  useLayoutEffect(() => mountPictures(element.current, feed), [feed]);
+  return createElement("div", { ref: element, className: "tensor-pictures" });
+}
+
+/** @param {{setProps: SetProps}} props */
+function DropTarget({ setProps }) {
+  useEffect(() => onDrop((/** @type {string[]} */ paths) => setProps({ dropped: { paths } })));
+  return null;
+}
+
+/** @param {{label: string, into: string | object}} props */
+function FileChooser({ label, into }) {
+  const input = createElement("input", {
+    type: "file",
+    multiple: true,
+    className: "unseen",
+    "aria-label": `Choose a file: ${label}`,
+    onChange: (event) => chooseFiles(event.target),
+  });
+  const attributes = { className: "button", "data-into": JSON.stringify(into) };
+  return createElement("label", attributes, "Choose…", input);
+}
+
+/** @param {{name: string}} props */
+function Icon({ name }) {
+  const symbol = createElement("use", { href: `#icon-${name}` });
+  return createElement("svg", { className: "icon", "aria-hidden": true }, symbol);
+}
+
+window.onnxstep = {
+  DropTarget,
+  Exchange,
+  FileChooser,
+  GraphCanvas,
+  Icon,
+  Live,
+  LiveInput,
+  Name,
+  TensorPictures,
+};

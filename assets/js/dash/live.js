@@ -1,0 +1,56 @@
+// @ts-check
+// The panes that a step paints. They hold Dash's components, but as plain React elements: Dash's
+// own wrapper subscribes each component to its store, which would take longer than the whole step.
+
+const { Fragment, createElement, useLayoutEffect, useMemo, useRef, useState } = window.React;
+
+/** @typedef {{namespace: string, type: string, props: {children?: Content}}} Described */
+/** @typedef {Described | string | number | boolean | null | Content[]} Content */
+
+/** @type {Map<string, (content: Content) => void>} */
+const panes = new Map();
+
+/**
+ * Draw panes, by their names, before returning.
+ * @param {Record<string, Content>} contents
+ */
+export function fillPanes(contents) {
+  window.ReactDOM.flushSync(() => {
+    for (const [name, content] of Object.entries(contents)) panes.get(name)?.(content);
+  });
+}
+
+/** @param {{name: string}} props */
+export function Live({ name }) {
+  const [content, setContent] = useState(/** @type {Content} */ (null));
+  panes.set(name, setContent);
+  return useMemo(() => createElement("div", { className: "slot" }, drawn(content)), [content]);
+}
+
+/**
+ * @param {Content} content
+ * @returns {import("react").ReactNode}
+ */
+function drawn(content) {
+  if (content === null || typeof content !== "object") return content;
+  if (Array.isArray(content)) return createElement(Fragment, null, ...content.map(drawn));
+  const { children = null, ...props } = content.props;
+  const isOurs = content.namespace === "onnxstep";
+  const type = isOurs ? window.onnxstep[content.type] : content.type.toLowerCase();
+  return createElement(type, props, drawn(children));
+}
+
+/**
+ * A field belongs to the user: the server's value is taken only when that changes.
+ * @param {{tag: string, value?: string | number, max?: number, children?: any}} props
+ */
+export function LiveInput({ tag, value, children, ...props }) {
+  const element = useRef(/** @type {HTMLInputElement | null} */ (null));
+  useLayoutEffect(() => {
+    const field = /** @type {HTMLInputElement} */ (element.current);
+    const isInUse = field.matches(field.type === "range" ? ":active" : "input:focus[data-typed]");
+    if (value !== undefined && !isInUse) field.value = String(value);
+  }, [value, props.max]);
+  const text = tag === "select" ? {} : { autoComplete: "off", spellCheck: false };
+  return createElement(tag, { ...text, ...props, ref: element }, children);
+}
