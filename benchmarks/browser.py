@@ -1,6 +1,6 @@
 """The page beside Netron and a bare Dash app, in one browser.
 
-python -m benchmarks.browser [opening] [scale] [stepping] [tensor] [--runs N]
+python -m benchmarks.browser [opening] [scale] [stepping] [tensor] [--runs N] [--beside CHECKOUT]
 """
 
 import argparse
@@ -19,12 +19,17 @@ from benchmarks.browser_driving import (
     BARE_DASH,
     NETRON,
     ONNXSTEP,
+    TAPPING_MS,
     frame_times,
     key_to_paint,
     launch,
     opened,
 )
+from benchmarks.measuring import ROOT
 from benchmarks.reporting import at_most, print_table
+
+# Milliseconds between keys, and presses. At the slower paces, Dash's callbacks run between keys.
+_PACES = [(TAPPING_MS, 60), (300, 15), (700, 10)]
 
 
 class Result(NamedTuple):
@@ -100,11 +105,11 @@ def tensor(browser: Browser, folder: Path, _: int) -> Iterator[Result]:
         page, answers = tab.page, list[Response]()
         page.on(
             "response",
-            lambda answer: answers.append(answer) if "plotly.js" not in answer.url else None,
+            lambda answer: answers.append(answer) if "_dash-component" not in answer.url else None,
         )
 
         def megabytes_sent() -> float:
-            """Wait for the page to rest, and count what it fetched, leaving out Plotly's code."""
+            """Wait for the page to rest, and count what it fetched, leaving out libraries' code."""
             page.wait_for_timeout(1000)
             for _answer in range(2):
                 page.wait_for_event("response", lambda answer: answer.url.endswith("/sync"))
@@ -124,6 +129,28 @@ def tensor(browser: Browser, folder: Path, _: int) -> Iterator[Result]:
             page.keyboard.press("e")
             sizes.append(megabytes_sent())
     yield Result(f"1 GB tensor, largest of {len(sizes)} views", max(sizes), "The limit", 2, "MB", 1)
+
+
+def beside(browser: Browser, checkout: Path, runs: int) -> Iterator[Result]:
+    """This checkout and another take turns, so that a slow spell falls on both alike."""
+    viewers = ONNXSTEP._replace(checkout=ROOT.resolve()), ONNXSTEP._replace(checkout=checkout)
+    figures: dict[tuple[str, str, float | None], tuple[list[float], list[float]]] = {}
+
+    def note(side: int, measure: str, unit: str, most: float | None, *values: float) -> None:
+        figures.setdefault((measure, unit, most), ([], []))[side].extend(values)
+
+    for run in range(runs):
+        for side in (0, 1) if run % 2 else (1, 0):
+            for name, title in [("piper", "Piper"), ("minilm", "MiniLM")]:
+                with opened(browser, viewers[side], zoo.path(name)) as tab:
+                    note(side, f"{title}, command to graph", "s", 1.25, tab.from_command)
+                    note(side, f"{title}, page to graph", "s", 1.25, tab.from_url)
+                    for rest, presses in _PACES if name == "minilm" else ():
+                        measure = f"MiniLM, key to painted step, {rest} ms between keys"
+                        note(side, measure, "ms", 1.15, *key_to_paint(tab.page, presses, rest))
+    for (measure, unit, most), sides in figures.items():
+        ours, theirs = map(statistics.median, sides)
+        yield Result(measure, ours, checkout.name, theirs, unit, most)
 
 
 def _open_all_groups(page: Page) -> float:
@@ -149,15 +176,24 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"some of {', '.join(PARTS)} (default: all)")
     parser.add_argument("--runs", type=int, default=3, help="times to repeat each measure")
+    parser.add_argument("--beside", type=Path, metavar="CHECKOUT", help="of another version")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(PARTS):
         parser.error(f"there is no part called {unknown.pop()}")
     with sync_playwright() as playwright, tempfile.TemporaryDirectory() as folder:
         browser = launch(playwright)
-        for name in arguments.parts or PARTS:
-            results = PARTS[name](browser, Path(folder), arguments.runs)
-            header = ["Measure", "onnxstep", "Peer", "Its figure", "Ratio"]
-            print_table(f"The page: {name}", header, [result.cells() for result in results])
+        if arguments.beside:
+            _print(
+                "beside another version",
+                beside(browser, arguments.beside.resolve(), arguments.runs),
+            )
+        for name in arguments.parts or (() if arguments.beside else PARTS):
+            _print(name, PARTS[name](browser, Path(folder), arguments.runs))
+
+
+def _print(title: str, results: Iterator[Result]) -> None:
+    header = ["Measure", "onnxstep", "Peer", "Its figure", "Ratio"]
+    print_table(f"The page: {title}", header, [result.cells() for result in results])
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Starts a viewer as a user would, and times its page."""
 
 import json
+import os
 import re
 import socket
 import subprocess
@@ -8,6 +9,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import NamedTuple
 
 from playwright.sync_api import Browser, Page, Playwright
@@ -15,12 +17,13 @@ from playwright.sync_api import Browser, Page, Playwright
 from onnxstep_app.desktop.browsers import find_browser
 
 _PATIENCE_MS = 120_000
-_REST_MS = 60  # between two keys, about as fast as a finger taps
+TAPPING_MS = 60  # between two keys, about as fast as a finger taps
 
 
 class Viewer(NamedTuple):
     arguments: tuple[str, ...]  # for Python
     painted: str  # a selector that matches once the graph shows
+    checkout: Path | None = None  # whose onnxstep runs, in place of the installed one
 
 
 class Tab(NamedTuple):
@@ -111,9 +114,12 @@ def opened(browser: Browser, viewer: Viewer, *arguments: object) -> Iterator[Tab
     context.add_cookies([{"name": "consent", "value": "1", "url": "http://127.0.0.1"}])
     page = context.new_page()
     command = [sys.executable, *viewer.arguments, "--port", str(_free_port()), *map(str, arguments)]
+    environment = dict(os.environ)
+    if root := viewer.checkout:
+        environment["PYTHONPATH"] = f"{root / 'engine'}{os.pathsep}{root / 'app'}"
     started = time.perf_counter()
     with subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, env=environment
     ) as process:
         try:
             url = _printed_url(process)
@@ -133,12 +139,12 @@ def frame_times(page: Page, selector: str, motion: str) -> list[float]:
     return times
 
 
-def key_to_paint(page: Page, presses: int) -> list[float]:
+def key_to_paint(page: Page, presses: int, rest_ms: int = TAPPING_MS) -> list[float]:
     page.wait_for_selector("#status")
     page.evaluate("document.getElementById('graph')?.pane.sheet.inferring")
     times = []
     for _ in range(presses):
-        page.wait_for_timeout(_REST_MS)
+        page.wait_for_timeout(rest_ms)
         page.evaluate(_WATCH_KEY)
         page.keyboard.press("n")
         times.append(page.evaluate("window.keyToPaint"))

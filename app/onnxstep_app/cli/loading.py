@@ -13,13 +13,14 @@ from onnxstep.ops import load_plugin
 from onnxstep.programs import Calls, program_of
 from onnxstep.tensors import as_path
 from onnxstep_app.cli import calls, terminal
+from onnxstep_app.tabs import TABS
 
 MAX_WARNINGS = 5
 
 
 def load_plugins(arguments: argparse.Namespace) -> None:
     for plugin in arguments.plugin:
-        load_plugin(plugin)
+        load_plugin(plugin, TABS.values)
 
 
 def open_model(arguments: argparse.Namespace) -> Model:

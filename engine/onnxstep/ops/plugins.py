@@ -3,6 +3,7 @@
 import inspect
 import sys
 import traceback
+from collections.abc import Callable, Iterable
 from itertools import count
 from os import PathLike
 from pathlib import Path
@@ -35,11 +36,11 @@ def run_file(path: str | PathLike[str], kind: str) -> ModuleType:
     return module
 
 
-def load_plugin(path: str | PathLike[str]) -> None:
-    """Run a plugin, which must register at least one kernel."""
-    known = set(all_kernels())
+def load_plugin(path: str | PathLike[str], others: Callable[[], Iterable[object]] = tuple) -> None:
+    """Run a plugin, which must register a kernel or one of the `others`, such as a tab."""
+    known = {*all_kernels(), *others()}
     run_file(path, "plugin")
-    if known.issuperset(all_kernels()):
+    if known.issuperset([*all_kernels(), *others()]):
         raise Error(
             f"The plugin '{path}' registers no kernel. "
             'Decorate a function in it with @onnxstep.op("Name", domain="your.domain").'

@@ -21,7 +21,7 @@ from onnxstep.experiments.metrics.goal import metric_file
 from onnxstep.model.graph import Model
 from onnxstep.model.loader import ModelSource, load
 from onnxstep.model.program import MAIN, Program, parts_of
-from onnxstep.ops.plugins import load_plugin
+from onnxstep.ops.plugins import run_file
 from onnxstep.progress import Progress
 from onnxstep.runtimes.peer import Peer
 from onnxstep.tensors.values import Value
@@ -97,7 +97,7 @@ def from_json(data: Mapping[str, Any], folder: Path) -> Brief:
             "Install the same version everywhere."
         )
     for plugin in data["plugins"]:
-        load_plugin(folder / plugin)
+        run_file(folder / plugin, "plugin")
     against, file = data["against"], data["metric_file"]
     metric = {"metric": f"{folder / file[0]}:{file[1]}"} if file else {}
     return Brief(
