@@ -25,6 +25,10 @@ class Band(NamedTuple):
     left: int | None = None
     right: int | None = None
 
+    def sees_all(self, count: int) -> bool:
+        """Say whether the first query sees all of `count` keys."""
+        return len(self.keys_for(range(1), count)) == count
+
     def keys_for(self, queries: range, count: int) -> range:
         """Return the keys, out of `count`, that any of these queries sees."""
         first = 0 if self.left is None else queries[0] + self.offset - self.left
@@ -87,6 +91,8 @@ def attend(
     shape = score_shape(q, k, v)
     fitted = None if bias is None else _fitted(bias, shape)
     (batch, heads, length, count), shared = shape, q.shape[1] // k.shape[1]
+    if length == 1 and count and bias is None and (not band or band.sees_all(count)):
+        return _attend_once(q, k, v, scale, softcap)
     y = memory.full((batch, heads, length, v.shape[3]), 0, q.dtype)
     if not math.prod(shape):
         return y
@@ -113,6 +119,18 @@ def attend(
         totals, blind = _exponentiate(scores, biases)
         np.divide(mix_heads(scores, v[theirs]), totals, out=y[own], where=blind is None or ~blind)
     return y
+
+
+def _attend_once(q: Tensor, k: Tensor, v: Tensor, scale: float | None, softcap: float) -> Tensor:
+    """One query that sees every key, as in a decoder's step, needs no blocks and no mask."""
+    factor = 1 / math.sqrt(max(q.shape[3], 1)) if scale is None else scale
+    stacked = (q * factor).reshape(*k.shape[:2], q.shape[1] // k.shape[1], q.shape[3])
+    scores = _capped(stacked @ k.mT, softcap)
+    scores -= np.maximum.reduce(scores, 3, keepdims=True)
+    np.exp(scores, out=scores)
+    y = scores @ v
+    y /= np.add.reduce(scores, 3, keepdims=True)
+    return np.asarray(y.reshape(*q.shape[:3], v.shape[3]))
 
 
 def _hidden_keys_are_harmless(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None) -> bool:

@@ -10,13 +10,16 @@ from onnxstep.ops.elementwise import SMALL, broadcast_shape, check_stretches
 from onnxstep.ops.registry import op, passes_on
 from onnxstep.tensors import memory
 from onnxstep.tensors.constants import prepared
-from onnxstep.tensors.dtypes import FLOAT64, convert, is_integer
+from onnxstep.tensors.dtypes import FLOAT32, FLOAT64, convert, is_integer
 from onnxstep.tensors.values import Tensor, describe, shape_text
 
 
 @op("MatMul")
 def matmul(a: Tensor, b: Tensor, /) -> Tensor:
     """Return `a @ b` as a new writable tensor."""
+    if b.ndim == 2 and (a.size,) == a.shape[-1:] == b.shape[:1] and a.dtype == b.dtype == FLOAT32:
+        # One row, as in each step of a decoder, where the way to BLAS costs a tenth of the time.
+        return np.asarray(np.matmul(memory.contiguous(a), _for_blas(b)))
     _check_multipliable(a, b)
     if _exact_in_float64(a, b):
         product = matmul(convert(a, FLOAT64), convert(b, FLOAT64))

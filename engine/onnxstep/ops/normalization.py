@@ -14,7 +14,7 @@ from onnxstep.ops.sliding import Slide
 from onnxstep.ops.sums import row_sums
 from onnxstep.tensors import memory
 from onnxstep.tensors.constants import prepared
-from onnxstep.tensors.dtypes import FLOAT64, convert, from_onnx, widen
+from onnxstep.tensors.dtypes import FLOAT32, FLOAT64, convert, from_onnx, widen
 from onnxstep.tensors.values import Tensor, shape_text
 
 # The least precision of the statistics: float32, float16, float64 or bfloat16.
@@ -84,6 +84,8 @@ def layer_norm(
 
 def rms_norm(x: Tensor, scale: Tensor, axis: int, epsilon: float) -> tuple[Tensor, Tensor]:
     """Divide by the root mean square, subtracting no mean. Returns the result and 1 / RMS."""
+    if x.dtype == FLOAT32 and axis == -1 and x.ndim and 0 < x.size == x.shape[-1] == scale.size:
+        return _rms_norm_of_row(x, scale.reshape(-1), epsilon)
     rows, kept = _rows_from(x, axis)
     inverse = (1 / np.sqrt(_row_means(rows, "squares") + epsilon)).astype(x.dtype)
     y = np.multiply(rows, inverse, out=memory.empty(rows.shape, x.dtype)).reshape(x.shape)
@@ -91,7 +93,16 @@ def rms_norm(x: Tensor, scale: Tensor, axis: int, epsilon: float) -> tuple[Tenso
     return y, inverse.reshape(kept)
 
 
-def _widened(weight: Tensor) -> Tensor:
+def _rms_norm_of_row(x: Tensor, scale: Tensor, epsilon: float) -> tuple[Tensor, Tensor]:
+    """A decoder's step has one row, and Python's own floats are quicker than NumPy's for that."""
+    mean = float(row_sums(x.reshape(1, -1), "squares")[0]) / x.size + epsilon
+    inverse = np.array(mean**-0.5 if mean > 0 else math.nan if mean else math.inf, FLOAT32)
+    y = x * inverse
+    y *= scale
+    return y, inverse.reshape([1] * x.ndim)
+
+
+def widened_weight(weight: Tensor) -> Tensor:
     return weight if weight.itemsize >= 4 else prepared(widen, weight)
 
 
@@ -112,8 +123,8 @@ def layer_normalization(
     stash_type: StashType = 1,
     output_count: int,
 ) -> tuple[Tensor, ...]:
-    shift = None if bias is None else _widened(bias)
-    y, *stats = layer_norm(_stashed(x, stash_type), _widened(scale), shift, axis, epsilon)
+    shift = None if bias is None else widened_weight(bias)
+    y, *stats = layer_norm(_stashed(x, stash_type), widened_weight(scale), shift, axis, epsilon)
     stashed = [convert(each, from_onnx(stash_type)) for each in stats[: output_count - 1]]
     return convert(y, scale.dtype), *stashed
 
@@ -130,7 +141,7 @@ def rms_normalization(
     epsilon: float = DEFAULT_EPSILON,
     stash_type: StashType = 1,
 ) -> tuple[Tensor, Tensor]:
-    y, inverse = rms_norm(_stashed(x, stash_type), _widened(scale), axis, epsilon)
+    y, inverse = rms_norm(_stashed(x, stash_type), widened_weight(scale), axis, epsilon)
     return convert(y, scale.dtype), convert(inverse, from_onnx(stash_type))
 
 

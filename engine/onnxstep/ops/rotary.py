@@ -18,6 +18,10 @@ def rotate(x: Tensor, cos: Tensor, sin: Tensor, interleaved: int) -> Tensor:
     first, second = slice(0, pairs), slice(pairs, 2 * pairs)
     if interleaved:
         first, second = slice(0, 2 * pairs, 2), slice(1, 2 * pairs, 2)
+    if x.shape[2] == 1:  # a decoder's step, where each call to NumPy costs more than its sums
+        a, b, cos, sin, y = x[..., first], x[..., second], cos[:, None], sin[:, None], x.copy()
+        y[..., first], y[..., second] = a * cos - b * sin, b * cos + a * sin
+        return y
     # With whole-width tables, the arithmetic runs over long rows and not over half heads.
     cosines, sines = memory.empty((2, len(cos), 1, cos.shape[1], 2 * pairs), x.dtype)
     cosines[..., first] = cosines[..., second] = cos[:, None]
@@ -34,6 +38,8 @@ def rotate(x: Tensor, cos: Tensor, sin: Tensor, interleaved: int) -> Tensor:
 
 def rows_at(cache: Tensor, positions: Tensor) -> Tensor:
     """Look up each position's row in a table of cosines or sines."""
+    if positions.size == 1 and 0 <= positions.item() < len(cache):
+        return cache.take(positions, 0)
     outside = positions[(positions < 0) | (positions >= len(cache))]
     if outside.size:
         raise KernelError(f"position {outside[0]} is outside its cache of {len(cache)} positions")

@@ -21,15 +21,15 @@ class _Room:
 
     def take(self, whole: Tensor) -> Tensor | None:
         """Return a view that equals `whole`, unless it is too long or begins in another way."""
-        mine, new = self.buffer.swapaxes(0, self.axis), whole.swapaxes(0, self.axis)
-        if len(new) > len(mine) or (mine.shape[1:], mine.dtype) != (new.shape[1:], new.dtype):
+        before, length = (slice(None),) * self.axis, whole.shape[self.axis]
+        view = self.buffer[(*before, slice(length))]
+        if view.shape != whole.shape or view.dtype != whole.dtype:
             return None
-        shared, bits = min(self.filled, len(new)), f"u{whole.itemsize}"
-        if not np.array_equal(mine[:shared].view(bits), new[:shared].view(bits)):
+        shared, new = (*before, slice(self.filled)), (*before, slice(self.filled, None))
+        if view[shared].tobytes() != whole[shared].tobytes():
             return None
-        mine[shared : len(new)] = new[shared:]
-        self.filled = max(self.filled, len(new))
-        view = mine[: len(new)].swapaxes(0, self.axis)
+        view[new] = whole[new]
+        self.filled = max(self.filled, length)
         view.setflags(write=False)
         return view
 
@@ -41,7 +41,7 @@ class Carried(NamedTuple):
     def followed_by(self, value: Value) -> "Carried":
         """Return the next call's value, as a view of this one's memory if it only adds to it."""
         axis = growth_axis(self.value, value)
-        if axis is None or value.dtype.hasobject or value.itemsize > 8:
+        if axis is None or value.dtype.hasobject:
             return Carried(value)
         room = self.room
         if room and room.axis == axis and (view := room.take(value)) is not None:

@@ -50,15 +50,14 @@ def prepared(make: Callable[..., T], *arguments: Any) -> T:
 
     `make` is a module-level function, and its result is new memory that nobody writes to.
     """
-    arrays = [each for each in arguments if isinstance(each, np.ndarray)]
-    if not arrays or not all(map(is_constant, arrays)):
-        return make(*arguments)
-    key = (make, *(id(each) if isinstance(each, np.ndarray) else each for each in arguments))
-    if key in _prepared:
-        known: T = _prepared[key]
+    key = (make, *[id(each) if isinstance(each, np.ndarray) else each for each in arguments])
+    known: T | None = _prepared.get(key)  # an entry goes when its arrays do, so no id is stale
+    if known is not None:
         return known
     result = make(*arguments)
-    _remember(key, result, arrays)
+    arrays = [each for each in arguments if isinstance(each, np.ndarray)]
+    if arrays and all(map(is_constant, arrays)):
+        _remember(key, result, arrays)
     return result
 
 

@@ -80,6 +80,35 @@ def weight_rows(
     return dequantize(codes, scales[:, block_of], zero_points[:, block_of])
 
 
+def _weight_columns(
+    b: Tensor,
+    scales: Tensor,
+    zero_points: Tensor | None,
+    block_of: Tensor | None,
+    shape: tuple[int, int],
+    bits: int,
+    block_size: int,
+) -> Tensor:
+    """Return them with a column for each output, which BLAS multiplies a third faster."""
+    if block_of is not None:
+        return weight_rows(b, scales, zero_points, block_of, shape, bits, block_size).T
+    rows, length = shape
+    blocks, count = -(-length // block_size), 8 // bits
+    if b.dtype != np.uint8:
+        raise KernelError(f"packed codes must be uint8, not {dtype_name(b.dtype)}")
+    # They are turned while they are still packed, when there are few bytes to move.
+    packed = memory.copy(_shaped(b, "B", (rows, blocks, block_size // count)).transpose(1, 2, 0))
+    codes = memory.empty((blocks, block_size, rows), np.uint8)
+    for i in range(count):
+        np.bitwise_and(packed >> (i * bits), (1 << bits) - 1, out=codes[:, i::count])
+    parameters = (
+        _shaped(scales, "scales", (rows, blocks)),
+        _zero_points(zero_points, bits, rows, blocks),
+    )
+    scale, zero_point = (memory.copy(each.T)[:, None] for each in parameters)
+    return dequantize(codes, scale, zero_point).reshape(blocks * block_size, rows)[:length]
+
+
 def _check_block_size(block_size: int) -> None:
     if block_size < 16 or block_size.bit_count() != 1:
         raise KernelError(f"block_size must be a power of two from 16 up, not {block_size}")
@@ -106,8 +135,8 @@ def matmul_n_bits(
     check_shape(a, "A", (*a.shape[:-1], K))
     if not b.size:  # stands for an optional projection that is left out
         return add_bias(memory.full((*a.shape[:-1], N), 0, a.dtype), bias)
-    weights = prepared(weight_rows, b, scales, zero_points, g_idx, (N, K), bits, block_size)
-    return add_bias(np.asarray(matmul(a, weights.T)), bias)
+    weights = prepared(_weight_columns, b, scales, zero_points, g_idx, (N, K), bits, block_size)
+    return add_bias(np.asarray(matmul(a, weights)), bias)
 
 
 def _check_blocks(data_shape: Shape, scales: Tensor, axis: int, block_size: int) -> Shape:

@@ -25,7 +25,7 @@ def _projections(
         raise KernelError("it needs a query of 3 axes, and both a key and a value or neither")
     if key is None or value is None:
         packed = split_heads(widen(query), heads + 2 * kv_heads, "packed input")
-        return np.split(packed, [heads, heads + kv_heads], axis=1)
+        return [packed[:, :heads], packed[:, heads:-kv_heads], packed[:, -kv_heads:]]
     check_shape(key, "its key", *[(len(query), n, *key.shape[2:3]) for n in (query.shape[1], 0)])
     check_shape(value, "its value", key.shape)
     named = [(query, heads, "query"), (key, kv_heads, "key"), (value, kv_heads, "value")]
@@ -34,21 +34,21 @@ def _projections(
 
 def _lengths(
     last_keys: Tensor, real_queries: Tensor | None, total: int, batch: int, length: int
-) -> tuple[Tensor, Tensor]:
+) -> tuple[list[int], list[int]]:
     """Return each sample's position of its first query, and its length after this step."""
-    ends = last_keys.reshape(-1).astype(np.int64) + 1
-    if len(ends) != batch or ((ends < 1) | (ends > total)).any():
+    ends = [int(last) + 1 for last in last_keys.flat]
+    if len(ends) != batch or not all(1 <= end <= total for end in ends):
         raise KernelError(
             f"seqlens_k must hold, for each of {batch} samples, the index of its last token, "
             f"from 0 to total_sequence_length - 1 = {total - 1}"
         )
-    most = np.minimum(ends, length)
     if real_queries is None:
-        return ends - most, ends
+        return [max(end - length, 0) for end in ends], ends
     check_shape(real_queries, "query_seqlens", (batch,))
-    if ((real_queries < 0) | (real_queries > most)).any():
+    pairs = list(zip(ends, real_queries.tolist(), strict=True))
+    if not all(0 <= count <= min(end, length) for end, count in pairs):
         raise KernelError("query_seqlens must be within both the query's length and seqlens_k + 1")
-    return ends - real_queries, ends
+    return [end - count for end, count in pairs], ends
 
 
 def _span(start: int, end: int, new: int, capacity: int, window: int | None) -> Span:
@@ -64,9 +64,9 @@ def _normalised(x: Tensor, weight: Tensor | None, epsilon: float) -> Tensor:
     return x if weight is None else rms_norm(x, widen(weight), -1, epsilon)[0]
 
 
-def _positions(given: Tensor | None, starts: Tensor, length: int, is_prompt: bool) -> Tensor:
+def _positions(given: Tensor | None, starts: list[int], length: int, is_prompt: bool) -> Tensor:
     if given is None:
-        return np.asarray(starts[:, None] + np.arange(length))
+        return np.array([range(start, start + length) for start in starts], np.int64)
     if is_prompt:
         return np.asarray(given.reshape(1, -1)[:, :1] + np.arange(length))
     if given.ndim != 2 or len(given) != len(starts) or given.shape[1] < length:
@@ -75,13 +75,17 @@ def _positions(given: Tensor | None, starts: Tensor, length: int, is_prompt: boo
 
 
 def _rotated(
-    x: Tensor, cos: Tensor | None, sin: Tensor | None, positions: Tensor, interleaved: int
-) -> Tensor:
+    q: Tensor, k: Tensor, cos: Tensor | None, sin: Tensor | None, positions: Tensor, pairing: int
+) -> tuple[Tensor, Tensor]:
     if cos is None or sin is None or cos.ndim != 2 or sin.shape != cos.shape:
         raise KernelError("do_rotary needs cos_cache and sin_cache, both positions×pairs")
-    if not x.shape[2]:
-        return x
-    return rotate(x, widen(rows_at(cos, positions)), widen(rows_at(sin, positions)), interleaved)
+    if not q.shape[2]:
+        return q, k
+    angles = widen(rows_at(cos, positions)), widen(rows_at(sin, positions))
+    if k.shape[2:] != q.shape[2:]:
+        return rotate(q, *angles, pairing), rotate(k, *angles, pairing) if k.shape[2] else k
+    both = rotate(np.concatenate((q, k), axis=1), *angles, pairing)
+    return both[:, : q.shape[1]], both[:, q.shape[1] :]
 
 
 def _sinks(head_sink: Tensor | None, smooth: bool, heads: int) -> Tensor | None:
@@ -196,12 +200,14 @@ def group_query_attention(
         positions = _positions(
             position_ids, starts, length, total == length and query_seqlens is None
         )
-        q, k = (_rotated(x, cos, sin, positions, rotary_interleaved) for x in (q, k))
+        q, k = _rotated(q, k, cos, sin, positions, rotary_interleaved)
 
     window = local_window_size if sliding_window_cache else None
     capacity = _capacity(past_key, past_value, total, window)
-    new = np.full(batch, k.shape[2]) if query_seqlens is None else ends - starts
-    spans = [_span(starts[i], ends[i], new[i], capacity, window) for i in range(batch)]
+    spans = [
+        _span(start, end, k.shape[2] if query_seqlens is None else end - start, capacity, window)
+        for start, end in zip(starts, ends, strict=True)
+    ]
     stored = query.dtype if past_key is None else past_key.dtype
     k_coding = coding_for(k, stored, k_quant_type, k_scale, kv_cache_bit_width)
     v_coding = coding_for(v, stored, v_quant_type, v_scale, kv_cache_bit_width)
@@ -213,9 +219,9 @@ def group_query_attention(
     sinks = _sinks(head_sink, smooth_softmax == 1, num_heads)
     scoring = _Scoring(causal, local_window_size, scale or None, softcap, sinks, qk_output)
     y = memory.empty(q.shape, q.dtype)
-    scores = memory.full((*q.shape[:3], total if qk_output else 0), 0, q.dtype)
+    scores = memory.full((*q.shape[:3], total), 0, q.dtype) if qk_output else y
     for i, span in enumerate(spans):
-        offset, bias = int(starts[i]) - span.past_first, _bias_for(attention_bias, i, span, length)
+        offset, bias = starts[i] - span.past_first, _bias_for(attention_bias, i, span, length)
         y[i], shown = scoring.apply(q[i, None], keys[i], values[i], offset, bias)
         if shown is not None:
             scores[i, ..., span.past_first : span.end] = shown

@@ -86,6 +86,11 @@ def advance(
     past = new[:, :, :0] if past is None else past
     check_shape(past, "its cache", (batch, heads, *past.shape[2:3], width))
     present = memory.empty((batch, heads, capacity, width), coding.dtype)
+    # The usual cache holds just the earlier positions, and gains just the new ones.
+    plain = Span(0, past.shape[2], new.shape[2], 0, capacity)
+    if past.shape[2] + new.shape[2] == capacity and spans == [plain] * batch:
+        whole = coding.decode(np.concatenate((past, new), axis=2, out=present))
+        return [whole[sample, None] for sample in range(batch)], present
     visible = []
     for sample, span in enumerate(spans):
         held = span.past_end - span.past_first

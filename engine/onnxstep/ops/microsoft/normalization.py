@@ -10,7 +10,7 @@ from onnxstep.ops.arguments import check_shape
 from onnxstep.ops.microsoft import DOMAIN
 from onnxstep.ops.microsoft.checks import add_bias, look_up
 from onnxstep.ops.microsoft.qlinear import real_values
-from onnxstep.ops.normalization import group_normalization, layer_norm, rms_norm
+from onnxstep.ops.normalization import group_normalization, layer_norm, rms_norm, widened_weight
 from onnxstep.ops.registry import op
 from onnxstep.ops.sliding import channels_first, channels_to_end
 from onnxstep.tensors import memory
@@ -33,7 +33,7 @@ def _skip_sum(x: Tensor, skip: Tensor, bias: Tensor | None) -> Tensor:
 
 
 def _wide(weight: Tensor | None) -> Tensor | None:
-    return None if weight is None else prepared(widen, weight)
+    return None if weight is None else widened_weight(weight)
 
 
 # These two convert types themselves, because their statistics stay float32.
@@ -65,8 +65,9 @@ def skip_simplified_layer_normalization(
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """The mean that it returns is the one that it subtracts: zero."""
     total = _skip_sum(x, skip, bias)
-    y, inverse = rms_norm(total, prepared(widen, gamma), -1, epsilon)
-    return convert(y, x.dtype), np.zeros_like(inverse), inverse, convert(total, x.dtype)
+    y, inverse = rms_norm(total, widened_weight(gamma), -1, epsilon)
+    mean = np.zeros(inverse.shape, inverse.dtype)
+    return convert(y, x.dtype), mean, inverse, convert(total, x.dtype)
 
 
 def _embeddings(
