@@ -63,10 +63,10 @@ def _dynamic(source: Path, feed: Feed, target: Path, **options: Any) -> None:
     quantize_dynamic(source, target, extra_options=extra, **options)
 
 
-def _static(source: Path, feed: Feed, target: Path, **options: Any) -> None:
+def _static(source: Path, feed: Feed | list[Feed], target: Path, **options: Any) -> None:
     from onnxruntime.quantization import CalibrationDataReader, quantize_static
 
-    feeds = [feed]
+    feeds = list(feed) if isinstance(feed, list) else [feed]
 
     class Reader(CalibrationDataReader):
         def get_next(self) -> Feed | None:

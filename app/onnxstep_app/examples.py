@@ -12,6 +12,7 @@ class Example(NamedTuple):
     title: str
     try_this: str
     twin: str | None = None  # a second model, which opening this one compares it with
+    goal: tuple[str | None, float | None] = (None, None)  # that comparison's metric and target
 
     @property
     def model(self) -> Path:
@@ -43,6 +44,13 @@ EXAMPLES = [
         "overflow",
         "A block that float16 ruins",
         "Open the Precision tab, find the first Inf, and rescue the model.",
+    ),
+    Example(
+        "detector",
+        "A detector that int8 blinds",
+        "See the boxes that are lost, then repair the copy and save it.",
+        twin="detector_int8",
+        goal=("detections", 0.95),
     ),
 ]
 

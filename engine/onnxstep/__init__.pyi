@@ -10,3 +10,4 @@ from .errors import Error as Error
 from .model.graph import Model as Model
 from .model.loader import load as load
 from .ops.registry import op as op
+from .repairs.splicing.api import repair as repair

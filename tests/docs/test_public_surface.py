@@ -46,6 +46,7 @@ def test_every_option_is_in_the_manual(command, capsys):
         ("profiling.md", "draining", "profile --runs 1 --runtime onnxruntime"),
         ("float16.md", "overflow", "precision -o mixed.onnx"),
         ("comparing.md", "transformer", "compare --against converted.onnx"),
+        ("repair.md", "transformer", "repair --against converted.onnx"),
         ("comparing.md", "transformer", "compare --against converted.onnx --samples inputs"),
     ],
 )

@@ -16,6 +16,7 @@ COMMANDS = {
     "profile": "Time each node, and count its operations and memory.",
     "compare": "Compare with a runtime, a model or a dump, and name the node to blame.",
     "precision": "Find what float16 or bfloat16 breaks, and write a mixed model.",
+    "repair": "Put back what a quantised or converted copy needs of the original.",
     "extract": "Save some nodes as a model of their own, with real inputs and outputs.",
 }
 

@@ -24,7 +24,9 @@ EXAMPLES = """\
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_model(parser, optional=True)
     parser.add_argument(
-        "--example", metavar="NAME", help="open a built-in: digits, draining, transformer, overflow"
+        "--example",
+        metavar="NAME",
+        help="open a built-in: digits, draining, transformer, overflow, detector",
     )
     parser.add_argument(
         "--with-model", metavar="FILE", help="for a saved session whose model has moved or changed"
@@ -34,6 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--against", metavar="OTHER", help="start comparing, as in 'onnxstep compare'"
     )
     parser.add_argument("--samples", metavar="DIR", help="compare on each input set in it")
+    options.add_goal(parser, ", when comparing")
     server = parser.add_argument_group("server")
     add, either = server.add_argument, server.add_mutually_exclusive_group().add_argument
     add("--port", type=options.whole_number(0), metavar="N", help="default: 8765, or any free one")
@@ -86,7 +89,9 @@ def _open_session(arguments: argparse.Namespace) -> "Session":
         example = find_example(arguments.example or "digits")
         usual = [] if arguments.samples else [example.inputs]
         arguments.model, arguments.inputs = example.model, arguments.inputs or usual
-        arguments.against = arguments.against or example.against
+        if not arguments.against:
+            arguments.against = example.against
+            arguments.metric, arguments.target = example.goal
     elif arguments.example:
         raise Error("Give either a model or --example.")
     elif is_saved_session(arguments.model):
@@ -130,11 +135,17 @@ def _first_comparison(arguments: argparse.Namespace) -> "Request | None":
     from onnxstep.errors import Error
     from onnxstep_app.cli import loading
     from onnxstep_app.web.compare.choosing import request_for
+    from onnxstep_app.web.judging import Judged
 
     samples = None if arguments.samples is None else loading.samples_of(arguments)
     if samples and not arguments.against:
         raise Error("--samples is for comparing. Say with what, such as --against onnxruntime.")
-    return request_for(str(arguments.against), samples) if arguments.against else None
+    judged = Judged(arguments.metric, arguments.target, tuple(arguments.focus or ()))
+    if judged != Judged() and not arguments.against:
+        raise Error(
+            "--metric, --target and --focus are for comparing. Say with what, by --against."
+        )
+    return request_for(str(arguments.against), samples, judged) if arguments.against else None
 
 
 def _remember(arguments: argparse.Namespace) -> None:

@@ -22,6 +22,7 @@ from onnxstep.tensors import describe
 from onnxstep_app.report.chart import chart
 from onnxstep_app.report.markup import Child, Element, el, html_of
 from onnxstep_app.report.pictures import heatmaps
+from onnxstep_app.report.scene import LEGEND, boxes_image
 from onnxstep_app.report.tables import MOST_ROWS, folded, leading, section, table
 from onnxstep_app.resources import ASSETS
 
@@ -73,6 +74,7 @@ def _body(comparison: Comparison, title: str, samples: Child) -> Element:
         samples,
         el("p.verdict", comparison.summary, classes=comparison.verdict),
         bool(comparison.notes) and el("ul.notes", [el("li", note) for note in comparison.notes]),
+        _worst_cases(comparison),
         bool(worst) and [el("h2", "Culprits"), _culprits(comparison)],
         el("h2", "Outputs"),
         leading(words.outputs(comparison), "Further outputs", "outputs"),
@@ -84,6 +86,16 @@ def _body(comparison: Comparison, title: str, samples: Child) -> Element:
         _lists(comparison),
         _exclusions(comparison),
     )
+
+
+def _worst_cases(comparison: Comparison) -> Child:
+    drawing = boxes_image(comparison)
+    picture = el("img.scene", src=drawing, alt="Both sides' boxes on the picture")
+    return bool(comparison.examples) and [
+        el("h2", f"Where the {comparison.metric.goal.label} is worst"),
+        table(words.examples(comparison)),
+        bool(drawing) and [picture, el("p.muted", LEGEND)],
+    ]
 
 
 def _culprits(comparison: Comparison) -> Child:

@@ -16,6 +16,7 @@ _ADVICE = {
     r"with --fill( \(fill=True in Python\))?": "under Inputs",
     r"with --tokenizer": "under Inputs, as tokenizer.json",
     r"the limit with --max-iterations": "the Iteration limit, under Inputs",
+    r"by --metric (\w+), with a --target": r"by the Metric \1, with a Target",
     r"raise --timeout": "raise the Time limit, under Against",
     r"without --precision": "with Precision as stored",
     r"add --runtime onnxruntime": "profile With onnxruntime",

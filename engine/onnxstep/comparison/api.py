@@ -128,7 +128,8 @@ def compare_samples(
     summary = worst.summary
     if is_gate or verdict != worst.verdict:
         summary = f"{found.summary} The sides are {worst.our_side} and {worst.against}."
-        summary += f" In '{found.worst}', {charge(worst.culprits)}." if worst.culprits else ""
+        if worst.culprits:
+            summary += f" In '{found.worst}', {charge(worst.culprits, brief.options.goal)}."
     return replace(
         worst, verdict=verdict, summary=summary, metric=found.metric, notes=notes, sweep=found
     )

@@ -5,6 +5,8 @@ from dataclasses import replace
 
 from onnxstep.comparison.results import Comparison, Culprit
 from onnxstep.comparison.wording import subject
+from onnxstep.experiments.metrics.goal import Goal
+from onnxstep.experiments.scoring import PLAIN
 from onnxstep.tensors.metrics import EXACT_DB, RUINED_DB
 from onnxstep.wording import counted, decibels, listed
 
@@ -19,7 +21,7 @@ def summarise(comparison: Comparison, doubts: Sequence[str], is_modified: bool) 
     if metric.target is not None and not any(each.failure for each in culprits):
         finding = _against_the_target(comparison, doubts)
     elif culprits:
-        finding = f"{charge(culprits)}."
+        finding = f"{charge(culprits, metric.goal)}."
     elif doubts:
         finding = f"nothing seen differs. {doubts[0]}"
     else:
@@ -33,13 +35,13 @@ def _against_the_target(comparison: Comparison, doubts: Sequence[str]) -> str:
     metric, culprits = comparison.metric, comparison.culprits
     if comparison.verdict == "inconclusive":
         why = "It has nothing to count." if metric.scores else "Its outputs weren't seen."
-        return f"{metric.standing}. {doubts[0] if doubts else why}"
+        return f"the {metric.standing}. {doubts[0] if doubts else why}"
     if comparison.verdict == "mismatch" and culprits:
-        return f"{metric.standing}; {charge(culprits)}."
+        return f"the {metric.standing}; {charge(culprits, metric.goal)}."
     worst = [
         f" Of {counted(len(culprits), 'culprit')}, the worst is {subject(x)}." for x in culprits
     ]
-    return f"{metric.standing}.{''.join(worst[:1])}"
+    return f"the {metric.standing}.{''.join(worst[:1])}"
 
 
 def _acquittal(comparison: Comparison) -> str:
@@ -61,19 +63,22 @@ def _overall(comparison: Comparison) -> str:
     )
 
 
-def charge(culprits: Sequence[Culprit]) -> str:
+def charge(culprits: Sequence[Culprit], goal: Goal = PLAIN) -> str:
     first, rest = culprits[0], len(culprits) - 1
     if first.failure:
         text = f"it {_FAILED[first.failure]} {subject(first)}"
     else:
         are = len(first.nodes) > 1 and not first.cause
-        text = f"{subject(first)} {'are' if are else 'is'} to blame{_effect(first.impact_db)}"
+        text = f"{subject(first)} {'are' if are else 'is'} to blame{_effect(first, goal)}"
     if first.optimizers:
         text += f"; disabling {listed(first.optimizers, '')} cures it"
     return text + (f"; {counted(rest, 'lesser culprit')} follow{'s' * (rest == 1)}" * bool(rest))
 
 
-def _effect(impact: float | None) -> str:
+def _effect(culprit: Culprit, goal: Goal) -> str:
+    impact, value = culprit.impact_db, culprit.impact_metric
+    if goal.target is not None and not goal.is_plain and value is not None and impact != RUINED_DB:
+        return f", and alone it gives {goal.metric.text(value)}"
     if impact is None or impact == RUINED_DB:
         return "" if impact is None else ", and that alone ruins the outputs"
     if impact == EXACT_DB:

@@ -65,7 +65,7 @@ class Sweep:
         total = counted(len(self.samples) - failed, "sample")
         unsure = self.counts["inconclusive"]
         if self.metric.target is not None:
-            found = f"{self.verdict.capitalize()} over {total}: {self.metric.standing}"
+            found = f"{self.verdict.capitalize()} over {total}: the {self.metric.standing}"
         else:
             found = f"Mismatch in {wrong:,} of {total}" if wrong else f"No mismatch in {total}"
         found += f", and {unsure:,} inconclusive" * bool(unsure)

@@ -7,7 +7,7 @@ together, so that a box keeps its score and its label.
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import zip_longest
 from typing import NamedTuple
 
@@ -19,11 +19,13 @@ from onnxstep.experiments.regions import downstream, in_order, upstream
 from onnxstep.experiments.sides import Side
 from onnxstep.model.graph import Node
 from onnxstep.tensors import dtypes
+from onnxstep.tensors.metrics import gap
 from onnxstep.tensors.values import Tensor, Value
 
 # Each with the axis of its results, unless an attribute gives another.
 SELECTORS = {"NonMaxSuppression": 0, "TopK": -1, "NonZero": 1, "Compress": 0, "Unique": 0}
 SELECTORS_TRIED = 4  # from the end; each costs the rest of a run
+UNMOVED_DB = 110  # a sum over the rows may round otherwise
 MOST_PAIRS = 1 << 24  # of rows, beyond which they are compared by position
 
 Outputs = Mapping[str, Value]
@@ -76,14 +78,26 @@ class Lists:
         axes = {n: _axis_of_rows(side.value(n), moved[n]) for n in outputs if n in moved}
         for place in sorted({each for each in axes.values() if each is not None}):
             names = tuple(name for name, each in axes.items() if each == place)
-            if selector.op != "TopK" or any(map(partial(self._is_gathered, selector), names)):
+            # The first two rows may have the same label, or nearly the same score.
+            rows = side.value(names[0]).shape[: place + 1]
+            unmoved = (
+                n
+                for n, each in axes.items()
+                if each is None and _is_unmoved(side.value(n), moved[n])
+            )
+            names += tuple(n for n in unmoved if side.value(n).shape[: place + 1] == rows)
+            if selector.op != "TopK" or self._gathers_data(selector, names):
                 yield Listed(selector, place, names)
 
-    def _is_gathered(self, selector: Node, name: str) -> bool:
-        """The best few classes, with nothing but their scores, are a ranking: its order counts."""
-        behind = upstream(self._side.graph, [name], lambda n: () if n is selector else n.reads)
-        is_read = any(set(selector.outputs[1:]) & set(node.reads) for node in behind)
-        return is_read and dtypes.is_float(self._side.value(name).dtype)
+    def _gathers_data(self, selector: Node, outputs: tuple[str, ...]) -> bool:
+        """The best few classes, with only their scores or names, are a ranking: order counts."""
+        graph = self._side.graph
+        between = downstream(graph, selector.outputs[1:]) & upstream(graph, outputs)
+        data = (node.inputs[0] for node in between if node.op.startswith("Gather"))
+        return any(
+            name not in graph.weights and dtypes.is_float(self._side.value(name).dtype)
+            for name in data
+        )
 
 
 def _moved(x: Tensor, axis: int, may_grow: bool) -> Tensor:
@@ -101,11 +115,15 @@ def _axis_of_rows(before: Value, after: Value) -> int | None:
     if before.shape != after.shape:
         grown = [i for i, (a, b) in enumerate(zip_longest(before.shape, after.shape)) if a != b]
         return grown[0] if len(grown) == 1 and before.ndim == after.ndim else None
-    a, b = before.astype(np.float64), after.astype(np.float64)
-    close = partial(np.allclose, rtol=1e-4, atol=1e-5 * np.abs(a).max(initial=0), equal_nan=True)
-    if close(a, b):
+    if _is_unmoved(before, after):
         return None
-    return next((axis for axis in range(a.ndim) if close(a, _moved(b, axis, False))), None)
+    turns = (x for x in range(before.ndim) if _is_unmoved(before, _moved(after, x, False)))
+    return next(turns, None)
+
+
+def _is_unmoved(before: Value, after: Value) -> bool:
+    is_numeric = isinstance(before, np.ndarray) and not before.dtype.hasobject
+    return is_numeric and gap(before, after).db > UNMOVED_DB
 
 
 def _are_matchable(ours: list[Value], theirs: list[Value], axis: int) -> bool:

@@ -3,6 +3,7 @@ from . import (
     card as card,
     comparison as comparison,
     profile as profile,
+    repair as repair,
     study as study,
     sweep as sweep,
 )

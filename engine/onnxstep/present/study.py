@@ -165,7 +165,7 @@ def _effect(overflow: Overflow) -> str:
     return f" Alone, it leaves the outputs {state} {decibels(overflow.impact_db)}."
 
 
-def rescue(found: Rescue, _: object = None) -> str:
+def rescue(found: Rescue) -> str:
     kept = f"Keeping {len(found.keep):,} of {counted(found.nodes, 'node')} in float32"
     gives, goal = metric.figure(found.metric), found.metric.goal
     if not found.metric.is_met:
@@ -186,7 +186,7 @@ def caveats(found: Rescue) -> list[str]:
     return notes
 
 
-def written(file: Written, name: str, _: object = None) -> str:
+def written(file: Written, name: str) -> str:
     share = (
         f" ({percent(file.size / whole)} of the original)" if (whole := file.original_size) else ""
     )

@@ -127,3 +127,10 @@ def test_an_output_of_another_size_is_a_mismatch_unless_it_is_an_inner_tensor(ou
     tensors["shorter"] = tensors["y"][:4]
     dump = {"p": tensors["p"], "output/0": tensors[output]}
     assert onnxstep.compare(ours, dump, ROWS).verdict == verdict
+
+
+def test_faults_in_nodes_that_do_nothing_are_each_blamed():
+    text = "g (float[4,8] x) => (float[4,8] y) { a = Mul(x, gain)  b = Add(a, bias)  y = Relu(b) }"
+    model = named(parse(text, gain=f32(1), bias=f32(0)))
+    other = with_weight(with_weight(model, "gain", lambda x: x + 2), "bias", lambda x: x + f32(0.1))
+    assert blamed(model, other, {"x": np.abs(normal(4, 8))}) == [("A",), ("B",)]

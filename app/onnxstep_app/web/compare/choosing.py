@@ -25,7 +25,7 @@ from onnxstep_app.web.controls import (
     text_field,
 )
 from onnxstep_app.web.dialogs import dialog
-from onnxstep_app.web.masks import mask_field
+from onnxstep_app.web.judging import Judged, goal_fields, judged_by, mask_field
 from onnxstep_app.web.page import Page
 from onnxstep_app.web.paths import typed_path
 
@@ -109,6 +109,7 @@ def _form(page: Page, offered: dict[str, str], samples: html.Div | None) -> html
             box(name, content, className="chosen", hidden=is_hidden)
             for (name, content), is_hidden in zip(groups.items(), hide_fields(against), strict=True)
         ),
+        goal_fields(_id, last.judged, "None: any culprit is a mismatch"),
         html.Div(settings, className="fields"),
     ]
     return form("compare", fields, "Compare")
@@ -175,6 +176,7 @@ def _compare_as_set(page: Page, fields: dict[str, str]) -> None:
         mapping=_existing(given["mapping"]) if given["mapping"] and against == FILE else None,
         provider=given["provider"] or None if _has_providers(against) else None,
         mask=fields["mask"] or None,
+        judged=judged_by(fields),
         rtol=_number(given["rtol"], "A tolerance", "1e-3"),
         atol=_number(given["atol"], "A tolerance", "1e-3"),
         timeout=_number(given["timeout"], "A time limit", "600") if _runtime(against) else None,
@@ -200,15 +202,16 @@ def _has_providers(against: str) -> bool:
     return bool(runtime and runtime.provider)
 
 
-def request_for(other: str, samples: Samples | None) -> Request:
-    """Read the command line's --against and --samples."""
+def request_for(other: str, samples: Samples | None, judged: Judged) -> Request:
+    """Read the command line's options."""
+    judged.goal()
     names = [name for name in choices() if name not in (FILE, INPUTS, UNEDITED)]
     if other in names:
-        return Request(other, samples=samples)
+        return Request(other, judged=judged, samples=samples)
     if not (path := as_path(other)).exists() and not is_hub_address(path):
         hint = suggestion(other, names) or f" The names are {', '.join(names)}."
         raise Error(f"'{other}' is neither a file nor a runtime or a precision.{hint}")
-    return Request(FILE, path, samples=samples)
+    return Request(FILE, path, judged=judged, samples=samples)
 
 
 def _known(against: str) -> str:

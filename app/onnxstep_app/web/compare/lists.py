@@ -6,6 +6,7 @@ from dash import html
 
 from onnxstep.comparison import Difference, explanation
 from onnxstep.present import Section, Table, comparison as described, lines
+from onnxstep_app.report.scene import LEGEND, boxes_image
 from onnxstep_app.web import results
 from onnxstep_app.web.compare.compared import Compared
 from onnxstep_app.web.controls import Children, count, muted, selects
@@ -27,6 +28,7 @@ def listings(found: Compared, selected: str | None) -> dict[str, Listing]:
         "culprits": Listing(
             "Culprits", len(comparison.culprits), lambda: _culprits(found, selected)
         ),
+        "worst": Listing("Worst cases", len(comparison.examples), lambda: _worst(found), True),
         "notes": results.listing("notes", Section("Notes", lines(*comparison.notes)), found),
         "changes": Listing(
             "Changes", len(comparison.differences), lambda: _changes(found), is_wide=True
@@ -46,6 +48,15 @@ def _culprits(found: Compared, selected: str | None) -> Children:
         return ranking
     reason = muted(in_page_words(explanation(found.comparison, found.culprit(rank or 1))))
     return html.Div([*ranking, reason], className="few", style={"--rows": len(table.items)})
+
+
+def _worst(found: Compared) -> Children:
+    rows = results.section("worst", Section(table=described.examples(found.comparison)), found)
+    if (drawing := boxes_image(found.comparison)) is None:
+        return rows
+    picture = html.Img(src=drawing, alt="Both sides' boxes on the picture")
+    figure = html.Figure([html.Figcaption(LEGEND), picture], className="chart scene")
+    return html.Div([html.Div(rows, className="listing"), figure], className="split")
 
 
 def _changes(found: Compared) -> html.Div:

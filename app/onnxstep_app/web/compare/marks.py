@@ -64,7 +64,7 @@ def _by_site(
 
 @badges
 def culprit_badges(page: Page) -> Iterator[Badge]:
-    if (found := compared(page)) is None:
+    if (found := compared(page)) is None or page.view.get("tab") == "repair":  # which has its own
         return
     for rank, culprit in enumerate(found.comparison.culprits[:BADGES], 1):
         if node := last_node(found.graph, culprit):

@@ -6,6 +6,7 @@ from pathlib import Path
 from weakref import WeakKeyDictionary
 
 from onnxstep.inputs import Samples
+from onnxstep_app.web.judging import Judged
 from onnxstep_app.web.page import Page
 from onnxstep_app.web.workspace import Workspace
 
@@ -24,6 +25,7 @@ class Request:
     rtol: float | None = None
     atol: float | None = None
     timeout: float | None = None
+    judged: Judged = field(default_factory=Judged)
     name: str = ""  # of the other side of a given comparison
     # Two requests are equal if they would judge the same inputs alike, so these don't count.
     samples: Samples | None = field(default=None, compare=False)  # to sweep over

@@ -12,7 +12,7 @@ from onnxstep_app.web.controls import muted
 
 
 def sample_lists(many: Swept, opened: str | None) -> html.Div:
-    ranked = samples(list(enumerate(many.sweep.samples, 1)))
+    ranked = samples(list(enumerate(many.sweep.samples, 1)), many.sweep.metric.goal)
     table = replace(ranked, tone=lambda x: "muted" if x[1].error else ranked.tone(x))
     listed = results.section(
         "samples",
@@ -26,4 +26,5 @@ def sample_lists(many: Swept, opened: str | None) -> html.Div:
     if many.sweep.culprits:
         counts = results.section("frequency", Section(table=blame(many.sweep)), many)
     halves = [html.Div(listed, className="samples"), html.Div(counts, className="frequency")]
-    return html.Div(halves, className="split even")
+    has_examples = any(each.ours for each in many.sweep.samples)
+    return html.Div(halves, className=f"split {'' if has_examples else 'even'}")

@@ -29,6 +29,7 @@ def start(workspace: Workspace, request: Request) -> None:
         comparison = compare(
             still.session,
             opened or _other(request, run, progress),
+            **request.judged._asdict(),
             rtol=request.rtol,
             atol=request.atol,
             mask=request.mask,

@@ -36,7 +36,7 @@ def sweep_verdict(page: Page, many: Swept, found: Compared | None) -> html.Div:
     elif sample and found and found.request.sample:
         opened = [f"{sample} is open: {found.comparison.verdict}."]
     text = html.P([html.Strong(many.sweep.summary), " ", *opened], className="clipped")
-    return _line(many.sweep.samples[0].verdict, text, f"Against {many.request.label}")
+    return _line(many.sweep.verdict, text, f"Against {many.request.label}")
 
 
 def caveat(page: Page, found: Compared | None, with_note: bool) -> Children:

@@ -17,6 +17,7 @@ from onnxstep_app.web.compare.requests import FILE, Request
 from onnxstep_app.web.compare.starting import start
 from onnxstep_app.web.controls import busy, form, path_field
 from onnxstep_app.web.dialogs import dialog
+from onnxstep_app.web.judging import Judged
 from onnxstep_app.web.page import Page
 from onnxstep_app.web.paths import typed_path
 from onnxstep_app.web.workspace import Download, Workspace, browsable_session
@@ -73,7 +74,7 @@ def open_example(page: Page, name: str) -> str:
     example = find_example(name)
     _open_model(page, load(example.model), example.inputs)
     if example.against:
-        start(page.workspace, Request(FILE, example.against))
+        start(page.workspace, Request(FILE, example.against, judged=Judged(*example.goal)))
     return example.try_this
 
 

@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Any
 
-from dash import Input, Output, State, callback, html
+from dash import ALL, Input, Output, State, callback, html
 
 from onnxstep.present import study as wording
-from onnxstep.repairs import MIN_SQNR_DB, TARGETS
+from onnxstep.repairs import TARGETS
 from onnxstep.wording import counted
 from onnxstep_app.web import parts
 from onnxstep_app.web.commands import run_action
@@ -25,7 +25,7 @@ from onnxstep_app.web.controls import (
     tick,
 )
 from onnxstep_app.web.dialogs import dialog
-from onnxstep_app.web.masks import mask_field
+from onnxstep_app.web.judging import Judged, goal_fields, judged_by, mask_field
 from onnxstep_app.web.page import Page, current_page
 from onnxstep_app.web.precision.studying import (
     CONVERT,
@@ -41,12 +41,11 @@ from onnxstep_app.web.precision.switching import policy_of
 @dialog("study", "Study a precision")
 def study_dialog(page: Page) -> html.Form:
     last, policy = studied(page), policy_of(page)
-    given = last.settings if last else {"to": "fp16", "min_sqnr": f"{MIN_SQNR_DB:g}"}
+    given: dict[str, Any] = last.settings if last else {"to": "fp16", "judged": Judged()}
     types = [(name, wording.TYPE_NAMES[name]) for name in TARGETS]
     overrides = len(policy.overrides) if policy else 0
     settings = [
         choice_field("study-type", "Type", types, given["to"]),
-        text_field("study-target", "Target SQNR, dB", given["min_sqnr"]),
         mask_field("study-mask", page, given.get("mask")),
     ]
     samples = text_field(
@@ -55,17 +54,19 @@ def study_dialog(page: Page) -> html.Form:
         given.get("samples", ""),
         placeholder="None",
         is_code=True,
-        hint="A folder with a file for each set. All must reach the target, as must the session's.",
+        hint="A folder with a file for each set. They count together with the session's.",
     )
     own = overrides > 0 and tick("study-overrides", f"With my {counted(overrides, 'override')}")
-    return form("study", [html.Div(settings, className="fields"), samples, own], "Study")
+    goal = goal_fields(lambda name: {"study-goal": name}, given["judged"], "40 for sqnr")
+    return form("study", [html.Div(settings, className="fields"), goal, samples, own], "Study")
 
 
 @callback(
     Output("study-error", "children"),
     Input("study-submit", "n_clicks"),
     State("study-type", "value"),
-    State("study-target", "value"),
+    State({"study-goal": ALL}, "id"),
+    State({"study-goal": ALL}, "value"),
     State("study-mask", "value"),
     State("study-samples", "value"),
     State("study-overrides", "value", allow_optional=True),
@@ -73,10 +74,19 @@ def study_dialog(page: Page) -> html.Form:
     prevent_initial_call=True,
 )
 def submit_study(
-    _: int, to: str, target: str, mask: str, samples: str, with_overrides: list[str] | None
+    _: int,
+    to: str,
+    ids: list[dict[str, str]],
+    values: list[str],
+    mask: str,
+    samples: str,
+    with_overrides: list[str] | None,
 ) -> str:
-    settings = to, target, mask, samples, bool(with_overrides)
-    return run_action(start_study, *settings, then={"tab": "precision"})
+    def start(page: Page) -> None:
+        judged = judged_by({x["study-goal"]: y for x, y in zip(ids, values, strict=True)}, True)
+        start_study(page, to, judged, mask, samples, bool(with_overrides))
+
+    return run_action(start, then={"tab": "precision"})
 
 
 @dialog("mixed", "Save the mixed model")

@@ -1,6 +1,5 @@
 """Starts and stops a study's tasks: explaining, searching, writing and trying the converter."""
 
-import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,7 +9,6 @@ from onnxstep.execution import Policy
 from onnxstep.inputs import Samples
 from onnxstep.progress import Progress
 from onnxstep.repairs import (
-    MIN_SQNR_DB,
     Explanation,
     MixedPrecisionFinder,
     Rescue,
@@ -20,6 +18,7 @@ from onnxstep.repairs import (
 )
 from onnxstep_app.web import parts
 from onnxstep_app.web.jobs import ask_first
+from onnxstep_app.web.judging import Judged
 from onnxstep_app.web.page import Page
 from onnxstep_app.web.paths import typed_path
 from onnxstep_app.web.precision.switching import policy_of, switch
@@ -27,6 +26,7 @@ from onnxstep_app.web.tasks import Task
 
 STUDY, SEARCH, WRITE = "precision study", "precision search", "precision file"
 CONVERT = "precision converter"
+_USUAL = Judged()
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,18 +58,18 @@ def written(page: Page) -> Written | None:
 def start_study(
     page: Page,
     to: str,
-    min_sqnr: str = "",
+    judged: Judged = _USUAL,
     mask: str = "",
     samples: str = "",
     with_overrides: bool = False,
 ) -> None:
     model, run, own = page.model, page.run, policy_of(page)
     policy = Policy(to, own.overrides if own and with_overrides else ())
-    target = _decibels(min_sqnr)
+    goal = judged.goal(needs_target=True)
     folder = Samples(typed_path(samples)) if samples.strip() else None
     names = folder.names() if folder else []
     scenario, budget = replace(run.scenario, edits=()), run.store.budget // 2
-    settings = {"to": to, "min_sqnr": f"{target:g}", "mask": mask, "samples": samples}
+    settings = {"to": to, "judged": judged, "mask": mask, "samples": samples}
 
     def work(progress: Progress) -> Studied:
         feeds = [folder.read(model, name, scenario.seed) for name in names if folder]
@@ -78,7 +78,7 @@ def start_study(
             model,
             [scenario, *others],
             policy,
-            min_sqnr=target,
+            goal=goal,
             mask=mask or None,
             memory=budget,
             progress=progress,
@@ -142,13 +142,3 @@ def _required_rescue(page: Page) -> Rescue:
     if (found := rescued(page)) is None:
         raise Error("Search for a fix first.")
     return found
-
-
-def _decibels(text: str) -> float:
-    try:
-        value = float(text) if text.strip() else MIN_SQNR_DB
-    except ValueError:
-        value = math.nan
-    if not abs(value) <= 300:
-        raise Error(f"The target is a number of decibels up to 300, such as 40, not '{text}'.")
-    return value

@@ -140,14 +140,11 @@ def _fix(page: Page, result: Studied) -> list[Children]:
 
 def _rescue(page: Page, result: Studied, rescue: Rescue) -> list[Children]:
     file, is_applied = written(page), policy_of(page) == rescue.policy
-    target = result.found.min_sqnr_db
-    sentences = [wording.rescue(rescue, target), *wording.caveats(rescue)]
-    text = " ".join(
-        [*sentences, wording.written(file, file.path.name, target)] if file else sentences
-    )
+    sentences = [wording.rescue(rescue), *wording.caveats(rescue)]
+    text = " ".join([*sentences, wording.written(file, file.path.name)] if file else sentences)
     apply = "In use" if is_applied else "Step with it"
     return [
-        Icon("check" if rescue.reached else "warning"),
+        Icon("check" if rescue.metric.is_met else "warning"),
         html.P([text, " ", _failure(page, WRITE)], title=counted(rescue.runs, "forward run")),
         button(apply, "small", id="apply-fix", disabled=is_applied),
         rescue.policy.name == "fp16" and button("As code…", "small", id="fix-as-code"),

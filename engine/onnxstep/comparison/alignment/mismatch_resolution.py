@@ -181,7 +181,9 @@ class CounterpartEvidence:
         match = self._lookup.hinted_equal(name, value)
         if match is None and likeness.is_distinctive(value):
             match = self._lookup.other_equal(value)
-            if match and self._lookup.is_taken(match.candidate):
+            # Nodes that do nothing would otherwise seem to rejoin their side at its input.
+            inputs = self._lookup.catalogue.inputs.values()
+            if match and (self._lookup.is_taken(match.candidate) or match.candidate in inputs):
                 return None
         return None if match and self._plain_only and match.layout.kind != "plain" else match
 

@@ -74,6 +74,10 @@ class Walk:
         self._sources = {name: [theirs] for name, theirs in catalogue.inputs.items()}
         self._inside: set[str] = set()  # of a region that is known to end well
         self._names_right = self._names_wrong = 0
+        # A model that takes its channels on another axis will mostly keep them there.
+        fits = (best_fit(self._values.get(name), x) for name, x in catalogue.inputs.items())
+        self._moves = [each.layout.kind for each in fits if each.layout.order]
+        self.lookup.layouts.update(self._moves)
 
     @property
     def trusts_names(self) -> bool:
@@ -290,7 +294,7 @@ class Walk:
         for candidate in self.lookup.hints(name):
             is_twin = self._is_twin(name, candidate)
             if is_twin or candidate.could_be(ours):
-                is_plain = as_stored or is_twin
+                is_plain = as_stored or (is_twin and not self._moves)
                 fits = [measure(ours, candidate)] if is_plain else self._fits(ours, candidate)
                 marks = is_twin, self._backs(name, candidate), not self.lookup.is_taken(candidate)
                 options += [Option(match, *marks) for match in fits]

@@ -41,6 +41,7 @@ class Example(NamedTuple):
 
 class Metric:
     name = ""
+    noun = ""  # which follows the name in a sentence
     needs = ""  # completes "It needs"
     best, worst = 1.0, 0.0  # the worst is also the value of ruined outputs
     takes_any_shape = False  # then it gets the outputs just as each side returns them

@@ -55,7 +55,10 @@ def _layouts(outputs: Outputs) -> Iterator[Layout]:
     floats = {
         name: x.astype(np.float64) for name, x in outputs.items() if is_floats(x) and x.ndim > 1
     }
-    for name, x in floats.items():
+    # With four classes, logits have the shape of boxes.
+    for name, x in sorted(
+        floats.items(), key=lambda each: ("box" not in each[0].lower(), each[1].min(initial=0) < 0)
+    ):
         if x.shape[-1] in (4, 5) and x.ndim <= 3:
             yield from _beside_boxes(name, x, {n: y for n, y in outputs.items() if n != name})
     for name, x in floats.items():

@@ -52,7 +52,7 @@ class _Rows(NamedTuple):
 
 class Divergence(Metric):
     name, needs, best, worst = "kl", "an output of class scores", 0.0, math.inf
-    fewest_classes = 2
+    noun, fewest_classes = "divergence", 2
 
     def reads(self, outputs: Outputs, is_focused: bool) -> list[str]:
         found = [name for name, x in outputs.items() if _classes_in(x) >= self.fewest_classes]
@@ -91,7 +91,7 @@ class Divergence(Metric):
 
 class Top5(Divergence):
     name, needs, best, worst = "top5", "an output with the scores of more than 5 classes", 1.0, 0.0
-    fewest_classes = 6
+    noun, fewest_classes = "agreement", 6
 
     def _values(self, rows: _Rows) -> Tensor:
         return np.asarray(rows.ranks < self.fewest_classes - 1, float)

@@ -42,7 +42,7 @@ class Scene(NamedTuple):
 
 
 class Detections(Metric):
-    name, takes_any_shape = "detections", True
+    name, noun, takes_any_shape = "detections", "F1", True
     needs = "a detector's outputs: a raw YOLO head, logits and boxes, or a list of boxes and scores"
 
     def reads(self, outputs: Outputs, is_focused: bool) -> list[str]:

@@ -41,7 +41,10 @@ class Goal:
 
     @property
     def label(self) -> str:
-        return self.metric.name + f" of {listed(self.focus, '')}" * bool(self.focus)
+        return (
+            f"{self.metric.name} {self.metric.noun}".strip()
+            + f" of {listed(self.focus, '')}" * bool(self.focus)
+        )
 
     @property
     def limit(self) -> float:
@@ -97,7 +100,7 @@ class Measured:
 
     @property
     def standing(self) -> str:
-        """Such as "top1 is 0.960, which misses the target of 0.99"."""
+        """Such as "top1 agreement is 0.960, which misses the target of 0.99"."""
         how = (
             f", which {'meets' if self.is_met else 'misses'} the target of {self.goal.target_text}"
         )

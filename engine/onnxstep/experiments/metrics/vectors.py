@@ -36,6 +36,7 @@ class Cosine(Metric):
 
 class Embedding(Cosine):
     name, needs = "embedding", "an output of floats that is batch×tokens×width or batch×width"
+    noun = "cosine"
 
     def reads(self, outputs: Outputs, is_focused: bool) -> list[str]:
         vectors = super().reads(outputs, is_focused)

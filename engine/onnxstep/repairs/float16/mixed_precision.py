@@ -33,7 +33,6 @@ from onnxstep.tensors.metrics import epsilon
 
 TARGETS = ("fp16", "bf16")
 MAX_TRIALS = 300
-MIN_SQNR_DB = 40.0
 DEFAULT_GOAL = goal_of(needs_target=True)
 _SMALL_CONSTANT = 16  # elements
 
@@ -51,10 +50,6 @@ class Explanation:
     constants: list[ChangedConstant]
     culprits: list[NodeImpact]
     notes: list[str]
-
-    @property
-    def min_sqnr_db(self) -> float:
-        return self.metric.target or 0
 
     @property
     def is_degraded(self) -> bool:
@@ -78,10 +73,6 @@ class Rescue(NamedTuple):
     complete: bool  # False if it stopped early, so that a smaller set may exist
     nodes: int  # all those that could be kept, at any depth
 
-    @property
-    def reached(self) -> bool:
-        return self.metric.is_met
-
 
 class MixedPrecisionFinder:
     """Call `explain`, `rescue` or both. Each reports progress, which cancels it by raising."""
@@ -93,7 +84,6 @@ class MixedPrecisionFinder:
         policy: Policy,
         *,
         goal: Goal = DEFAULT_GOAL,
-        min_sqnr: float | None = None,
         mask: str | None = None,
         memory: str | int | None = None,
         names: Sequence[str] = (),  # of the samples that the scenarios come from
@@ -101,7 +91,6 @@ class MixedPrecisionFinder:
     ) -> None:
         if policy.name not in TARGETS:
             raise Error(f"A study is of {' or '.join(TARGETS)}, not of {policy.name}.")
-        goal = goal if min_sqnr is None else goal_of(target=min_sqnr)
         self.model, self.policy, self.goal = model, policy, goal
         self._types = Assignment(model, policy)
         self._float32 = Float32Statistics(self._types)

@@ -1,0 +1,1 @@
+"""The Repair tab: putting the original back into a damaged copy."""
