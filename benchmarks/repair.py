@@ -5,6 +5,7 @@ measured here, in onnxruntime as deployed. "Other inputs" are ones that neither 
 the repair has seen. Times are of the whole call, on one thread.
 """
 
+import os
 import tempfile
 import time
 from collections.abc import Callable, Sequence
@@ -67,6 +68,7 @@ def _resnet(folder: Path) -> list[list[str]]:
 
 
 def _nncf(model: Path, copy: Path, feed: Feed) -> list[str]:
+    os.environ["NNCF_CI"] = "1"  # or it sends telemetry
     import nncf
 
     ours, data, start = _outputs(model, [feed]), nncf.Dataset([feed]), time.perf_counter()
@@ -75,7 +77,7 @@ def _nncf(model: Path, copy: Path, feed: Feed) -> list[str]:
         return min(_sqnr(ours, _outputs(candidate.SerializeToString(), [feed]), []), 100)
 
     result = nncf.quantize_with_accuracy_control(
-        onnx.load(model), data, data, validate, 100 - 35, nncf.DropType.ABSOLUTE, subset_size=1
+        onnx.load(model), data, data, validate, max_drop=100 - 35, subset_size=1
     )
     seconds, db = time.perf_counter() - start, validate(result, None)
     size = _size_text(result.ByteSize(), _size(copy))
