@@ -114,7 +114,8 @@ def opened(browser: Browser, viewer: Viewer, *arguments: object) -> Iterator[Tab
     context.add_cookies([{"name": "consent", "value": "1", "url": "http://127.0.0.1"}])
     page = context.new_page()
     command = [sys.executable, *viewer.arguments, "--port", str(_free_port()), *map(str, arguments)]
-    environment = dict(os.environ)
+    # An installed package has its bytecode cached, and a checkout must not lose by lacking it.
+    environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": ""}
     if root := viewer.checkout:
         environment["PYTHONPATH"] = f"{root / 'engine'}{os.pathsep}{root / 'app'}"
     started = time.perf_counter()
