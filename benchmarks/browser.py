@@ -145,6 +145,7 @@ def beside(browser: Browser, checkout: Path, runs: int) -> Iterator[Result]:
                 with opened(browser, viewers[side], zoo.path(name)) as tab:
                     note(side, f"{title}, command to graph", "s", 1.25, tab.from_command)
                     note(side, f"{title}, page to graph", "s", 1.25, tab.from_url)
+                    note(side, f"{title}, page to all controls", "s", None, tab.url_to_whole)
                     for rest, presses in _PACES if name == "minilm" else ():
                         measure = f"MiniLM, key to painted step, {rest} ms between keys"
                         note(side, measure, "ms", 1.15, *key_to_paint(tab.page, presses, rest))

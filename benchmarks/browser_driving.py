@@ -23,6 +23,7 @@ TAPPING_MS = 60  # between two keys, about as fast as a finger taps
 class Viewer(NamedTuple):
     arguments: tuple[str, ...]  # for Python
     painted: str  # a selector that matches once the graph shows
+    whole: str = ""  # and one that matches once the rest of the page does
     checkout: Path | None = None  # whose onnxstep runs, in place of the installed one
 
 
@@ -30,9 +31,10 @@ class Tab(NamedTuple):
     page: Page
     from_command: float
     from_url: float
+    url_to_whole: float  # until the controls around the graph show too
 
 
-ONNXSTEP = Viewer(("-m", "onnxstep_app", "--no-browser"), "#graph[data-ready=true]")
+ONNXSTEP = Viewer(("-m", "onnxstep_app", "--no-browser"), "#graph[data-ready=true]", "#status")
 NETRON = Viewer(("-c", "import netron; netron.main()", "--host", "127.0.0.1"), "body.default .node")
 BARE_DASH = Viewer(("-m", "benchmarks.browser_bare_dash"), "#status")
 
@@ -128,7 +130,8 @@ def opened(browser: Browser, viewer: Viewer, *arguments: object) -> Iterator[Tab
             page.goto(url, wait_until="commit")
             _wait_until_painted(page, viewer.painted)
             painted = time.perf_counter()
-            yield Tab(page, painted - started, painted - served)
+            _wait_until_painted(page, viewer.whole or viewer.painted)
+            yield Tab(page, painted - started, painted - served, time.perf_counter() - served)
         finally:
             context.close()
             process.terminate()

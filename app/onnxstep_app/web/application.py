@@ -2,12 +2,10 @@
 
 import importlib
 import pkgutil
-from html import escape
-from typing import Any
 
 from dash import Dash
-from dash.resources import Scripts
 from flask import Flask, request
+from werkzeug.middleware.shared_data import SharedDataMiddleware
 
 import onnxstep_app.web
 from onnxstep_app.resources import ASSETS
@@ -20,15 +18,7 @@ from onnxstep_app.web.page import WORKSPACE
 from onnxstep_app.web.routes import add_routes
 from onnxstep_app.web.workspace import Workspace
 
-GRID_LIBRARY = "dash_ag_grid"
-
-
-class _Scripts(Scripts):
-    """The grid's library is as large as all the others together, so it loads after the graph."""
-
-    def get_all_scripts(self, dev_bundles: bool = False) -> Any:
-        scripts = super().get_all_scripts(dev_bundles)  # type: ignore[no-untyped-call]
-        return [x | {"dynamic": True} if x.get("namespace") == GRID_LIBRARY else x for x in scripts]
+YEAR = 365 * 24 * 3600
 
 
 def create_app(workspace: Workspace) -> Dash:
@@ -57,9 +47,8 @@ def create_app(workspace: Workspace) -> Dash:
     )
     # With every address relative, the page works under whatever prefix a proxy gives it.
     app.init_app(server, requests_pathname_prefix="./")
-    app.scripts = _Scripts(serve_locally=True, eager=False)  # type: ignore[no-untyped-call]
-    app.index_string = _index(app)
-    # Modules run last, and Dash must not start before they have defined our components.
+    app.index_string = _index(_serve_scripts(server))
+    # Dash must not start before our modules have defined our components.
     app.renderer = "window.startDash = (hooks) => new DashRenderer(hooks);"
     app.layout = layout
     adopt_callbacks(app)
@@ -68,14 +57,28 @@ def create_app(workspace: Workspace) -> Dash:
     return app
 
 
-def _index(app: Dash) -> str:
-    (grid,) = app.get_dist([GRID_LIBRARY])
+def _serve_scripts(server: Flask) -> str:
+    """Serve them past Flask, for browsers to keep, from a folder whose name changes with them."""
+    changed = max(path.stat().st_mtime_ns for path in (ASSETS / "js").rglob("*"))
+    folder = f"{changed:x}/assets/js"
+    files = {f"/{folder}": str(ASSETS / "js")}
+    server.wsgi_app = SharedDataMiddleware(server.wsgi_app, files, cache_timeout=YEAR)  # type: ignore[method-assign]
+    return folder
+
+
+def _index(scripts: str) -> str:
+    def preloads(*patterns: str) -> str:
+        """A browser would otherwise learn of each module only from the one that imports it."""
+        paths = (path for each in patterns for path in sorted((ASSETS / "js").glob(each)))
+        link = '<link rel="modulepreload" href="{}/{}/{}">'
+        return "".join(link.format(scripts, path.parent.name, path.name) for path in paths)
+
     styles = (path.read_text(encoding="utf-8") for path in sorted(ASSETS.glob("css/*.css")))
-    modules = (path.relative_to(ASSETS).as_posix() for path in sorted(ASSETS.glob("js/**/*.js")))
+    main = f'<script type="module" src="{scripts}/main.js"></script>'
     pieces = {
         "styles": f'<style id="styles">{"".join(styles)}</style>',
-        "modules": "".join(f'<link rel="modulepreload" href="assets/{x}">' for x in modules),
-        "grid": f'<meta name="grid-library" content="{escape(grid["url"])}">',
+        "first modules": main + preloads("graph/*.js"),
+        "later modules": preloads("shell/*.js", "dash/*.js", "*/index.js"),
         "icons": (ASSETS / "icons.svg").read_text(encoding="utf-8"),
     }
     index = (ASSETS / "index.html").read_text(encoding="utf-8")

@@ -45,6 +45,10 @@ class GraphCanvas(_Ours):
         super().__init__(id=id, selection=None)
 
 
+class GraphOutline(_Ours):
+    """The graph's search box and outline."""
+
+
 class DropTarget(_Ours):
     """Streams files that are dropped on the page to the server. `dropped` gets their `paths`."""
 

@@ -3,7 +3,7 @@
 from dash import dcc, html
 
 from onnxstep_app.web import parts
-from onnxstep_app.web.components import DropTarget, Exchange, GraphCanvas, Live
+from onnxstep_app.web.components import DropTarget, Exchange, GraphCanvas, GraphOutline, Live
 from onnxstep_app.web.controls import box
 from onnxstep_app.web.page import Page, current_page
 from onnxstep_app.web.panels.breakpoints import breakpoints_panel
@@ -19,8 +19,7 @@ _VIEW_STORES = ("view", "dialog", "question", "adding")
 def layout() -> html.Div:
     page = current_page()
     debugging = [breakpoints_panel(page), watches_panel(), edits_panel(), Live("stack")]
-    # The graph's scripts own whatever is inside #search and #outline.
-    sidebar = [box("search"), box("outline"), box("debugging", debugging)]
+    sidebar = [GraphOutline(), box("debugging", debugging)]
     centre = [Live("banner"), GraphCanvas("graph"), drawer(page)]
     return box(
         "app",
@@ -32,7 +31,6 @@ def layout() -> html.Div:
             html.Footer(Live("statusbar"), id="statusbar", disable_n_clicks=True),
             box("dialog-box", className="slot"),
             box("question-box", className="slot"),
-            box("notices", role="log"),
             *(dcc.Store(name) for name in (*_VIEW_STORES, "revision")),
             dcc.Download("download"),
             DropTarget("drop"),

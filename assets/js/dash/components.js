@@ -7,7 +7,7 @@ import { select } from "../shell/view.js";
 import { Live, LiveInput } from "./live.js";
 import { Name } from "./name.js";
 import { showOutcome } from "./outcomes.js";
-import { isOwnSelection, startStores } from "./stores.js";
+import { isOwnSelection } from "./stores.js";
 
 const { createElement, useEffect, useLayoutEffect, useRef } = window.React;
 
@@ -15,9 +15,9 @@ const { createElement, useEffect, useLayoutEffect, useRef } = window.React;
 
 /** @param {{outcome: import("./outcomes.js").Outcome | null}} props */
 function Exchange({ outcome }) {
-  useEffect(() => {
+  useLayoutEffect(() => {
+    document.querySelector("#app.opening")?.remove();
     markReady();
-    startStores();
   }, []);
   useEffect(() => {
     // A move clears the selection, so a change of the view must come after that.
@@ -26,15 +26,30 @@ function Exchange({ outcome }) {
   return null;
 }
 
-/**
- * The scripts in ../graph draw into it.
- * @param {{id: string, selection: {node: any, tensor: any} | null}} props
- */
+/** @param {{id: string, selection: {node: any, tensor: any} | null}} props */
 function GraphCanvas({ id, selection }) {
   useEffect(() => {
     if (selection && !isOwnSelection(selection)) select(selection.node, selection.tensor);
   }, [selection]);
-  return createElement("div", { id });
+  return useAdopted(id);
+}
+
+function GraphOutline() {
+  return useAdopted("search", "outline");
+}
+
+/**
+ * Return a place for elements that the graph's scripts filled while Dash was starting.
+ * @param {string[]} ids
+ */
+function useAdopted(...ids) {
+  const place = useRef(/** @type {Element | null} */ (null));
+  useLayoutEffect(() => {
+    const focused = /** @type {HTMLElement | null} */ (document.activeElement);
+    place.current?.append(...ids.flatMap((id) => document.getElementById(id) ?? []));
+    focused?.focus();
+  }, []);
+  return createElement("div", { ref: place, className: "slot" });
 }
 
 /** @param {{feed: string}} props */
@@ -74,6 +89,7 @@ window.onnxstep = {
   Exchange,
   FileChooser,
   GraphCanvas,
+  GraphOutline,
   Icon,
   Live,
   LiveInput,

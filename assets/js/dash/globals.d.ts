@@ -10,6 +10,7 @@ interface Window {
   };
   dash_component_api: { getLayout(id: string): { props: Record<string, unknown> } | undefined };
   dash_ag_grid: { getApiAsync(id: object): Promise<import("ag-grid-community").GridApi> };
+  startDash(hooks: object): void;
   dashAgGridFunctions: object;
   dashAgGridComponentFunctions: object;
   onnxstep: Record<string, import("react").FunctionComponent<any>>;

@@ -1,6 +1,7 @@
 // @ts-check
 // The panes that a step paints. They hold Dash's components, but as plain React elements: Dash's
 // own wrapper subscribes each component to its store, which would take longer than the whole step.
+import { onChanges } from "../shell/sync.js";
 
 const { Fragment, createElement, useLayoutEffect, useMemo, useRef, useState } = window.React;
 
@@ -10,19 +11,20 @@ const { Fragment, createElement, useLayoutEffect, useMemo, useRef, useState } = 
 /** @type {Map<string, (content: Content) => void>} */
 const panes = new Map();
 
-/**
- * Draw panes, by their names, before returning.
- * @param {Record<string, Content>} contents
- */
-export function fillPanes(contents) {
+/** @type {Record<string, Content>} */
+const latest = {};
+
+onChanges("panes", (/** @type {Record<string, Content>} */ contents) => {
+  Object.assign(latest, contents);
+  // At once, so that the same frame shows them and the graph's step.
   window.ReactDOM.flushSync(() => {
     for (const [name, content] of Object.entries(contents)) panes.get(name)?.(content);
   });
-}
+});
 
 /** @param {{name: string}} props */
 export function Live({ name }) {
-  const [content, setContent] = useState(/** @type {Content} */ (null));
+  const [content, setContent] = useState(/** @type {Content} */ (latest[name] ?? null));
   panes.set(name, setContent);
   return useMemo(() => createElement("div", { className: "slot" }, drawn(content)), [content]);
 }

@@ -2,7 +2,7 @@
 // Writes the dcc.Stores that wake Dash's callbacks: this tab's view, and what the quick exchange
 // brings. That waits until stepping rests, so that no key has to wait for Dash.
 import { notify } from "../shell/notices.js";
-import { isDashBusy, isResting, onStores } from "../shell/sync.js";
+import { isDashBusy, isResting, onChanges } from "../shell/sync.js";
 import { onTheme, palette } from "../shell/theme.js";
 import { onView, view } from "../shell/view.js";
 
@@ -23,15 +23,7 @@ let timer = 0;
 /** @type {object | null} */
 let ownSelection = null;
 
-/** Tables need their library, so the first callbacks wait for it, and it waits for the graph. */
-export async function startStores() {
-  await graphPainted();
-  const script = document.createElement("script");
-  script.src = document.querySelector("meta[name=grid-library]")?.getAttribute("content") ?? "";
-  await new Promise((done) => {
-    script.onload = script.onerror = done;
-    document.head.append(script);
-  });
+export function startStores() {
   isStarted = true;
   noteView();
 }
@@ -42,14 +34,6 @@ export async function startStores() {
  */
 export function isOwnSelection(selection) {
   return JSON.stringify(selection) === JSON.stringify(ownSelection);
-}
-
-async function graphPainted() {
-  const until = performance.now() + PATIENCE_MS;
-  const pause = () => new Promise((done) => setTimeout(done, RETRY_MS));
-  do await pause();
-  while (!document.querySelector("#graph[data-ready=true]") && performance.now() < until);
-  await pause();
 }
 
 /** @param {Record<string, unknown>} values */
@@ -114,7 +98,7 @@ onTheme(() => {
   noteView();
 });
 
-onStores((/** @type {Record<string, any>} */ stores) => {
+onChanges("stores", (/** @type {Record<string, any>} */ stores) => {
   for (const [id, value] of Object.entries(stores)) {
     if (value?.error) notify(value.error, "error");
     else queue({ [id]: value });

@@ -1,7 +1,6 @@
 // Puts the graph pane, the outline and the search box into the page.
 
 import { onKey } from "../shell/keys.js";
-import { ready } from "../shell/sync.js";
 import { onTheme } from "../shell/theme.js";
 import { graphCanvas, measureStage } from "./canvas.js";
 import { bar, remarks } from "./controls.js";
@@ -17,9 +16,10 @@ import { shareSelection } from "./selection.js";
 import { tooltip } from "./tooltip.js";
 
 const pane = new Pane();
-pane.preload(); // the server lays the graph out while Dash is still starting
+pane.preload();
+mount();
 
-ready.then(() => {
+function mount() {
   pane.root = document.getElementById("graph");
   pane.stage = element("div", { class: "graph-stage" });
   const minimap = new Minimap(pane);
@@ -43,4 +43,4 @@ ready.then(() => {
   shareSelection(pane);
   // The canvas has no elements to find, so scripts that drive the page ask this instead.
   pane.root.pane = pane;
-});
+}

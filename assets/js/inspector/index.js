@@ -1,11 +1,9 @@
 // Connects the inspector to the page: its pictures, its fields and its keys.
 import { onKey } from "../shell/keys.js";
 import { notify } from "../shell/notices.js";
-import { onFeed, query } from "../shell/sync.js";
+import { onFeed, query, ready } from "../shell/sync.js";
 import { onTheme } from "../shell/theme.js";
 import { onView, setView, view } from "../shell/view.js";
-import { forgetTheme } from "./colours.js";
-import { Pictures } from "./pictures.js";
 
 const VALUE = "\ue000"; // see inspector/options.py
 const HEIGHT_SHARE = 0.42; // of the window, for the pictures of one view
@@ -32,9 +30,15 @@ function reportRoom() {
   setView({ picture_room: [width, Math.max(200, Math.round(height))] });
 }
 
-onTheme(forgetTheme);
+ready.then(reportRoom);
 onView(() => view.picture_room || reportRoom()); // opening a model clears the view
 addEventListener("resize", reportRoom);
+
+// Opening the page doesn't wait for the modules that draw tensors.
+const drawing = ready.then(() => Promise.all([import("./pictures.js"), import("./colours.js")]));
+let colours = null;
+drawing.then((modules) => (colours = modules[1]));
+onTheme(() => colours?.forgetTheme());
 
 let latest = null;
 let redraw = null; // of the pictures, while they show
@@ -50,19 +54,20 @@ export function mountPictures(element, feed) {
       redraw?.();
     });
   }
-  const pictures = new Pictures(element);
-  let isDrawn = false;
+  let pictures = null;
   let width = view.picture_room?.[0] ?? 0; // kept, since measuring at every step forces a layout
   let isMeasured = false;
 
   function draw() {
-    isDrawn = true;
-    if (latest && width && redraw === draw) pictures.show(latest, width);
+    if (pictures && latest && width && redraw === draw) pictures.show(latest, width);
   }
 
   redraw = draw;
   // A reply's feeds come just after its panes, so new pictures may be about to arrive.
-  queueMicrotask(() => isDrawn || draw());
+  drawing.then(([{ Pictures }]) => {
+    pictures = new Pictures(element);
+    draw();
+  });
 
   const resizes = new ResizeObserver(() => {
     if (isMeasured && element.clientWidth === width) return;
@@ -77,7 +82,7 @@ export function mountPictures(element, feed) {
     if (redraw === draw) redraw = null;
     resizes.disconnect();
     stopTheme();
-    pictures.remove();
+    pictures?.remove();
   };
 }
 

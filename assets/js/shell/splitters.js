@@ -8,14 +8,17 @@ const PANES = {
 };
 const ARROWS = { ArrowLeft: -16, ArrowUp: -16, ArrowRight: 16, ArrowDown: 16 };
 
-function addSplitter(id, { size, along, sign, least }) {
+const keyOf = (id) => `onnxstep.size.${id}`;
+
+function setSize(id, pixels) {
+  const chosen = Math.max(PANES[id].least, pixels);
+  document.documentElement.style.setProperty(`--${id}-size`, `${chosen}px`);
+  localStorage.setItem(keyOf(id), chosen);
+}
+
+function addSplitter(id, { size, along, sign }) {
   const pane = document.getElementById(id);
-  const key = `onnxstep.size.${id}`;
-  const resize = (pixels) => {
-    const chosen = Math.max(least, pixels);
-    document.documentElement.style.setProperty(`--${id}-size`, `${chosen}px`);
-    localStorage.setItem(key, chosen);
-  };
+  const resize = (pixels) => setSize(id, pixels);
   const splitter = Object.assign(document.createElement("div"), { tabIndex: 0 });
   Object.assign(splitter, { className: `splitter of-${id}`, role: "separator" });
   splitter.ariaLabel = `Resize the ${id}`;
@@ -32,7 +35,9 @@ function addSplitter(id, { size, along, sign, least }) {
     resize(pane[size] + sign * ARROWS[event.key]);
   };
   (id === "drawer" ? pane : document.getElementById("app")).append(splitter);
-  if (localStorage.getItem(key)) resize(Number(localStorage.getItem(key)));
 }
 
+for (const id of Object.keys(PANES)) {
+  if (localStorage.getItem(keyOf(id))) setSize(id, Number(localStorage.getItem(keyOf(id))));
+}
 ready.then(() => Object.entries(PANES).forEach(([id, pane]) => addSplitter(id, pane)));

@@ -1,6 +1,5 @@
 // Sends the tab's actions and view to the server, and takes the parts that have changed. Only one
 // request is ever in flight, and whatever happens meanwhile waits for the next.
-import { fillPanes } from "../dash/live.js";
 import { showOutcome } from "../dash/outcomes.js";
 import { notify } from "./notices.js";
 import { onView, resetView, view, viewedModel } from "./view.js";
@@ -16,6 +15,11 @@ const tabId = Math.random().toString(36).slice(2);
 const feedListeners = new Map();
 const lastFeeds = new Map();
 const waiting = new Map();
+const unheard = { panes: {}, stores: {} }; // what arrives while Dash is starting
+const changeListeners = {
+  panes: (values) => Object.assign(unheard.panes, values),
+  stores: (values) => Object.assign(unheard.stores, values),
+};
 let actions = [];
 let catchingUp = [];
 let digests = {};
@@ -25,10 +29,9 @@ let isDirty = false;
 let lastActionAt = 0;
 let timer;
 let clickedAt = -Infinity;
-let storeListener;
 export let markReady;
 
-/** Resolves once Dash has drawn the frame, with #graph and the other containers. */
+/** Resolves once Dash has drawn the page. */
 export const ready = new Promise((resolve) => (markReady = resolve));
 export let running = false;
 
@@ -36,9 +39,10 @@ export const isResting = () => performance.now() - lastActionAt >= REST_MS;
 /** Dash shows this element while any callback is under way. */
 export const isDashBusy = () => document.querySelector("._dash-loading-callback") !== null;
 
-/** Call `listener(values)` with the Stores that have changed, by their ids. */
-export function onStores(listener) {
-  storeListener = listener;
+/** Call `listener(values)` with the "panes" or the "stores" that have changed, by name. */
+export function onChanges(kind, listener) {
+  changeListeners[kind] = listener;
+  listener(unheard[kind]);
 }
 
 /** Send an action. Resolves to its outcome, as in web/jobs.py, once it has been done. */
@@ -110,7 +114,6 @@ async function flush() {
   const waiters = catchingUp;
   [actions, catchingUp, isDirty, isInFlight] = [[], [], false, true];
   const reply = await exchange(asked);
-  await ready;
   isInFlight = false;
   for (const resolve of waiters) resolve();
   if (reply) settle(reply);
@@ -141,10 +144,10 @@ function settle({ state, panes, feeds, stores }) {
   if (isDirty) queueMicrotask(flush);
   else timer = setTimeout(flush, pause(state));
   document.body.toggleAttribute("data-running", running);
-  fillPanes(panes);
+  changeListeners.panes(panes);
   if (state.view) resetView(state.model, state.view);
   for (const [name, data] of Object.entries(feeds)) publish(name, data);
-  storeListener(stores);
+  changeListeners.stores(stores);
 }
 
 function pause({ working, rested }) {
