@@ -70,6 +70,23 @@ class Icon(_Ours):
         super().__init__(name=name)
 
 
+class GridState(_Ours):
+    """Tells the AG Grid `{"grid": name}` of its rows and its marked row. `grids.py` makes them."""
+
+    def __init__(
+        self,
+        name: str,
+        version: str,
+        size: int,
+        current: object,
+        opens: str | None,
+        tail: list[dict[str, Any]] | None = None,
+    ) -> None:
+        super().__init__(
+            name=name, version=version, size=size, current=current, opens=opens, tail=tail
+        )
+
+
 class Name(_Ours):
     """A name that is cut to fit its box. `names.py` makes them."""
 

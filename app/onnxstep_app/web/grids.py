@@ -11,25 +11,25 @@ from typing import Any
 import dash_ag_grid as dag
 from dash import (
     MATCH,
-    ClientsideFunction,
     Input,
     Output,
     callback,
-    clientside_callback,
     ctx,
-    dcc,
     html,
 )
 from dash.exceptions import PreventUpdate
 
 from onnxstep.present import Column, Table, text_of
 from onnxstep_app.web.commands import READ_WAIT
+from onnxstep_app.web.components import GridState, Live
+from onnxstep_app.web.controls import box
 from onnxstep_app.web.messages import in_page_words
 from onnxstep_app.web.names import words_of
 from onnxstep_app.web.page import current_page
 
 FEW_ROWS = 100  # so few are sent whole
 BLOCK_ROWS = 50
+TAIL_ROWS = 12  # of a log, sent with its length, so that a few steps need no second request
 SHORT_TEXT = 28  # letters; a column of such texts is as wide as they are
 LETTER_PIXELS, PADDING_PIXELS = 7, 13
 
@@ -105,7 +105,6 @@ def grid(
     current: object = None,
     key: Callable[[Any], object] = lambda item: None,
     opens: str | None = None,
-    is_log: bool = False,
 ) -> html.Div:
     """Return a table with the id `{"grid": name}`. A click on a row selects its node.
 
@@ -115,34 +114,57 @@ def grid(
         key: Names a row's item, for `current` and `opens`.
         opens: The `parts.command` that gets a row's `key` at Enter, at a double click, or at one
             click if the row has no node.
-        is_log: It doesn't sort, and stays scrolled to its end as it grows.
     """
-    served = current_page().workspace.grids
-    if (rows := served.get(name)) is None or rows.about != about:
-        rows = served[name] = Rows(table, about, key)
+    rows = _served(name, Rows(table, about, key))
     size = len(rows.table.items)
-    is_whole = size <= FEW_ROWS and not is_log
-    first = rows.between(0, FEW_ROWS if is_whole else 0 if is_log else BLOCK_ROWS)
-    model: dict[str, Any] = {"rowData": first} if is_whole else {"rowModelType": "infinite"}
+    first = rows.between(0, FEW_ROWS if size <= FEW_ROWS else BLOCK_ROWS)
+    definitions = [_definition(i, column, first) for i, column in enumerate(rows.columns)]
+    state = GridState(name, rows.version, size, current, opens)
+    return _framed(name, definitions, first if size <= FEW_ROWS else None, state)
+
+
+def log(name: str, columns: Sequence[Column[Any]], state: Live) -> html.Div:
+    """Return a table that stays scrolled to its end as it grows, and doesn't sort.
+
+    It is the same at every step, so Dash never redraws it. The pane `state` shows its `log_state`.
+    """
+    definitions = [_definition(i, each, []) | {"sortable": False} for i, each in enumerate(columns)]
+    return _framed(name, definitions, None, state)
+
+
+def log_state(name: str, table: Table[int], about: object, opens: str) -> GridState:
+    """While `about` stays the same, only the table's length may change."""
+    rows, size = _served(name, Rows(table, about, int)), len(table.items)
+    rows.table = table
+    tail = rows.between(max(size - TAIL_ROWS, 0), size)
+    return GridState(name, rows.version, size, tail[-1]["node"], opens, tail)
+
+
+def _served(name: str, rows: Rows) -> Rows:
+    served: dict[str, Rows] = current_page().workspace.grids
+    if name not in served or served[name].about != rows.about:
+        served[name] = rows
+    return served[name]
+
+
+def _framed(
+    name: str, definitions: list[dict[str, Any]], whole: list[Row] | None, state: GridState | Live
+) -> html.Div:
+    model: dict[str, Any] = {"rowModelType": "infinite"} if whole is None else {"rowData": whole}
     component = dag.AgGrid(
         id={"grid": name},
-        columnDefs=[_definition(i, column, first) for i, column in enumerate(rows.columns)],
-        defaultColDef={"sortable": not is_log, "resizable": False, "cellDataType": False},
-        dashGridOptions=_OPTIONS if is_whole else _OPTIONS | _INFINITE,
+        columnDefs=definitions,
+        defaultColDef={"resizable": False, "cellDataType": False},
+        dashGridOptions=_OPTIONS | _INFINITE if whole is None else _OPTIONS,
         rowClassRules={"is-selected": "isSelected(params)"}
         | {tone: f"params.data && params.data.tone === '{tone}'" for tone in ("bad", "muted")},
         eventListeners=_EVENTS,
         style={"height": "100%"},
         **model,
     )
-    state = {"version": rows.version, "size": size, "current": current, "isLog": is_log}
     # A grid can't change its row model, so another id here makes a new one.
-    frame = f"{name}-{'whole' if is_whole else 'infinite'}-grid"
-    parts = [
-        component,
-        dcc.Store({"grid-state": name}, data=state | {"name": name, "opens": opens}),
-    ]
-    return html.Div(html.Div(parts, id=frame, disable_n_clicks=True), className="table")
+    frame = box(f"{name}-{'infinite' if whole is None else 'whole'}-grid", [component, state])
+    return html.Div(frame, className="table")
 
 
 @callback(
@@ -158,13 +180,6 @@ def serve_rows(asked: dict[str, Any] | None) -> dict[str, Any]:
             raise PreventUpdate  # the grid asks again
         found = rows.between(asked["startRow"], asked["endRow"], asked["sortModel"])
         return {"rowData": found, "rowCount": len(rows.table.items)}
-
-
-clientside_callback(
-    ClientsideFunction("onnxstep", "refreshGrid"),
-    Output({"grid-state": MATCH}, "clear_data"),  # never set: it makes this run for each new grid
-    Input({"grid-state": MATCH}, "data"),
-)
 
 
 def _order(cell: str | tuple[str, float | None]) -> Any:

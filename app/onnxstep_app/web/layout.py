@@ -47,4 +47,4 @@ def revision(page: Page) -> list[object]:
         [name, task.running, task.stage, task.fraction and round(task.fraction, 2)]
         for name, task in workspace.tasks.items()
     ]
-    return [workspace.model_id, workspace.revision, tasks]
+    return [workspace.model_id, workspace.revision, page.running, tasks]

@@ -8,8 +8,9 @@ from onnxstep_app.web.page import Page
 F = TypeVar("F", bound=Callable[..., Any])
 
 # always: even in the middle of a slow node, so it must not read tensors or move the run.
-# stepping: between nodes, so it must be quick. resting: once the run has stopped and keys pause.
-When = Literal["always", "stepping", "resting"]
+# stepping: between nodes, so it must be quick. pausing: the same, but only once keys pause.
+# resting: once keys pause and the run has stopped.
+When = Literal["always", "stepping", "pausing", "resting"]
 
 
 class Builder(NamedTuple):

@@ -31,8 +31,9 @@ def sync(workspace: Workspace, request: dict[str, Any]) -> str:
         view = request["view"] if request["model"] == model_id else workspace.start_view
         page, digests = Page(workspace, view), dict(request["digests"])
         running = page.running
-        resting = readable and request["resting"] and not running
-        due = {"always": True, "stepping": readable, "resting": resting}
+        pausing = readable and request["resting"]
+        resting = pausing and not running
+        due = {"always": True, "stepping": readable, "pausing": pausing, "resting": resting}
         stores = parts.STORES if request["resting"] else {}
         changed = {
             "panes": _changed(page, "pane", parts.PANES, due, digests, alert),

@@ -4,6 +4,7 @@ import { mountPictures } from "../inspector/index.js";
 import { chooseFiles, onDrop } from "../shell/files.js";
 import { caughtUp, markReady } from "../shell/sync.js";
 import { select } from "../shell/view.js";
+import { GridState } from "./grid.js";
 import { Live, LiveInput } from "./live.js";
 import { Name } from "./name.js";
 import { showOutcome } from "./outcomes.js";
@@ -90,6 +91,7 @@ window.onnxstep = {
   FileChooser,
   GraphCanvas,
   GraphOutline,
+  GridState,
   Icon,
   Live,
   LiveInput,

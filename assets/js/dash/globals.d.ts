@@ -5,8 +5,6 @@ interface Window {
   ReactDOM: typeof import("react-dom");
   dash_clientside: {
     set_props(id: string | object, props: object): void;
-    no_update: unknown;
-    onnxstep: object;
   };
   dash_component_api: { getLayout(id: string): { props: Record<string, unknown> } | undefined };
   dash_ag_grid: { getApiAsync(id: object): Promise<import("ag-grid-community").GridApi> };

@@ -4,7 +4,7 @@ import { isDashBusy, send } from "../shell/sync.js";
 import { onView, select, view } from "../shell/view.js";
 import { Name } from "./name.js";
 
-const { createElement } = window.React;
+const { createElement, useEffect } = window.React;
 const LETTER_PIXELS = 7; // as in web/grids.py
 const PADDING_PIXELS = 13;
 const STUCK_MS = 1000;
@@ -20,7 +20,7 @@ const MOVES = /^(ArrowUp|ArrowDown|PageUp|PageDown|Home|End)$/;
  * @property {number} size
  * @property {unknown} current
  * @property {string | null} opens
- * @property {boolean} isLog
+ * @property {object[] | null} tail The last rows of a log.
  */
 
 /** @type {Map<Api, State & {isPointed?: boolean, wasStuck?: boolean}>} */
@@ -121,21 +121,36 @@ function markSelected(api) {
   for (const row of api.getRenderedNodes()) if (row.data) row.updateData(row.data);
 }
 
-/**
- * The clientside callback that follows a grid's state.
- * @param {State} state
- */
+/** @param {State} state */
+export function GridState(state) {
+  useEffect(() => void follow(state), [state]);
+  return null;
+}
+
+/** @param {State} state */
 async function follow(state) {
   const api = await window.dash_ag_grid.getApiAsync({ grid: state.name }).catch(() => null);
   if (!api || api.isDestroyed()) return;
   const before = grids.get(api);
   grids.set(api, { ...before, ...state });
-  if (before?.version === state.version || api.getGridOption("rowModelType") !== "infinite") {
-    return markSelected(api);
-  }
-  api.setRowCount(state.size, true);
-  if (before) api.refreshInfiniteCache();
-  if (state.isLog && state.size) api.ensureIndexVisible(state.size - 1, "bottom");
+  if (api.getGridOption("rowModelType") === "infinite") followRows(api, before, state);
+  markSelected(api);
+}
+
+/**
+ * @param {Api} api
+ * @param {State | undefined} before
+ * @param {State} state
+ */
+function followRows(api, before, { version, size, tail }) {
+  if (before?.version === version && before.size === size) return;
+  const first = size - (tail?.length ?? 0);
+  api.setRowCount(size, true);
+  if (before && (before.version !== version || before.size < first)) api.refreshInfiniteCache();
+  if (!tail) return;
+  tail.forEach((row, place) => api.getDisplayedRowAtIndex(first + place)?.updateData(row));
+  fitColumns(api);
+  api.ensureIndexVisible(size - 1, "bottom");
 }
 
 /** A grid asks for one block of rows at a time, and would wait for ever on an answer that is lost. */
@@ -163,9 +178,3 @@ onView((/** @type {string[]} */ changed) => {
 
 window.dashAgGridComponentFunctions = { Cell };
 window.dashAgGridFunctions = { cellClicked, cellKeyDown, compareCells, isSelected, modelUpdated };
-window.dash_clientside.onnxstep = {
-  refreshGrid(/** @type {State} */ state) {
-    follow(state); // not awaited, since Dash would count the wait as a callback under way
-    return window.dash_clientside.no_update;
-  },
-};

@@ -25,7 +25,10 @@ onChanges("panes", (/** @type {Record<string, Content>} */ contents) => {
 /** @param {{name: string}} props */
 export function Live({ name }) {
   const [content, setContent] = useState(/** @type {Content} */ (latest[name] ?? null));
-  panes.set(name, setContent);
+  useLayoutEffect(() => {
+    panes.set(name, setContent);
+    return () => void (panes.get(name) === setContent && panes.delete(name));
+  }, [name]);
   return useMemo(() => createElement("div", { className: "slot" }, drawn(content)), [content]);
 }
 

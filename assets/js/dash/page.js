@@ -6,7 +6,6 @@ import "../shell/focus.js";
 import "../shell/menus.js";
 import "../compare/index.js";
 import "./components.js";
-import "./grid.js";
 import { ready } from "../shell/sync.js";
 import { noteLostCallback } from "./outcomes.js";
 import { startStores } from "./stores.js";

@@ -2,7 +2,7 @@
 // Writes the dcc.Stores that wake Dash's callbacks: this tab's view, and what the quick exchange
 // brings. That waits until stepping rests, so that no key has to wait for Dash.
 import { notify } from "../shell/notices.js";
-import { isDashBusy, isResting, onChanges } from "../shell/sync.js";
+import { hasStoppedTapping, isDashBusy, onChanges } from "../shell/sync.js";
 import { onTheme, palette } from "../shell/theme.js";
 import { onView, view } from "../shell/view.js";
 
@@ -47,7 +47,7 @@ function queue(values) {
 function write() {
   const isPatient = isDashBusy() && performance.now() - dueSince < PATIENCE_MS;
   if (!isStarted || !due.size) return;
-  if (!isUrgent && (!isResting() || isPatient)) return void (timer = setTimeout(write, RETRY_MS));
+  if (!isUrgent && (!hasStoppedTapping() || isPatient)) return void (timer = setTimeout(write, RETRY_MS));
   for (const [id, data] of due) {
     latest.set(id, data);
     if (id === "graph") ownSelection = /** @type {object} */ (data);

@@ -4,7 +4,8 @@ import { showOutcome } from "../dash/outcomes.js";
 import { notify } from "./notices.js";
 import { onView, resetView, view, viewedModel } from "./view.js";
 
-const REST_MS = 180; // after the last action, before Dash's callbacks are woken
+const REST_MS = 180; // after the last action, before the slower parts catch up
+const TAPPING_MS = 500; // keys that come quicker than this are likely to go on coming
 const DRAW_MS = 400;
 const BUSY_MS = 100;
 const IDLE_MS = 1500; // to notice another tab's commands, or a changed file
@@ -28,6 +29,7 @@ let isInFlight = false;
 let isDirty = false;
 let lastActionAt = 0;
 let timer;
+let lastGap = Infinity;
 let clickedAt = -Infinity;
 export let markReady;
 
@@ -35,7 +37,12 @@ export let markReady;
 export const ready = new Promise((resolve) => (markReady = resolve));
 export let running = false;
 
-export const isResting = () => performance.now() - lastActionAt >= REST_MS;
+/** Whether keys have paused for longer than they do while the user taps, or else for a moment. */
+export function hasStoppedTapping() {
+  const wait = lastGap < TAPPING_MS ? Math.max(REST_MS, 1.5 * lastGap) : REST_MS;
+  return performance.now() - lastActionAt >= wait;
+}
+
 /** Dash shows this element while any callback is under way. */
 export const isDashBusy = () => document.querySelector("._dash-loading-callback") !== null;
 
@@ -49,6 +56,7 @@ export function onChanges(kind, listener) {
 export function request(name, args = {}) {
   const token = `${tabId}-${++count}`;
   actions.push({ name, arguments: args, token });
+  lastGap = performance.now() - lastActionAt;
   lastActionAt = performance.now();
   const outcome = new Promise((resolve) => waiting.set(token, resolve));
   refresh();
@@ -108,7 +116,7 @@ async function flush() {
   if (isInFlight) return;
   clearTimeout(timer);
   if (actions.length && isBehindClick()) return void (timer = setTimeout(flush, 5));
-  const resting = isResting();
+  const resting = performance.now() - lastActionAt >= REST_MS;
   const tokens = [...waiting.keys()];
   const asked = { model: viewedModel, view, actions, waiting: tokens, digests, resting };
   const waiters = catchingUp;

@@ -39,13 +39,13 @@ def headings(page: Page) -> list[dict[str, Any]]:
 
 def _headings(page: Page, with_badges: bool) -> list[dict[str, Any]]:
     return [
-        {"name": name, "title": tab.title, "is_shown": name == _shown(page)}
+        {"name": name, "title": tab.title, "is_shown": name == shown_tab(page)}
         | (tab.badge(page.session) if tab.badge and with_badges else Badge())._asdict()
         for name, tab in sorted(TABS.items(), key=lambda item: item[1].order)
     ]
 
 
-def _shown(page: Page) -> str:
+def shown_tab(page: Page) -> str:
     return name if (name := page.view.get("tab")) in TABS else "steps"
 
 
@@ -73,7 +73,7 @@ def _heading(
 )
 def show_tab(_: object, view: dict[str, Any], shown_digest: str | None) -> tuple[Children, str]:
     """A tab that comes out the same is left alone, with whatever was typed or zoomed in it."""
-    name = _shown(current_page(view))
+    name = shown_tab(current_page(view))
     content = drawn(lambda page: _content(page, name), view)
     body = box(f"tab {name}", content, className="tab-page")
     digest = hashlib.sha256(to_json_plotly(body).encode()).hexdigest()

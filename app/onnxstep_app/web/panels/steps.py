@@ -14,10 +14,12 @@ from onnxstep.present import Column, Table
 from onnxstep.wording import seconds_text
 from onnxstep_app.tabs import tab
 from onnxstep_app.web import parts
+from onnxstep_app.web.components import GridState, Live
 from onnxstep_app.web.controls import Children, empty_state
-from onnxstep_app.web.grids import BLOCK_ROWS, grid
+from onnxstep_app.web.grids import BLOCK_ROWS, log, log_state
 from onnxstep_app.web.inspector.text import short_type
 from onnxstep_app.web.page import Page, current_page
+from onnxstep_app.web.panels.drawer import shown_tab
 
 OPERATORS_CHARTED = 8
 OUTPUTS_LISTED = 2
@@ -31,12 +33,19 @@ def steps_tab(session: Session) -> Children:
         keys = ["Press ", html.Kbd("n"), " to step, or ", html.Kbd("c"), " to run to the end."]
         # Until there is something to list, the graph has the room.
         return empty_state(["Nothing has run yet. ", *keys], "is-brief" * (not run.history.calls))
-    table = _steps(run, count)
-    latest = table.node(count - 1)
-    log = grid(
-        "steps", table, (run, count), current=latest, key=int, opens="go_to_step", is_log=True
-    )
-    return html.Div([log, _time_chart(page)], className="split steps")
+    listed = log("steps", _steps(run, count).columns, Live("step-log"))
+    return html.Div([listed, Live("time-by-operator")], className="split steps")
+
+
+@parts.live("step-log", when="pausing")
+def step_log(page: Page) -> GridState | None:
+    if not _is_listed(page):
+        return None
+    return log_state("steps", _steps(page.run, page.cursor.step), page.run, "go_to_step")
+
+
+def _is_listed(page: Page) -> bool:
+    return shown_tab(page) == "steps" and page.cursor.step > 0
 
 
 @parts.command("go_to_step")
@@ -102,7 +111,11 @@ class _Totals:
         self.position = position
 
 
-def _time_chart(page: Page) -> html.Figure:
+@parts.live("time-by-operator", when="pausing")
+def time_chart(page: Page) -> html.Figure | None:
+    """Not Plotly's or Dash's to draw, since that at every pause would hold up the next key."""
+    if not _is_listed(page):
+        return None
     cursor = page.cursor.main
     totals = page.workspace.cached(
         "time by operator", cursor.run.history, lambda: _Totals(cursor.run)
@@ -121,6 +134,5 @@ def _time_chart(page: Page) -> html.Figure:
         )
         for op in ops
     ]
-    # Not Plotly's, whose redrawing at every pause would hold up the next key.
     caption = html.Figcaption("Time by operator, in NumPy")
     return html.Figure([caption, html.Div(bars, className="time-bars")], className="chart")
