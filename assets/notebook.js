@@ -14,6 +14,20 @@ const joinSite = (frame) => {
   }
 };
 
+/**
+ * If Jupyter has jupyter-server-proxy, the page is reached through Jupyter's own address, and so
+ * needs no tunnel of its own. Returns the page's address there, or null.
+ */
+const throughJupyter = async (address) => {
+  const settings = document.getElementById("jupyter-config-data")?.textContent;
+  const base = settings ? JSON.parse(settings).baseUrl : document.body.dataset.baseUrl;
+  if (!base) return null;
+  const { port, search } = new URL(address);
+  const root = new URL(`proxy/${port}/`, new URL(base, location.href));
+  const answer = await fetch(`${root}assets/logo.svg${search}`).catch(() => null);
+  return answer?.ok && answer.headers.get("Content-Type")?.includes("svg") ? root + search : null;
+};
+
 /** A cell is often too narrow for three panes, so the page is drawn a little smaller. */
 const fit = (frame) => {
   const scale = Math.max(SMALLEST_SCALE, Math.min(1, frame.parentElement.clientWidth / NARROWEST));
@@ -21,8 +35,10 @@ const fit = (frame) => {
   Object.assign(frame.style, { width: size, height: size, transform: `scale(${scale})` });
 };
 
-const adopt = (frame) => {
+const adopt = async (frame) => {
   if (!frame) return;
   joinSite(frame);
   new ResizeObserver(() => fit(frame)).observe(frame.parentElement);
+  const proxied = await throughJupyter(frame.src);
+  if (proxied) frame.src = frame.parentElement.nextElementSibling.href = proxied;
 };

@@ -73,7 +73,7 @@ def test_panes_tabs_and_tables(page):
         keys(page, "F6")
         panes.append(page.evaluate(FOCUSED_PANE))
     assert panes == ["toolbar", "sidebar", "graph", "drawer", "inspector"]
-    page.locator("#drawer .ag-row").last.get_by_role("gridcell").first.press("Home")
+    page.locator("#drawer .ag-row", has_text="Softmax").get_by_role("gridcell").first.press("Home")
     keys(page, "ArrowDown ArrowDown")
     expect(page.locator("#drawer .ag-row.is-selected")).to_contain_text("conv2")
     keys(page, "Enter")

@@ -18,7 +18,7 @@ _VIEW_STORES = ("view", "dialog", "question", "adding")
 
 def layout() -> html.Div:
     page = current_page()
-    debugging = [breakpoints_panel(page), watches_panel(), edits_panel(), Live("stack")]
+    debugging = [breakpoints_panel(), watches_panel(), edits_panel(), Live("stack")]
     sidebar = [GraphOutline(), box("debugging", debugging)]
     centre = [Live("banner"), GraphCanvas("graph"), drawer(page)]
     return box(

@@ -29,9 +29,10 @@ class Server:
         max_upload: int = MAX_UPLOAD,
     ) -> None:
         self.workspace = workspace
-        guard = Guard(create_app(workspace).server, host)
+        self.app = create_app(workspace)
         listener = _listen(host, port)
         self.port: int = listener.getsockname()[1]
+        guard = Guard(self.app.server, host, self.port)
         shown = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
         shown = f"[{shown}]" if ":" in shown else shown
         self.url = f"http://{shown}:{self.port}/?token={guard.token}"

@@ -26,6 +26,8 @@ const MOVES = /^(ArrowUp|ArrowDown|PageUp|PageDown|Home|End)$/;
 /** @type {Map<Api, State & {isPointed?: boolean, wasStuck?: boolean}>} */
 const grids = new Map();
 
+const isInfinite = (/** @type {Api} */ api) => api.getGridOption("rowModelType") === "infinite";
+
 /**
  * React makes text of it, so that no name is read as markup.
  * @param {{value?: Value}} props
@@ -130,10 +132,14 @@ export function GridState(state) {
 /** @param {State} state */
 async function follow(state) {
   const api = await window.dash_ag_grid.getApiAsync({ grid: state.name }).catch(() => null);
+  // An infinite grid takes no rows until dash-ag-grid has given it its source, a moment later.
+  while (api && !api.isDestroyed() && isInfinite(api) && !api.getGridOption("datasource")) {
+    await new Promise(requestAnimationFrame);
+  }
   if (!api || api.isDestroyed()) return;
   const before = grids.get(api);
   grids.set(api, { ...before, ...state });
-  if (api.getGridOption("rowModelType") === "infinite") followRows(api, before, state);
+  if (isInfinite(api)) followRows(api, before, state);
   markSelected(api);
 }
 
@@ -157,7 +163,7 @@ function followRows(api, before, { version, size, tail }) {
 function askAgainIfStuck() {
   for (const [api, state] of grids) {
     if (api.isDestroyed()) grids.delete(api);
-    if (api.isDestroyed() || api.getGridOption("rowModelType") !== "infinite") continue;
+    if (api.isDestroyed() || !isInfinite(api)) continue;
     const blocks = Object.values(api.getCacheBlockState());
     const isStuck = !isDashBusy() && blocks.some(({ pageStatus }) => pageStatus !== "loaded");
     if (isStuck && state.wasStuck) {

@@ -47,15 +47,18 @@ function drawn(content) {
 
 /**
  * A field belongs to the user: the server's value is taken only when that changes.
- * @param {{tag: string, value?: string | number, max?: number, children?: any}} props
+ * @param {{tag: string, value?: string | number, checked?: boolean, max?: number, children?: any}} props
  */
-export function LiveInput({ tag, value, children, ...props }) {
+export function LiveInput({ tag, value, checked, children, ...props }) {
   const element = useRef(/** @type {HTMLInputElement | null} */ (null));
   useLayoutEffect(() => {
     const field = /** @type {HTMLInputElement} */ (element.current);
     const isInUse = field.matches(field.type === "range" ? ":active" : "input:focus[data-typed]");
     if (value !== undefined && !isInUse) field.value = String(value);
   }, [value, props.max]);
+  useLayoutEffect(() => {
+    if (element.current && checked !== undefined) element.current.checked = checked;
+  }, [checked]);
   const text = tag === "select" ? {} : { autoComplete: "off", spellCheck: false };
   return createElement(tag, { ...text, ...props, ref: element }, children);
 }

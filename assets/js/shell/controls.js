@@ -30,7 +30,8 @@ document.addEventListener("submit", (event) => event.preventDefault());
 function commit(field) {
   delete field.dataset.typed;
   const { action } = field.dataset;
-  if (action) send(action, { ...argumentsOf(field), value: field.value });
+  const value = field.type === "checkbox" ? field.checked : field.value;
+  if (action) send(action, { ...argumentsOf(field), value });
 }
 
 document.addEventListener("change", ({ target }) => target.type !== "range" && commit(target));

@@ -10,7 +10,6 @@ const DRAW_MS = 400;
 const BUSY_MS = 100;
 const IDLE_MS = 1500; // to notice another tab's commands, or a changed file
 const ORDER_MS = 1000; // by then, a click's callback has reached the server
-const DASH_CONTROLS = "button[id], [type=checkbox]";
 
 const tabId = Math.random().toString(36).slice(2);
 const feedListeners = new Map();
@@ -173,7 +172,7 @@ function publish(name, data) {
 addEventListener(
   "click",
   ({ target }) => {
-    if (!target.closest?.(DASH_CONTROLS)) return;
+    if (!target.closest?.("button[id]")) return;
     clickedAt = performance.now();
     setTimeout(refresh, BUSY_MS);
   },

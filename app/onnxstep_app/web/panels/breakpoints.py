@@ -1,26 +1,27 @@
 """The side bar's breakpoints, and the form that adds one."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
-from dash import MATCH, Input, Output, State, callback, dcc, html
+from dash import Input, Output, State, callback, html
 
 from onnxstep.debug import Breakpoint, Trigger
 from onnxstep.errors import Error
 from onnxstep_app.web import parts
-from onnxstep_app.web.commands import clicked, run_action
-from onnxstep_app.web.components import Name
+from onnxstep_app.web.commands import run_action
+from onnxstep_app.web.components import Live, LiveInput, Name
 from onnxstep_app.web.controls import (
     Children,
+    aria,
     box,
     busy,
     choice_field,
     count,
+    does,
     heading,
     icon_button,
     pressable,
     selects,
     text_field,
-    tick,
 )
 from onnxstep_app.web.names import name_labels
 from onnxstep_app.web.page import Page, current_page
@@ -37,75 +38,56 @@ KINDS = {
 STANDING = "standing"  # the key of the most wanted breakpoint, which is listed before it exists
 
 
-def breakpoints_panel(page: Page) -> html.Section:
-    listed = breakpoints(page)
-    children = [
-        dcc.Store("breakpoints", data=listed),
-        heading("Breakpoints"),
-        box("breakpoint-list", list_breakpoints(listed)),
-        box("breakpoint-adder", add_link("breakpoint"), className="adder"),
-    ]
-    return html.Section(children, className="side")
+def breakpoints_panel() -> html.Section:
+    adder = box("breakpoint-adder", add_link("breakpoint"), className="adder")
+    return html.Section([heading("Breakpoints"), Live("breakpoints"), adder], className="side")
 
 
-@parts.store("breakpoints", when="always")
-def breakpoints(page: Page) -> list[dict[str, Any]]:
-    standing = _standing(page)
+class _Row(NamedTuple):
+    key: str
+    text: str
+    node: str | None
+    enabled: bool
+    hits: int
+    problem: str | None
+    is_code: bool
+    is_hit: bool
+
+
+@parts.live("breakpoints", when="always")
+def breakpoints(page: Page) -> list[html.Div]:
+    """A step changes their hits, and which is marked."""
+    standing, hit = _standing(page), page.session.stop.breakpoint
     shown = {STANDING: standing or Breakpoint(first_nonfinite=True, enabled=False)}
     shown |= {str(id(each)): each for each in page.session.breakpoints if each is not standing}
-    return [
-        {
-            "key": key,
-            "text": str(each),
-            "node": each.node,
-            "enabled": each.enabled,
-            "hits": each.hits,
-            "problem": each.problem,
-            "is_code": isinstance(each.when, str),
-            "is_hit": page.session.stop.breakpoint is each,
-        }
-        for key, each in shown.items()
+    rows = [
+        _Row(key, str(x), x.node, x.enabled, x.hits, x.problem, isinstance(x.when, str), x is hit)
+        for key, x in shown.items()
     ]
+    labels = (row.text if row.node else "" for row in rows)
+    return page.workspace.cached(
+        "breakpoints", rows, lambda: list(map(_drawn, rows, name_labels(list(labels))))
+    )
 
 
-@callback(
-    Output("breakpoint-list", "children"), Input("breakpoints", "data"), prevent_initial_call=True
-)
-def list_breakpoints(listed: list[dict[str, Any]]) -> list[html.Div]:
-    labels = name_labels([each["text"] if each["node"] else "" for each in listed])
-    return [_row(label, **each) for label, each in zip(labels, listed, strict=True)]
-
-
-def _row(
-    label: Name,
-    key: str,
-    text: str,
-    node: str | None,
-    enabled: bool,
-    hits: int,
-    problem: str | None,
-    is_code: bool,
-    is_hit: bool,
-) -> html.Div:
-    plain = html.Span(text, title=text, className="clipped mono" if is_code else "clipped")
+def _drawn(row: _Row, label: Name) -> html.Div:
+    key, text = row.key, row.text
+    plain = html.Span(text, title=text, className="clipped mono" if row.is_code else "clipped")
+    switch = does("switch_breakpoint", key=key)
+    remove = icon_button("close", f"Remove {text}", **does("remove_breakpoint", key=key))
     children = [
-        tick({"breakpoint": key}, text, enabled),
-        pressable(label, "clipped", **selects(node)) if node else plain,
-        hits > 0 and count(hits, title="Hits"),
-        key != STANDING and icon_button("close", f"Remove {text}", id={"remove-breakpoint": key}),
-        bool(problem) and html.Small(problem, className="error-text"),
+        LiveInput(type="checkbox", checked=row.enabled, **aria(label=text), **switch),
+        pressable(label, "clipped", **selects(row.node)) if row.node else plain,
+        row.hits > 0 and count(row.hits, title="Hits"),
+        key != STANDING and remove,
+        bool(row.problem) and html.Small(row.problem, className="error-text"),
     ]
-    return box(f"breakpoint-{key}", children, className=f"side-row {'is-current' * is_hit}")
+    return html.Div(children, className=f"side-row {'is-current' * row.is_hit}", key=key)
 
 
-@callback(Input({"breakpoint": MATCH}, "value"), prevent_initial_call=True)
-def switch_breakpoint(ticked: list[str]) -> None:
-    run_action(_switch, clicked(), bool(ticked))
-
-
-@callback(Input({"remove-breakpoint": MATCH}, "n_clicks"), prevent_initial_call=True)
-def remove_breakpoint(_: int) -> None:
-    run_action(lambda page, key: page.session.remove_breakpoint(_find(page, key)), clicked())
+@parts.action("remove_breakpoint")
+def remove_breakpoint(page: Page, key: str) -> None:
+    page.session.remove_breakpoint(_find(page, key))
 
 
 @callback(
@@ -181,12 +163,13 @@ def _parts(kind: str, text: str) -> dict[str, Any]:
     return {kind: int(text) if kind == "iteration" else text.strip()}
 
 
-def _switch(page: Page, key: str, is_on: bool) -> None:
+@parts.action("switch_breakpoint")
+def switch(page: Page, key: str, value: bool) -> None:
     if key != STANDING:
         breakpoint = _find(page, key)
     else:
         breakpoint = _standing(page) or page.session.add_breakpoint(first_nonfinite=True)
-    breakpoint.enabled = is_on
+    breakpoint.enabled = value
 
 
 def _standing(page: Page) -> Breakpoint | None:
