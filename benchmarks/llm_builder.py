@@ -1,4 +1,4 @@
-"""SmolLM2 as onnxruntime-genai's model builder writes it: 4-bit weights and fused attention."""
+"""SmolLM2 as onnxruntime-genai's model builder writes it: with fused attention."""
 
 import subprocess
 import sys
@@ -25,7 +25,7 @@ def inputs() -> dict[str, np.ndarray]:
     }
 
 
-def export(target: Path) -> None:
+def export(target: Path, precision: str = "int4") -> None:
     from huggingface_hub import snapshot_download
 
     source = snapshot_download(
@@ -33,6 +33,6 @@ def export(target: Path) -> None:
     )
     with tempfile.TemporaryDirectory() as scratch:
         command = [sys.executable, "-m", "onnxruntime_genai.models.builder", "-i", source]
-        command += ["-o", str(target.parent), "-c", scratch, "-p", "int4", "-e", "cpu"]
+        command += ["-o", str(target.parent), "-c", scratch, "-p", precision, "-e", "cpu"]
         command += ["--extra_options", "hf_token=false"]
         subprocess.run(command, check=True)

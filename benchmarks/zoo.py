@@ -1,7 +1,9 @@
 """Real models and inputs for the benchmarks and the opt-in tests, fetched or exported once."""
 
+import json
 import os
 import sys
+import wave
 from collections.abc import Callable, Sequence
 from functools import partial
 from importlib import metadata
@@ -11,13 +13,14 @@ from typing import Any
 import numpy as np
 import onnx
 
-from benchmarks import gpt2, llm_builder
+from benchmarks import fetched, gpt2, llm_builder, loops
 from benchmarks.variants import VARIANTS, Feed
 from onnxstep.inputs.tokenizer import encode
 
 CACHE = Path(os.environ.get("ONNXSTEP_ZOO", Path.home() / ".cache" / "onnxstep" / "zoo"))
 
 MINILM = "Xenova/all-MiniLM-L6-v2"
+SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 KOKORO = "onnx-community/Kokoro-82M-v1.0-ONNX"
 DOWNLOADS = {
     "minilm": (MINILM, "onnx/model.onnx"),
@@ -84,7 +87,7 @@ def inputs(name: str) -> Feed:
     """Return fixed inputs of a usual size for the model."""
     rng = np.random.default_rng(0)
     match name.split("-")[0]:
-        case "smollm2_builder":
+        case "smollm2_builder" | "smollm2_builder_fp32":
             return llm_builder.inputs()
         case "gpt2":
             return gpt2.inputs()
@@ -116,6 +119,20 @@ def inputs(name: str) -> Feed:
             }
     input_name, *picture = PHOTOS[name.split("-")[0]]
     return {input_name: _photo(*picture)}
+
+
+def speech(target: Path) -> None:
+    """Write a WAV file in which Piper says "The capital of France is Paris.", between silences."""
+    repository, file = DOWNLOADS["piper"]
+    voice = json.loads(_download(repository, f"{file}.json").read_text("utf-8"))
+    sounds = "_".join("^ðə kˈæpɪɾəl ʌv fɹˈæns ɪz pˈæɹɪs.$")
+    ids = np.array([[voice["phoneme_id_map"][each][0] for each in sounds]])
+    feed = {**inputs("piper"), "input": ids, "input_lengths": np.array([ids.size])}
+    samples = loops.call(loops.session_of(path("piper")), feed)["output"].ravel()
+    rate = voice["audio"]["sample_rate"]
+    with wave.open(str(target), "wb") as sound:
+        sound.setparams((1, 2, rate, 0, "NONE", ""))
+        sound.writeframes((np.pad(samples, rate // 2) * 32767).astype("<i2").tobytes())
 
 
 def _download(repository: str, file: str) -> Path:
@@ -199,10 +216,37 @@ def _export_t5(target: Path, name: str = "t5") -> None:
 def _export_smollm2(target: Path) -> None:
     from transformers import AutoModelForCausalLM
 
-    module = AutoModelForCausalLM.from_pretrained(
-        "HuggingFaceTB/SmolLM2-135M-Instruct", dtype="float32", use_cache=False
-    )
+    module = AutoModelForCausalLM.from_pretrained(SMOLLM2, dtype="float32", use_cache=False)
     _export(module, inputs("smollm2"), "logits", target, dynamo=True, opset_version=23)
+
+
+def _export_smollm2_cached(target: Path) -> None:
+    """As PyTorch exports it with a cache, and with every length free."""
+    import torch
+    from transformers import AutoModelForCausalLM, DynamicCache
+
+    class Model(torch.nn.Module):
+        def __init__(self) -> None:
+            super().__init__()
+            self.model = AutoModelForCausalLM.from_pretrained(SMOLLM2, dtype="float32")
+
+        def forward(self, ids: Any, mask: Any, pasts: Any) -> Any:
+            cache = DynamicCache()
+            for layer in range(llm_builder.LAYERS):
+                cache.update(pasts[2 * layer], pasts[2 * layer + 1], layer)
+            logits = self.model(ids, mask, past_key_values=cache).logits
+            return logits, *[x for layer in cache.layers for x in (layer.keys, layer.values)]
+
+    feed, free = llm_builder.inputs(), torch.export.Dim.DYNAMIC
+    ids, mask, *pasts = map(torch.from_numpy, feed.values())
+    torch.onnx.export(
+        Model().eval(),
+        (ids, mask, pasts),
+        target,
+        input_names=list(feed),
+        output_names=["logits", *(x.replace("past_key_values", "present") for x in [*feed][2:])],
+        dynamic_shapes=({1: free}, {1: free}, [{2: free}] * len(pasts)),
+    )
 
 
 def _export_ppocr(target: Path) -> None:
@@ -219,8 +263,12 @@ EXPORTS: dict[str, Callable[[Path], None]] = {
     "t5": _export_t5,
     "t5_long": partial(_export_t5, name="t5_long"),
     "smollm2": _export_smollm2,
+    "smollm2_cached": _export_smollm2_cached,
     "gpt2": gpt2.export,
     "smollm2_builder": llm_builder.export,
+    "smollm2_builder_fp32": partial(llm_builder.export, precision="fp32"),
+    **{name: partial(fetched.optimum_export, *each) for name, each in fetched.OPTIMUM.items()},
+    "silero": fetched.silero,
 }
 
 if __name__ == "__main__":
