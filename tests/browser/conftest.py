@@ -93,6 +93,7 @@ def open_page(new_tab, servers):
         if isinstance(model, str):
             example = find_example(model)
             model, inputs = example.model, inputs or example.inputs
+            settings = example.calls | settings
         session = model if isinstance(model, Session) else Session(model, inputs, **settings)
         return new_tab(servers.enter_context(Server(Workspace(session), port=0)).url)
 

@@ -5,6 +5,7 @@ from playwright.sync_api import expect
 from onnxstep_app.desktop.browsers import find_browser
 
 KINDS = {"when": "Condition", "node": "Node", "op": "Operator", "pattern": "Name pattern"}
+KINDS |= {"call": "Call", "token": "Token"}
 
 
 def launch(playwright):

@@ -13,6 +13,7 @@ from onnxstep.present import (
     MARKED_CULPRITS,
     SCALE,
     Table,
+    calls,
     comparison as words,
     error_curve_of,
     plain_table,
@@ -76,6 +77,7 @@ def _body(comparison: Comparison, title: str, samples: Child) -> Element:
         bool(comparison.notes) and el("ul.notes", [el("li", note) for note in comparison.notes]),
         _worst_cases(comparison),
         bool(worst) and [el("h2", "Culprits"), _culprits(comparison)],
+        _calls(comparison),
         el("h2", "Outputs"),
         leading(words.outputs(comparison), "Further outputs", "outputs"),
         el("h2", "Error along the run"),
@@ -96,6 +98,14 @@ def _worst_cases(comparison: Comparison) -> Child:
         table(words.examples(comparison)),
         bool(drawing) and [picture, el("p.muted", LEGEND)],
     ]
+
+
+def _calls(comparison: Comparison) -> Child:
+    if (found := comparison.calls) is None:
+        return None
+    return [section(each) for each in calls.sections(found)], folded(
+        "Every call", len(found.rows), table(calls.table(found))
+    )
 
 
 def _culprits(comparison: Comparison) -> Child:

@@ -20,7 +20,7 @@ def layout() -> html.Div:
     page = current_page()
     debugging = [breakpoints_panel(), watches_panel(), edits_panel(), Live("stack")]
     sidebar = [GraphOutline(), box("debugging", debugging)]
-    centre = [Live("banner"), GraphCanvas("graph"), drawer(page)]
+    centre = [Live("banner"), Live("calls"), GraphCanvas("graph"), drawer(page)]
     return box(
         "app",
         [

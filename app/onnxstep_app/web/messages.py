@@ -19,6 +19,8 @@ _ADVICE = {
     r"by --metric (\w+), with a --target": r"by the Metric \1, with a Target",
     r"raise --timeout": "raise the Time limit, under Against",
     r"without --precision": "with Precision as stored",
+    r"Give --generate( N|, --stream or --calls)": "Set that up under Many calls",
+    r"(with|as) --(with-past|encoder|carry|chunk)( N| OUTPUT=INPUT)?": r"\1 “\2”, under Many calls",
     r"add --runtime onnxruntime": "profile With onnxruntime",
 }
 _FLAGS = [(re.compile(rf"(?<= ){old}(?![\w-])"), new) for old, new in _ADVICE.items()]

@@ -124,14 +124,15 @@ class Page:
         cursor, stop = self.cursor, self.session.stop
         if stop.node is not None and stop.address is not None:
             return self.select(stop.address)
-        if stop.reason == "end" and cursor.position:
-            return self.select(str(cursor.run.history.address(cursor.position - 1)))
+        if stop.reason == "end" and (tick := cursor.last_tick()) is not None:
+            return self.select(str(cursor.run.history.address(tick)))
         return None
 
     def _in_stack(self, text: str, is_node: bool) -> tuple[Cursor, Call, Graph, str, str] | None:
         """Open calls come first: a side view's graph is found nowhere in the model."""
         cursor: Cursor | None = self.cursor
-        for call in self.cursor.call.outwards():
+        floor = self.cursor.floor
+        for call in (each for each in self.cursor.call.outwards() if each.depth >= floor):
             while cursor and call.depth < cursor.run.root.depth:
                 cursor = cursor.outer
             for prefix in (call.prefix(), static := call.prefix(iterations=False)):

@@ -3,7 +3,15 @@ import { onKey } from "./keys.js";
 import { onFeed, running, send } from "./sync.js";
 import { select, setView } from "./view.js";
 
-const MOVES = { n: "step", p: "step_back", s: "step_into", r: "step_out", R: "restart" };
+const MOVES = {
+  n: "step",
+  p: "step_back",
+  s: "step_into",
+  r: "step_out",
+  R: "restart",
+  "]": "step_call",
+  "[": "step_call_back",
+};
 
 function move(name) {
   select();

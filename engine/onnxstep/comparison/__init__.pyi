@@ -1,5 +1,6 @@
 from .api import compare as compare, compare_samples as compare_samples
-from .dispatch import Other as Other, with_saved_inputs as with_saved_inputs
+from .call_results import CallsResult as CallsResult
+from .dispatch import UNCACHED as UNCACHED, Other as Other, with_saved_inputs as with_saved_inputs
 from .files import is_dump as is_dump
 from .options import Options as Options
 from .reproducers.cases import NEEDS_OWN_TYPES as NEEDS_OWN_TYPES, extract as extract
@@ -10,6 +11,7 @@ from .results import (
     Culprit as Culprit,
     RegionResult as RegionResult,
     TensorResult as TensorResult,
+    addresses_of as addresses_of,
     mask_of as mask_of,
     run_of as run_of,
     worst_of as worst_of,

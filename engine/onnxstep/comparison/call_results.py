@@ -38,8 +38,7 @@ class CallsResult:
     rows: Sequence[CallResult]
     unit: str  # what a call is for: "token", "chunk" or "call"
     layers: Mapping[str, Sequence[float | None]]  # the SQNR at the end of each, in each call
-    examined: Sequence[int]  # the calls that were compared node by node
-    shown: int  # the one that the comparison's tensors and regions are from; −1 is the encoder
+    examined: Sequence[int]  # the calls that were compared node by node; −1 is the encoder
     ranked_at: int | None  # the call by whose results the culprits are ranked, if not by all
     generation: Mapping[str, Any] | None = None  # `tokens`, `text`, `their_tokens` and `parts_at`
 
@@ -53,5 +52,4 @@ class CallsResult:
             **({"generation": dict(self.generation)} if self.generation else own),
             "calls": [each.to_dict() for each in self.rows],
             "examined_calls": [number for number in self.examined if number >= 0],
-            "tensors_call": self.shown if self.shown >= 0 else None,
         }

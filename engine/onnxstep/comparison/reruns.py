@@ -19,13 +19,13 @@ class RunSource(Source):
     is_our_executor = True
 
     def __init__(self, model: Model, scenario: Scenario, label: str) -> None:
-        self._model, self._scenario, self.label = model, scenario, label
+        self.model, self.scenario, self.label = model, scenario, label
 
     def open(self, context: Context) -> None:
         self._side = Side(
-            self._model, self._scenario, context.budget, context.progress, context.opened
+            self.model, self.scenario, context.budget, context.progress, context.opened
         )
-        self._is_ours = self._model is context.model
+        self._is_ours = self.model is context.model
         graph = self._side.graph
         self._names = dict.fromkeys(graph.required_inputs)
         self._names |= dict.fromkeys(name for name in graph.outputs if name not in graph.producers)

@@ -21,6 +21,7 @@ from onnxstep.experiments.examples import Examples
 from onnxstep.experiments.metrics.base import Example
 from onnxstep.experiments.metrics.goal import Measured
 from onnxstep.model.graph import Graph, Model
+from onnxstep.programs.walking import ENCODING, call_prefix
 from onnxstep.tensors.metrics import Metrics
 from onnxstep.tensors.values import Tensor, Value
 from onnxstep.wording import printable
@@ -85,8 +86,15 @@ class Culprit:
     executions: int = 1  # in how many it is wrong
     worst: str | None = None  # the address of the node and execution with the largest local error
     first_call: int | None = None  # where a run has many calls of the model
+    call: int | None = None  # the one that its tensors and figures are from
     part: str | None = None  # and the model that it is in: "model", "with_past" or "encoder"
     flips: bool | None = None  # whether it alone changes the choice at which the calls part
+
+
+def addresses_of(culprit: Culprit) -> list[str]:
+    """Return a culprit's nodes as the comparison's regions name them."""
+    number = ENCODING if culprit.call is None else culprit.call
+    return [call_prefix(number) * (culprit.part is not None) + name for name in culprit.nodes]
 
 
 class OurRun(NamedTuple):

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from onnxstep.errors import Error, suggestion
 from onnxstep.model.bodies import bodies_of
 from onnxstep.model.graph import Graph, Model, Node
-from onnxstep.model.program import MAIN, Driver, body_prefix
+from onnxstep.model.program import MAIN, Driver, Program, body_prefix
 
 # Sorts events in the order in which they happen: a step's position, then which call of that
 # step, and so on inwards. DONE stands in place of the call for the step's own completion.
@@ -171,13 +171,14 @@ _ITERATION = re.compile(r"(?:\[(\d{1,18})\])?/")
 
 
 def _locate(model: Model, text: str, has: _Has) -> Location | None:
-    ways = sorted(graphs(model), key=lambda way: _is_in_lesser_part(way[0]))
+    ways = sorted(graphs(model), key=lambda way: _is_lesser(model, way[0]))
     anywhere = (_follow(model, hops, graph, text, has) for hops, graph in ways)
     return next((found for found in anywhere if found is not None), None)
 
 
-def _is_in_lesser_part(hops: tuple[Hop, ...]) -> bool:
-    return bool(hops) and isinstance(hops[0].node, Driver) and hops[0].name != MAIN
+def _is_lesser(model: Model, hops: tuple[Hop, ...]) -> bool:
+    """In a program, a plain name is first that of the user's main model."""
+    return isinstance(model, Program) and (not hops or hops[0].name != MAIN)
 
 
 def _follow(

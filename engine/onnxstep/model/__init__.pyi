@@ -21,7 +21,14 @@ from .graph import (
 )
 from .hub import HubFile as HubFile, is_hub_address as is_hub_address
 from .loader import ModelSource as ModelSource, load as load, load_from_hub as load_from_hub
-from .program import Driver as Driver, Program as Program
+from .program import (
+    MAIN as MAIN,
+    TOKEN as TOKEN,
+    Driver as Driver,
+    Program as Program,
+    body_prefix as body_prefix,
+    parts_of as parts_of,
+)
 from .schemas import attribute_defaults as attribute_defaults, schema_of as schema_of
 from .scopes import (
     Scope as Scope,

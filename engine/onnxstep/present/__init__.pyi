@@ -1,5 +1,6 @@
 # A module for each result, since they all have their own `sections`.
 from . import (
+    calls as calls,
     card as card,
     comparison as comparison,
     profile as profile,

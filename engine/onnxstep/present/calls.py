@@ -1,8 +1,14 @@
-"""The calls of a comparison."""
+"""A run of many calls: what each gave, and how it stands to the other side's."""
+
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
 
 from onnxstep.comparison.call_results import CallResult, CallsResult
 from onnxstep.present.blocks import Column, Section, Table, figures, lines, sqnr
-from onnxstep.wording import rounded
+from onnxstep.programs.generation import Choice, Generation, candidates
+from onnxstep.tensors.statistics import peak
+from onnxstep.tensors.values import Value
+from onnxstep.wording import decibels, percent, rounded
 
 ROWS_SHOWN = 12
 KL = "The divergence of their choices from ours. Higher is worse"
@@ -38,3 +44,42 @@ def table(calls: CallsResult, rows: list[CallResult] | None = None) -> Table[Cal
     ]
     items = calls.rows if rows is None else rows
     return Table(items, columns, tone=lambda x: "bad" if x.parts else "")
+
+
+def drift(row: CallResult) -> str:
+    said = [
+        f"They choose {row.theirs}" * row.parts,
+        "" if row.kl is None else f"KL {rounded(row.kl, 2)}",
+        "" if row.margin is None else f"margin {rounded(row.margin, 3)}",
+        f"SQNR {decibels(row.sqnr_db)}",
+    ]
+    return ", ".join(filter(None, said))
+
+
+def choices(script: Generation, made: Sequence[Choice], row: int) -> Table[int]:
+    """Return a table of one text's tokens, and their closest rivals."""
+    label = script.vocabulary.label
+
+    @lru_cache(256)
+    def rivals(call: int) -> str:
+        best = candidates(made[call].logits[row], 3)
+        return ", ".join(f"{label(n)} {percent(p) if p == p else 'NaN'}" for n, p in best)
+
+    columns: list[Column[int]] = [
+        figures("Call", int),
+        Column("Token", lambda call: label(int(made[call].tokens[row]))),
+        Column("Best candidates", rivals),
+    ]
+    return Table(range(len(made)), columns)
+
+
+def results(made: Sequence[Mapping[str, Value]]) -> Table[int]:
+    """Return a table of a stream's outputs. A tensor stands as its largest magnitude."""
+
+    def column(name: str) -> Column[int]:
+        is_number = getattr(made[0][name], "size", 0) == 1 and made[0][name].dtype.kind in "fiu"
+        value = (lambda x: x.item()) if is_number else peak
+        title = name if is_number else f"max |{name}|"
+        return figures(title, lambda call: value(made[call][name]), rounded)
+
+    return Table(range(len(made)), [figures("Call", int), *map(column, list(made[0])[:4])])

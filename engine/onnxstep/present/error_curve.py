@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
 
-from onnxstep.comparison.results import Comparison, Culprit, TensorResult, run_of
+from onnxstep.comparison.results import Comparison, Culprit, TensorResult, addresses_of, run_of
 from onnxstep.execution.unrolled import address_of
 from onnxstep.model.graph import Graph
 from onnxstep.tensors.metrics import EXACT_DB, RUINED_DB
@@ -46,7 +46,7 @@ def last_node(graph: Graph, culprit: Culprit) -> str | None:
     writers = (
         address_of(graph.producers[name]) for name in culprit.tensors if name in graph.producers
     )
-    return next(writers, culprit.nodes[-1] if culprit.nodes else None)
+    return next(writers, addresses_of(culprit)[-1] if culprit.nodes else None)
 
 
 def error_curve_of(comparison: Comparison) -> ErrorCurve:

@@ -38,6 +38,16 @@ class Choice(NamedTuple):
     logits: Tensor  # those that it chose by: batch × vocabulary
 
 
+def candidates(logits: Tensor, count: int) -> list[tuple[int, float]]:
+    """Return the best tokens of one text, each with its probability."""
+    scores = dtypes.widen(logits).astype(np.float64)
+    with np.errstate(all="ignore"):
+        chances = np.exp(scores - scores.max())
+        chances /= chances.sum()
+    best = np.argpartition(-scores, count)[:count] if count < len(scores) else range(len(scores))
+    return [(int(n), float(chances[n])) for n in sorted(best, key=lambda n: (-scores[n], n))]
+
+
 class _Turn(NamedTuple):
     number: int
     ids: Carried  # of the whole text so far

@@ -39,7 +39,8 @@ def call_order(model: Model, number: int) -> Order:
 
 
 def call_of_number(run: Run, number: int) -> Call | None:
-    tick = run.history.find(call_order(run.model, number))
+    """A negative number stands for the encoder's run."""
+    tick = run.history.find((0, 0) if number < 0 else call_order(run.model, number))
     return None if tick is None else run.history.calls[tick]
 
 

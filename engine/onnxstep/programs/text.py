@@ -6,6 +6,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from onnxstep.errors import Error
+from onnxstep.inputs.beside import settings_beside
 from onnxstep.inputs.resolve import PathLike
 from onnxstep.inputs.texts import find_tokenizer
 from onnxstep.inputs.tokenizer import open_tokenizer
@@ -32,11 +33,14 @@ class Vocabulary:
         return self._decode(tokens, continues, skip_special_tokens=True)
 
     def piece(self, token: int) -> str:
-        return self._decode([token], True, skip_special_tokens=False) or str(token)
+        """Return a token's text, or nothing if it has none."""
+        return self._decode([token], True, skip_special_tokens=False) or self._entries.get(
+            token, ""
+        )
 
     def label(self, token: int) -> str:
         """Return a token for a sentence: in quotes, or its number."""
-        text = self._decode([token], True, skip_special_tokens=False)
+        text = self.piece(token)
         return f'"{printable(text)}"' if text else f"id {token}"
 
     def token(self, given: int | str) -> int:
@@ -46,11 +50,14 @@ class Vocabulary:
                 raise Error(f"A token is its text, or an id from 0 up, and not {given!r}.")
             return int(given)
         if self._tokenizer is None:
-            raise Error("There is no tokenizer.json beside the model. Give the token's id.")
+            if given not in (entries := {text: n for n, text in self._entries.items()}):
+                raise Error(f"The token {given!r} can't be looked up. Give its id.")
+            return entries[given]
         ids: list[int] = self._tokenizer.encode(given, add_special_tokens=False).ids
         exact = [each for each in ids if self.piece(each) == given]
         known = exact[0] if exact else self._tokenizer.token_to_id(given)
-        if known is None and len(ids) != 1:
+        # What a tokenizer doesn't know, it reads as one token that stands for anything.
+        if known is None and (len(ids) != 1 or self.piece(ids[0]).strip() != given.strip()):
             pieces = ", ".join(map(self.label, ids[:8])) or "nothing"
             raise Error(f"{given!r} is not one token: it is read as {pieces}.")
         return int(ids[0] if known is None else known)
@@ -61,6 +68,19 @@ class Vocabulary:
         lead = self._lead if continues else []
         text: str = tokenizer.decode([*lead, *map(int, tokens)], **options)
         return text.removeprefix(tokenizer.decode(lead, **options))
+
+    @cached_property
+    def _entries(self) -> dict[int, str]:
+        """Without the tokenizers library, tokens are shown as the file spells them."""
+        kind = (
+            None if self._tokenizer else settings_beside(self._model, "tokenizer.json").get("model")
+        )
+        table = kind.get("vocab") if isinstance(kind, dict) else None
+        return (
+            {n: text for text, n in table.items() if type(n) is int}
+            if isinstance(table, dict)
+            else {}
+        )
 
     @cached_property
     def _lead(self) -> list[int]:

@@ -14,7 +14,7 @@ from onnxstep.model.graph import Graph, Model
 from onnxstep.model.program import CALL, ENCODER, MAIN, TOKEN, Driver, Program, parts_of
 from onnxstep.programs.building import script_of
 from onnxstep.programs.generation import Choice, Generation
-from onnxstep.programs.progress import call_order, forcing
+from onnxstep.programs.progress import call_of_number, forcing
 from onnxstep.tensors.values import Tensor, Value
 
 ENCODING = -1  # in place of a call's number, for the encoder's one run
@@ -117,10 +117,10 @@ def call_scenario(run: Run, number: int) -> Scenario:
     assert isinstance(program, Program)
     name = part_at(program, number)
     graph = program.parts[name].graph
-    tick = run.history.find((0, 0) if number == ENCODING else call_order(program, number))
-    assert tick is not None
-    alone = scenario_in(program, scenario, number)
-    return replace(alone, inputs=_fed(graph, run.made(tick)))
+    call = call_of_number(run, number)
+    assert call is not None
+    inputs = _fed(graph, run.made(run.history.first_from(call.order)))
+    return replace(scenario_in(program, scenario, number), inputs=inputs)
 
 
 def scenario_in(program: Program, scenario: Scenario, number: int) -> Scenario:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from dash import ALL, Input, Output, State, callback, html
 
+from onnxstep.comparison import UNCACHED
 from onnxstep.errors import Error, suggestion
 from onnxstep.inputs import Samples
 from onnxstep.model import is_hub_address
@@ -43,6 +44,7 @@ def choices() -> dict[str, str]:
         FILE: "A second model or saved activations",
         **{name: x for each in RUNTIMES.values() for name, x in _runtime_choices(each).items()},
         **{name: f"This model in {name}" for name in PRECISIONS},
+        UNCACHED: "This decoder without its cache",
         INPUTS: "This model on other inputs",
         UNEDITED: "This run without its edits",
     }

@@ -3,7 +3,7 @@
 import threading
 from functools import cached_property
 
-from onnxstep.comparison import Comparison, Culprit, RegionResult, run_of
+from onnxstep.comparison import Comparison, Culprit, RegionResult, addresses_of, run_of
 from onnxstep.errors import Error
 from onnxstep.execution import DONE, Execution, Order, Scenario, call_of, site_of
 from onnxstep.present import last_node
@@ -34,7 +34,7 @@ class Compared:
     def sites_around(self, address: str) -> list[str]:
         """Return a node's address without iterations, and those of the nodes that it is inside."""
         call = call_of(node := self.graph.by_name[address])
-        outer = (each.caller for each in call.outwards()) if call else ()
+        outer = (each.caller for each in call.outwards() if not each.is_model) if call else ()
         return [site_of(node), *(x.call.prefix(iterations=False) + x.node.name for x in outer if x)]
 
     def node_at(self, selection: Selection | None) -> str | None:
@@ -69,7 +69,8 @@ class Compared:
     @cached_property
     def _ranks(self) -> dict[str, int]:
         ranked = reversed(list(enumerate(self.comparison.culprits, 1)))
-        return {site_of(self.graph.by_name[n]): rank for rank, each in ranked for n in each.nodes}
+        nodes = ((rank, self.graph.by_name[n]) for rank, x in ranked for n in addresses_of(x))
+        return {site_of(node): rank for rank, node in nodes}
 
     @cached_property
     def _first_calls(self) -> dict[str, str]:
@@ -90,7 +91,7 @@ class Compared:
     def place_of(self, culprit: Culprit) -> dict[str, str | None]:
         """Return the selection that shows a culprit."""
         node = last_node(self.graph, culprit)
-        return {"node": node, "tensor": None if node else culprit.tensors[0]}
+        return {"node": node, "tensor": None if node else next(iter(culprit.tensors), None)}
 
     def drift(self, page: Page) -> str:
         """Say what has changed in the run since it was compared, if anything has."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
-from onnxstep.comparison import Culprit, RegionResult
+from onnxstep.comparison import Culprit, RegionResult, addresses_of
 from onnxstep.present import last_node
 from onnxstep.wording import decibels
 from onnxstep_app.web.compare.compared import Compared, compared
@@ -57,7 +57,8 @@ def _by_site(
     worst: dict[str, float] = {}
     for each in measured:
         if (db := figure(each)) is not None:
-            for site in (site for node in each.nodes for site in found.sites_around(node)):
+            nodes = addresses_of(each) if isinstance(each, Culprit) else each.nodes
+            for site in (site for node in nodes for site in found.sites_around(node)):
                 worst[site] = min(db, worst.get(site, db))
     return worst
 

@@ -4,7 +4,9 @@ from typing import Any
 
 from dash import MATCH, Input, Output, callback, dcc, html
 
+from onnxstep.comparison import UNCACHED
 from onnxstep.installing import install_hint
+from onnxstep.programs import Generation, script_of
 from onnxstep.runtimes import RUNTIMES
 from onnxstep_app.web import parts
 from onnxstep_app.web.commands import clicked, run_action, run_command
@@ -47,6 +49,7 @@ def other_side(page: Page) -> dict[str, Any]:
         "label": request and request.label,
         "is_running": bool(task and task.running),
         "has_edits": bool(page.session.edits),
+        "has_cache": isinstance(script := script_of(page.model), Generation) and script.has_cache,
     }
 
 
@@ -72,6 +75,7 @@ def show_menu(state: dict[str, Any]) -> tuple[Children, Children]:
         html.Div([html.Span("In precision"), *precisions], className="choices"),
         menu_item("On other inputs…", **_opens(INPUTS)),
         _item(UNEDITED, "Without its edits", current, is_offered=state["has_edits"]),
+        state["has_cache"] and _item(UNCACHED, "Without its cache", current),
         heading("Settings"),
         menu_item("On many samples…", **shows(dialog="samples", against=current)),
         menu_item("Mask, tolerances and provider…", **_opens(current or next(iter(RUNTIMES)))),

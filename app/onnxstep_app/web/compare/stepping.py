@@ -2,7 +2,7 @@
 
 from onnxstep.debug import Breakpoint, Check, Described
 from onnxstep.errors import Error
-from onnxstep.execution import Run
+from onnxstep.execution import Execution, Run
 from onnxstep.tensors import describe
 from onnxstep_app.web import parts
 from onnxstep_app.web.compare.compared import Compared, compared, required
@@ -47,6 +47,8 @@ def reach(page: Page, node: str) -> None:
     history, order = cursor.run.history, found.order_of(node)
     if (tick := history.find(order)) is not None and tick < cursor.position:
         return
+    if isinstance(target, Execution) and (number := target.origin.call.number) is not None:
+        session.seek_call(number)
     step = found.graph.positions[target] + 1  # or further on, if a long loop comes first
     while history.find(order) is None and session.seek(step).reason == "step":
         step *= 2

@@ -2,6 +2,7 @@
 
 from dash import html
 
+from onnxstep.comparison import addresses_of
 from onnxstep.present import last_node
 from onnxstep_app.web import results
 from onnxstep_app.web.compare.compared import TASK, Compared
@@ -19,10 +20,12 @@ def verdict(found: Compared) -> html.Div:
     summary = in_page_words(comparison.summary)
     content: list[Children] = [summary]
     worst = comparison.culprits[:1]
-    for name in (n for each in worst for n in each.nodes or [last_node(found.graph, each) or ""]):
-        before, has_name, after = summary.partition(f"'{name}'")
-        if has_name:
-            content = [before, pressable(name, role="link", **selects(name)), after]
+    for each in worst:
+        addresses = addresses_of(each) or [last_node(found.graph, each) or ""]
+        for name, address in zip(each.nodes or addresses, addresses, strict=True):
+            before, has_name, after = summary.partition(f"'{name}'")
+            if has_name:
+                content = [before, pressable(name, role="link", **selects(address)), after]
     text = html.P([bool(sample) and html.Strong(f"{sample}: "), *content], title=summary)
     return _line(comparison.verdict, text)
 

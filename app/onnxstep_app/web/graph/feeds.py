@@ -66,7 +66,9 @@ def marks(page: Page) -> dict[str, Any]:
 
 def _stop_call(page: Page) -> Call:
     """Return the call that the stop's node is in, which is not always the cursor's."""
-    node, innermost = page.session.stop.node, page.cursor.call
+    node, cursor, innermost = page.session.stop.node, page.cursor, page.cursor.call
+    if cursor.position and innermost.depth < cursor.floor:  # a program rests in its last call
+        return cursor.run.call_at(cursor.position - 1)
     return next((call for call in innermost.outwards() if node in call.graph.positions), innermost)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections import ChainMap
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,15 +13,19 @@ from weakref import WeakKeyDictionary
 
 from onnxstep.collector import collector_paused
 from onnxstep.errors import Error
-from onnxstep.execution import Call, Hop
+from onnxstep.execution import Call, Hop, graphs
 from onnxstep.model import (
+    MAIN,
     Graph,
     Model,
     Node,
+    Program,
     ValueType,
     Weight,
     bodies_of,
+    body_prefix,
     inferred_types,
+    parts_of,
     schema_body,
 )
 from onnxstep_app.web.graph.catalogue import Catalogue
@@ -46,7 +50,7 @@ class Sheet:
 
     @cached_property
     def prefix(self) -> str:
-        return "".join(f"{hop.node.name}/{hop.name}/" for hop in self.hops)
+        return "".join(body_prefix(hop.node, hop.name) for hop in self.hops)
 
     @cached_property
     def is_definition(self) -> bool:
@@ -76,15 +80,16 @@ class Sheet:
 
     @property
     def label(self) -> str:
-        if not self.hops:
-            return "Main graph"
+        if self.parent is None:
+            parts = parts_of(self.model)
+            return parts[self.hops[0].name].name if len(parts) > 1 else "Main graph"
         hop = self.hops[-1]
         return hop.name if hop.name == hop.node.op else f"{hop.node.op} {hop.name}"
 
     def scene(self, opened: Collection[int] | None, shapes: bool, pairs: bool) -> dict[str, Any]:
         with self._drawing, collector_paused():
             if (shapes, pairs) not in self._pictures:
-                roles = body_roles(self.hops[-1].node, self.graph) if self.hops else {}
+                roles = body_roles(self.hops[-1].node, self.graph) if self.parent else {}
                 self._pictures[shapes, pairs] = Picture(self.catalogue, roles, shapes, pairs)
             picture = self._pictures[shapes, pairs]
             return picture.scene(picture.overview() if opened is None else opened)
@@ -110,14 +115,24 @@ class Sheet:
         return [*parent._trail(), way]
 
 
+def _top_sheets(model: Model) -> Iterator[Sheet]:
+    """A program's own graph is never shown, so each of its models is a main graph."""
+    if not isinstance(model, Program):
+        yield Sheet(0, model, model.graph)
+        return
+    hops = [way[0] for way, _ in graphs(model) if len(way) == 1]
+    for number, hop in enumerate(sorted(hops, key=lambda hop: hop.name != MAIN)):
+        yield Sheet(number, model, hop.graph, None, (hop,))
+
+
 class GraphCache:
     """Each call of a function has its own Graph, so a Graph stands for one place in the model."""
 
     def __init__(self, model: Model) -> None:
         self.model = model
-        self.main = Sheet(0, model, model.graph)
-        self._sheets = [self.main]
-        self._by_graph = {model.graph: self.main}
+        self._sheets = list(_top_sheets(model))
+        self.main = self._sheets[0]
+        self._by_graph = {model.graph: self.main} | {each.graph: each for each in self._sheets}
         self._adding = threading.Lock()
 
     def sheet(self, number: object) -> Sheet:

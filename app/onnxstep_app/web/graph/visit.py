@@ -74,7 +74,9 @@ def chosen_calls(page: Page) -> list[Call]:
     selection, address = page.selection, page.view.get("node") or page.view.get("tensor")
     if not address or selection is None or selection.call is None:
         return []
-    return [] if address.startswith(selection.prefix) else list(selection.call.outwards())
+    names_call = selection.call.number is not None and address.startswith(selection.call.prefix())
+    is_chosen = names_call or not address.startswith(selection.prefix)
+    return list(selection.call.outwards()) if is_chosen else []
 
 
 def visit_of(sheet: Sheet, page: Page) -> Visit | None:

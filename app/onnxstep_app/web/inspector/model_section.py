@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dash import html
 from dash.development.base_component import Component
 
-from onnxstep.model import Card, Port, model_card, restated
+from onnxstep.model import MAIN, Card, Port, model_card, parts_of, restated
 from onnxstep.present.card import facts
 from onnxstep.wording import clipped, counted, size_text
 from onnxstep_app.web.controls import (
@@ -87,7 +87,8 @@ def _ports(page: Page, ports: Sequence[Port]) -> Component | None:
             [
                 label,
                 html.Span(
-                    short_type(restated(page.model.graph.type_of(port.name), {})), className="type"
+                    short_type(restated(parts_of(page.model)[MAIN].graph.type_of(port.name), {})),
+                    className="type",
                 ),
             ],
             className="port",

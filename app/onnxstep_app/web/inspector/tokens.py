@@ -112,7 +112,10 @@ def _fed(
 def _passed_in(call: Call, outer: dict[str, Marked]) -> Iterator[tuple[str, Marked]]:
     """A Scan hands its body slices, which have lost an axis."""
     yield from ((name, outer[name]) for name in call.graph.captures if name in outer)
-    if call.caller and call.caller.node.op != "Scan":
+    if call.is_model:  # only the first call, or an encoder, is given the prompt under its name
+        is_first = not call.turn and not call.position
+        yield from ((name, outer[name]) for name in call.graph.inputs if is_first and name in outer)
+    elif call.caller and call.caller.node.op != "Scan":
         pairs = zip(call.graph.inputs, call.caller.node.inputs, strict=False)
         yield from ((inner, outer[name]) for inner, name in pairs if name in outer)
 

@@ -6,7 +6,9 @@ from dash import Input, Output, State, callback, html
 
 from onnxstep.debug import Breakpoint, Trigger
 from onnxstep.errors import Error
+from onnxstep.programs import Generation, script_of
 from onnxstep_app.web import parts
+from onnxstep_app.web.calls.forcing import typed_token
 from onnxstep_app.web.commands import run_action
 from onnxstep_app.web.components import Live, LiveInput, Name
 from onnxstep_app.web.controls import (
@@ -34,6 +36,8 @@ KINDS = {
     "op": ("Operator", "Softmax"),
     "pattern": ("Name pattern", "*/attention/*"),
     "iteration": ("Loop iteration", "3"),
+    "call": ("Call", "7"),
+    "token": ("Token", '" Paris" in quotes, or an id'),
 }
 STANDING = "standing"  # the key of the most wanted breakpoint, which is listed before it exists
 
@@ -96,7 +100,9 @@ def remove_breakpoint(page: Page, key: str) -> None:
 def show_form(adding: str | None) -> Children:
     if adding != "breakpoint":
         return add_link("breakpoint")
-    kinds = [(name, title) for name, (title, _) in KINDS.items()]
+    script = script_of(current_page().model)
+    offered = {"call": script is not None, "token": isinstance(script, Generation)}
+    kinds = [(name, title) for name, (title, _) in KINDS.items() if offered.get(name, True)]
     kind = choice_field("breakpoint-kind", "Break on", kinds, is_label_shown=False)
     text = text_field(
         "breakpoint-text",
@@ -158,9 +164,12 @@ def _add(page: Page, kind: str, text: str) -> None:
 
 
 def _parts(kind: str, text: str) -> dict[str, Any]:
-    if kind not in KINDS or (kind == "iteration" and not text.strip().isdecimal()):
-        raise Error("An iteration is a whole number, from 0.")
-    return {kind: int(text) if kind == "iteration" else text.strip()}
+    if kind == "token":
+        return {kind: typed_token(text)}
+    is_number = kind in ("iteration", "call")
+    if kind not in KINDS or (is_number and not text.strip().isdecimal()):
+        raise Error(f"{'A call' if kind == 'call' else 'An iteration'} is a whole number, from 0.")
+    return {kind: int(text) if is_number else text.strip()}
 
 
 @parts.action("switch_breakpoint")

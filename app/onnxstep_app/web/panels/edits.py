@@ -8,6 +8,7 @@ from dash import MATCH, Input, Output, callback, dcc, html
 from onnxstep.debug import output_change
 from onnxstep.errors import Error
 from onnxstep.execution import Machine
+from onnxstep.model import TOKEN
 from onnxstep.progress import Progress
 from onnxstep.tensors import Value
 from onnxstep_app.web import parts
@@ -26,7 +27,8 @@ def edits_panel() -> html.Div:
 
 @parts.store("edit-list", when="resting")
 def edit_list(page: Page) -> dict[str, Any] | None:
-    edits = [[str(id(edit)), str(edit), edit.tensor] for edit in page.session.edits]
+    # A forced token is no tensor that could be selected.
+    edits = [[str(id(x)), str(x), x.tensor * (x.name != TOKEN)] for x in page.session.edits]
     return {"edits": edits, **_effects(page)} if edits else None
 
 

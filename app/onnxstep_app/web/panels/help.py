@@ -12,6 +12,7 @@ KEYS = {
         ("p", "Step back"),
         ("s", "Step into"),
         ("r", "Step out"),
+        ("] [", "Finish a call, or go back one"),
         ("c", "Continue or pause"),
         ("Shift C", "Reverse to a breakpoint"),
         ("Shift R", "Restart"),

@@ -24,6 +24,7 @@ def model_menu(page: Page) -> list[Children]:
         menu_item(
             "Open…", "A model or a saved session. Or drop files here.", **shows(dialog="open")
         ),
+        menu_item("Many calls…", "Generate tokens, or stream an input.", **shows(dialog="calls")),
         menu_item("Save session…", **shows(dialog="save")),
         box("recent-files", lately),
         heading("Examples"),

@@ -15,6 +15,9 @@ _MOVES = (
     Session.reverse,
     Session.restart,
     Session.seek,
+    Session.seek_call,
+    Session.step_call,
+    Session.step_call_back,
     Session.find_origin,
 )
 

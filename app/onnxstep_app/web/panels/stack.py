@@ -3,6 +3,7 @@
 from dash import html
 
 from onnxstep.execution import Call
+from onnxstep.model import body_prefix
 from onnxstep_app.web import parts
 from onnxstep_app.web.controls import heading, selects
 from onnxstep_app.web.names import name_label
@@ -14,7 +15,7 @@ def stack(page: Page) -> html.Section:
     cursor = page.cursor
     passed, node = cursor.run.steps_passed(cursor.position), None
     rows = []
-    for call in cursor.call.outwards():
+    for call in (each for each in cursor.call.outwards() if each.depth >= cursor.floor):
         rows.append(_row(call, passed, node))
         passed, node = call.position, call.caller and str(call.caller)
     return html.Section([heading("Call stack"), *rows], className="side")
@@ -22,7 +23,6 @@ def stack(page: Page) -> html.Section:
 
 def _row(call: Call, passed: int, node: str | None) -> html.Button:
     caller = call.caller
-    index = "" if call.iteration is None else f"[{call.iteration}]"
-    name = f"{caller.node.name}{index}/{call.name}" if caller else "main graph"
+    name = body_prefix(caller.node, call.name, call.iteration)[:-1] if caller else "main graph"
     done = html.Span(f"{passed:,} / {len(call.graph.steps):,}", className="muted")
     return html.Button([name_label(name), done], className="side-row", **selects(node))

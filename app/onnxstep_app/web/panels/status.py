@@ -44,8 +44,9 @@ def known_steps(cursor: Cursor) -> int:
     run = cursor.main.run
     position = len(run.history)
     call = run.call_at(position)
-    ahead = len(call.graph.steps) - run.steps_passed(position)
-    ahead += sum(len(c.parent.graph.steps) - c.position for c in call.outwards() if c.parent)
+    ahead = (len(call.graph.steps) - run.steps_passed(position)) * (call.depth >= cursor.floor)
+    outer = (each for each in call.outwards() if not each.is_model)
+    ahead += sum(len(c.parent.graph.steps) - c.position for c in outer if c.parent)
     return run.history.steps_done[position] + ahead
 
 

@@ -107,7 +107,7 @@ class _Totals:
         for tick in range(*sorted((self.position, position))):
             op = self.history.steps[tick].node.op
             self.seconds[op] = self.seconds.get(op, 0.0) + sign * self.history.own_seconds(tick)
-            self.counts[op] += sign * (not self.history.entered[tick])
+            self.counts[op] += sign * self.history.is_step(tick)
         self.position = position
 
 

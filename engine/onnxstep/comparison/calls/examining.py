@@ -142,9 +142,8 @@ class Examiner:
         self._both.partner.close()
 
     def _is_of_program(self, name: str) -> bool:
-        """An output's name means that of the whole run, unless the call shown has it too."""
-        shown = self.calls.get(self.shown)
-        return name in self._both.program.graph.outputs and not (shown and name in shown.by_name)
+        graph = self._both.program.graph
+        return name in graph.outputs or name in graph.required_inputs
 
     def _holder(self, text: str) -> tuple[Comparison, str]:
         number, name, count = self.shown, text, len(self._both.ours)

@@ -29,6 +29,7 @@ from onnxstep.programs.walking import Runner, part_at, scenario_in
 from onnxstep.runtimes.peer import Peer
 from onnxstep.runtimes.runtime import Runtime, Settings
 from onnxstep.tensors.memory import free_memory
+from onnxstep.tensors.metrics import gap
 from onnxstep.tensors.values import Value
 
 
@@ -131,7 +132,7 @@ class ModelPartner(Partner):
                 outputs = {x: self.their_name(part, x) for x in self._mine[part].values()}
                 outputs[mine.logits_of(part)] = its.logits_of(MAIN)
                 scenario = replace(self.scenario, inputs=own)
-                return Uncached(model, scenario, given, outputs, self.label)
+                return Uncached(model, scenario, ids, outputs, self.label)
             if new != given:
                 return None
         graph = model.graph
@@ -179,13 +180,11 @@ def partner_for(
         return Partner(program, replace(scenario, precision=policy), f"the model in {policy}")
     if isinstance(against, str) and against == UNCACHED:
         return _uncached(program, replace(plain, precision=scenario.precision))
-    if isinstance(against, Session) and against.model is program:
-        return Partner(program, SessionHandle(against).run.scenario, "the other session")
     if isinstance(against, Session):
-        other = SessionHandle(against).run.scenario
-        if not isinstance(against.model, Program) or other.edits or other.precision:
-            raise Error("The other session must make many calls, with no edits and no precision.")
-        against = against.model
+        run = SessionHandle(against).run
+        against = RunSource(run.model, run.scenario, "the other session")
+    if isinstance(against, RunSource):
+        return _other_run(program, scenario, against)
     check_name(against)
     if isinstance(against, Source | Mapping) or is_dump(against):
         raise Error(
@@ -193,6 +192,19 @@ def partner_for(
             "but not with saved activations. Compare those on one call's inputs."
         )
     return _second_model(program, plain, load(against), options)
+
+
+def _other_run(program: Program, scenario: Scenario, other: RunSource) -> Partner:
+    ours, theirs = scenario.inputs, other.scenario.inputs
+    if ours.keys() != theirs.keys() or any(gap(x, theirs[name]).noise for name, x in ours.items()):
+        raise Error("Many calls are compared on the same inputs. Give both sides the same ones.")
+    if other.model is program:
+        return Partner(program, other.scenario, other.label)
+    if not isinstance(other.model, Program):
+        raise Error("The other session makes one call. Give it the same options for many calls.")
+    if other.scenario.edits or other.scenario.precision:
+        raise Error("Start the other session from this one's model, as Session(first.model, ...).")
+    return ModelPartner(program, other.model, other.scenario, other.label)
 
 
 def _uncached(program: Program, scenario: Scenario) -> Partner:

@@ -7,6 +7,7 @@ from itertools import chain, zip_longest
 
 from onnxstep.comparison.blame import severity
 from onnxstep.comparison.calls.examining import Examiner
+from onnxstep.comparison.calls.joining import addressed
 from onnxstep.comparison.calls.lockstep import Lockstep, Results
 from onnxstep.comparison.calls.transplanting import (
     Graft,
@@ -23,7 +24,7 @@ from onnxstep.experiments.scores import RUINED, Score, db_of, score
 from onnxstep.experiments.scoring import Scorer
 from onnxstep.model.graph import Model
 from onnxstep.model.program import MAIN, WITH_PAST
-from onnxstep.programs.walking import ENCODING, part_at
+from onnxstep.programs.walking import ENCODING, call_prefix, part_at
 from onnxstep.tensors.values import Value
 
 # A call costs about as much for each node as for so many of its weights' elements.
@@ -172,7 +173,15 @@ def reported(suspect: Suspect, part: str, metric: float | None) -> Culprit:
     where = "the encoder" if suspect.call == ENCODING else f"call {suspect.call}"
     where += ", in the model for later tokens" * (part == WITH_PAST)
     reason = f"In {where}: {culprit.reason}"
-    culprit = replace(culprit, first_call=suspect.first_call, part=part, reason=reason)
-    culprit = replace(culprit, flips=suspect.flips)
+    culprit = replace(
+        culprit,
+        tensors=addressed(suspect.call, culprit.tensors),
+        reason=reason,
+        worst=culprit.worst and call_prefix(suspect.call) + culprit.worst,
+        first_call=suspect.first_call,
+        call=None if suspect.call == ENCODING else suspect.call,
+        part=part,
+        flips=suspect.flips,
+    )
     figures = {"impact_db": whole.db, "rank_db": whole.rank_db} if whole else {}
     return replace(culprit, impact_metric=metric, **figures)  # type: ignore[arg-type]

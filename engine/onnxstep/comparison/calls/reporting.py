@@ -8,6 +8,12 @@ import numpy as np
 
 from onnxstep.comparison.call_results import CallsResult
 from onnxstep.comparison.calls.examining import Examiner
+from onnxstep.comparison.calls.joining import (
+    addressed,
+    joined_graph,
+    joined_regions,
+    joined_tensors,
+)
 from onnxstep.comparison.calls.lockstep import Lockstep
 from onnxstep.comparison.calls.ranking import Suspect, reported
 from onnxstep.comparison.calls.summary import summarise
@@ -54,9 +60,12 @@ def report(found: Findings) -> Comparison:
     is_seen = ours and (found.scorer.goal.is_plain or ours.keys() >= set(found.scorer.needed))
     metric = found.scorer.goal.measured([found.scorer.score(ours, theirs)] if is_seen else [])
     verdict = verdict_of(metric, bool(culprits), any(x.failure for x in culprits), bool(unseen))
-    looked = (sorted(examiner.calls), examiner.shown)
-    ranked_at = None if found.is_ranked_by_goal else found.decisive
-    calls = CallsResult(both.rows, _unit(both), _layers(found), *looked, ranked_at, _text(both))
+    adopted = (x for n, each in examiner.calls.items() for x in addressed(n, run_of(each).adopted))
+    within = next((each.call for each in found.suspects[:1] if not each.whole), found.decisive)
+    ranked_at = None if found.is_ranked_by_goal or within == ENCODING else within
+    calls = CallsResult(
+        both.rows, _unit(both), _layers(found), sorted(examiner.calls), ranked_at, _text(both)
+    )
     is_asked = found.is_ranked_by_goal and not both.tokens
     comparison = Comparison(
         model=both.program,
@@ -67,8 +76,8 @@ def report(found: Findings) -> Comparison:
         summary="",
         culprits=culprits,
         outputs=list(_outputs(found)),
-        regions=shown.regions if shown else [],
-        tensors=shown.tensors if shown else [],
+        regions=list(joined_regions(examiner.calls)),
+        tensors=list(joined_tensors(examiner.calls)),
         notes=list(dict.fromkeys([*unseen[int(verdict == "inconclusive") :], *_notes(found)])),
         nodes_to_exclude=_exclusions(found),
         differences=shown.differences if shown else [],
@@ -76,9 +85,7 @@ def report(found: Findings) -> Comparison:
         _evidence=examiner,
         _worst=examples_of(found.scorer, found.side, ours, theirs) if is_asked else Examples(),
         _is_doubtful=bool(unseen),
-        _run=run_of(shown)._replace(scenario=scenario)
-        if shown
-        else OurRun(both.program.parts[MAIN].graph, scenario, frozenset()),
+        _run=OurRun(joined_graph(found.side.run, examiner.calls), scenario, frozenset(adopted)),
     )
     is_modified = bool(scenario.edits or scenario.precision)
     return summarise(comparison, both.decider, unseen, is_modified, found.is_ranked_by_goal)
@@ -142,10 +149,9 @@ def _notes(found: Findings) -> Iterator[str]:
     if numbers:
         places = f"call{'s' * (len(numbers) > 1)} {listed(numbers, '', most=12)}"
         places = f"the encoder and {places}" if ENCODING in examiner.calls else places
-        shown = "the encoder" if examiner.shown == ENCODING else f"call {examiner.shown}"
         yield (
             f"Every call was compared by its outputs, and {places} node by node, with both sides "
-            f"starting from the same state. The tensors are those of {shown}."
+            "starting from the same state."
         )
     whole = sum(each.whole is not None for each in found.suspects)
     if 0 < whole < len(found.suspects):
@@ -157,7 +163,8 @@ def _notes(found: Findings) -> Iterator[str]:
     if shown_call := examiner.calls.get(examiner.shown):
         diagnosis = examiner.diagnosis(examiner.shown)
         told = set(doubts(diagnosis.pairing, diagnosis.errors, shown_call.outputs))
-        yield from (note for note in shown_call.notes if note not in told)
+        where = "the encoder" if examiner.shown == ENCODING else f"call {examiner.shown}"
+        yield from (f"In {where}: {note}" for note in shown_call.notes if note not in told)
 
 
 def _outputs(found: Findings) -> Iterator[OutputResult]:

@@ -27,12 +27,13 @@ class Uncached(AlignedSource):
         self,
         model: Model,
         scenario: Scenario,
-        length: int,
+        ids: str,  # its input for the text
         outputs: Mapping[str, str | None],  # its output for each of ours
         label: str,
     ) -> None:
         super().__init__(label, {})
-        self._model, self._scenario, self._length, self._outputs = model, scenario, length, outputs
+        self._model, self._scenario, self._ids, self._outputs = model, scenario, ids, outputs
+        self._length = scenario.inputs[ids].shape[-1]
 
     def open(self, context: Context) -> None:
         self._side = Side(self._model, self._scenario, context.budget, context.progress)
@@ -60,7 +61,8 @@ class Uncached(AlignedSource):
             if name in theirs.inputs and np.array_equal(fitting[0].read(), value)
         }
         catalogue = Catalogue(
-            [each for found in forms.values() for each in found],
+            # A token's id may equal its position by chance.
+            [each for name, found in forms.items() if name != self._ids for each in found],
             fixed={name: each for name, each in outputs.items() if name in ours.graph.producers},
             named=named,
             inputs=inputs,
