@@ -37,8 +37,12 @@ const fit = (frame) => {
 
 const adopt = async (frame) => {
   if (!frame) return;
+  const box = frame.parentElement;
   joinSite(frame);
-  new ResizeObserver(() => fit(frame)).observe(frame.parentElement);
+  new ResizeObserver(() => fit(box.firstElementChild)).observe(box);
   const proxied = await throughJupyter(frame.src);
-  if (proxied) frame.src = frame.parentElement.nextElementSibling.href = proxied;
+  if (!proxied) return;
+  // A new frame, since the failure of the first address could otherwise cancel the second.
+  frame.replaceWith(Object.assign(frame.cloneNode(), { src: proxied }));
+  box.nextElementSibling.href = proxied;
 };
