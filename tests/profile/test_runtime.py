@@ -139,3 +139,34 @@ def test_a_model_that_onnxruntime_refuses(command):
     status, _, complaints = command(model, "--runtime", "onnxruntime")
     assert status == 2
     assert "onnxruntime can't run this model" in complaints
+
+
+def dense(layers, quantised=False):
+    """Exports of one network, whose nodes have the same names."""
+    nodes, x = [], "x"
+    for each in range(layers):
+        if quantised:
+            nodes += [f"q{each} = QuantizeLinear({x}, s) d{each} = DequantizeLinear(q{each}, s)"]
+            x = f"d{each}"
+        nodes += [f'["/fc{each}"] p{each} = MatMul({x}, w) ["/act{each}"] t{each} = Tanh(p{each})']
+        x = f"t{each}"
+    text = f"g (float[2, 8] x) => (float[2, 8] {x}) {{ {' '.join(nodes)} }}"
+    return parse(text, w=normal(8, 8), **({"s": normal(1)[0] ** 2} if quantised else {}))
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "reason"),
+    [
+        (dense(2), dense(4), "no node for 4 kernels"),
+        (dense(4), dense(2), "no kernel for 47% of the model's operations"),
+        (dense(2), dense(2, quantised=True), "only one of the two is quantised"),
+        (dense(2, quantised=True), dense(2), "only one of the two is quantised"),
+    ],
+    ids=["deeper", "shallower", "quantised", "float"],
+)
+def test_the_profile_of_another_export_is_refused(command, tmp_path, ours, theirs, reason):
+    status, _, complaints = command(
+        ours, "--runtime", recorded(theirs, {"x": normal(2, 8)}, tmp_path)
+    )
+    assert (status, reason in complaints) == (2, True), complaints
+    assert command(ours, "--runtime", recorded(ours, {"x": normal(2, 8)}, tmp_path))[0] == 0

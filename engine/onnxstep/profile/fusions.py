@@ -17,6 +17,7 @@ from onnxstep.errors import Error
 from onnxstep.model.folding import shape_arithmetic
 from onnxstep.model.graph import Node
 from onnxstep.profile.patterns import pattern_of
+from onnxstep.profile.provenance import foreign_kernels, why_foreign
 from onnxstep.profile.records import NodeProfile, Profile, RuntimeKernel, RuntimeProfile
 
 LEAST_MATCHED = 0.3  # of the kernels; with fewer, the profile is of another model
@@ -50,7 +51,21 @@ def attach(profile: Profile, runtime: RuntimeProfile) -> RuntimeProfile:
         matcher.anchor_by_name(kernel, whole=False)
     for kernel in kernels:
         kernel.rows.sort(key=lambda row: -row.own_seconds)
+    if runtime.file:
+        _check_provenance(profile, runtime, kernels)
     return runtime
+
+
+def _check_provenance(
+    profile: Profile, runtime: RuntimeProfile, kernels: Sequence[RuntimeKernel]
+) -> None:
+    if reason := why_foreign(profile.rows, kernels):
+        raise Error(f"'{runtime.file}' is not a profile of {profile.model}: {reason}.")
+    if foreign := foreign_kernels(kernels):
+        runtime.notes.append(
+            f"The model has no node for the kernel '{foreign[0].name}' ({foreign[0].op}), so "
+            "the profile may be of another version of it."
+        )
 
 
 def _other_inputs(kernels: Sequence[RuntimeKernel]) -> Iterator[str]:
