@@ -2,6 +2,7 @@
 
 import http.client
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -11,7 +12,10 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from onnxstep import Session
 from onnxstep_app import show
+from onnxstep_app.web.server import Server
+from onnxstep_app.web.workspace import Workspace
 from tests.model.samples import dense
 
 
@@ -86,6 +90,39 @@ def test_a_request_without_the_token_is_refused(url, path):
 )
 def test_a_foreign_host_or_origin_is_refused(url, headers):
     assert get(url, f"/?{url.query}", **headers).status == 403
+
+
+def test_every_route_needs_the_token_and_our_host():
+    with Server(Workspace(Session(dense())), port=0) as server:
+        url = urlsplit(server.url)
+        script = re.search(r'src="(\w+/assets/js/main.js)"', get(url, f"/?{url.query}").text)[1]
+        routes = [("GET", f"/{script}")] + [
+            (method, re.sub("<[^>]*>", "x", rule.rule))
+            for rule in server.app.server.url_map.iter_rules()
+            for method in rule.methods
+        ]
+        assert {("POST", "/_dash-update-component"), ("POST", "/sync")} < set(routes)
+        for method, path in routes:
+            assert get(url, path, method).status == 403, path
+            with_token = f"{path}?{url.query}"
+            assert get(url, with_token, method, Host="other.example").status == 403, path
+            assert get(url, with_token, method, Origin="http://other.example").status == 403, path
+        assert "max-age=31536000" in get(url, f"/{script}?{url.query}").getheader("Cache-Control")
+
+
+@pytest.mark.parametrize("is_in_jupyter", [True, False])
+def test_jupyters_proxy_may_name_its_own_host(monkeypatch, is_in_jupyter):
+    for name in ("JPY_PARENT_PID", "JUPYTER_SERVER_URL"):
+        monkeypatch.delenv(name, raising=False)
+    if is_in_jupyter:
+        monkeypatch.setenv("JPY_PARENT_PID", "1")
+    with show(dense(), block=False, browser=False, port=0) as view:
+        url = urlsplit(view.url)
+        proxy = {"Host": "hub.example", "X-Forwarded-Prefix": f"/user/me/proxy/{url.port}"}
+        assert get(url, f"/?{url.query}", **proxy).status == (200 if is_in_jupyter else 403)
+        assert get(url, "/", **proxy).status == 403
+        assert get(url, f"/?{url.query}", **proxy, Origin="http://other.example").status == 403
+        assert get(url, f"/?{url.query}", Host="hub.example").status == 403
 
 
 def test_an_upload_stays_in_its_folder(url):
