@@ -1,7 +1,7 @@
 """The built-in examples. The scripts in tools/ make their files."""
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from onnxstep.errors import Error, suggestion
 from onnxstep_app.resources import ASSETS
@@ -13,10 +13,17 @@ class Example(NamedTuple):
     try_this: str
     twin: str | None = None  # a second model, which opening this one compares it with
     goal: tuple[str | None, float | None] = (None, None)  # that comparison's metric and target
+    tokens: int = 0  # to generate. Such an example has a folder, since it has several files
 
     @property
     def model(self) -> Path:
-        return ASSETS / "examples" / f"{self.name}.onnx"
+        return ASSETS.joinpath("examples", self.name if self.tokens else "", f"{self.name}.onnx")
+
+    @property
+    def calls(self) -> dict[str, Any]:
+        """The options for many calls."""
+        later = self.model.with_stem(f"{self.name}_with_past")
+        return {"generate": self.tokens, "with_past": later} if self.tokens else {}
 
     @property
     def inputs(self) -> Path:
@@ -51,6 +58,12 @@ EXAMPLES = [
         "See the boxes that are lost, then repair the copy and save it.",
         twin="detector_int8",
         goal=("detections", 0.95),
+    ),
+    Example(
+        "decoder",
+        "A decoder that loses its place",
+        "Press ] for each token, then choose Against, Without its cache.",
+        tokens=16,
     ),
 ]
 

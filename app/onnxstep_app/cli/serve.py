@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from onnxstep_app.cli import options, status, terminal
+from onnxstep_app.cli import calls, options, status, terminal
 
 if TYPE_CHECKING:
     from onnxstep.debug import Session
@@ -18,6 +18,7 @@ EXAMPLES = """\
   onnxstep                             open a built-in example
   onnxstep model.onnx -i inputs.npz    step through a model on your inputs
   onnxstep a.onnx --against b.onnx     see where two models part
+  onnxstep decoder.onnx --text "Once upon a time" --generate 32
   onnxstep work.onnxstep               reopen a saved session"""
 
 
@@ -26,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--example",
         metavar="NAME",
-        help="open a built-in: digits, draining, transformer, overflow, detector",
+        help="open a built-in: digits, draining, transformer, overflow, detector, decoder",
     )
     parser.add_argument(
         "--with-model", metavar="FILE", help="for a saved session whose model has moved or changed"
@@ -44,6 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     either("--no-browser", action="store_true", help="only print the address")
     either("--window", action="store_true", help="open in a window of its own")
     add("--max-upload", type=options.size, metavar="SIZE", help="of a dropped file (default: 20GB)")
+    calls.add_calls(parser)
     options.add_running(parser)
 
 
@@ -87,11 +89,12 @@ def _open_session(arguments: argparse.Namespace) -> "Session":
 
     if arguments.model is None:
         example = find_example(arguments.example or "digits")
-        usual = [] if arguments.samples else [example.inputs]
+        usual = [] if arguments.samples or arguments.text else [example.inputs]
         arguments.model, arguments.inputs = example.model, arguments.inputs or usual
         if not arguments.against:
             arguments.against = example.against
             arguments.metric, arguments.target = example.goal
+        vars(arguments).update({n: getattr(arguments, n) or x for n, x in example.calls.items()})
     elif arguments.example:
         raise Error("Give either a model or --example.")
     elif is_saved_session(arguments.model):
@@ -117,6 +120,7 @@ def _reopen(arguments: argparse.Namespace) -> "Session":
     from onnxstep_app.cli import loading
 
     sources = (arguments.inputs, arguments.text, arguments.dims, arguments.seed)
+    sources += tuple(getattr(arguments, name) for name in calls.NAMES)
     if any((*sources, arguments.precision, arguments.overrides, arguments.max_iterations)):
         terminal.warn("A saved session has its own inputs and settings, so those given are unused.")
     loading.load_plugins(arguments)

@@ -9,6 +9,7 @@ from onnxstep.debug import Session, is_saved_session
 from onnxstep.errors import InputError, ModelError
 from onnxstep.inputs import InputSource, resolve_inputs
 from onnxstep.model import Model, is_hub_address, load, load_from_hub
+from onnxstep.programs import Calls, calls_of, program_of
 from onnxstep_app import recent
 from onnxstep_app.examples import find_example
 from onnxstep_app.web import parts
@@ -72,7 +73,7 @@ def open_recent(page: Page, model: str, inputs: str) -> str:
 
 def open_example(page: Page, name: str) -> str:
     example = find_example(name)
-    _open_model(page, load(example.model), example.inputs)
+    _open_model(page, program_of(example.model, Calls(**example.calls)), example.inputs)
     if example.against:
         start(page.workspace, Request(FILE, example.against, judged=Judged(*example.goal)))
     return example.try_this
@@ -106,6 +107,7 @@ def open_dropped(page: Page, paths: list[str]) -> str:
 def reload(page: Page) -> str:
     feed, notes = page.feed, ["Reloaded."]
     model = load(str(page.model.hub) if page.model.hub else page.model.path or page.model)
+    model = program_of(model, calls_of(page.model))
     try:
         feed = resolve_inputs(model, feed)
     except InputError as error:
