@@ -181,7 +181,8 @@ def test_recent_files_outlast_the_process(open_page, tmp_path, monkeypatch):
     expect(page.locator(".watch .value")).to_have_text(f"{X.sum():g}")
     (tmp_path / "x.npy").unlink()
     from_menu(page, "mlp.onnx")
-    expect(page.locator("#notices")).to_contain_text("Generated")
+    expect(page.locator("#notices")).to_contain_text("x.npy")
+    expect(page.locator(".watch .value")).to_have_text(f"{X.sum():g}")  # they stay as they were
     from_menu(page, "Clear this list")
     expect(page.locator(".recent")).to_have_count(0)
 

@@ -177,7 +177,7 @@ def test_what_still_applies_is_handed_over_and_the_rest_is_listed():
     old.edit("zero", 7, "[1]")
     old.edit("total", Described(f32([3, 3]), "theirs"))
     new = Session(counting_loop(2), {"x": f32([10, 20])})
-    lost = SessionHandle(old).hand_over(new, with_edits=True)
+    lost = SessionHandle(old).hand_over(new)
     assert [note.split("'")[1] for note in lost] == ["loop[4]/body/sum = 0", "total = theirs"]
     assert (new.stop.reason, len(old.edits)) == ("start", 4)
     assert finish(new).tolist() == [20, 54]

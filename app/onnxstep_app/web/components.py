@@ -50,7 +50,10 @@ class GraphOutline(_Ours):
 
 
 class DropTarget(_Ours):
-    """Streams files that are dropped on the page to the server. `dropped` gets their `paths`."""
+    """Streams files that are dropped on the page to the server.
+
+    `dropped` gets their `paths`, and the path `fields` of any dialog that is open.
+    """
 
     def __init__(self, id: str) -> None:
         super().__init__(id=id, dropped=None)

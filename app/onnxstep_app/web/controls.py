@@ -153,12 +153,15 @@ def path_field(
     value: object = "",
     *,
     placeholder: str = "",
-    takes_folder: bool = False,
+    takes: Iterable[str] = (),
     **field: Any,
 ) -> html.Div:
-    """Return a field for a path on the server, which also takes chosen or dropped files."""
+    """Return a field for a path on the server, which also takes chosen or dropped files.
+
+    `takes` names the kinds of file (drops/fields.py) that it gets from anywhere on its dialog.
+    """
     parts = [_text_box(id, str(value or ""), placeholder, True), FileChooser(label, id)]
-    marks = data(takes_folder="") if takes_folder else {}
+    marks = data(takes=" ".join(takes))
     return labelled(id, label, html.Div(parts, className="path-field", **marks), **field)
 
 

@@ -4,12 +4,12 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from dash import Input, Output, State, callback, html, remount
+from dash import Input, Output, State, callback, dcc, html, remount
 
 from onnxstep.errors import Error
 from onnxstep_app.web.commands import drawn, run_job
 from onnxstep_app.web.controls import Children, aria, busy, button, data, form, icon_button, shows
-from onnxstep_app.web.jobs import confirmed_job
+from onnxstep_app.web.jobs import answered_job
 from onnxstep_app.web.page import Page, current_page
 
 F = TypeVar("F", bound=Callable[[Page], Children])
@@ -41,24 +41,29 @@ def show_dialog(opened: dict[str, str] | None, view: dict[str, Any]) -> Children
 
 
 @callback(Output("question-box", "children"), Input("question", "data"), prevent_initial_call=True)
-def show_question(question: dict[str, str] | None) -> Children:
+def show_question(question: dict[str, Any] | None) -> Children:
     if not question:
         return None
     cancel = button("Cancel", **shows(question=None), **data(focus=""))
-    body = form("question", [html.P(question["text"])], question["yes"], cancel)
-    return _frame("question", "Are you sure?", body, question["token"], "question")
+    (first, yes), *others = choices = question["choices"]
+    options: list[Any] = [{"value": key, "label": text} for key, text in choices]
+    answers = html.Div(dcc.RadioItems(options, first, id="question-answer"), hidden=not others)
+    body = form("question", [html.P(question["text"]), answers], "Go on" if others else yes, cancel)
+    title = "Which do you mean?" if others else "Are you sure?"
+    return _frame("question", title, body, question["token"], "question")
 
 
 @callback(
     Output("question-error", "children"),
     Input("question-submit", "n_clicks"),
     State("question", "data"),
+    State("question-answer", "value"),
     running=busy("question"),
     prevent_initial_call=True,
 )
-def confirm(_: int, question: dict[str, str]) -> str:
+def confirm(_: int, question: dict[str, Any], answer: str) -> str:
     try:
-        job = confirmed_job(current_page().workspace, question["token"])
+        job = answered_job(current_page().workspace, question["token"], answer)
     except Error as error:
         return str(error)
     return run_job(replace(job, controls=("question-submit", *job.controls)))

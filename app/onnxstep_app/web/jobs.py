@@ -19,7 +19,7 @@ class Outcome(TypedDict, total=False):
 
     notice: str
     error: str
-    question: dict[str, str]
+    question: dict[str, Any]
     view: Mapping[str, Any]  # changes to the view
     controls: list[str]  # ids of the buttons that asked, whose forms success closes
 
@@ -31,15 +31,16 @@ class Job:
     uses_session: bool
     then: Mapping[str, Any] = field(default_factory=dict)
     controls: tuple[str, ...] = ()
-    confirmed: frozenset[str] = frozenset()
+    answers: Mapping[str, str] = field(default_factory=dict)  # by question
 
 
 class _UnconfirmedError(Exception):
     pass
 
 
-_confirmed: ContextVar[frozenset[str]] = ContextVar("confirmed", default=frozenset())
-_asked: WeakKeyDictionary[Workspace, tuple[str, Job]] = WeakKeyDictionary()
+_answers: ContextVar[Mapping[str, str]] = ContextVar("answers")
+_view_changes: ContextVar[dict[str, Any]] = ContextVar("view changes")
+_asked: WeakKeyDictionary[Workspace, tuple[str, str, Job]] = WeakKeyDictionary()
 
 
 def ask_first(question: str, yes: str) -> None:
@@ -47,16 +48,27 @@ def ask_first(question: str, yes: str) -> None:
 
     The work ends here and a dialog asks. After its button `yes`, the work starts over.
     """
-    if question not in _confirmed.get():
-        raise _UnconfirmedError(question, yes)
+    ask_which(question, {"yes": yes})
 
 
-def confirmed_job(workspace: Workspace, token: str) -> Job:
-    asked, job = _asked.get(workspace, ("", None))
+def ask_which(question: str, choices: Mapping[str, str]) -> str:
+    """Like `ask_first`, but return the key of the text that the user chooses."""
+    if (answer := _answers.get({}).get(question)) is None or answer not in choices:
+        raise _UnconfirmedError(question, choices)
+    return answer
+
+
+def change_view(**changes: Any) -> None:
+    """Have the tab that asked for this work change its view, if the work succeeds."""
+    _view_changes.get({}).update(changes)
+
+
+def answered_job(workspace: Workspace, token: str, answer: str) -> Job:
+    asked, question, job = _asked.get(workspace, ("", "", None))
     if job is None or asked != token:
         raise Error("That question is out of date, so nothing was done. Start again.")
     del _asked[workspace]
-    return job
+    return replace(job, answers={**job.answers, question: answer})
 
 
 def start(workspace: Workspace, job: Job) -> Future[Outcome]:
@@ -75,13 +87,16 @@ def outcome_of(future: Future[Outcome]) -> Outcome:
 
 
 def _attempt(workspace: Workspace, job: Job) -> Outcome:
-    _confirmed.set(job.confirmed)
+    _answers.set(job.answers)
+    _view_changes.set(changes := dict(job.then))
     try:
         notice = job.function(Page(workspace, job.view))
     except _UnconfirmedError as unconfirmed:
-        (text, yes), token = unconfirmed.args, secrets.token_hex(8)
-        _asked[workspace] = token, replace(job, confirmed=job.confirmed | {text})
-        return {"question": {"text": text, "yes": yes, "token": token}}
+        (text, choices), token = unconfirmed.args, secrets.token_hex(8)
+        _asked[workspace] = token, text, job
+        return {
+            "question": {"text": in_page_words(text), "choices": [*choices.items()], "token": token}
+        }
     except BaseException as error:  # a user's condition may even call exit()
         return {"error": explain(error)}
-    return {"notice": in_page_words(notice or ""), "view": job.then}
+    return {"notice": in_page_words(notice or ""), "view": changes}

@@ -40,13 +40,19 @@ def add_routes(server: Flask, workspace: Workspace) -> None:
 
     @server.post("/upload/<batch>")
     def upload(batch: str) -> Response:
-        name = PureWindowsPath(request.args.get("name", "")).name  # splits at both kinds of slash
-        if name in ("", ".", "..") or "\0" in name:
+        given = PureWindowsPath(request.args.get("name", ""))  # splits at both kinds of slash
+        # Only a file in a dropped folder has a way to it, and that starts with a slash.
+        is_nested = given.root and not given.drive and ".." not in given.parts
+        names = given.parts[1:] if is_nested else [given.name]
+        if not names or any(each in ("", ".", "..") or "\0" in each for each in names):
             raise Error("That file has no usable name.")
-        path = workspace.upload_folder(batch) / name
+        folder = workspace.upload_folder(batch)
+        if not (path := folder.joinpath(*names)).is_relative_to(folder):  # as with "C:" on Windows
+            raise Error("That file has no usable name.")
+        path.parent.mkdir(parents=True, exist_ok=True)
         with replacing(path) as temporary, temporary.open("wb") as target:
             shutil.copyfileobj(request.stream, target, 1 << 20)
-        return _json(str(path))
+        return _json(str(folder / names[0]))
 
     @server.errorhandler(Exception)
     def refuse(error: Exception) -> Response | HTTPException:

@@ -3,15 +3,14 @@
 import secrets
 import time
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from concurrent.futures import Future
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from onnxstep.debug import Session, SessionHandle
+from onnxstep.debug import Check, Session, SessionHandle
 from onnxstep.errors import Error, InputError
-from onnxstep.execution import fitted
 from onnxstep.inputs import Feed, InputSource
 from onnxstep.model import Model
 from onnxstep.progress import Progress
@@ -56,44 +55,36 @@ class Workspace:
         self._measured = 0
         self.handle = SessionHandle(session)
         self.use(session)
+        self._saved_work = self._work()
 
     @property
     def session(self) -> Session:
         return self.handle.session
 
-    def use(self, session: Session) -> None:
+    def use(self, session: Session, kept_tasks: Collection[str] = ()) -> None:
         """Make a session the current one. Until this succeeds, the old one stays."""
         old, new = self.handle, SessionHandle(session)
         is_other_model = session.model is not old.session.model
         if not self.model_id or is_other_model:
             self.model_id = secrets.token_hex(4)
         if is_other_model or new.feed is not old.feed:
-            self._drop_tasks()
+            self._drop_tasks(kept_tasks)
         self.handle, self._cache, self.grids = new, {}, {}
         old.detach()
         new.attach(PageHost(self.worker, self.submit, session.pause, self._between_nodes))
 
-    def restart_with(self, model: Model | None = None, **changes: Any) -> list[str]:
-        """Start over with other `Session` arguments, keeping breakpoints and watches.
+    def mark_saved(self, path: Path | None) -> None:
+        """Note that the work as it is now is safe, and where it was saved."""
+        self.saved_path, self._saved_work = path, self._work()
 
-        Returns notes on what could not be kept.
-        """
-        old, run = self.session, self.handle.run
-        policy, dropped = run.scenario.precision, list[str]()
-        if policy and model:
-            policy, dropped = fitted(policy, model)
-        settings = {
-            "inputs": self.handle.feed,
-            "seed": run.scenario.seed,
-            "precision": policy,
-            "memory": run.store.budget,
-            "max_iterations": run.scenario.max_iterations,
-        }
-        new = browsable_session(model or old.model, **{**settings, **changes})
-        notes = [*dropped[:3], *self.handle.hand_over(new)]
-        new.model.ledger.read |= old.model.ledger.read  # the inputs may be the same
-        self.use(new)
-        return notes
+    @property
+    def has_unsaved_work(self) -> bool:
+        return not self._work() <= self._saved_work
+
+    def _work(self) -> set[str]:
+        session = self.session
+        breakpoints = (each for each in session.breakpoints if not isinstance(each.when, Check))
+        return set(map(str, (*session.edits, *breakpoints, *session.watches)))
 
     def submit(self, job: Callable[[], T]) -> Future[T]:
         """Queue a command for the worker."""
@@ -179,10 +170,9 @@ class Workspace:
         self.worker.close()
         self._remove_uploads()
 
-    def _drop_tasks(self) -> None:
-        for task in self.tasks.values():
-            task.cancel()
-        self.tasks = {}
+    def _drop_tasks(self, kept: Collection[str] = ()) -> None:
+        for name in self.tasks.keys() - set(kept):
+            self.drop_task(name)
 
     def _between_nodes(self) -> None:
         self._measure()

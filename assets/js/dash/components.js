@@ -62,7 +62,7 @@ function TensorPictures({ feed }) {
 
 /** @param {{setProps: SetProps}} props */
 function DropTarget({ setProps }) {
-  useEffect(() => onDrop((/** @type {string[]} */ paths) => setProps({ dropped: { paths } })));
+  useEffect(() => onDrop((/** @type {object} */ dropped) => setProps({ dropped })));
   return null;
 }
 

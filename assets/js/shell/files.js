@@ -2,20 +2,39 @@
 import { notify } from "./notices.js";
 import { answerOf, query } from "./sync.js";
 
-/** Send files to the server, and return their paths there. */
+/** Send files to the server. Returns the paths there of the files, or of the folders around them. */
 async function upload(files) {
   const batch = Math.random().toString(36).slice(2);
-  const paths = [];
-  for (const file of files) {
+  const paths = new Set();
+  for (const [name, file] of files) {
     if (file.size > 20e6) notify(`Reading ${file.name}…`);
-    const url = `upload/${batch}?name=${encodeURIComponent(file.name)}`;
+    const url = `upload/${batch}?name=${encodeURIComponent(name)}`;
     const response = await fetch(url, { method: "POST", body: file }).catch(() => null);
     if (!response || response.status === 413) {
-      throw new Error(`${file.name} is a folder, or too large to upload. Open it by its path.`);
+      throw new Error(`${file.name} couldn't be uploaded, and may be too large. Open it by its path.`);
     }
-    paths.push(await answerOf(response));
+    paths.add(await answerOf(response));
   }
-  return paths;
+  return [...paths];
+}
+
+/** Resolves to each dropped file with its name, which for one in a folder is its way there. */
+async function filesOf({ items }) {
+  const given = [...items].filter(({ kind }) => kind === "file");
+  const read = (item) => {
+    const [entry, file] = [item.webkitGetAsEntry(), item.getAsFile()];
+    return entry?.isDirectory ? filesUnder(entry) : [[file.name, file]];
+  };
+  return (await Promise.all(given.map(read))).flat();
+}
+
+async function filesUnder(entry) {
+  if (entry.name.startsWith(".")) return []; // such as .git
+  if (entry.isFile) return [[entry.fullPath, await new Promise((...ends) => entry.file(...ends))]];
+  const [reader, found] = [entry.createReader(), []];
+  const next = () => new Promise((...ends) => reader.readEntries(...ends));
+  for (let some = await next(); some.length; some = await next()) found.push(...some);
+  return (await Promise.all(found.map(filesUnder))).flat();
 }
 
 export function saveBlob(blob, name) {
@@ -40,33 +59,29 @@ export async function download(name, args) {
 
 let dropListener;
 
-/** Call `listener(paths)` with files that were dropped on no field, once they are on the server. */
+/** Call `listener({paths, fields, is_aimed})` with dropped or chosen files, once they are uploaded. */
 export function onDrop(listener) {
   dropListener = listener;
 }
 
 export function chooseFiles(chooser) {
-  if (chooser.files.length) take([...chooser.files], chooser).then(() => (chooser.value = ""));
+  const files = [...chooser.files].map((file) => [file.name, file]);
+  if (files.length) take(files, chooser).then(() => (chooser.value = ""));
 }
 
-function fill(field, paths) {
-  const isFolder = "takesFolder" in field.dataset && paths.length > 1;
-  const folder = isFolder && paths[0].replace(/[\\/][^\\/]*$/, "");
-  const value = paths.find((path) => /\.onnx$/i.test(path)) ?? (folder || paths[0]);
-  const id = JSON.parse(field.querySelector("[data-into]").dataset.into);
-  window.dash_clientside.set_props(id, { value });
-  field.querySelector("input").focus();
-}
-
-/** Files go to the path field that they were given to, or else are opened. */
+/** The server tells what the files are, and so which of an open dialog's fields they are for. */
 async function take(files, target) {
   try {
-    const inDialog = target.closest("dialog")?.querySelector("[data-takes-drops]:not([hidden], [hidden] *)");
-    const home = target.closest(".path-field") ?? inDialog;
-    const field = home?.closest(".path-field") ?? home?.querySelector(".path-field");
-    const paths = await upload(files);
-    if (field) fill(field, paths);
-    else dropListener(paths);
+    const paths = await upload(await files);
+    if (!paths.length) throw new Error("That folder holds no files.");
+    const shown = [...document.querySelectorAll("dialog[open] .path-field:not([hidden] *)")];
+    const aimed = shown.filter((field) => field.contains(target));
+    const fields = [...new Set([...aimed, ...shown])].map((field) => ({
+      id: JSON.parse(field.querySelector("[data-into]").dataset.into),
+      takes: field.dataset.takes.split(" "),
+    }));
+    dropListener({ paths, fields, is_aimed: aimed.length > 0 });
+    (aimed[0] ?? shown[0])?.querySelector("input").focus(); // so that Enter submits
   } catch (error) {
     notify(error.message, "error");
   }
@@ -85,5 +100,5 @@ document.addEventListener("drop", (event) => {
   if (!hasFiles(event)) return;
   event.preventDefault();
   markDrop(false);
-  take([...event.dataTransfer.files], event.target);
+  take(filesOf(event.dataTransfer), event.target);
 });

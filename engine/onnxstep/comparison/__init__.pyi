@@ -1,6 +1,7 @@
 from .api import compare as compare, compare_samples as compare_samples
 from .call_results import CallsResult as CallsResult
 from .dispatch import UNCACHED as UNCACHED, Other as Other, with_saved_inputs as with_saved_inputs
+from .dumps.recognising import holdings_of as holdings_of
 from .files import is_dump as is_dump
 from .options import Options as Options
 from .reproducers.cases import NEEDS_OWN_TYPES as NEEDS_OWN_TYPES, extract as extract

@@ -472,22 +472,15 @@ class SessionHandle:
         """Start a session on the same scenario, which the next edit to this one won't reach."""
         return self.start(self.run.model, self.run.scenario, self.feed, self.run.store.budget)
 
-    def hand_over(self, new: Session, with_edits: bool = False) -> list[str]:
+    def hand_over(self, new: Session) -> list[str]:
         """Give a new session the edits, breakpoints and watches that apply to it.
 
-        Returns a note on each that doesn't. This session is left as it is.
+        Returns a note on each that doesn't, but for a `Check`, which ends with what it was about.
+        This session is left as it is.
         """
         old = self.session
         is_same_run = new.model is old.model and new._feed is old._feed
-        stale = [x for x in old.breakpoints if isinstance(x.when, Check) and not is_same_run]
-        kept = [persistence.parts_of(each) for each in old.breakpoints if each not in stale]
-        new._triggers, unfit = persistence.triggers_on(new.model, kept)
+        kept = [x for x in old.breakpoints if is_same_run or not isinstance(x.when, Check)]
+        new._triggers, unfit = persistence.triggers_on(new.model, map(persistence.parts_of, kept))
         new.watches = list(old.watches)
-        return [
-            *new._take_edits(old.edits if with_edits else (), is_same_run),
-            *unfit,
-            *(
-                f"The breakpoint '{each}' no longer applies. It was about the earlier run."
-                for each in stale
-            ),
-        ]
+        return [*new._take_edits(old.edits, is_same_run), *unfit]

@@ -3,9 +3,10 @@
 from dataclasses import replace
 
 from onnxstep.errors import InputError
-from onnxstep.inputs.feed import Feed
+from onnxstep.inputs.choices import Typed
+from onnxstep.inputs.feed import Feed, Origins
 from onnxstep.inputs.fitting import fit_value
-from onnxstep.inputs.resolve import resolve_inputs
+from onnxstep.inputs.resolve import open_sizes, resolve_inputs
 from onnxstep.model.graph import Model
 from onnxstep.tensors.values import Value
 
@@ -25,7 +26,12 @@ def carried_feed(feed: Feed, model: Model, seed: int) -> tuple[Feed, list[str]]:
                 raise InputError("The model has no such input.")
             values[name] = fit_value(value, graph.type_of(name), f"Input '{name}'", changes)
         except InputError as error:
-            lost += [] if old in feed.generated else [f"Input '{old}' no longer applies. {error}"]
+            is_typed = isinstance(feed.origins.by_input.get(old), Typed)
+            lost += (
+                []
+                if old in feed.generated and not is_typed
+                else [f"Input '{old}' no longer applies. {error}"]
+            )
     if not changes and values.keys() == {*feed.values, *graph.required_inputs}:
         return feed, []
     generated = {names.get(old, old) for old in feed.generated} & values.keys()
@@ -38,7 +44,18 @@ def carried_feed(feed: Feed, model: Model, seed: int) -> tuple[Feed, list[str]]:
         notes=(*changes, *filled.notes),
         generated=filled.generated | generated,
         tokens=() if lost else feed.tokens,
+        origins=_carried_origins(feed, filled, model, names, values),
     ), lost
+
+
+def _carried_origins(
+    old: Feed, filled: Feed, model: Model, names: dict[str, str], kept: dict[str, Value]
+) -> Origins:
+    renamed = {names.get(name, name): origin for name, origin in old.origins.by_input.items()}
+    by_input = {**filled.origins.by_input, **{x: renamed[x] for x in kept if x in renamed}}
+    sizes = open_sizes(model) if old.origins.dims else {}
+    dims = {key: size for key, size in old.origins.dims.items() if key in sizes}
+    return replace(old.origins, by_input=by_input, dims=dims)
 
 
 def _new_names(feed: Feed, model: Model) -> dict[str, str]:

@@ -29,6 +29,11 @@ class Typed:
     text: str
 
 
+@dataclass(frozen=True)
+class Tokens:
+    """Says that the tokeniser made an input from the text."""
+
+
 def parse_typed(text: str, declared: ValueType, subject: str) -> Value:
     """Read nested lists, a JSON object, numbers in rows, or for strings one a line."""
     text = text.replace("\r\n", "\n").strip()

@@ -10,10 +10,10 @@ from typing import TypeAlias
 import numpy as np
 
 from onnxstep.errors import InputError, KernelError, suggestion
-from onnxstep.inputs.choices import Generated, Typed, parse_typed
+from onnxstep.inputs.choices import Generated, Tokens, Typed, parse_typed
 from onnxstep.inputs.conversion import Target, fit_numbers, read_entry
 from onnxstep.inputs.demands import declared_shape
-from onnxstep.inputs.feed import Feed, frozen_copy
+from onnxstep.inputs.feed import Feed, Origins, frozen_copy
 from onnxstep.inputs.fitting import fit_value
 from onnxstep.inputs.generators import Recipe, choose_recipe, constant, generate
 from onnxstep.inputs.matching import listed
@@ -73,6 +73,7 @@ class _Resolver:
         self._model, self._graph, self._dims, self._media = model, model.graph, dims, media
         self._values: dict[str, Value] = {}
         self._wanted: dict[str, str | Recipe] = {}  # to generate, with a generator's name or how
+        self._origins: dict[str, Entry | Typed | Generated | Tokens] = {}
         self._sizes = dict(dims)
         self._notes: list[str] = []
 
@@ -82,14 +83,19 @@ class _Resolver:
         # Raw files come last, since the others may settle their sizes.
         for name, source in sorted(sources.by_input.items(), key=lambda pair: _is_raw(pair[1])):
             self._take(name, source)
-        tokens = self._take_texts([*self._media.texts, *sources.texts])
+        media = replace(self._media, texts=(*self._media.texts, *sources.texts))
+        tokens = self._take_texts(media.texts)
         self._take_sample_rate(sources.by_input.values())
         self._want_the_missing(fill)
         values = frozen_copy(self._values) | self._generate(seed)
         ordered = {name: values[name] for name in self._graph.inputs if name in values}
         if isinstance(self._model, Program):
             self._notes += self._model.script.check(ordered)
-        return Feed(ordered, tuple(dict.fromkeys(self._notes)), frozenset(self._wanted), tokens)
+        origins = Origins(
+            dict.fromkeys(self._wanted, Generated()) | self._origins, self._dims, media
+        )
+        notes = tuple(dict.fromkeys(self._notes))
+        return Feed(ordered, notes, frozenset(self._wanted), tokens, origins)
 
     @cached_property
     def _purposes(self) -> dict[str, Purpose]:
@@ -101,6 +107,8 @@ class _Resolver:
 
     def _take(self, name: str, source: Value) -> None:
         target = self._target(name)
+        if isinstance(source, Entry | Typed | Generated):
+            self._origins[name] = source
         if isinstance(source, Generated):
             self._wanted[name] = source.generator
         elif isinstance(source, Typed):
@@ -121,16 +129,12 @@ class _Resolver:
     def _take_texts(self, texts: Sequence[str]) -> tuple[tuple[str, ...], ...]:
         if not texts:
             return ()
-        purposes = self._purposes
-        if isinstance(self._model, Program):  # which can do without a mask, unless there is padding
-            optional = _purposes(self._model, *self._graph.inputs)
-            masks = [name for name, each in optional.items() if each.role == Role.MASK]
-            purposes = purposes | {n: optional[n] for n in masks if not has_word(n, "decoder")}
-        made = tokenise(texts, self._model, purposes, self._dims, self._media)
+        made = tokenise(texts, self._model, text_purposes(self._model), self._dims, self._media)
         self._notes += made.notes
         for name, value in made.values.items():
             if name not in self._values and name not in self._wanted:
                 self._set(name, self._target(name).fit(value, typed=False))
+                self._origins[name] = Tokens()
         return made.tokens
 
     def _take_sample_rate(self, sources: Iterable[Value]) -> None:
@@ -189,6 +193,13 @@ class _Resolver:
             said[name] = f"{describe(value)}, {'empty' if is_empty else recipe.text}"
         self._notes += _generation_notes(said)
         return values
+
+
+def text_purposes(model: Model) -> dict[str, Purpose]:
+    """Return the inputs that a text may give. A program needs a mask only if there is padding."""
+    optional = _purposes(model, *model.graph.inputs) if isinstance(model, Program) else {}
+    masks = [name for name, each in optional.items() if each.role == Role.MASK]
+    return _purposes(model) | {n: optional[n] for n in masks if not has_word(n, "decoder")}
 
 
 def _purposes(model: Model, *more: str) -> dict[str, Purpose]:

@@ -35,6 +35,14 @@ class Sources:
     notes: list[str] = field(default_factory=list)
 
 
+@dataclass(frozen=True)
+class Mixed:
+    """Files, and values for some inputs that come before whatever the files hold."""
+
+    named: Mapping[str, Value]
+    paths: Sequence[Path]
+
+
 def collect(model: Model, given: object, fill: bool) -> Sources:
     """Find out what each input is to be made from. Only tables are read yet."""
     graph, sources = model.graph, Sources()
@@ -54,6 +62,8 @@ def collect(model: Model, given: object, fill: bool) -> Sources:
 
 
 def _named_and_loose(graph: Graph, given: object) -> tuple[Mapping[str, Value], list[Path]]:
+    if isinstance(given, Mixed):
+        return given.named, list(given.paths)
     if given is None or isinstance(given, Mapping):
         return given or {}, []
     items: Sequence[Value] = given if isinstance(given, list | tuple) else [given]

@@ -11,7 +11,12 @@ from .dtypes import (
     is_integer as is_integer,
     widen as widen,
 )
-from .files.reader import as_path as as_path
+from .files.entries import Entry as Entry
+from .files.reader import (
+    as_path as as_path,
+    file_entries as file_entries,
+    in_natural_order as in_natural_order,
+)
 from .files.writers import save_csv as save_csv, save_npy as save_npy, writing_npz as writing_npz
 from .metrics import Metrics as Metrics
 from .sentinels import unmasked as unmasked

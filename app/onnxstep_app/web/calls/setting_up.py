@@ -22,6 +22,7 @@ from onnxstep_app.web.controls import (
 from onnxstep_app.web.dialogs import dialog
 from onnxstep_app.web.page import Page
 from onnxstep_app.web.paths import typed_path
+from onnxstep_app.web.restarting import restart
 
 MODES = {
     "generate": "Generate tokens",
@@ -65,7 +66,9 @@ def calls_dialog(page: Page) -> html.Form:
         number("overlap", "Overlap", calls.overlap, "0"),
     ]
     data = [
-        path_field(_id("file"), "Sound or other inputs", placeholder="Those of this run"),
+        path_field(
+            _id("file"), "Sound or other inputs", placeholder="Those of this run", takes=["inputs"]
+        ),
         number("sample_rate", "Sample rate", None, "The file's"),
     ]
     groups = [
@@ -115,7 +118,7 @@ def submit_calls(_: int, ids: list[dict[str, str]], values: list[str]) -> str:
 def _set_up(page: Page, fields: dict[str, str]) -> str:
     model = program_of(parts_of(page.model)[MAIN], _calls(page, fields))
     feed = _feed(page, model, fields)
-    return " ".join([*feed.notes[:4], *page.workspace.restart_with(model, inputs=feed)])
+    return " ".join([*feed.notes[:4], *restart(page.workspace, model, inputs=feed)])
 
 
 def _calls(page: Page, fields: dict[str, str]) -> Calls:

@@ -20,7 +20,6 @@ from onnxstep_app.web.controls import (
     box,
     busy,
     choice_field,
-    data,
     form,
     path_field,
     text_field,
@@ -65,7 +64,7 @@ def samples_dialog(page: Page) -> html.Form:
         samples.folder if samples else "",
         placeholder="Type a folder, or drop files here",
         hint="A file or a folder for each set of inputs. The run then starts over on the worst.",
-        takes_folder=True,
+        takes=["samples", "inputs"],
         takes_focus=True,
     )
     offered = {name: text for name, text in choices().items() if name not in (INPUTS, UNEDITED)}
@@ -119,29 +118,34 @@ def _form(page: Page, offered: dict[str, str], samples: html.Div | None) -> html
 
 def _file_fields(last: Request, takes_dumps: bool) -> list[Children]:
     kinds = "A model, .npz, .safetensors, Polygraphy's JSON, or a folder of tensors."
+    takes = ["model", "activations", "unclear", "inputs"] if takes_dumps else ["model"]
     path = _path(
-        last, FILE, "File or folder", "Type a path, or drop files here", kinds * takes_dumps
+        last, FILE, "File or folder", "Type a path, or drop files here", kinds * takes_dumps, takes
     )
     hint = "Optional: pairs our tensors' names with theirs."
-    return [path, path_field(_id("mapping"), "Mapping file", last.mapping, hint=hint)]
+    return [
+        path,
+        path_field(_id("mapping"), "Mapping file", last.mapping, hint=hint, takes=["mapping"]),
+    ]
 
 
 def _other_inputs_field(last: Request) -> html.Div:
     kinds = ".npz, .json, .safetensors or a folder"
-    return _path(last, INPUTS, "Other inputs", kinds, "Or drop them here.")
+    return _path(last, INPUTS, "Other inputs", kinds, "Or drop them here.", ["inputs"])
 
 
-def _path(last: Request, against: str, label: str, placeholder: str, hint: str) -> html.Div:
-    field = path_field(
+def _path(
+    last: Request, against: str, label: str, placeholder: str, hint: str, takes: list[str]
+) -> html.Div:
+    return path_field(
         _id(against),
         label,
         last.path if last.against == against else None,
         placeholder=placeholder,
         hint=hint,
-        takes_folder=True,
+        takes=takes,
         takes_focus=True,
     )
-    return html.Div(field, **data(takes_drops=""))
 
 
 @callback(

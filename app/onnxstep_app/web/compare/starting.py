@@ -12,6 +12,7 @@ from onnxstep.model import Model, is_hub_address, load_from_hub
 from onnxstep.progress import Progress
 from onnxstep_app.web.compare.compared import TASK, Compared
 from onnxstep_app.web.compare.requests import FILE, GIVEN, INPUTS, UNEDITED, Request, remember
+from onnxstep_app.web.restarting import restart
 from onnxstep_app.web.workspace import Workspace
 
 
@@ -94,7 +95,7 @@ def _open_file(workspace: Workspace, request: Request) -> Source | None:
         return None
     other, inputs = with_saved_inputs(session.model, request.path, feed, request.mapping)
     if inputs is not feed:
-        workspace.restart_with(inputs=inputs, fill=True)
+        restart(workspace, inputs=inputs, fill=True)
     return other if isinstance(other, Source) else None
 
 

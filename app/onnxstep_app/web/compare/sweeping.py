@@ -10,9 +10,10 @@ from onnxstep.inputs import Feed, Samples
 from onnxstep.progress import Progress
 from onnxstep_app.web import parts
 from onnxstep_app.web.compare import starting
-from onnxstep_app.web.compare.compared import Compared, compared
+from onnxstep_app.web.compare.compared import TASK, Compared, compared
 from onnxstep_app.web.compare.requests import GIVEN, INPUTS, UNEDITED, Request, last_request
 from onnxstep_app.web.page import Page
+from onnxstep_app.web.restarting import restart
 from onnxstep_app.web.workspace import Workspace
 
 
@@ -107,7 +108,7 @@ def _start_sweep(workspace: Workspace, request: Request, samples: Samples) -> No
     run, position = handle.run, handle.cursor.position
 
     def open_worst(found: Swept) -> None:
-        """Unless that would take the user's edits, or the place that they have gone to since."""
+        """Unless the user has edits, which may not apply to it, or has moved since."""
         is_as_left = workspace.session is handle.session and handle.cursor.position == position
         if is_as_left and not handle.session.edits and _swept.get(workspace) is found:
             _open(workspace, found, found.sweep.worst)
@@ -138,8 +139,10 @@ def _open(workspace: Workspace, found: Swept, name: str) -> list[str]:
     """Start the run over on a sample, and compare that. Returns what couldn't be kept."""
     scenario = found.brief.scenario
     feed = found.samples.read(found.brief.model, name, scenario.seed)
+    notes = restart(
+        workspace, kept_tasks=[TASK], inputs=feed, seed=scenario.seed, precision=scenario.precision
+    )
     starting.stop(workspace)
-    notes = workspace.restart_with(inputs=feed, seed=scenario.seed, precision=scenario.precision)
     found.opened = name, workspace.handle.feed
     starting.start(workspace, replace(found.request, sample=name))
     return notes

@@ -25,7 +25,7 @@ class _Entry(NamedTuple):
 
 
 def search(
-    query: str, sheets: Sequence[tuple[Sheet, Mapping[str, ValueType]]], start: int
+    query: str, sheets: Sequence[tuple[Sheet, Mapping[str, ValueType]]], start: int = 0
 ) -> dict[str, Any]:
     """Return a page of what fits every word: the best fits first, and those in running order."""
     words = _words(query)

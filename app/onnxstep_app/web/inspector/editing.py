@@ -42,7 +42,12 @@ def edit_dialog(page: Page) -> html.Form:
         html.P([html.Code(subject.address), html.Span(kind)], className="edited-tensor"),
         html.Div(part, hidden=shape is None),
         text_field("edit-value", "New value", is_code=True, hint=hint, takes_focus=True),
-        path_field("edit-path", "Or a file", hint=".npy, .npz, .pb, .csv or another tensor file"),
+        path_field(
+            "edit-path",
+            "Or a file",
+            hint=".npy, .npz, .pb, .csv or another tensor file",
+            takes=["tensors"],
+        ),
         muted("What follows runs again. The model's file is never changed."),
     ]
     return form("edit", fields, "Apply", button("Cancel", **shows(dialog=None)))

@@ -1,15 +1,14 @@
 """Opening and reloading. A failure leaves what was open as it was."""
 
 from pathlib import Path
-from typing import Any
 
 from dash import Input, Output, State, callback, html
 
-from onnxstep.debug import Session, is_saved_session
-from onnxstep.errors import InputError, ModelError
-from onnxstep.inputs import InputSource, resolve_inputs
+from onnxstep.debug import is_saved_session
+from onnxstep.errors import InputError
+from onnxstep.inputs import Feed, resolve_inputs
 from onnxstep.model import Model, is_hub_address, load, load_from_hub
-from onnxstep.programs import Calls, calls_of, program_of
+from onnxstep.programs import Calls, program_of
 from onnxstep_app import recent
 from onnxstep_app.examples import find_example
 from onnxstep_app.web import parts
@@ -18,13 +17,14 @@ from onnxstep_app.web.compare.requests import FILE, Request
 from onnxstep_app.web.compare.starting import start
 from onnxstep_app.web.controls import busy, form, path_field
 from onnxstep_app.web.dialogs import dialog
+from onnxstep_app.web.drops.choosing import keeps_work
+from onnxstep_app.web.drops.sessions import reopen
 from onnxstep_app.web.judging import Judged
+from onnxstep_app.web.opened import main_model, open_afresh, open_export
 from onnxstep_app.web.page import Page
 from onnxstep_app.web.paths import typed_path
-from onnxstep_app.web.workspace import Download, Workspace, browsable_session
-
-# When a dropped file is neither a model nor inputs, these say which it was meant to be.
-_MODEL_SUFFIXES = {".onnx", ".onnxtxt", ".textproto", ".ort", ".tflite", ".pt", ".pth"}
+from onnxstep_app.web.restarting import confirm_leaving
+from onnxstep_app.web.workspace import Download, Workspace
 
 
 @dialog("open", "Open a model")
@@ -34,9 +34,12 @@ def open_dialog(page: Page) -> html.Form:
         "Model or saved session",
         placeholder="model.onnx, work.onnxstep or hf://OWNER/REPO/PATH",
         hint="Choose a model together with its weight files.",
+        takes=["model", "session"],
         takes_focus=True,
     )
-    inputs = path_field("open-inputs", "Inputs", placeholder="Leave empty to generate them")
+    inputs = path_field(
+        "open-inputs", "Inputs", placeholder="Leave empty to generate them", takes=["tensors"]
+    )
     return form("open", [model, inputs], "Open")
 
 
@@ -55,12 +58,12 @@ def submit_open(_: int, model: str, inputs: str) -> str:
 def open_typed(page: Page, model: str, inputs: str = "") -> str:
     path, given = typed_path(model), typed_path(inputs) if inputs.strip() else None
     if is_saved_session(path):
-        notes = _open_session(page, path)
+        notes = [*reopen(page, path), *["A saved session has its own inputs."] * bool(given)]
     else:
         notes = _open_model(page, _load(page.workspace, path), given)
     if not page.workspace.is_upload(path):
         recent.remember(path, None if given and page.workspace.is_upload(given) else given)
-    return notes
+    return " ".join(notes)
 
 
 def open_recent(page: Page, model: str, inputs: str) -> str:
@@ -73,47 +76,18 @@ def open_recent(page: Page, model: str, inputs: str) -> str:
 
 def open_example(page: Page, name: str) -> str:
     example = find_example(name)
-    _open_model(page, program_of(example.model, Calls(**example.calls)), example.inputs)
+    confirm_leaving(page.workspace)
+    open_afresh(page, program_of(example.model, Calls(**example.calls)), example.inputs)
     if example.against:
         start(page.workspace, Request(FILE, example.against, judged=Judged(*example.goal)))
     return example.try_this
 
 
-@callback(Input("drop", "dropped"), prevent_initial_call=True)
-def take_drop(dropped: dict[str, Any]) -> None:
-    run_command(open_dropped, dropped["paths"])
-
-
-def open_dropped(page: Page, paths: list[str]) -> str:
-    files = sorted(map(Path, paths), key=lambda path: path.suffix.lower() not in _MODEL_SUFFIXES)
-    if session := next(filter(is_saved_session, files), None):
-        return _open_session(page, session)
-    try:
-        model = load(files[0])
-    except ModelError:
-        if files[0].suffix.lower() in _MODEL_SUFFIXES:
-            raise
-        feed = resolve_inputs(page.model, files)
-        notes = [*feed.notes, *page.workspace.restart_with(inputs=feed)]
-        return " ".join([f"Now running on {', '.join(file.name for file in files)}.", *notes])
-    # The other files may be its inputs, or its weights.
-    try:
-        return _open_model(page, model, files[1:])
-    except InputError:
-        return _open_model(page, model, None)
-
-
 @parts.command("reload")
 def reload(page: Page) -> str:
-    feed, notes = page.feed, ["Reloaded."]
-    model = load(str(page.model.hub) if page.model.hub else page.model.path or page.model)
-    model = program_of(model, calls_of(page.model))
-    try:
-        feed = resolve_inputs(model, feed)
-    except InputError as error:
-        notes.append(f"The inputs no longer fit, so new ones were generated. {error}")
-        return " ".join([*notes, *page.workspace.restart_with(model, inputs=None)])
-    return " ".join([*notes, *page.workspace.restart_with(model, inputs=feed)])
+    current = main_model(page)
+    model = load(str(current.hub) if current.hub else current.path or current)
+    return " ".join(["Reloaded.", *open_export(page, model)])
 
 
 def _load(workspace: Workspace, path: Path) -> Model:
@@ -126,17 +100,10 @@ def _load(workspace: Workspace, path: Path) -> Model:
         workspace.download = None
 
 
-def _open_model(page: Page, model: Model, inputs: InputSource) -> str:
-    run = page.run
-    limits = {"memory": run.store.budget, "max_iterations": run.scenario.max_iterations}
-    session = browsable_session(model, inputs, seed=run.scenario.seed, **limits)
-    page.workspace.use(session)
-    page.workspace.saved_path = None
-    return " ".join(page.feed.notes[:4])
+def _open_model(page: Page, model: Model, inputs: Path | None) -> list[str]:
+    def read_inputs(new: Model, _: Feed) -> Feed:
+        return resolve_inputs(new, inputs, seed=page.run.scenario.seed)
 
-
-def _open_session(page: Page, path: Path) -> str:
-    session = Session.open(path, memory=page.run.store.budget)
-    page.workspace.use(session)
-    page.workspace.saved_path = None if page.workspace.is_upload(path) else path
-    return " ".join(page.feed.notes)
+    if keeps_work(page, model):
+        return open_export(page, model, read_inputs if inputs else None)
+    return open_afresh(page, model, inputs)

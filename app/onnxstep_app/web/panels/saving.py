@@ -41,7 +41,7 @@ def save(page: Page, path: str) -> str:
     if target.exists() and not (own and own.exists() and own.samefile(target)):
         ask_first(f"{target} holds another saved session, which would be lost.", "Replace it")
     page.session.save(target)
-    page.workspace.saved_path = target
+    page.workspace.mark_saved(target)
     recent.remember(target)
     left_out = [f"'{each}'" for each in page.session.breakpoints if not can_be_saved(each)]
     done = f"Saved, without the breakpoint {' or '.join(left_out)}" if left_out else "Saved"

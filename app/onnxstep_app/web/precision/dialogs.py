@@ -21,6 +21,7 @@ from onnxstep_app.web.controls import (
     data,
     empty_state,
     form,
+    path_field,
     text_field,
     tick,
 )
@@ -48,12 +49,12 @@ def study_dialog(page: Page) -> html.Form:
         choice_field("study-type", "Type", types, given["to"]),
         mask_field("study-mask", page, given.get("mask")),
     ]
-    samples = text_field(
+    samples = path_field(
         "study-samples",
         "More inputs",
         given.get("samples", ""),
+        takes=["samples", "inputs"],
         placeholder="None",
-        is_code=True,
         hint="A folder with a file for each set. They count together with the session's.",
     )
     own = overrides > 0 and tick("study-overrides", f"With my {counted(overrides, 'override')}")

@@ -1,12 +1,13 @@
 """Starts and stops a study's tasks: explaining, searching, writing and trying the converter."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
 from onnxstep.atomic import check_target
 from onnxstep.errors import Error
 from onnxstep.execution import Policy
-from onnxstep.inputs import Samples
+from onnxstep.inputs import Feed, Samples
 from onnxstep.progress import Progress
 from onnxstep.repairs import (
     Explanation,
@@ -22,6 +23,7 @@ from onnxstep_app.web.judging import Judged
 from onnxstep_app.web.page import Page
 from onnxstep_app.web.paths import typed_path
 from onnxstep_app.web.precision.switching import policy_of, switch
+from onnxstep_app.web.restarting import restart
 from onnxstep_app.web.tasks import Task
 
 STUDY, SEARCH, WRITE = "precision study", "precision search", "precision file"
@@ -34,6 +36,7 @@ class Studied:
     finder: MixedPrecisionFinder
     found: Explanation
     settings: dict[str, Any]  # as the form sent them
+    feeds: list[tuple[str, Feed]]  # the run's own inputs, then each sample, with what to call it
 
 
 def task_of(page: Page, name: str) -> Task[Any] | None:
@@ -63,7 +66,7 @@ def start_study(
     samples: str = "",
     with_overrides: bool = False,
 ) -> None:
-    model, run, own = page.model, page.run, policy_of(page)
+    model, run, own, first = page.model, page.run, policy_of(page), page.feed
     policy = Policy(to, own.overrides if own and with_overrides else ())
     goal = judged.goal(needs_target=True)
     folder = Samples(typed_path(samples)) if samples.strip() else None
@@ -87,7 +90,8 @@ def start_study(
         progress("Done", 1, 1)  # the last chance to be cancelled, and keep the study before
         for name in (SEARCH, WRITE, CONVERT):
             page.workspace.drop_task(name)
-        return Studied(finder, found, settings)
+        named = [(f"the sample '{name}'", feed) for name, feed in zip(names, feeds, strict=True)]
+        return Studied(finder, found, settings, [("the inputs that you had", first), *named])
 
     page.workspace.start_task(STUDY, work)
 
@@ -114,7 +118,16 @@ def start_converter(page: Page) -> None:
 @parts.command("go_to_overflow")
 def go_to_overflow(page: Page, address: str) -> str:
     """Run in the studied precision to just after the node that makes an Inf."""
-    notes = switch(page, _required(page).found.policy)
+    study, own = _required(page), policy_of(page)
+    policy = study.found.policy.overridden(own.overrides if own else ())
+    sample = next((each.sample for each in study.found.overflows if each.first_at == address), 0)
+    name, feed = study.feeds[sample]
+    if feed is page.feed:
+        notes = [switch(page, policy)]
+    else:
+        tasks = (STUDY, SEARCH, WRITE, CONVERT)  # they are about every sample
+        notes = restart(page.workspace, kept_tasks=tasks, inputs=feed, precision=policy)
+        notes.insert(0, f"Now running on {name}, where this happens.")
     session = page.session
     paused = [each for each in session.breakpoints if each.enabled]
     try:
@@ -125,7 +138,9 @@ def go_to_overflow(page: Page, address: str) -> str:
     finally:
         for each in paused:
             each.enabled = True
-    return notes
+    if (tick := page.cursor.last_tick()) is not None and math.isfinite(page.run.peak(tick)):
+        notes.append("It stays finite here, with your overrides and edits.")
+    return " ".join(notes).strip()
 
 
 def apply_rescue(page: Page) -> str:

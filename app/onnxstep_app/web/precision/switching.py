@@ -5,6 +5,7 @@ from onnxstep.execution import Assignment, Override, Policy, as_policy, changed_
 from onnxstep.wording import counted
 from onnxstep_app.web import parts
 from onnxstep_app.web.page import Page
+from onnxstep_app.web.restarting import restart
 
 
 def policy_of(page: Page) -> Policy | None:
@@ -15,14 +16,9 @@ def switch(page: Page, policy: Policy | None) -> str:
     """Run in another precision, from the same step and with the same edits. Returns any notes."""
     if policy == policy_of(page):
         return ""
-    step, edits = page.cursor.main.step, page.session.edits
-    notes = page.workspace.restart_with(precision=policy)
-    for edit in edits:
-        try:
-            page.session.edit(edit.tensor, edit.value, edit.index)
-        except Error as error:
-            notes.append(f"The edit of '{edit.tensor}' was dropped. {error}")
-    if step or edits:
+    step = page.cursor.main.step
+    notes = restart(page.workspace, precision=policy)
+    if step:
         page.session.seek(step)
     return " ".join(notes)
 

@@ -81,11 +81,12 @@ def settings(page: Page) -> html.Form:
         "Profile file",
         placeholder="onnxruntime_profile.json",
         hint="As SessionOptions.enable_profiling writes it.",
+        takes=["profile"],
     )
     fields = [
         text_field("profile-runs", "Timed runs", DEFAULT_RUNS, hint=medians),
         choice_field("profile-source", "onnxruntime's times", _SOURCES, source),
-        box("profile-file", path, hidden=hide_file(source), **data(takes_drops="")),
+        box("profile-file", path, hidden=hide_file(source)),
     ]
     return form("profile", fields, "Start")
 

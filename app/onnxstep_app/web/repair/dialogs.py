@@ -12,7 +12,6 @@ from onnxstep_app.web.compare import sweeping
 from onnxstep_app.web.compare.requests import FILE, last_request
 from onnxstep_app.web.controls import (
     busy,
-    data,
     form,
     path_field,
     text_field,
@@ -46,6 +45,7 @@ def repair_dialog(page: Page) -> html.Form:
         given.copy,
         placeholder="Type a path, or drop files here",
         hint=f"A quantised, converted or optimised copy of {page.model.name}.",
+        takes=["model"],
         takes_focus=True,
     )
     samples = path_field(
@@ -54,14 +54,14 @@ def repair_dialog(page: Page) -> html.Form:
         given.samples and given.samples.folder,
         placeholder="None: this run's inputs",
         hint="A third of them are held out, to see that the repair holds on other inputs.",
-        takes_folder=True,
+        takes=["samples", "inputs"],
     )
     limits = [
         text_field(_id("size"), "Largest size", given.max_size or "", placeholder="Such as 30MB"),
         mask_field(_id("mask"), page, given.mask),
     ]
     fields = [
-        html.Div(copy, **data(takes_drops="")),
+        copy,
         goal_fields(_id, given.judged, "40 for sqnr"),
         html.Div(html.Div(limits, className="fields"), className="goal"),
         samples,

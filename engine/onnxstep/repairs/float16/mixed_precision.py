@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from onnxstep.errors import Error
@@ -184,6 +184,7 @@ class MixedPrecisionFinder:
             # Where the narrow run as a whole is good enough, nothing in it did harm.
             is_excused = is_fine or self.goal.measured([runs[index].score]).is_met
             found = judge(origin, self.samples[index], self._baselines[index], is_excused, beat)
+            found = replace(found, sample=index)
             known = worst.get(origin.node, found)
             worst[origin.node] = min(known, found, key=lambda each: (each.harmless, each.impact_db))
         return list(worst.values())

@@ -32,6 +32,7 @@ class Overflow:
     ends_at: tuple[str, ...]  # the nodes that take it in and give finite results
     outputs: tuple[str, ...]  # the model's outputs that it reaches
     stops_at: str | None  # the node that fails because of it
+    sample: int = 0  # in which it does most harm, counted from 0
 
 
 def judge(

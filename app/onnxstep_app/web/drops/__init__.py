@@ -1,0 +1,1 @@
+"""Files that are dropped on the page: what each one is, and what becomes of it."""
