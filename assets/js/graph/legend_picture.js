@@ -22,7 +22,8 @@ export class LegendPicture {
    * @param {number} unit how many of those make a pixel
    */
   constructor(looks, width, unit) {
-    [this.#palette, this.#unit] = [looks.palette, unit];
+    this.#palette = looks.palette;
+    this.#unit = unit;
     let [x, line] = [MARGIN, 0];
     for (const entry of entriesOf(looks)) {
       const size = entry.width + measure(entry.label, this.#font(1));
