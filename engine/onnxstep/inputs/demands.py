@@ -22,12 +22,17 @@ def declared_shape(purpose: Purpose) -> Declared:
     return (None,) * (4 if purpose.role in (Role.PICTURE, Role.CACHE) else 1)
 
 
-def demanded_sizes(purpose: Purpose) -> dict[int, int]:
-    """Return sizes by axis. The nearest use decides."""
+def demanded_sizes(purpose: Purpose, *, by_layers: bool = False) -> dict[int, int]:
+    """Return sizes by axis. The nearest use decides.
+
+    `by_layers` leaves out arithmetic with a constant, whose size may be an accident of tracing.
+    """
     rank = len(declared_shape(purpose))
     sizes: dict[int, int] = {}
     for use in purpose.uses:
         if use.axes is None or len(use.axes) not in (0, rank):
+            continue
+        if by_layers and use.node.op in ARITHMETIC:
             continue
         for axis, size in _demands(use).items():
             if size and -rank <= axis < rank:

@@ -26,7 +26,9 @@ _SPAN_THE_PAST = (Role.CACHE, Role.MASK, Role.BIAS_MASK)
 _PRODUCT = re.compile(r"(?:(\d{1,6})\*)?([^*]+?)(?:\*(\d{1,6}))?")
 
 
-class _Axis(NamedTuple):
+class Axis(NamedTuple):
+    """An axis that an input leaves open."""
+
     purpose: Purpose
     place: int
     key: str
@@ -40,9 +42,9 @@ class Sizing:
     ) -> None:
         self._purposes, self._given = purposes, given
         self._declared = {name: declared_shape(each) for name, each in purposes.items()}
-        self._open = [axis for name in purposes for axis in self._open_axes(name)]
+        self.axes = [axis for name in purposes for axis in self._open_axes(name)]
         # A cache's axis that other data shares, such as a batch, can't be the empty one.
-        self._data_keys = {a.key for a in self._open if a.purpose.role not in _SPAN_THE_PAST}
+        self._data_keys = {a.key for a in self.axes if a.purpose.role not in _SPAN_THE_PAST}
         self.sizes = dict(dims)
         self._take_known_sizes()
         self.batch = next(self._known_batches(), 1)
@@ -76,9 +78,9 @@ class Sizing:
         places = [axis.place for axis in self._open_axes(lead.name) if 0 < axis.place < len(shape)]
         return shape[places[-1]] if places else max(shape[1:], default=1)
 
-    def _open_axes(self, name: str) -> list[_Axis]:
+    def _open_axes(self, name: str) -> list[Axis]:
         return [
-            _Axis(self._purposes[name], place, size_key(name, place, size))
+            Axis(self._purposes[name], place, size_key(name, place, size))
             for place, size in enumerate(self._declared[name])
             if fixed_size(size) is None
         ]
@@ -88,7 +90,7 @@ class Sizing:
         return fixed_size(size) or self.sizes.get(size_key(name, place, size))
 
     def _take_known_sizes(self) -> None:
-        for purpose, place, key in reversed(self._open):
+        for purpose, place, key in reversed(self.axes):
             if len(shape := self._given.get(purpose.name, ())) == len(self._declared[purpose.name]):
                 self.sizes[key] = shape[place]
         for name, purpose in self._purposes.items():
@@ -98,8 +100,8 @@ class Sizing:
                     self.sizes.setdefault(axis.key, demanded[axis.place])
 
     def _known_batches(self) -> Iterator[int]:
-        for axis in self._open:
-            if axis.key in self.sizes and self._is_batch(axis):
+        for axis in self.axes:
+            if axis.key in self.sizes and self.is_batch(axis):
                 yield self.sizes[axis.key]
         yield from self._known_lengths(*TOKEN_ROLES, place=0)
 
@@ -112,24 +114,24 @@ class Sizing:
 
     def _past(self) -> int:
         """Return how many tokens the key-value caches already hold."""
-        axes = [axis for axis in self._open if self._is_past(axis)]
+        axes = [axis for axis in self.axes if self.is_past(axis)]
         for axis in axes:
             if axis.key in self.sizes:
                 return self.sizes[axis.key]
-        masks = [shape[-1] for name, shape in self._given.items() if shape and self._is_mask(name)]
+        masks = [shape[-1] for name, shape in self._given.items() if shape and self.is_mask(name)]
         return max(masks[0] - self.sequence, 0) if axes and masks else 0
 
-    def _is_mask(self, name: str) -> bool:
+    def is_mask(self, name: str) -> bool:
         role = self._purposes[name].role
         return role in (Role.MASK, Role.BIAS_MASK) and not has_word(name, "encoder|cross")
 
     def _masks_the_past(self, name: str) -> bool:
-        return self.past > 0 and self._is_mask(name)
+        return self.past > 0 and self.is_mask(name)
 
-    def _is_batch(self, axis: _Axis) -> bool:
-        if _is_named(axis) and has_word(axis.key, "batch(size)?|bs|bsz"):
+    def is_batch(self, axis: Axis) -> bool:
+        if is_named(axis) and has_word(axis.key, "batch(size)?|bs|bsz"):
             return True
-        is_sequence = _is_named(axis) and has_word(axis.key, "seq(uence)?|len(gth)?|time|tokens")
+        is_sequence = is_named(axis) and has_word(axis.key, "seq(uence)?|len(gth)?|time|tokens")
         return axis.place == self._batch_place(axis.purpose) and not is_sequence
 
     def _batch_place(self, purpose: Purpose) -> int | None:
@@ -141,36 +143,36 @@ class Sizing:
             return 1 if fixed_size(declared[1]) is None else 0
         return 1 if _feeds_recurrence(purpose, 0) else 0
 
-    def _is_past(self, axis: _Axis) -> bool:
+    def is_past(self, axis: Axis) -> bool:
         name = axis.purpose.name
         if axis.purpose.role != Role.CACHE or has_word(name, "encoder|cross") or "+" in axis.key:
             return False
-        if self._is_batch(axis) or axis.key in self._data_keys:
+        if self.is_batch(axis) or axis.key in self._data_keys:
             return False
         if any(map(window_of, axis.purpose.uses)):
             return False
         others = [each for each in self._open_axes(name) if each.place and each != axis]
-        is_called_so = _is_named(axis) and has_word(axis.key, "past")
+        is_called_so = is_named(axis) and has_word(axis.key, "past")
         return is_called_so or not others or axis.place == len(self._declared[name]) - 2
 
     def _choose_the_rest(self) -> None:
         # A name that several inputs share is settled by the axis that says most about it.
-        axes = sorted(self._open, key=lambda axis: len(self._declared[axis.purpose.name]) < 2)
+        axes = sorted(self.axes, key=lambda axis: len(self._declared[axis.purpose.name]) < 2)
         for rule in (self._by_meaning, self._by_place, self._by_formula):
             for axis in axes:
                 if axis.key not in self.sizes and (size := rule(axis)) is not None:
                     self.sizes[axis.key] = size
 
-    def _by_meaning(self, axis: _Axis) -> int | None:
+    def _by_meaning(self, axis: Axis) -> int | None:
         if self._declared[axis.purpose.name][axis.place] == 0:
             return 0
-        if self._is_past(axis):
+        if self.is_past(axis):
             return self.past
-        if not _is_named(axis):
+        if not is_named(axis):
             return None
         if has_word(axis.key, "total") or (has_word(axis.key, "past") and "+" in axis.key):
             return self.past + self.sequence
-        if _is_formula(axis):
+        if is_formula(axis):
             return None
         if has_word(axis.key, "batch(size)?|bs|bsz"):
             return self.batch
@@ -178,12 +180,12 @@ class Sizing:
             return self._picture_size(axis)
         return next((size for words, size in _USUAL.items() if has_word(axis.key, words)), None)
 
-    def _by_place(self, axis: _Axis) -> int | None:
-        return None if _is_formula(axis) else self._usual_size(axis)
+    def _by_place(self, axis: Axis) -> int | None:
+        return None if is_formula(axis) else self._usual_size(axis)
 
-    def _usual_size(self, axis: _Axis) -> int:
+    def _usual_size(self, axis: Axis) -> int:
         role, declared = axis.purpose.role, self._declared[axis.purpose.name]
-        if any(each.key == axis.key and self._is_batch(each) for each in self._open):
+        if any(each.key == axis.key and self.is_batch(each) for each in self.axes):
             return self.batch
         if axis.place == 0 and self._batch_place(axis.purpose) == 1 and _is_state(axis.purpose):
             return 1  # of layers and directions
@@ -197,7 +199,7 @@ class Sizing:
             return FRAMES if role == Role.OTHER else self.sequence
         return self.sequence
 
-    def _picture_size(self, axis: _Axis) -> int:
+    def _picture_size(self, axis: Axis) -> int:
         name = axis.purpose.name
         rank = len(self._declared[name])
         first, last = self._size(name, rank - 3), self._size(name, rank - 1)
@@ -207,7 +209,7 @@ class Sizing:
             return 3
         return PICTURE_SIDE if (self._size(name, channel) or 3) <= 3 else FEATURE_MAP_SIDE
 
-    def _by_formula(self, axis: _Axis) -> int:
+    def _by_formula(self, axis: Axis) -> int:
         """Work out a name such as "2*s0 + 1", which PyTorch writes for sizes that are tied."""
         total = 0
         for sign, term in re.findall(r"([+-]?)([^+-]+)", axis.key.replace(" ", "")):
@@ -233,9 +235,9 @@ def _feeds_recurrence(purpose: Purpose, *places: int) -> bool:
     return any(use.place in places and use.axes == () for use in uses)
 
 
-def _is_named(axis: _Axis) -> bool:
+def is_named(axis: Axis) -> bool:
     return axis.key != size_key(axis.purpose.name, axis.place, None)
 
 
-def _is_formula(axis: _Axis) -> bool:
-    return _is_named(axis) and re.search(r"[+*]| - ", axis.key) is not None
+def is_formula(axis: Axis) -> bool:
+    return is_named(axis) and re.search(r"[+*]| - ", axis.key) is not None
