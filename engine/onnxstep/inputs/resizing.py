@@ -8,7 +8,7 @@ import numpy as np
 
 from onnxstep.inputs.demands import declared_shape, demanded_sizes
 from onnxstep.inputs.feed import frozen_copy
-from onnxstep.inputs.roles import TOKEN_ROLES, Purpose, Role, purpose_of
+from onnxstep.inputs.roles import TOKEN_ROLES, Purpose, Role, has_word, purpose_of
 from onnxstep.inputs.sizing import Axis, Sizing, is_formula, is_named
 from onnxstep.model.graph import Model
 from onnxstep.tensors.values import Tensor, Value
@@ -147,6 +147,8 @@ def _is_channels(axis: Axis, value: Tensor) -> bool:
     """The first layer's weights settle some axes, whatever the declaration says."""
     purpose = axis.purpose
     if axis.place in demanded_sizes(purpose, by_layers=True):
+        return True
+    if is_named(axis) and has_word(axis.key, "channels?|features?|hidden|heads?"):
         return True
     if purpose.role == Role.PICTURE and axis.place in (value.ndim - 3, value.ndim - 1):
         return axis.place > 0 and value.shape[axis.place] <= 4
