@@ -11,3 +11,4 @@ from .model.graph import Model as Model
 from .model.loader import load as load
 from .ops.registry import op as op
 from .repairs.splicing.api import repair as repair
+from .runtimes.own import runtime as runtime

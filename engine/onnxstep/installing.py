@@ -13,6 +13,7 @@ from importlib.util import find_spec
 PACKAGES = {
     "dask": "distributed",
     "images": "pillow",
+    "opencv": "opencv-python-headless",
     "text": '"tokenizers<1"',
     "hub": "huggingface_hub tqdm",
     "window": '"pywebview[pyside6]"' if sys.platform == "linux" else "pywebview",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 EXAMPLES = """\
   onnxstep compare model.onnx --against onnxruntime          optimised, as deployed
   onnxstep compare model.onnx --against int8.onnx -i inputs.npz
+  onnxstep compare model.onnx --against int8.onnx --on openvino -i inputs.npz
   onnxstep compare model.onnx --against dump.npz -i inputs.npz
   onnxstep compare model.onnx --against tract --reproducer case/
   onnxstep compare model.onnx --against onnxruntime --samples inputs/ --jobs 4
@@ -47,16 +49,29 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="JSON that pairs our tensors' names with a model's or a dump's",
     )
-    add("--provider", metavar="NAME", help="onnxruntime's execution provider (default: CPU)")
-    add("--timeout", type=float, metavar="SECONDS", help="after which a runtime counts as hung")
     add("--html", metavar="FILE", help="save a report that needs no other file")
     add("--reproducer", metavar="DIR", help="save the worst culprit as a small case")
     options.add_precision(parser)
     options.add_json(parser)
     options.add_goal(parser, ". It then decides the verdict")
+    _add_runtime(parser)
     _add_samples(parser)
     calls.add_calls(parser)
     options.add_running(parser)
+
+
+def _add_runtime(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("runtimes").add_argument
+    add("--on", metavar="RUNTIME", help="also run the second model there, and judge those outputs")
+    add("--provider", metavar="NAMES", help="onnxruntime's execution providers, such as cuda")
+    add(
+        "--runtime-option",
+        action="append",
+        dest="runtime_options",
+        metavar="KEY=VALUE",
+        help="a setting of the runtime or its provider",
+    )
+    add("--timeout", type=float, metavar="SECONDS", help="after which a runtime counts as hung")
 
 
 def _add_samples(parser: argparse.ArgumentParser) -> None:
@@ -154,8 +169,9 @@ def _compare(model: Model, arguments: argparse.Namespace) -> Comparison:
 
 
 def _options(arguments: argparse.Namespace) -> dict[str, Any]:
-    names = ("rtol", "atol", "mask", "mapping", "provider", "timeout", "metric", "target", "focus")
-    return {name: getattr(arguments, name) for name in names}
+    from onnxstep.comparison import Options
+
+    return {each.name: getattr(arguments, each.name) for each in fields(Options)}
 
 
 def _print(comparison: Comparison, as_json: bool) -> None:

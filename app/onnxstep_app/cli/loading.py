@@ -11,6 +11,7 @@ from onnxstep.inputs import Feed, Media, Samples, resolve_inputs
 from onnxstep.model import Model
 from onnxstep.ops import load_plugin
 from onnxstep.programs import Calls, program_of
+from onnxstep.runtimes import RUNTIMES
 from onnxstep.tensors import as_path
 from onnxstep_app.cli import calls, terminal
 from onnxstep_app.tabs import TABS
@@ -20,7 +21,7 @@ MAX_WARNINGS = 5
 
 def load_plugins(arguments: argparse.Namespace) -> None:
     for plugin in arguments.plugin:
-        load_plugin(plugin, TABS.values)
+        load_plugin(plugin, lambda: [*TABS.values(), *(x.function for x in RUNTIMES.values())])
 
 
 def open_model(arguments: argparse.Namespace) -> Model:

@@ -14,6 +14,7 @@ from .results import (
     TensorResult as TensorResult,
     addresses_of as addresses_of,
     mask_of as mask_of,
+    providers_of as providers_of,
     run_of as run_of,
     worst_of as worst_of,
 )

@@ -24,6 +24,7 @@ from onnxstep.inputs.samples import Samples, SampleSource, samples_of
 from onnxstep.model.loader import ModelSource
 from onnxstep.programs.opening import RunOptions, with_calls
 from onnxstep.progress import Progress, no_progress
+from onnxstep.runtimes.settings import RuntimeOptions
 
 
 def compare(
@@ -41,7 +42,9 @@ def compare(
     atol: float | None = None,
     mask: str | None = None,
     mapping: NameMap = None,
-    provider: str | None = None,
+    on: str | None = None,
+    provider: str | Sequence[str] | None = None,
+    runtime_options: RuntimeOptions = None,
     timeout: float | None = None,
     seed: int = 0,
     precision: str | Policy | None = None,
@@ -56,8 +59,8 @@ def compare(
 
     Args:
         model: A model, or a Session, which brings its own inputs, edits and precision.
-        against: "onnxruntime", "onnxruntime:none|basic|extended|all", "tract", "reference", a
-            precision, a second model, saved activations, a Session, a mapping or a Source.
+        against: A runtime's name, such as "onnxruntime" or "onnxruntime:basic", a precision, a
+            second model, saved activations, a PyTorch module, a Session, a mapping or a Source.
         metric: A metric's name, "FILE.py:NAME", or a function of two dicts of outputs.
         target: What the metric must reach. It then decides the verdict.
         focus: The parts of the outputs that count, such as "logits[:, -1]".
@@ -67,13 +70,17 @@ def compare(
         mask: An input that is zero where the padding is, or "none". By default it is the
             model's attention mask.
         mapping: Pairs our tensors' names with those of a second model or a dump.
-        provider: onnxruntime's execution provider.
+        on: A runtime that also runs the second model, whose outputs are then the ones judged.
+        provider: onnxruntime's execution provider, or several in order of preference.
+        runtime_options: A dict of settings for the runtime.
         timeout: The seconds after which one run of a runtime counts as a hang.
         progress: Called with the stage, the parts done and their total. It may raise to cancel.
         run: A `text`, and the command line's options for many calls, such as `generate`. With
             that, `against` can also be "uncached".
     """
-    options = Options(rtol, atol, mask, mapping, provider, timeout, metric, target, focus)
+    options = Options(
+        rtol, atol, mask, mapping, provider, timeout, metric, target, focus, runtime_options, on
+    )
     settings, budget = options.runtime_settings(against), memory_budget(memory)
     if samples is not None:
         if isinstance(model, Session) or isinstance(against, Session | Source):

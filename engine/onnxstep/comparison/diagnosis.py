@@ -1,22 +1,27 @@
 """Compares our side with one opened source, and keeps both for looking at afterwards."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from onnxstep.comparison.blame import find_culprits, measure_pair
 from onnxstep.comparison.drift import blame_small_errors, unexplained_ends
 from onnxstep.comparison.pairing import Pairing
 from onnxstep.comparison.reproducers.cases import reproduce
-from onnxstep.comparison.results import Culprit
+from onnxstep.comparison.results import Culprit, Deployment
 from onnxstep.comparison.source import Context
 from onnxstep.comparison.swaps import with_swap
 from onnxstep.comparison.tensor_errors import TensorErrors, measure_errors
-from onnxstep.comparison.verdict import measured_outputs, output_results
+from onnxstep.comparison.verdict import compared_outputs, measured_outputs, output_results
 from onnxstep.errors import Error, suggestion
+from onnxstep.experiments.metrics.base import Outputs
+from onnxstep.experiments.metrics.goal import Measured
 from onnxstep.experiments.regions import downstream
+from onnxstep.experiments.spill import loaded
+from onnxstep.model.graph import Node
 from onnxstep.progress import Progress
 from onnxstep.runtimes.runtime import Runtime
-from onnxstep.tensors.metrics import Metrics
+from onnxstep.tensors.metrics import Metrics, gap
 from onnxstep.tensors.values import Tensor, Value
 from onnxstep.wording import listed
 
@@ -34,8 +39,15 @@ class Diagnosis:
     runtime: Runtime | None = None  # if that is what the other side is
     # Of the runtime's unoptimised run, for the tensors that fusions hide from this one.
     fallback: "Diagnosis | None" = None
-    overruled: set[str] = field(default_factory=set)  # the tensors that `fallback` found wrong
     notes: list[str] = field(default_factory=list)
+    # Their outputs as deployed, where the tensors that were compared come from another run.
+    returned: dict[str, Value] = field(default_factory=dict)
+    arithmetic: str = ""  # the coarser type that those were computed in, if that shows
+    providers: dict[Node, str] = field(default_factory=dict)
+    # Culprits that another diagnosis has found, as it knows them. It is closed with this one.
+    borrowed: dict[Culprit, tuple["Diagnosis", Culprit]] = field(default_factory=dict)
+    deployment: Deployment | None = None
+    _speakers: dict[str, "Diagnosis"] = field(default_factory=dict)
 
     def ours(self, name: str) -> Value:
         graph, name = self.pairing.graph, self._resolved(name)
@@ -45,7 +57,34 @@ class Diagnosis:
 
     def theirs(self, name: str) -> Value:
         name = self._resolved(name)
+        if name in self.returned:
+            return loaded(self.returned[name])
         return self._holder(name).pairing.theirs(name)
+
+    def outputs(self) -> tuple[Outputs, Outputs]:
+        """Return those that both sides have."""
+        ours, theirs = compared_outputs(self.pairing, self.errors)
+        return ours, {name: loaded(self.returned.get(name, x)) for name, x in theirs.items()}
+
+    def metric(self) -> Measured:
+        return measured_outputs(self.pairing, *self.outputs())
+
+    def restate_outputs(self) -> None:
+        """Make the outputs' rows those of what was `returned`."""
+        pairing, rows, (ours, theirs) = self.pairing, self.errors.tensors, self.outputs()
+        for name, value in ours.items():
+            found = gap(value, theirs[name], pairing.mask.over(name, value))
+            row = rows[name] = replace(rows[name], total_db=found.db, max_abs=found.peak)
+            grade = pairing.grade(value, theirs[name])
+            if row.status == "match" and not pairing.agrees(
+                name, value, theirs[name], grade, found
+            ):
+                rows[name] = replace(row, status="inherited")
+
+    def take_rows(self, other: "Diagnosis", names: Iterable[str]) -> None:
+        """Let another look at the same run speak for some tensors."""
+        for name in names:
+            self.errors.tensors[name], self._speakers[name] = other.errors.tensors[name], other
 
     def local(self, name: str) -> Value:
         self.ours(name := self._resolved(name))
@@ -65,6 +104,9 @@ class Diagnosis:
     def reproduce(self, culprit: Culprit | None, folder: Path) -> str:
         if culprit is None:
             raise Error("No node is to blame, so there is nothing to reproduce.")
+        if culprit in self.borrowed:
+            other, original = self.borrowed[culprit]
+            return other.reproduce(original, folder)
         holder = self.fallback if self.fallback and culprit in self.fallback.culprits else self
         return reproduce(holder.pairing, culprit, self.errors.grades, self.runtime, folder)
 
@@ -73,6 +115,8 @@ class Diagnosis:
         self.pairing.source.close()
         if self.fallback:
             self.fallback.close()
+        for other, _ in self.borrowed.values():
+            other.close()
         if self.runtime:
             self.runtime.close()
 
@@ -80,8 +124,8 @@ class Diagnosis:
         return self.pairing.ours.unrolling.aliases.get(name, name)
 
     def _holder(self, name: str) -> "Diagnosis":
-        is_ours = name in self.pairing.known and name not in self.overruled
-        return self if is_ours else self.fallback or self
+        usual = self if name in self.pairing.known else self.fallback or self
+        return self._speakers.get(name, usual)
 
 
 def diagnose(pairing: Pairing, context: Context) -> Diagnosis:
@@ -134,7 +178,7 @@ def settle(found: Diagnosis, progress: Progress) -> None:
             f"{listed(ends)} {beyond}. The culprits are the small errors that count most."
         )
     elif not found.culprits and pairing.scorer.goal.target is not None:
-        metric = measured_outputs(pairing, rows)
+        metric = found.metric()
         if metric.value is not None and not metric.is_met:
             ends = [name for name in pairing.scorer.needed if name in pairing.known]
             found.culprits = blame_small_errors(pairing, rows, ends, progress)
@@ -145,7 +189,9 @@ def settle(found: Diagnosis, progress: Progress) -> None:
 
 def _contradicting(found: Diagnosis) -> list[str]:
     """Return the tensors of such culprits, and those after them that are as far out."""
-    outputs = [each.sqnr_db for each in output_results(found.pairing, found.errors)]
+    outputs = [
+        each.sqnr_db for each in output_results(found.pairing, found.errors, *found.outputs())
+    ]
     if None in outputs or not outputs:
         return []
     limit = min(SLIGHT_DB, *(db - CONTRADICTION_DB for db in outputs if db is not None))

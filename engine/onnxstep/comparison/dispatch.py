@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 from onnxstep.comparison.alignment.mapping import NameMap
 from onnxstep.comparison.files import dump_source, is_dump, model_or_dump
+from onnxstep.comparison.models.source import SecondModel
 from onnxstep.comparison.reruns import RunSource, in_precision
 from onnxstep.comparison.source import Source
 from onnxstep.debug.session import Session, SessionHandle
@@ -51,6 +52,14 @@ def check_name(other: Other) -> None:
 
 def is_precision(other: object) -> bool:
     return isinstance(other, str) and other in PRECISIONS
+
+
+def is_model(other: object) -> bool:
+    """Say whether what names no runtime is a second model."""
+    if isinstance(other, Source):
+        return isinstance(other, SecondModel)
+    is_word = is_precision(other) or (isinstance(other, str) and other == UNCACHED)
+    return isinstance(other, ModelSource) and not is_word and not is_dump(other)
 
 
 def with_saved_inputs(

@@ -29,9 +29,11 @@ def notes_on(
     rows: Sequence[TensorResult],
     outputs: Sequence[OutputResult],
     culprits: Sequence[Culprit],
+    is_restated: bool,
 ) -> list[str]:
+    """Restated outputs come from another run than the tensors, which then cannot explain them."""
     apart = [x for x in outputs if x.status in ("inherited", "created") or x.name in errors.excused]
-    worst = sorted(apart, key=lambda each: each.sqnr_db or 0)[:1]
+    worst = sorted(apart, key=lambda each: each.sqnr_db or 0)[: not is_restated]
     return [
         *(_amplified(pairing, errors, x) for x in worst if not culprits and x.status != "match"),
         *_liberties(errors, culprits),

@@ -7,7 +7,7 @@ from onnxstep.comparison.models.source import SecondModel
 from onnxstep.comparison.notes import notes_on
 from onnxstep.comparison.results import Comparison, OurRun, RegionResult, Status
 from onnxstep.comparison.summary import summarise
-from onnxstep.comparison.verdict import compared_outputs, doubts, measured_outputs, output_results
+from onnxstep.comparison.verdict import doubts, measured_outputs, output_results
 from onnxstep.comparison.wording import our_side
 from onnxstep.errors import Error, suggestion
 from onnxstep.execution.unrolled import address_of
@@ -24,14 +24,16 @@ def report(found: Diagnosis) -> Comparison:
     shown = {*pairing.shown(pairing.graph.steps), None}
     shown.update(found.fallback.pairing.shown(pairing.graph.steps) if found.fallback else ())
     rows = [x for x in errors.tensors.values() if pairing.graph.producers.get(x.name) in shown]
-    outputs = output_results(pairing, errors)
+    both = found.outputs()
+    outputs = output_results(pairing, errors, *both)
     unseen = list(doubts(pairing, errors, outputs))
     is_blind = all(each.status == "unchecked" for each in rows) and not errors.adopted
     if is_blind and not culprits and not unseen:
         raise Error(_why_nothing(found))
-    notes = [*found.notes, *notes_on(pairing, errors, rows, outputs, culprits), *source.notes]
+    general = notes_on(pairing, errors, rows, outputs, culprits, is_restated=bool(found.returned))
+    notes = [*found.notes, *general, *source.notes]
     excluded = exclusions(side.model, source if isinstance(source, SecondModel) else None, culprits)
-    metric, has_failed = measured_outputs(pairing, errors), any(x.failure for x in culprits)
+    metric, has_failed = measured_outputs(pairing, *both), any(x.failure for x in culprits)
     verdict = verdict_of(metric, bool(culprits), has_failed, bool(unseen))
     comparison = Comparison(
         model=side.original,
@@ -47,12 +49,16 @@ def report(found: Diagnosis) -> Comparison:
         notes=[*unseen[int(verdict == "inconclusive") :], *notes, *excluded.notes],
         nodes_to_exclude=excluded.names,
         differences=list(source.differences),
+        deployment=found.deployment,
+        _providers=found.providers,
         _evidence=found,
-        _worst=examples_of(pairing.scorer, side, *compared_outputs(pairing, errors)),
+        _worst=examples_of(pairing.scorer, side, *both),
         _is_doubtful=bool(unseen),
         _run=OurRun(side.graph, scenario, frozenset(_adopted(found))),
     )
-    return summarise(comparison, unseen, bool(scenario.edits or scenario.precision))
+    return summarise(
+        comparison, unseen, bool(scenario.edits or scenario.precision), found.arithmetic
+    )
 
 
 def _adopted(found: Diagnosis) -> set[str]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
@@ -20,7 +21,7 @@ from onnxstep.execution.scenario import Scenario
 from onnxstep.experiments.examples import Examples
 from onnxstep.experiments.metrics.base import Example
 from onnxstep.experiments.metrics.goal import Measured
-from onnxstep.model.graph import Graph, Model
+from onnxstep.model.graph import Graph, Model, Node
 from onnxstep.programs.walking import ENCODING, call_prefix
 from onnxstep.tensors.metrics import Metrics
 from onnxstep.tensors.values import Tensor, Value
@@ -80,6 +81,8 @@ class Culprit:
     failure: Literal["refused", "crashed", "hung"] | None = None  # then it gave no value
     level: str | None = None  # onnxruntime's first optimisation level that goes wrong
     optimizers: tuple[str, ...] = ()  # the fewest whose removal cures it
+    remedy: str | None = None  # a runtime option that cures it, as KEY=VALUE
+    source: str | None = None  # the line of PyTorch that its last node was made from
     cause: str = ""  # what to call it, if not by its nodes or as an input
     rank_db: float | None = None  # which it ranks by: of the metric's loss, or the worst channels
     impact_metric: float | None = None  # the metric's value with only this error let in
@@ -95,6 +98,16 @@ def addresses_of(culprit: Culprit) -> list[str]:
     """Return a culprit's nodes as the comparison's regions name them."""
     number = ENCODING if culprit.call is None else culprit.call
     return [call_prefix(number) * (culprit.part is not None) + name for name in culprit.nodes]
+
+
+@dataclass(frozen=True)
+class Deployment:
+    """A second model's loss in two parts, each as the SQNR of the worst output."""
+
+    runtime: str
+    file_db: float | None  # of that model against ours, both on our kernels
+    runtime_db: float | None  # of the runtime against our kernels, both running that model
+    placement: Mapping[str, int]
 
 
 class OurRun(NamedTuple):
@@ -134,6 +147,8 @@ class Comparison(Displayed):
     nodes_to_exclude: list[str]  # for onnxruntime's quantisers, the worst culprit's first
     sweep: Sweep | None = None  # of which this is the worst sample
     calls: CallsResult | None = None  # of a run of many calls
+    deployment: Deployment | None = None  # of a second model that was run on a runtime too
+    _providers: Mapping[Node, str] = field(kw_only=True, default_factory=dict)
     _run: OurRun = field(kw_only=True)
     _worst: Examples = field(kw_only=True)
     _is_doubtful: bool = field(kw_only=True)  # something that a match needs was not seen
@@ -151,6 +166,12 @@ class Comparison(Displayed):
     def examples(self) -> list[Example]:
         """The rows or pictures where the metric is worst, as each side sees them."""
         return list(self._worst.rows)
+
+    @property
+    def placement(self) -> dict[str, int]:
+        """How many nodes each provider or device ran, where a runtime tells."""
+        found = self.deployment.placement if self.deployment else Counter(self._providers.values())
+        return dict(found)
 
     @cached_property
     def by_name(self) -> Mapping[str, TensorResult]:
@@ -210,6 +231,8 @@ class Comparison(Displayed):
             "metric": self.metric.to_dict(),
             "examples": [each._asdict() for each in self.examples],
             "counts": self.counts,
+            "placement": self.placement,
+            "deployment": self.deployment and asdict(self.deployment, dict_factory=_plain),
             "notes": list(self.notes),
             "nodes_to_exclude": self.nodes_to_exclude,
             **{key: [asdict(x, dict_factory=_plain) for x in each] for key, each in lists.items()},
@@ -240,6 +263,11 @@ class Comparison(Displayed):
 def run_of(comparison: Comparison) -> OurRun:
     """It is for the page, and is not public."""
     return comparison._run
+
+
+def providers_of(comparison: Comparison) -> Mapping[Node, str]:
+    """Return who ran each of the model's nodes. It too is for the page."""
+    return comparison._providers
 
 
 def mask_of(comparison: Comparison, name: str) -> Tensor | None:

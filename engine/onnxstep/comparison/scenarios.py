@@ -70,10 +70,9 @@ def _diagnose(against: Other, context: Context, options: Options, peer: Peer | N
     )
     try:
         if isinstance(other, Runtime):
-            found = FaultFinder(other, context, scorer, tolerance).run()
-        else:
-            other.open(context)
-            found = diagnose(Pairing(ours, other, scorer, tolerance), context)
+            return FaultFinder(other, context, scorer, tolerance).run()
+        other.open(context)
+        found = diagnose(Pairing(ours, other, scorer, tolerance), context)
         settle(found, context.progress)
     except BaseException:
         other.close()

@@ -13,7 +13,9 @@ from onnxstep.wording import counted, decibels, listed
 _FAILED = {"refused": "refuses", "crashed": "crashes on", "hung": "hangs on"}
 
 
-def summarise(comparison: Comparison, doubts: Sequence[str], is_modified: bool) -> Comparison:
+def summarise(
+    comparison: Comparison, doubts: Sequence[str], is_modified: bool, arithmetic: str = ""
+) -> Comparison:
     """An edit or a precision is said at once, since the verdict isn't about the file then."""
     start = f"{comparison.verdict.capitalize()} with {comparison.against}"
     start += f", for {comparison.our_side}" * is_modified
@@ -25,7 +27,7 @@ def summarise(comparison: Comparison, doubts: Sequence[str], is_modified: bool) 
     elif doubts:
         finding = f"nothing seen differs. {doubts[0]}"
     else:
-        finding = _acquittal(comparison)
+        finding = _acquittal(comparison, arithmetic)
     if metric.target is None and not metric.goal.is_plain:
         finding += f" The {metric.standing}."
     return replace(comparison, summary=f"{start}: {finding} {_overall(comparison)}")
@@ -44,9 +46,11 @@ def _against_the_target(comparison: Comparison, doubts: Sequence[str]) -> str:
     return f"the {metric.standing}.{''.join(worst[:1])}"
 
 
-def _acquittal(comparison: Comparison) -> str:
+def _acquittal(comparison: Comparison, arithmetic: str) -> str:
     checked = len(comparison.tensors) - comparison.counts["unchecked"]
     scope = f"{checked:,} of {counted(len(comparison.tensors), 'tensor')} checked"
+    if arithmetic:
+        return f"no node is wrong ({scope}), but it computes in {arithmetic}."
     if any(each.status == "inherited" for each in comparison.outputs):
         return f"no node is wrong ({scope}), but rounding is amplified."
     return f"no node differs beyond rounding ({scope})."
@@ -72,6 +76,8 @@ def charge(culprits: Sequence[Culprit], goal: Goal = PLAIN) -> str:
         text = f"{subject(first)} {'are' if are else 'is'} to blame{_effect(first, goal)}"
     if first.optimizers:
         text += f"; disabling {listed(first.optimizers, '')} cures it"
+    elif first.remedy:
+        text += f"; the option {first.remedy} cures it"
     return text + (f"; {counted(rest, 'lesser culprit')} follow{'s' * (rest == 1)}" * bool(rest))
 
 

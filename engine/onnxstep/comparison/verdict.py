@@ -13,8 +13,10 @@ from onnxstep.experiments.scores import output_db
 UNSEEN = "the other side doesn't hold it"
 
 
-def output_results(pairing: Pairing, errors: TensorErrors) -> list[OutputResult]:
-    ours, theirs = pairing.scorer.lists.matched(*compared_outputs(pairing, errors))
+def output_results(
+    pairing: Pairing, errors: TensorErrors, ours: Outputs, theirs: Outputs
+) -> list[OutputResult]:
+    ours, theirs = pairing.scorer.lists.matched(ours, theirs)
     dbs = {n: output_db(x, theirs[n], pairing.mask.over(n, x)) for n, x in ours.items()}
     names = dict.fromkeys(pairing.graph.outputs)
     return [replace(_output(pairing, errors, name), sqnr_db=dbs.get(name)) for name in names]
@@ -26,8 +28,8 @@ def compared_outputs(pairing: Pairing, errors: TensorErrors) -> tuple[Outputs, O
     return pairing.outputs(name for name in given if errors.tensors[name].total_db is not None)
 
 
-def measured_outputs(pairing: Pairing, errors: TensorErrors) -> Measured:
-    scorer, (ours, theirs) = pairing.scorer, compared_outputs(pairing, errors)
+def measured_outputs(pairing: Pairing, ours: Outputs, theirs: Outputs) -> Measured:
+    scorer = pairing.scorer
     is_seen = ours and (scorer.goal.is_plain or ours.keys() >= set(scorer.needed))
     return scorer.goal.measured([scorer.score(ours, theirs)] if is_seen else [])
 

@@ -42,9 +42,14 @@ def load_plugin(path: str | PathLike[str], others: Callable[[], Iterable[object]
     run_file(path, "plugin")
     if known.issuperset([*all_kernels(), *others()]):
         raise Error(
-            f"The plugin '{path}' registers no kernel. "
-            'Decorate a function in it with @onnxstep.op("Name", domain="your.domain").'
+            f"The plugin '{path}' registers no kernel, runtime or tab. "
+            'Decorate a function in it, as with @onnxstep.op("Name", domain="your.domain").'
         )
+
+
+def plugin_file(module: ModuleType | None) -> Path | None:
+    is_plugin = module is not None and module.__name__.startswith(_MODULE_PREFIX)
+    return Path(str(module.__file__)) if module and is_plugin else None
 
 
 def place_in_plugin(error: BaseException) -> str | None:

@@ -14,7 +14,8 @@ from onnxstep.profile.records import RuntimeProfile
 from onnxstep.profile.runtime_file import read_profile
 from onnxstep.progress import Progress
 from onnxstep.runtimes.adapters import RUNTIMES
-from onnxstep.runtimes.runtime import Profiling, Runtime, settings_for
+from onnxstep.runtimes.runtime import Profiling, Runtime
+from onnxstep.runtimes.settings import settings_for
 from onnxstep.tensors.values import Value
 
 PROFILERS = [name for name, each in RUNTIMES.items() if each.can_profile]

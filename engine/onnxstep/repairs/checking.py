@@ -11,7 +11,8 @@ from onnxstep.programs.walking import outputs_by
 from onnxstep.progress import Progress
 from onnxstep.runtimes.adapters import RUNTIMES
 from onnxstep.runtimes.peer import Peer
-from onnxstep.runtimes.runtime import Runtime, settings_for
+from onnxstep.runtimes.runtime import Runtime
+from onnxstep.runtimes.settings import settings_for
 from onnxstep.tensors.values import Value
 
 RUNTIME = "onnxruntime"

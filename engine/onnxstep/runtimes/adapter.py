@@ -7,18 +7,36 @@ functions.
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, NamedTuple
 
-# `level` by the runtime's own name for it, `provider`, and the optimisers that are `disabled`.
+# `level` by the runtime's own name for it, `provider`, the optimisers that are `disabled`, and
+# the user's `runtime_options`.
 Options = Mapping[str, Any]
 Session = Callable[[dict[str, Any]], list[Any]]  # inputs by name, to outputs in the model's order
 Load = Callable[[str, Options], Session]  # takes a model's path
-# Runs a reproducer's model with some options changed, and returns its squared error.
-Rerun = Callable[[Options], float]
 
 
 class UnusableError(Exception):
     """The runtime can't be used as it was asked for, whatever the model."""
+
+
+class Arithmetic(NamedTuple):
+    """A coarser float type that a runtime computes a float32 model in."""
+
+    name: str  # in sentences
+    dtype: str  # that rounds as coarsely
+    off: Mapping[str, str]  # the runtime options that turn it off, if any do
+
+
+class Watched(NamedTuple):
+    """A session that can tell about itself."""
+
+    run: Session
+    # The runtime's own names of the nodes that each provider or device took. Where one took them
+    # all, they needn't be named.
+    placement: Mapping[str, Sequence[str]] | None = None
+    arithmetic: Arithmetic | None = None
+    idle: str | None = None  # the provider that was asked for, if it took no node
 
 
 @dataclass(frozen=True)
@@ -33,7 +51,7 @@ class Optimiser:
 
 @dataclass(frozen=True)
 class Adapter:
-    """`load`, `diagnose` and `helpers` are copied into reproducers, so they stand alone.
+    """`load` and `helpers` are copied into reproducers, so they stand alone.
 
     Besides one another, they may use only `UnusableError` and what they import themselves.
     """
@@ -41,7 +59,7 @@ class Adapter:
     name: str  # as `--against` takes it
     module: str
     load: Load
-    version: Callable[[], str]
+    version: Callable[[], str]  # imports it too, before any run's time limit starts
     extra: str | None = None  # of ours, that installs it
     label: str = ""  # in sentences, if that isn't the name
     about: str = ""  # in menus
@@ -50,18 +68,21 @@ class Adapter:
 
     needs_fixed_shapes: bool = False  # it takes no open size, and no shape that comes as an input
     keeps_types: bool = False  # its results always have the types that the operators prescribe
+    builds: bool = False  # loading may compile an engine, which takes long
+    takes_options: bool = False
     optimiser: Optimiser | None = None
     provider: str | None = None  # the default, if it has providers
     can_profile: bool = False
 
     # Takes the place of `load` in the child, where the options also hold `verbose`, an
     # `optimised_file` to save its graph as, and `profiling`.
-    load_watched: Load | None = None
+    load_watched: Callable[[str, Options], Watched] | None = None
     tidy: Callable[[str], str] = str  # takes out of an error what tells the user nothing
     # Its known departures from ONNX, given the culprits' operators and their results' types.
     hints: Callable[[Collection[str], Collection[str]], list[str]] = lambda ops, types: []
-    diagnose: Callable[[Rerun], str] | None = None  # names a setting that cures a reproducer
+    remedies: Mapping[str, str] = field(default_factory=dict)  # KEY=VALUE, and the fault it cures
     helpers: Sequence[Callable[..., Any]] = ()
+    function: Callable[..., Any] | None = None  # if the runtime is a user's own
 
     @property
     def levels(self) -> list[str]:
@@ -69,4 +90,4 @@ class Adapter:
 
     @property
     def is_installed(self) -> bool:
-        return find_spec(self.module.partition(".")[0]) is not None
+        return not self.module or find_spec(self.module.partition(".")[0]) is not None

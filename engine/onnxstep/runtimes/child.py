@@ -18,8 +18,10 @@ from typing import IO, Any
 import psutil
 
 from onnxstep.errors import Error
+from onnxstep.runtimes.serving import LOADED
 
 START_SECONDS = 120
+BUILD_FACTOR = 20  # times the limit, for a job that `builds` an engine
 POLL_SECONDS = 0.1
 SLOWEST_CLOCK = 0.1
 LOG_BYTES = 1 << 20
@@ -102,18 +104,24 @@ class Child:
         assert process.stdin is not None
         with contextlib.suppress(OSError):  # if it has died, waiting will say how
             print(json.dumps(job), file=process.stdin, flush=True)
-        return self._wait(process, seconds, tick)
+        return self._wait(process, seconds, tick, BUILD_FACTOR if job.get("builds") else 1)
 
     def _wait(
-        self, process: subprocess.Popen[str], seconds: float, tick: Callable[[], None]
+        self,
+        process: subprocess.Popen[str],
+        seconds: float,
+        tick: Callable[[], None],
+        factor: int = 1,
     ) -> dict[str, Any]:
         clock = _Clock(process.pid)
-        while clock.read() < seconds:
+        while clock.read() < seconds * factor:
             try:
                 line = self._answers.get(timeout=POLL_SECONDS)
             except queue.Empty:
                 tick()
                 continue
+            if line == LOADED:
+                return self._wait(process, seconds, tick)
             if line.endswith("\n"):
                 return dict(json.loads(line))
             ending = _ending(process.wait())
@@ -125,9 +133,8 @@ class Child:
                 "killed": ending.endswith(_SENT_BY_OTHERS),
             }
         self.stop()
-        return {
-            "hung": f"it gave no answer in {seconds:.3g} s. If it is just slow, raise --timeout"
-        }
+        waited = f"{seconds * factor:.4g} s"
+        return {"hung": f"it gave no answer in {waited}. If it is just slow, raise --timeout"}
 
 
 class _Clock:

@@ -1,6 +1,7 @@
 """A runtime's process, and the model files that it reads."""
 
 import hashlib
+import json
 import re
 import zlib
 from collections.abc import Iterable, Iterator
@@ -9,7 +10,7 @@ from typing import NamedTuple
 from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, TensorProto, helper
 
 from onnxstep.experiments.cutting import Piece, type_of_value, with_outputs
-from onnxstep.experiments.spill import Scratch, overwrite
+from onnxstep.experiments.spill import Scratch
 from onnxstep.model.export import external, inline, model_to_proto
 from onnxstep.model.graph import Model, Weight
 from onnxstep.model.parsing import encode
@@ -17,6 +18,7 @@ from onnxstep.model.saving import SMALLEST_EXTERNAL
 from onnxstep.runtimes import worker
 from onnxstep.runtimes.adapters import RUNTIMES
 from onnxstep.runtimes.child import Child
+from onnxstep.runtimes.own import packed
 from onnxstep.tensors.proto import stored_size, to_bytes
 
 _ALIGNMENT = 4096
@@ -49,8 +51,11 @@ class Peer:
     def __init__(self, runtime: str, model: Model | None = None, room: int = 0) -> None:
         self._adapter, self.room = RUNTIMES[runtime], room
         self._scratch = Scratch()
-        log = self._scratch.path(".log")
-        self.child = Child(runtime, [worker.__name__, runtime], log, self._adapter.environment)
+        log, words = self._scratch.path(".log"), [worker.__name__, runtime]
+        if self._adapter.function:
+            (file := self._scratch.path(".json")).write_text(json.dumps(packed(self._adapter)))
+            words.append(str(file))
+        self.child = Child(runtime, words, log, self._adapter.environment)
         self.model_file = self._scratch.path(".onnx")
         self._weights_file = self._scratch.path(".data")
         self._offsets: dict[Weight, int] = {}
@@ -70,7 +75,9 @@ class Peer:
         if self._adapter.needs_fixed_shapes:
             _forget_shapes(proto.graph)
         data = encode(proto)
-        overwrite(self.model_file, data)
+        self.model_file.unlink(missing_ok=True)
+        self.model_file = self._scratch.path(".onnx")  # a runtime may cache engines by path
+        self.model_file.write_bytes(data)
         if is_random or not self.room:  # a session's second run draws other numbers
             return Written(None, 0)
         size = len(data) + sum(_stored_size(weight) for weight in _weights_of(model))

@@ -1,24 +1,24 @@
 """Runs models, or pieces of them, in another runtime."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
-from onnxstep.errors import Error, ModelError, suggestion
+from onnxstep.errors import Error, ModelError
 from onnxstep.experiments.cutting import Piece, cut, with_sizes_fixed
 from onnxstep.experiments.regions import Region
 from onnxstep.experiments.sides import Fetch
 from onnxstep.experiments.spill import Scratch, Stored, loaded, no_room
-from onnxstep.installing import install_hint
 from onnxstep.model.graph import Model
 from onnxstep.model.loader import load
 from onnxstep.progress import Progress, no_progress
 from onnxstep.runtimes import wire
-from onnxstep.runtimes.adapter import Adapter
-from onnxstep.runtimes.adapters import RUNTIMES
+from onnxstep.runtimes.adapter import Arithmetic
+from onnxstep.runtimes.child import UnavailableError
 from onnxstep.runtimes.peer import Peer, Place, Places, Written
+from onnxstep.runtimes.settings import Settings
 from onnxstep.tensors.values import Value
 
 DEFAULT_SECONDS = 60.0
@@ -26,38 +26,6 @@ MESSAGE_LENGTH = 400
 Failure = Literal["refused", "crashed", "hung"]
 
 _FAILURES: tuple[Failure, ...] = ("refused", "crashed", "hung")
-
-
-@dataclass(frozen=True)
-class Settings:
-    runtime: str
-    level: str | None = None  # None if it has no levels, and so for the provider
-    provider: str | None = None
-    disabled: tuple[str, ...] = ()
-
-    @property
-    def adapter(self) -> Adapter:
-        return RUNTIMES[self.runtime]
-
-    @property
-    def label(self) -> str:
-        adapter = self.adapter
-        level = "" if self.level in (None, "all") else f":{self.level}"
-        is_default = (adapter.provider or "").lower().startswith((self.provider or "").lower())
-        return (
-            f"{adapter.label or adapter.name}{level}{'' if is_default else f' on {self.provider}'}"
-        )
-
-    @property
-    def options(self) -> dict[str, Any]:
-        """What the adapter's `load` is given."""
-        optimiser = self.adapter.optimiser
-        level = optimiser.levels[self.level] if optimiser and self.level else None
-        return {"level": level, "provider": self.provider, "disabled": self.disabled}
-
-    @property
-    def unoptimised(self) -> "Settings":
-        return replace(self, level=self.level and "none", disabled=())
 
 
 @dataclass(frozen=True)
@@ -76,11 +44,24 @@ class Outcome:
     message: str = ""
     files: list[Path] = field(default_factory=list)
     places: Places = field(default_factory=dict)
+    # What the adapter's `Watched` told.
+    placement: Mapping[str, Sequence[str]] | None = None
+    arithmetic: Arithmetic | None = None
+    idle: str | None = None
 
     @property
     def kernels(self) -> frozenset[str]:
         """The operators of the optimised graph, if that was asked for."""
         return frozenset(op for each in self.places.values() for op in (each.op, *each.inside))
+
+    def check_placement(self) -> None:
+        """For a run of the whole model."""
+        if self.idle:
+            others = ", ".join(self.placement or ()) or "constant folding"
+            raise UnavailableError(
+                f"{self.idle} took none of the model's nodes, so it can't be judged. "
+                f"All the work went to {others}."
+            )
 
     def discard(self) -> None:
         for path in self.files:
@@ -89,28 +70,6 @@ class Outcome:
 
 class FailedRunError(Error):
     """A runtime gave no outputs. The message says why, and calls the runtime "it"."""
-
-
-def is_runtime(text: object) -> bool:
-    return isinstance(text, str) and text.partition(":")[0] in RUNTIMES
-
-
-def settings_for(text: str, provider: str | None = None) -> Settings:
-    """Read a runtime's name, with its level if it has one. Refuses what can't be run here."""
-    runtime, colon, level = text.partition(":")
-    adapter = RUNTIMES[runtime]
-    if colon and not adapter.levels:
-        raise Error(f"{runtime} has no optimisation levels. Compare against '{runtime}' alone.")
-    if provider and not adapter.provider:
-        raise Error(f"{runtime} has no providers. Compare against '{runtime}' alone.")
-    if colon and level not in adapter.levels:
-        hint = suggestion(level, adapter.levels) or f" The levels are {', '.join(adapter.levels)}."
-        raise Error(f"{runtime} has no optimisation level '{level}'.{hint}")
-    if not adapter.is_installed:
-        command = install_hint(adapter.extra or adapter.module)
-        raise Error(f"{runtime} is not installed. Add it with: {command}")
-    deployed = "all" if adapter.levels else None
-    return Settings(runtime, level or deployed, provider or adapter.provider)
 
 
 class Runtime:
@@ -157,6 +116,7 @@ class Runtime:
             needs_graph = with_places and places is None
             job = {
                 "model": str(peer.model_file),
+                "builds": settings.builds,
                 "inputs": inputs,
                 "input_file": str(input_file),
                 "output_file": str(output_file),
@@ -184,6 +144,7 @@ class Runtime:
         if outcome.failure:
             raise FailedRunError(f"it {outcome.failure}: {outcome.message}.")
         try:
+            outcome.check_placement()
             return {name: loaded(value) for name, value in outcome.values.items()}
         finally:
             outcome.discard()
@@ -216,7 +177,13 @@ class Runtime:
                 ending = "…" * (len(text) > MESSAGE_LENGTH)
                 return Outcome({}, failure, text[:MESSAGE_LENGTH] + ending)
         values = wire.decode(answer["outputs"], partial(Stored, file))
-        return Outcome(dict(zip(piece.model.graph.outputs, values, strict=False)), files=[file])
+        return Outcome(
+            dict(zip(piece.model.graph.outputs, values, strict=False)),
+            files=[file],
+            placement=answer["placement"],
+            arithmetic=answer["arithmetic"] and Arithmetic(*answer["arithmetic"]),
+            idle=answer["idle"],
+        )
 
 
 def _places(path: Path) -> Places:

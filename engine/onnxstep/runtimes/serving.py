@@ -6,16 +6,19 @@ import queue
 import sys
 import threading
 from collections.abc import Callable
-from typing import Any
+from typing import IO, Any
 
 Job = dict[str, Any]
 Answer = dict[str, Any]
+
+LOADED = "loaded\n"  # a line before the answer, at which the time limit for building ends
+_answers: list[IO[str]] = []
 
 
 def serve(prepare: Callable[[], Callable[[Job], Answer]]) -> None:
     """Say how `prepare` went, and then answer jobs with the function that it returned."""
     # Whatever else is printed goes to the log, where it can't pass for an answer.
-    answers = os.fdopen(os.dup(1), "w")
+    _answers.append(answers := os.fdopen(os.dup(1), "w"))
     os.dup2(2, 1)
     try:
         respond = prepare()
@@ -28,6 +31,10 @@ def serve(prepare: Callable[[], Callable[[Job], Answer]]) -> None:
     while True:
         print(json.dumps(answer), file=answers, flush=True)
         answer = respond(json.loads(jobs.get()))
+
+
+def say_loaded() -> None:
+    print(end=LOADED, file=_answers[0], flush=True)
 
 
 def _read_jobs(jobs: queue.SimpleQueue[str]) -> None:

@@ -27,7 +27,8 @@ from onnxstep.programs.progress import generation_for
 from onnxstep.programs.state import Pairs, can_feed
 from onnxstep.programs.walking import Runner, part_at, scenario_in
 from onnxstep.runtimes.peer import Peer
-from onnxstep.runtimes.runtime import Runtime, Settings
+from onnxstep.runtimes.runtime import Runtime
+from onnxstep.runtimes.settings import Settings
 from onnxstep.tensors.memory import free_memory
 from onnxstep.tensors.metrics import gap
 from onnxstep.tensors.values import Value

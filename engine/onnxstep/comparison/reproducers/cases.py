@@ -8,6 +8,7 @@ from onnxstep.comparison.models.source import SecondModel
 from onnxstep.comparison.pairing import Pairing
 from onnxstep.comparison.reproducers.folder import SCRIPT, Case, run_script, write_case
 from onnxstep.comparison.results import Culprit
+from onnxstep.comparison.runtimes.observing import Observed
 from onnxstep.comparison.tolerance import Grade, Tolerance
 from onnxstep.comparison.wording import our_side, subject
 from onnxstep.errors import Error
@@ -22,6 +23,7 @@ from onnxstep.experiments.spill import loaded
 from onnxstep.model.graph import ValueType
 from onnxstep.progress import no_progress
 from onnxstep.runtimes.runtime import Runtime
+from onnxstep.runtimes.settings import Settings
 from onnxstep.tensors.values import Value
 from onnxstep.wording import counted
 
@@ -67,7 +69,8 @@ def reproduce(
     if runtime is None:
         case.theirs = {name: pairing.theirs(name) for name in region.outputs}
     else:
-        _add_their_run(case, runtime, culprit)
+        assert isinstance(pairing.source, Observed)
+        _add_their_run(case, runtime, pairing.source.settings, culprit)
     if isinstance(pairing.source, SecondModel):
         _add_their_nodes(case, pairing.source)
     write_case(case, folder)
@@ -136,8 +139,8 @@ def _add_their_nodes(case: Case, source: SecondModel) -> None:
     )
 
 
-def _add_their_run(case: Case, runtime: Runtime, culprit: Culprit) -> None:
-    case.settings = replace(runtime.settings, level=culprit.level or runtime.settings.level)
+def _add_their_run(case: Case, runtime: Runtime, look: Settings, culprit: Culprit) -> None:
+    case.settings = replace(look, level=culprit.level or runtime.settings.level, disabled=())
     if runtime.adapter.needs_fixed_shapes:
         model, inputs = case.piece
         types = {name: type_of_value(value) for name, value in {**inputs, **case.expected}.items()}

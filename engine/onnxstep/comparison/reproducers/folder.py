@@ -5,7 +5,7 @@ import re
 import subprocess
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,8 @@ import numpy as np
 from onnx import OptionalProto, numpy_helper
 
 from onnxstep.atomic import check_target, delete, replacing
-from onnxstep.comparison.reproducers.assembly import runners, script_text
+from onnxstep.comparison.reproducers.assembly import OWN_RUNTIME, runners, script_text
+from onnxstep.comparison.reproducers.standalone import standalone
 from onnxstep.comparison.tolerance import Grade, Tolerance
 from onnxstep.errors import Error
 from onnxstep.execution.machine import execute
@@ -21,7 +22,8 @@ from onnxstep.execution.scenario import Scenario
 from onnxstep.experiments.cutting import Piece
 from onnxstep.model.loader import load
 from onnxstep.model.saving import save
-from onnxstep.runtimes.runtime import DEFAULT_SECONDS, Settings
+from onnxstep.runtimes.runtime import DEFAULT_SECONDS
+from onnxstep.runtimes.settings import Settings
 from onnxstep.temporary import draft_in, is_temporary
 from onnxstep.tensors import metrics, proto
 from onnxstep.tensors.files.protobuf import read_protobuf
@@ -30,7 +32,9 @@ from onnxstep.tensors.values import Value
 SCRIPT, DATA = "reproduce.py", "test_data_set_0"
 LINES_SHOWN, LINE_LENGTH = 4, 200
 _STATUSES = {0: "agrees", 1: "differs", 2: "refused"}
-_OURS = re.compile(rf"case\.json|{SCRIPT}|(their_)?(model\.onnx(\.data\d*)?|(in|out)put_\d+\.pb)")
+_OURS = re.compile(
+    rf"case\.json|{SCRIPT}|{OWN_RUNTIME}|(their_)?(model\.onnx(\.data\d*)?|(in|out)put_\d+\.pb)"
+)
 
 
 @dataclass
@@ -123,14 +127,17 @@ def _write(case: Case, folder: Path) -> None:
     # Names go here, as data, and never into the script.
     (folder / "case.json").write_text(json.dumps(_description(case), indent=2) + "\n")
     (folder / SCRIPT).write_text(script_text(runners(case.settings)), "utf-8")
+    if case.settings and (function := case.settings.adapter.function):
+        (folder / OWN_RUNTIME).write_text(standalone(function), "utf-8")
 
 
 def _description(case: Case) -> dict[str, Any]:
-    settings, theirs = case.settings, case.their_piece
+    settings, theirs, runner = case.settings, case.their_piece, runners(case.settings)[0]
     return {
         "about": case.about,
         "runtime": settings and settings.runtime,
-        **runners(settings)[0].options,
+        **runner.options,
+        "top_level": replace(runner, level=runner.level and "all").options["level"],
         "inputs": _inputs(case.piece),
         "their_inputs": _inputs(theirs) if theirs else None,
         "runs_their_model": case.is_comparable,

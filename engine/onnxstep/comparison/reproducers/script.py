@@ -8,6 +8,7 @@ with 2 if the runtime fails.
 
 from __future__ import annotations
 
+import contextlib
 import importlib.util
 import json
 import os
@@ -27,7 +28,7 @@ class Runtime(NamedTuple):
     module: str
     environment: dict[str, str]
     load: Any  # from a model's path and options, to a function from its inputs to its outputs
-    diagnose: Any
+    remedies: dict[str, str]  # options, with the fault that each cures
 
 
 RUNTIMES: dict[str, Runtime] = {}  # filled in when the script is written
@@ -85,12 +86,18 @@ def noise(side: str, values: Any) -> float:
 
 
 def diagnosis(runtime: str, side: str = "") -> str:
-    """Name the runtime's setting that cures a difference, if it has one."""
-    diagnose = RUNTIMES[runtime].diagnose or (lambda _: "")
-    try:
-        return str(diagnose(lambda options: noise(side, run(runtime, side, **options))))
-    except Exception:  # it fails with that setting, or its outputs are not numbers of that shape
-        return ""
+    """Name the runtime's option that cures a difference, if it has one."""
+
+    def error(*options: str) -> float:
+        given = CASE["runtime_options"] | dict(each.split("=", 1) for each in options)
+        # An option may do nothing unless the model is optimised.
+        return noise(side, run(runtime, side, level=CASE["top_level"], runtime_options=given))
+
+    for option, fault in RUNTIMES[runtime].remedies.items():
+        with contextlib.suppress(Exception):  # it fails so, or its outputs aren't such numbers
+            if error(option) < error() / 100:  # a quantised value may still be a step out
+                return f"{fault}; {option} removes that error"
+    return ""
 
 
 def other_side_differs(runtime: str) -> bool:

@@ -4,11 +4,14 @@ from dataclasses import replace
 from time import monotonic
 
 from onnxstep.comparison.blame import blaming, severity
-from onnxstep.comparison.diagnosis import Diagnosis, diagnose
+from onnxstep.comparison.diagnosis import Diagnosis, diagnose, settle
 from onnxstep.comparison.pairing import Pairing
 from onnxstep.comparison.results import Culprit, TensorResult
+from onnxstep.comparison.runtimes.arithmetic import judge_arithmetic
 from onnxstep.comparison.runtimes.narrowing import Fault, Narrower
 from onnxstep.comparison.runtimes.observing import Observed, Optimised, Unoptimised
+from onnxstep.comparison.runtimes.phantoms import phantoms_of
+from onnxstep.comparison.runtimes.placement import placement_notes, providers_for
 from onnxstep.comparison.source import Context
 from onnxstep.comparison.tolerance import Tolerance
 from onnxstep.comparison.wording import subject
@@ -19,13 +22,18 @@ from onnxstep.experiments.regions import downstream
 from onnxstep.experiments.scoring import Scorer
 from onnxstep.model.graph import Node
 from onnxstep.ops.binder import is_known
+from onnxstep.runtimes.adapter import Adapter
 from onnxstep.runtimes.runtime import DEFAULT_SECONDS, Outcome, Runtime
+from onnxstep.runtimes.settings import Settings
 from onnxstep.tensors.values import tensors_in
 from onnxstep.wording import counted, listed
 
 PATIENCE = 50  # times our own run, before a runtime is taken to hang
 FAILURES_CURED = 4
 FAULTS_NARROWED = 24
+LOOKS = 3
+HIDDEN_FAULTS = 4  # that are narrowed in one stretch of an opaque runtime
+EXPOSED = "exposing it changes what the runtime computes"
 FUSED = "the optimised run, which has gone wrong by then, doesn't show it"
 
 
@@ -46,14 +54,11 @@ class FaultFinder:
         runtime.progress = self._context.progress
         runtime.child.start()
         self._run_ours()
-        deployed = Optimised(runtime, self._ours, runtime.settings)
-        unoptimised = Unoptimised(runtime, self._ours)
-        unoptimised.observe(self._sizes, self._budget)
-        constants = {
-            n: x for n, x in deployed.plain.values.items() if n in self._ours.graph.weights
-        }
-        unoptimised.source.values.update(constants)
-        kernels = self._diagnose(unoptimised.source)
+        as_set = deployed = Optimised(runtime, self._ours, runtime.settings)
+        as_set.plain.check_placement()
+        if arithmetic := as_set.plain.arithmetic:  # whose noise would hide small faults
+            deployed = Optimised(runtime, self._ours, runtime.settings.with_options(arithmetic.off))
+        unoptimised, kernels = self._first_look(deployed)
         level = runtime.settings.level and "none"
         kernels.culprits = [replace(each, level=level) for each in kernels.culprits]
         deployed = self._get_past_failures(deployed, kernels)
@@ -65,6 +70,13 @@ class FaultFinder:
         result.culprits = sorted([*self._failures, *result.culprits], key=severity)
         result.notes += [*self._notes, *self._unseen(unoptimised.failures), *self._hints(result)]
         result.runtime = runtime
+        settle(result, self._context.progress)
+        if arithmetic:
+            judge_arithmetic(result, as_set.plain, self._look_as_set)
+        result.providers = providers_for(self._ours.graph, as_set.plain.placement or {})
+        result.notes += placement_notes(
+            result.providers, not runtime.settings.is_on_default_provider
+        )
         runtime.rest()
         return result
 
@@ -85,6 +97,34 @@ class FaultFinder:
         found = diagnose(pairing, self._context)
         self._ours = pairing.ours  # with their draws, which the next look will most likely share
         return found
+
+    def _first_look(self, deployed: Optimised) -> tuple[Unoptimised, Diagnosis]:
+        """Expose every tensor, but for those where that itself makes the runtime go wrong."""
+        weights, skipped = self._ours.graph.weights, dict[Node, None]()
+        for _ in range(LOOKS):
+            look = Unoptimised(self._runtime, self._ours, deployed.settings, skipped)
+            look.observe(self._sizes, self._budget)
+            look.source.values |= {n: x for n, x in deployed.plain.values.items() if n in weights}
+            found = self._diagnose(look.source)
+            phantoms = phantoms_of(found, deployed, self._runtime)
+            if not phantoms:
+                break
+            skipped = skipped | dict.fromkeys(self._nodes(*phantoms))
+        found.culprits = [each for each in found.culprits if each not in phantoms]
+        for name in (name for each in phantoms for name in each.tensors):
+            row = found.errors.tensors[name]
+            found.errors.tensors[name] = TensorResult(name, "unchecked", row.node, reason=EXPOSED)
+        if places := [address_of(node) for node in skipped]:
+            self._notes.append(
+                f"With every tensor exposed, it goes wrong at {listed(places)}. "
+                "It doesn't as deployed, so that is no culprit."
+            )
+        return look, found
+
+    def _look_as_set(self) -> Diagnosis:
+        look = Unoptimised(self._runtime, self._ours, self._runtime.settings)
+        look.observe(self._sizes, self._budget)
+        return replace(self._diagnose(look.source), runtime=self._runtime)
 
     def _get_past_failures(self, deployed: Optimised, kernels: Diagnosis) -> Optimised:
         """Blame each failure, and go on without the optimisers that cause it, if any do."""
@@ -120,7 +160,7 @@ class FaultFinder:
         )
         if fault is None:
             return culprit
-        culprit = _blaming(culprit, fault, self._runtime.settings.runtime)
+        culprit = _blaming(culprit, fault, self._runtime.adapter)
         return replace(culprit, tensors=fault.region.outputs)
 
     def _diagnose_deployed(self, deployed: Optimised, kernels: Diagnosis) -> Diagnosis:
@@ -139,7 +179,7 @@ class FaultFinder:
             seen = {name for each in closer.culprits for name in each.tensors}
             if all(seen.intersection(each.region.outputs) for each in faults):
                 found = closer
-        found.culprits = [*kernels.culprits, *self._attributed(found, kernels, faults)]
+        found.culprits = [*kernels.culprits, *self._attributed(found, kernels, faults, deployed)]
         _merge(found, kernels)
         return found
 
@@ -149,13 +189,18 @@ class FaultFinder:
         faults: list[Fault] = []
         for culprit in found.culprits[:FAULTS_NARROWED]:
             nodes = found.pairing.region(*culprit.tensors).nodes
-            if not any(set(each.region.nodes) & set(self._nodes(culprit)) for each in faults):
+            if any(set(each.region.nodes) & set(self._nodes(culprit)) for each in faults):
+                continue
+            for _ in range(HIDDEN_FAULTS if deployed.settings.is_opaque else 1):
                 fault = narrower.narrow(nodes, deployed.settings, deployed.plain.kernels)
-                faults += [fault] if fault and fault not in faults else []
+                if fault is None or fault in faults:
+                    break
+                faults.append(fault)
+                narrower.set_aside(fault.region.nodes if deployed.settings.is_opaque else ())
         return faults
 
     def _attributed(
-        self, found: Diagnosis, kernels: Diagnosis, faults: list[Fault]
+        self, found: Diagnosis, kernels: Diagnosis, faults: list[Fault], deployed: Optimised
     ) -> list[Culprit]:
         """Return the culprits that the kernels don't account for, one for each fault."""
         wrong_kernels = set(self._nodes(*kernels.culprits))
@@ -163,13 +208,26 @@ class FaultFinder:
         for culprit in found.culprits:
             nodes = set(found.pairing.region(*culprit.tensors).nodes)
             if own := [each for each in faults if nodes.intersection(each.region.nodes)]:
-                for fault in own:
-                    culprits.setdefault(
-                        fault, _blaming(culprit, fault, self._runtime.settings.runtime)
-                    )
+                for fault in (each for each in own if each not in culprits):
+                    culprits[fault] = self._own_culprit(found, culprit, fault, deployed.settings)
             elif nodes.isdisjoint(wrong_kernels):
                 culprits[culprit.tensors] = culprit
         return list(culprits.values())
+
+    def _own_culprit(
+        self, found: Diagnosis, culprit: Culprit, fault: Fault, settings: Settings
+    ) -> Culprit:
+        """Where a fault's ends can't be exposed, its figures come from running it alone."""
+        adapter = self._runtime.adapter
+        if set(culprit.tensors).isdisjoint(fault.region.outputs):
+            source = Narrower(self._runtime, found.pairing, None).alone(fault.region, settings)
+            alone = replace(self._diagnose(source), runtime=self._runtime)
+            for own in alone.culprits[:1]:
+                culprit = replace(_blaming(own, fault, adapter), total_db=None)
+                found.borrowed[culprit] = alone, culprit
+                found.take_rows(alone, culprit.tensors)
+                return culprit
+        return _blaming(culprit, fault, adapter)
 
     def _nodes(self, *culprits: Culprit) -> list[Node]:
         return [self._ours.graph.by_name[name] for each in culprits for name in each.nodes]
@@ -197,16 +255,18 @@ class FaultFinder:
             return []
 
 
-def _blaming(culprit: Culprit, fault: Fault, runtime: str) -> Culprit:
+def _blaming(culprit: Culprit, fault: Fault, adapter: Adapter) -> Culprit:
     nodes, reason = fault.region.nodes, culprit.reason
     if fault.fused:
-        reason += f" {runtime} runs this as {listed(sorted(fault.fused), '')}."
+        reason += f" {adapter.name} runs this as {listed(sorted(fault.fused), '')}."
     if fault.level not in (None, "none"):
         cure = f"Disabling {listed(fault.optimizers, '')} cures it."
         cure = cure if fault.optimizers else "No optimiser that can be disabled cures it."
         reason += f" It first goes wrong at the level '{fault.level}'. {cure}"
+    if fault.remedy:
+        reason += f" The option {fault.remedy} cures it: {adapter.remedies[fault.remedy]}."
     culprit = replace(culprit, reason=reason, level=fault.level, optimizers=fault.optimizers)
-    return blaming(culprit, nodes)
+    return blaming(replace(culprit, remedy=fault.remedy), nodes)
 
 
 def _merge(deployed: Diagnosis, kernels: Diagnosis) -> None:
@@ -218,8 +278,7 @@ def _merge(deployed: Diagnosis, kernels: Diagnosis) -> None:
     blamed = {name for each in deployed.culprits for name in each.tensors}
     for name, row in kernels.errors.tensors.items():
         if row.status == "created":
-            rows[name] = row
-            deployed.overruled.add(name)
+            deployed.take_rows(kernels, [name])
         elif rows[name].status == "created" and name not in blamed:
             rows[name] = replace(rows[name], status="inherited")
         elif rows[name].status == "unchecked" and name not in deployed.errors.undecided:

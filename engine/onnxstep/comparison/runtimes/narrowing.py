@@ -7,6 +7,7 @@ from itertools import chain
 from onnxstep.comparison.operators import is_training
 from onnxstep.comparison.pairing import Pairing
 from onnxstep.comparison.rounding import Arbiter
+from onnxstep.comparison.runtimes.observing import Observed
 from onnxstep.execution.failures import NodeError
 from onnxstep.execution.unrolled import Caller, call_of
 from onnxstep.experiments.regions import Region, in_order, region_of, with_insides
@@ -14,8 +15,10 @@ from onnxstep.experiments.spill import loaded
 from onnxstep.experiments.subsets import fewest
 from onnxstep.model.graph import Graph, Node
 from onnxstep.ops.binder import takes_rng
+from onnxstep.runtimes.child import UnavailableError
 from onnxstep.runtimes.failures import is_same_failure
-from onnxstep.runtimes.runtime import Outcome, Runtime, Settings
+from onnxstep.runtimes.runtime import Outcome, Runtime
+from onnxstep.runtimes.settings import Settings
 from onnxstep.tensors.values import Value
 
 REACHES = (0, 2, 6)  # how many edges around a region its cause is looked for
@@ -27,6 +30,7 @@ class Fault:
     level: str | None = None
     optimizers: tuple[str, ...] = ()
     fused: frozenset[str] = frozenset()  # the operators that the runtime puts in the nodes' place
+    remedy: str | None = None  # a runtime option that cures it
     message: str = ""  # of a failure, as these nodes alone give it
 
 
@@ -44,6 +48,7 @@ class Narrower:
         self._graph = pairing.graph
         self._names = {node.name for each in self._graph.walk() for node in each.nodes}
         self._blamed = set(blamed)  # wrong without any optimiser
+        self._aside: set[Node] = set()  # already blamed, so left out of every piece
         self._foreign: set[str] = set()  # operators that pieces get, and the whole model doesn't
 
     def narrow(
@@ -65,17 +70,32 @@ class Narrower:
             self._foreign |= fused - deployed
         return None
 
+    def set_aside(self, nodes: Collection[Node]) -> None:
+        self._aside.update(nodes)
+
     def explain(self, nodes: Sequence[Node], settings: Settings) -> Fault:
         region = region_of(self._graph, nodes)
         message = self._run(region, settings).message if self._failure else ""
+        remedies = (
+            x for x in settings.adapter.remedies if self.is_right(region, settings.with_options(x))
+        )
+        remedy = next(remedies, None)
         if settings.level is None:
-            return Fault(region, message=message)
+            return Fault(region, remedy=remedy, message=message)
         levels = settings.adapter.levels
         lower = levels[: levels.index(settings.level)]
         bad = (each for each in lower if self.is_bad(nodes, replace(settings, level=each)))
         level = next(bad, settings.level)
         cure = () if level == "none" else self._cure(region, settings)
-        return Fault(region, level, cure, message=message)
+        return Fault(region, level, cure, remedy=remedy, message=message)
+
+    def alone(self, region: Region, settings: Settings) -> Observed:
+        """Return what some nodes give on their own, with what they were given."""
+        source, graph = Observed(self._pairing.source.label, settings), self._graph
+        reads = (name for name in region.reads if name in graph.producers)
+        source.values |= {name: self._pairing.given(name) for name in reads}
+        source.values |= self._run(region, settings).values
+        return source
 
     def is_bad(self, nodes: Sequence[Node], settings: Settings) -> bool:
         region = region_of(self._graph, nodes)
@@ -98,6 +118,7 @@ class Narrower:
             return not self._foreign or self._foreign.isdisjoint(self._fused(some, settings))
 
         around = [_around(self._graph, nodes, reach) for reach in REACHES]
+        around = [tuple(x for x in each if x not in self._aside) for each in around]
         # Without their caller, a loop's iterations are bisected like any other nodes.
         inner = [tuple(x for x in each if not isinstance(x, Caller)) for each in around]
         windows = dict.fromkeys(filter(None, (*inner, *around)))
@@ -161,21 +182,32 @@ class Narrower:
                 return pairing.ours.run_nodes(region.nodes, pairing.given, region.outputs)
             except NodeError:
                 return {}
-        unoptimised = self._run(region, self._runtime.settings.unoptimised)
-        values = {name: loaded(value) for name, value in unoptimised.values.items()}
+        source = pairing.source
+        assert isinstance(source, Observed)
+        inner = (
+            n for node in region.nodes for n in node.outputs if n and source.settings.is_opaque
+        )
+        exposed = replace(region, outputs=tuple(dict.fromkeys((*region.outputs, *inner))))
+        unoptimised = self._run(exposed, source.settings.unoptimised)
+        values = {n: loaded(x) for n, x in unoptimised.values.items() if n in region.outputs}
         unoptimised.discard()
         return values
 
+    def is_right(self, region: Region, settings: Settings) -> bool:
+        try:
+            outcome = self._run(region, settings)
+        except UnavailableError:  # this version or device has no such option
+            return False
+        try:
+            return not outcome.failure and (
+                bool(self._failure) or not self._is_wrong(region, outcome)
+            )
+        finally:
+            outcome.discard()
+
     def _cure(self, region: Region, settings: Settings) -> tuple[str, ...]:
         def cures(names: Sequence[str]) -> bool:
-            without = replace(settings, disabled=(*settings.disabled, *names))
-            outcome = self._run(region, without)
-            try:
-                return not outcome.failure and (
-                    bool(self._failure) or not self._is_wrong(region, outcome)
-                )
-            finally:
-                outcome.discard()
+            return self.is_right(region, replace(settings, disabled=(*settings.disabled, *names)))
 
         active, known = self._optimisers(region, settings)
         if single := next((name for name in active if cures([name])), None):

@@ -1,6 +1,6 @@
 """Gets a runtime's intermediate tensors: all of them unoptimised, or those that fusions leave."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Container, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import groupby
 from typing import TypeVar
@@ -15,7 +15,8 @@ from onnxstep.experiments.regions import Region
 from onnxstep.experiments.sides import Side
 from onnxstep.experiments.spill import Spill, loaded
 from onnxstep.model.graph import Node
-from onnxstep.runtimes.runtime import Outcome, Runtime, Settings
+from onnxstep.runtimes.runtime import Outcome, Runtime
+from onnxstep.runtimes.settings import Settings
 from onnxstep.tensors import memory, metrics
 from onnxstep.tensors.values import Value
 
@@ -28,8 +29,9 @@ T = TypeVar("T")
 class Observed(Source):
     """Tensors that a runtime has left in files."""
 
-    def __init__(self, label: str, values: Mapping[str, Value]) -> None:
-        self.label, self.values = label, dict(values)
+    def __init__(self, label: str, settings: Settings) -> None:
+        self.label, self.settings = label, settings
+        self.values: dict[str, Value] = {}
         self.notes: list[str] = []
 
     def names(self) -> Collection[str]:
@@ -62,9 +64,11 @@ class Unoptimised:
     A stretch that fails is halved, so that one bad node costs only its own tensors.
     """
 
-    def __init__(self, runtime: Runtime, ours: Side) -> None:
-        self._runtime, self._ours = runtime, ours
-        self.source = Observed(runtime.settings.label, {})
+    def __init__(
+        self, runtime: Runtime, ours: Side, settings: Settings, skipped: Container[Node] = ()
+    ) -> None:
+        self._runtime, self._ours, self._skipped = runtime, ours, skipped
+        self.source = Observed(runtime.settings.label, settings.unoptimised)
         self.failures: dict[Node, Outcome] = {}
         self._stand_ins = Spill()
 
@@ -73,13 +77,17 @@ class Unoptimised:
         written = {node: sum(sizes.get(name, 0) for name in node.outputs) for node in steps}
         for batch in batches(written, budget):
             memory.release_idle()  # the child is about to need it
-            for is_caller, nodes in groupby(batch, lambda node: isinstance(node, Caller)):
-                if is_caller:  # its nodes have run already. How it runs them is for the next look
+            for is_skipped, nodes in groupby(batch, self._is_skipped):
+                if is_skipped:
                     for node in nodes:
                         self._stand_in_for(node)
                 else:
                     self._observe(list(nodes))
         self._stand_ins.close()
+
+    def _is_skipped(self, node: Node) -> bool:
+        """A caller's nodes have run already. How it runs them is for the next look."""
+        return isinstance(node, Caller) or node in self._skipped
 
     def _observe(self, nodes: Sequence[Node]) -> None:
         region = Region(tuple(nodes), tuple(n for node in nodes for n in node.outputs if n))
@@ -87,9 +95,10 @@ class Unoptimised:
             outcome = Outcome(failure="refused", message="one of its inputs couldn't be had")
         else:
             piece = self._runtime.cut(self._ours.model, region, self._fetch)
-            outcome = self._runtime.run(piece, self._runtime.settings.unoptimised, recurs=True)
+            outcome = self._runtime.run(piece, self.source.settings, recurs=True)
         self.source.values.update(outcome.values)
         if not outcome.failure:
+            self._replace_blanks(nodes)
             return
         if len(nodes) > 1 and len(self.failures) < MAX_FAILURES:
             self._observe(nodes[: len(nodes) // 2])
@@ -98,6 +107,16 @@ class Unoptimised:
         self.failures.setdefault(nodes[0], outcome)
         for node in nodes:
             self._stand_in_for(node)
+
+    def _replace_blanks(self, nodes: Sequence[Node]) -> None:
+        """A runtime may give nothing for a tensor that it has fused away."""
+        values = self.source.values
+        for node in nodes:
+            blank = (n for n in node.outputs if n in values and values[n] is None)
+            if lost := [name for name in blank if self._ours.value(name) is not None]:
+                for name in lost:
+                    del values[name]
+                self._stand_in_for(node)
 
     def _stand_in_for(self, node: Node) -> None:
         if not all(map(self._is_at_hand, node.reads)):
@@ -154,7 +173,7 @@ class Optimised:
 
     def observe(self, sizes: Mapping[str, int], budget: int) -> Observed:
         """Return the outputs, and as many of the tensors in `sizes` as can be had."""
-        source = Observed(self._runtime.settings.label, {})
+        source = Observed(self._runtime.settings.label, self.settings)
         inner = {name: size for name, size in sizes.items() if name not in self.plain.values}
         for names in batches(inner, budget):
             memory.release_idle()

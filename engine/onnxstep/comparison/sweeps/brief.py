@@ -23,7 +23,9 @@ from onnxstep.model.loader import ModelSource, load
 from onnxstep.model.program import MAIN, Program, parts_of
 from onnxstep.ops.plugins import run_file
 from onnxstep.progress import Progress
+from onnxstep.runtimes.own import packed, unpack
 from onnxstep.runtimes.peer import Peer
+from onnxstep.runtimes.settings import Settings, parse_options
 from onnxstep.tensors.values import Value
 
 
@@ -34,6 +36,10 @@ class Brief:
     options: Options
     scenario: Scenario  # whose inputs each sample replaces
     plugins: Sequence[Path] = ()  # loaded here already, but not in another process
+
+    @property
+    def runtime(self) -> Settings | None:
+        return self.options.runtime_settings(self.against) or self.options.deployment
 
     def compare(
         self, inputs: Mapping[str, Value], budget: int, progress: Progress, peer: Peer | None = None
@@ -63,6 +69,7 @@ def brief_for(
             )
     for each in options.goal.focus:
         parse_focus(each, model.graph.outputs)
+    options = replace(options, runtime_options=parse_options(options.runtime_options))
     if options.mapping is not None:
         options = replace(options, mapping=dict(read_mapping(options.mapping)))
     other = str(against) if is_named else load(cast(ModelSource, against))
@@ -76,11 +83,14 @@ def to_json(brief: Brief, place: Callable[[Model | Path], str]) -> dict[str, Any
         raise Error("Many calls are compared in one process. Leave out --jobs and --scheduler.")
     if callable(brief.options.metric):
         raise Error("Another process can't be given a function. Give the metric as FILE.py:NAME.")
+    settings = brief.runtime
+    own = settings.adapter if settings and settings.adapter.function else None
     return {
         "version": version("onnxstep"),
         "model": place(brief.model),
         "against": against if isinstance(against, str) else {"model": place(against)},
         "plugins": [place(each) for each in brief.plugins],
+        "runtime": own and packed(own, place),
         "options": asdict(brief.options),
         "metric_file": file and (place(file[0]), file[1]),
         "seed": scenario.seed,
@@ -98,6 +108,8 @@ def from_json(data: Mapping[str, Any], folder: Path) -> Brief:
         )
     for plugin in data["plugins"]:
         run_file(folder / plugin, "plugin")
+    if data["runtime"]:
+        unpack(data["runtime"], folder)
     against, file = data["against"], data["metric_file"]
     metric = {"metric": f"{folder / file[0]}:{file[1]}"} if file else {}
     return Brief(

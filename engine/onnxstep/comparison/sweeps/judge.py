@@ -24,9 +24,9 @@ class Judge:
 
     def __init__(self, brief: Brief, budget: int) -> None:
         self._brief, self._budget = brief, budget
-        settings = brief.options.runtime_settings(brief.against)
-        room = int(budget * SESSIONS_SHARE)
-        self._peer = Peer(settings.runtime, brief.model, room) if settings else None
+        settings, room = brief.runtime, int(budget * SESSIONS_SHARE)
+        deployed = brief.against if isinstance(brief.against, Model) else brief.model
+        self._peer = Peer(settings.runtime, deployed, room) if settings else None
 
     def judge(self, name: str, inputs: Mapping[str, Value], progress: Progress) -> Judgement:
         try:

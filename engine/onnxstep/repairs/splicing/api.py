@@ -21,7 +21,7 @@ from onnxstep.programs.opening import RunOptions, with_calls
 from onnxstep.progress import Progress, no_progress
 from onnxstep.repairs.splicing.repairer import Repairer
 from onnxstep.repairs.splicing.results import Repair
-from onnxstep.runtimes.runtime import is_runtime
+from onnxstep.runtimes.settings import is_runtime
 from onnxstep.tensors.sizes import parse_size
 
 

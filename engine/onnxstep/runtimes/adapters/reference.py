@@ -12,7 +12,7 @@ def load_reference(path: str, options: Options) -> Session:
 
 
 def _version() -> str:
-    import onnx
+    import onnx.reference
 
     return onnx.__version__
 
