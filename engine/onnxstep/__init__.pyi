@@ -1,7 +1,7 @@
 from . import backend as backend, testing as testing
 from .api import read_inputs as read_inputs, run as run
 from .comparison.api import compare as compare
-from .comparison.dumps.recording import record_torch as record_torch
+from .comparison.pytorch.recording import record_torch as record_torch
 from .comparison.results import Comparison as Comparison
 from .comparison.source import Source as Source
 from .debug.session import Session as Session

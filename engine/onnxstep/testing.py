@@ -4,7 +4,7 @@ from typing import Any
 
 from onnxstep.comparison.api import compare
 from onnxstep.comparison.dispatch import Other
-from onnxstep.comparison.results import Comparison
+from onnxstep.comparison.results import Comparison, Culprit
 from onnxstep.comparison.wording import subject
 from onnxstep.debug.session import Session
 from onnxstep.inputs.resolve import InputSource
@@ -27,5 +27,9 @@ def assert_close(
 
 def _message(comparison: Comparison) -> str:
     culprits = enumerate(comparison.culprits[:_CULPRITS_SHOWN], 1)
-    lines = [f"{rank}. {subject(each)}: {each.reason}" for rank, each in culprits]
+    lines = [f"{rank}. {subject(each)}: {_reason(each)}" for rank, each in culprits]
     return "\n".join([comparison.summary, *lines, *comparison.notes])
+
+
+def _reason(culprit: Culprit) -> str:
+    return culprit.reason + f" In PyTorch: {culprit.source}" * bool(culprit.source)

@@ -55,7 +55,7 @@ def test_one_new_file_gives_a_runtime_the_commands_the_page_and_reproducers(tmp_
     assert "Its Tanh is a rough one." in found["notes"]
     assert "shows the fault: abacus: 'b': off by" in done.stderr
     assert "(version 7.1)" in (tmp_path / "case/case.json").read_text()
-    menu = "from onnxstep_app.web.compare.choosing import CHOICES; print(CHOICES['abacus'])"
+    menu = "from onnxstep_app.web.compare.choosing import choices; print(choices()['abacus'])"
     assert python(tmp_path, "-c", menu).stdout == "abacus\n"
 
 

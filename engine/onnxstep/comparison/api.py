@@ -8,6 +8,9 @@ from onnxstep.comparison.alignment.mapping import NameMap
 from onnxstep.comparison.calls.comparing import compare_run
 from onnxstep.comparison.dispatch import Other, is_precision, with_saved_inputs
 from onnxstep.comparison.options import Options
+from onnxstep.comparison.pytorch.arguments import caller_for
+from onnxstep.comparison.pytorch.comparing import compare_module
+from onnxstep.comparison.pytorch.recording import is_module
 from onnxstep.comparison.results import Comparison
 from onnxstep.comparison.source import Source
 from onnxstep.comparison.summary import charge
@@ -61,6 +64,7 @@ def compare(
         model: A model, or a Session, which brings its own inputs, edits and precision.
         against: A runtime's name, such as "onnxruntime" or "onnxruntime:basic", a precision, a
             second model, saved activations, a PyTorch module, a Session, a mapping or a Source.
+        inputs: With a module, they may also be its own arguments, as a tuple or a dict.
         metric: A metric's name, "FILE.py:NAME", or a function of two dicts of outputs.
         target: What the metric must reach. It then decides the verdict.
         focus: The parts of the outputs that count, such as "logits[:, -1]".
@@ -82,8 +86,9 @@ def compare(
         rtol, atol, mask, mapping, provider, timeout, metric, target, focus, runtime_options, on
     )
     settings, budget = options.runtime_settings(against), memory_budget(memory)
+    is_live, progress = is_module(against), progress or no_progress
     if samples is not None:
-        if isinstance(model, Session) or isinstance(against, Session | Source):
+        if isinstance(model, Session) or isinstance(against, Session | Source) or is_live:
             raise Error("Samples are for a model, against a runtime, a precision or a model.")
         scenario = Scenario({}, seed, (), as_policy(precision), max_iterations)
         opened, media = with_calls(model, run)
@@ -91,7 +96,7 @@ def compare(
             brief = brief_for(opened, against, options, scenario)
             many = replace(samples_of(samples, inputs, dims, fill), media=media)
             limit = budget if memory else None
-            return compare_samples(brief, many, progress or no_progress, limit, jobs, scheduler)
+            return compare_samples(brief, many, progress, limit, jobs, scheduler)
     if jobs or scheduler is not None:
         raise Error("jobs and scheduler share out many samples. Give a folder as samples.")
     if isinstance(model, Session):
@@ -100,15 +105,20 @@ def compare(
         if precision is not None or seed or max_iterations != MAX_ITERATIONS:
             raise Error("A Session brings its own precision, seed and loop limit. Set them there.")
         opened, scenario = model.model, SessionHandle(model).run.scenario
+        caller = caller_for(against, opened.graph, None)[0] if is_live else None
     else:
-        opened, media = with_calls(model, run)
-        if settings is None and not is_precision(against) and not media.texts:
+        (opened, media), caller = with_calls(model, run), None
+        if is_live:
+            caller, inputs = caller_for(against, opened.graph, inputs)
+        elif settings is None and not is_precision(against) and not media.texts:
             with opened.ledger.open():
                 against, inputs = with_saved_inputs(opened, against, inputs, mapping)
         feed = resolve_inputs(opened, inputs, dims=dims, seed=seed, fill=fill, media=media)
         scenario = Scenario(feed.values, seed, (), as_policy(precision), max_iterations)
     with opened.ledger.open():
-        return compare_run(opened, scenario, against, options, budget, progress or no_progress)
+        if caller:
+            return compare_module(opened, scenario, caller, options, budget, progress)
+        return compare_run(opened, scenario, against, options, budget, progress)
 
 
 def compare_samples(

@@ -44,8 +44,9 @@ class Diagnosis:
     returned: dict[str, Value] = field(default_factory=dict)
     arithmetic: str = ""  # the coarser type that those were computed in, if that shows
     providers: dict[Node, str] = field(default_factory=dict)
-    # Culprits that another diagnosis has found, as it knows them. It is closed with this one.
+    # Culprits that another diagnosis has found, as it knows them.
     borrowed: dict[Culprit, tuple["Diagnosis", Culprit]] = field(default_factory=dict)
+    helpers: list["Diagnosis"] = field(default_factory=list)  # which are closed with this one
     deployment: Deployment | None = None
     _speakers: dict[str, "Diagnosis"] = field(default_factory=dict)
 
@@ -65,6 +66,10 @@ class Diagnosis:
         """Return those that both sides have."""
         ours, theirs = compared_outputs(self.pairing, self.errors)
         return ours, {name: loaded(self.returned.get(name, x)) for name, x in theirs.items()}
+
+    def output_db(self) -> float | None:
+        results = output_results(self.pairing, self.errors, *self.outputs())
+        return min((each.sqnr_db for each in results if each.sqnr_db is not None), default=None)
 
     def metric(self) -> Measured:
         return measured_outputs(self.pairing, *self.outputs())
@@ -115,7 +120,7 @@ class Diagnosis:
         self.pairing.source.close()
         if self.fallback:
             self.fallback.close()
-        for other, _ in self.borrowed.values():
+        for other in (*self.helpers, *(each for each, _ in self.borrowed.values())):
             other.close()
         if self.runtime:
             self.runtime.close()

@@ -5,6 +5,8 @@ import re
 from collections.abc import Mapping
 from typing import TypeAlias
 
+from onnx import ModelProto
+
 from onnxstep.comparison.alignment.mapping import NameMap
 from onnxstep.comparison.files import dump_source, is_dump, model_or_dump
 from onnxstep.comparison.models.source import SecondModel
@@ -59,7 +61,9 @@ def is_model(other: object) -> bool:
     if isinstance(other, Source):
         return isinstance(other, SecondModel)
     is_word = is_precision(other) or (isinstance(other, str) and other == UNCACHED)
-    return isinstance(other, ModelSource) and not is_word and not is_dump(other)
+    return isinstance(other, str | os.PathLike | bytes | ModelProto | Model) and not (
+        is_word or is_dump(other)
+    )
 
 
 def with_saved_inputs(

@@ -29,7 +29,7 @@ def model_or_dump(other: ModelSource | Saved, mapping: NameMap) -> Source:
     if not isinstance(other, str | os.PathLike | bytes | ModelProto | Model):
         raise Error(
             f"Can't compare against a {type(other).__name__}. Give a runtime's name, a precision, "
-            "a second model, saved activations or a dict of arrays."
+            "a second model, saved activations, a PyTorch module or a dict of arrays."
         )
     return SecondModel(load(other), read_mapping(mapping))
 

@@ -1,11 +1,14 @@
 """Makes the plain results of a comparison from its diagnosis."""
 
+from dataclasses import replace
+from itertools import chain
+
 from onnxstep.comparison.decision import verdict_of
 from onnxstep.comparison.diagnosis import Diagnosis
 from onnxstep.comparison.exclusions import exclusions
 from onnxstep.comparison.models.source import SecondModel
 from onnxstep.comparison.notes import notes_on
-from onnxstep.comparison.results import Comparison, OurRun, RegionResult, Status
+from onnxstep.comparison.results import Comparison, Culprit, OurRun, RegionResult, Status
 from onnxstep.comparison.summary import summarise
 from onnxstep.comparison.verdict import doubts, measured_outputs, output_results
 from onnxstep.comparison.wording import our_side
@@ -14,12 +17,14 @@ from onnxstep.execution.unrolled import address_of
 from onnxstep.experiments.examples import examples_of
 from onnxstep.experiments.regions import downstream, upstream
 from onnxstep.model.graph import Node
+from onnxstep.model.stack_traces import source_lines
 
 _WORST_FIRST: tuple[Status, ...] = ("created", "inherited", "unchecked", "match")
 
 
 def report(found: Diagnosis) -> Comparison:
-    pairing, errors, culprits = found.pairing, found.errors, found.culprits
+    pairing, errors = found.pairing, found.errors
+    culprits = [replace(each, source=_source_line(found, each)) for each in found.culprits]
     source, side, scenario = pairing.source, pairing.ours, pairing.ours.original_scenario
     shown = {*pairing.shown(pairing.graph.steps), None}
     shown.update(found.fallback.pairing.shown(pairing.graph.steps) if found.fallback else ())
@@ -32,7 +37,8 @@ def report(found: Diagnosis) -> Comparison:
         raise Error(_why_nothing(found))
     general = notes_on(pairing, errors, rows, outputs, culprits, is_restated=bool(found.returned))
     notes = [*found.notes, *general, *source.notes]
-    excluded = exclusions(side.model, source if isinstance(source, SecondModel) else None, culprits)
+    own = [each for each in culprits if each not in found.borrowed or not found.deployment]
+    excluded = exclusions(side.model, source if isinstance(source, SecondModel) else None, own)
     metric, has_failed = measured_outputs(pairing, *both), any(x.failure for x in culprits)
     verdict = verdict_of(metric, bool(culprits), has_failed, bool(unseen))
     comparison = Comparison(
@@ -59,6 +65,14 @@ def report(found: Diagnosis) -> Comparison:
     return summarise(
         comparison, unseen, bool(scenario.edits or scenario.precision), found.arithmetic
     )
+
+
+def _source_line(found: Diagnosis, culprit: Culprit) -> str | None:
+    pairing = found.pairing
+    seen = (pairing.source.line_of(name) for name in culprit.tensors if culprit.nodes)
+    nodes = (pairing.graph.by_name[name] for name in reversed(culprit.nodes))
+    stated = (line for node in nodes for line in source_lines(node))
+    return next((str(line) for line in chain(seen, stated) if line), None)
 
 
 def _adopted(found: Diagnosis) -> set[str]:

@@ -82,7 +82,7 @@ class Culprit:
     level: str | None = None  # onnxruntime's first optimisation level that goes wrong
     optimizers: tuple[str, ...] = ()  # the fewest whose removal cures it
     remedy: str | None = None  # a runtime option that cures it, as KEY=VALUE
-    source: str | None = None  # the line of PyTorch that its last node was made from
+    source: str | None = field(default=None, compare=False)  # its line of PyTorch
     cause: str = ""  # what to call it, if not by its nodes or as an input
     rank_db: float | None = None  # which it ranks by: of the metric's loss, or the worst channels
     impact_metric: float | None = None  # the metric's value with only this error let in

@@ -1,6 +1,7 @@
 """Comparing one run of a model with another side's."""
 
 from collections.abc import Collection, Container
+from contextlib import ExitStack
 
 from onnxstep.comparison.diagnosis import Diagnosis, diagnose, settle
 from onnxstep.comparison.dispatch import Other, is_precision, source_for
@@ -10,6 +11,7 @@ from onnxstep.comparison.options import Options
 from onnxstep.comparison.pairing import Pairing
 from onnxstep.comparison.reporting import report
 from onnxstep.comparison.results import Comparison
+from onnxstep.comparison.runtimes.deployment import add_deployment
 from onnxstep.comparison.runtimes.fault_finder import FaultFinder
 from onnxstep.comparison.source import Context, Source
 from onnxstep.execution.scenario import Scenario
@@ -74,6 +76,11 @@ def _diagnose(against: Other, context: Context, options: Options, peer: Peer | N
         other.open(context)
         found = diagnose(Pairing(ours, other, scorer, tolerance), context)
         settle(found, context.progress)
+        if deployment := options.deployment:
+            with ExitStack() as undo:
+                undo.callback((runtime := Runtime(deployment, options.timeout, peer)).close)
+                add_deployment(found, runtime, context, options.mask)
+                undo.pop_all()
     except BaseException:
         other.close()
         raise

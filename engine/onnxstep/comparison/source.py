@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 from onnxstep.experiments.regions import Region
 from onnxstep.experiments.sides import Fetch, Side
 from onnxstep.model.graph import Model, Node
+from onnxstep.model.stack_traces import SourceLine
 from onnxstep.progress import Progress
 from onnxstep.tensors.values import DType, Value
 
@@ -84,6 +85,10 @@ class Source:
 
     def their_name_of(self, name: str) -> str:
         return name
+
+    def line_of(self, name: str) -> SourceLine | None:
+        """Return the line of Python that made their counterpart of a tensor."""
+        return None
 
     def rerun(self, region: Region, fetch: Fetch) -> Mapping[str, Value] | None:
         """Return a region's outputs as it computes them from `fetch`'s tensors, if it can."""

@@ -60,11 +60,23 @@ def _overall(comparison: Comparison) -> str:
     db, ours = comparison.output_db, comparison.our_side
     if db is None:
         return f"The outputs of {ours} were not compared."
-    state = f"at {decibels(db)}" if RUINED_DB < db < EXACT_DB else decibels(db)
     unseen = [each.name for each in comparison.outputs if each.sqnr_db is None]
+    without = f", without {listed(unseen)}" * bool(unseen)
+    return f"Overall, the outputs of {ours} are {_state(db)}{without}.{_parts(comparison)}"
+
+
+def _parts(comparison: Comparison) -> str:
+    parts = comparison.deployment
+    if parts is None or parts.file_db is None or parts.runtime_db is None:
+        return ""
     return (
-        f"Overall, the outputs of {ours} are {state}{f', without {listed(unseen)}' * bool(unseen)}."
+        f" The file alone is {_state(parts.file_db)}, and {parts.runtime}'s run of it is "
+        f"{_state(parts.runtime_db)} against ours."
     )
+
+
+def _state(db: float) -> str:
+    return f"at {decibels(db)}" if RUINED_DB < db < EXACT_DB else decibels(db)
 
 
 def charge(culprits: Sequence[Culprit], goal: Goal = PLAIN) -> str:
@@ -72,7 +84,7 @@ def charge(culprits: Sequence[Culprit], goal: Goal = PLAIN) -> str:
     if first.failure:
         text = f"it {_FAILED[first.failure]} {subject(first)}"
     else:
-        are = len(first.nodes) > 1 and not first.cause
+        are = subject(first).startswith("the nodes") or (len(first.nodes) > 1 and not first.cause)
         text = f"{subject(first)} {'are' if are else 'is'} to blame{_effect(first, goal)}"
     if first.optimizers:
         text += f"; disabling {listed(first.optimizers, '')} cures it"

@@ -38,4 +38,5 @@ from .scopes import (
     scoped_name as scoped_name,
 )
 from .shapes import inferred_types as inferred_types
+from .stack_traces import source_lines as source_lines
 from .symbols import restated as restated

@@ -41,7 +41,9 @@ Ranked = tuple[int, Culprit]
 
 def sections(found: Comparison) -> list[Section]:
     worst = enumerate(found.culprits[:CULPRITS_EXPLAINED], 1)
-    reasons = [f"  {rank}. {_nodes(each)}{explanation(found, each)}" for rank, each in worst]
+    reasons = [
+        f"  {rank}. {_nodes(each)}{explanation(found, each)}{_line(each)}" for rank, each in worst
+    ]
     ranking = culprits(found, with_theirs=True)
     changes = lines(*(each.message for each in found.differences))
     goal = found.metric.goal
@@ -148,6 +150,8 @@ def culprit_facts(culprit: Culprit) -> list[tuple[str, str]]:
     facts = [
         ("First bad level", culprit.level or ""),
         ("Cured by disabling", ", ".join(culprit.optimizers)),
+        ("Cured by the option", culprit.remedy or ""),
+        ("In PyTorch", culprit.source or ""),
     ]
     return [(name, text) for name, text in facts if text]
 
@@ -187,7 +191,11 @@ def _names(title: str, results: Sequence[TensorResult | OutputResult]) -> list[C
 
 def _nodes(culprit: Culprit) -> str:
     """Name those that the table only counts."""
-    return f"In {subject(culprit)}: " * (len(culprit.nodes) > 1)
+    return f"In {subject(culprit)}: " * (len(culprit.nodes) > 1 and not culprit.cause)
+
+
+def _line(culprit: Culprit) -> str:
+    return f" In PyTorch: {culprit.source}" if culprit.source else ""
 
 
 def _tone(result: TensorResult | OutputResult) -> Tone:

@@ -1,6 +1,7 @@
 """The dialogs for a comparison that needs more than a click."""
 
 import math
+import shlex
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from onnxstep.comparison import UNCACHED
 from onnxstep.errors import Error, suggestion
 from onnxstep.inputs import Samples
 from onnxstep.model import is_hub_address
-from onnxstep.runtimes import RUNTIMES, Adapter
+from onnxstep.runtimes import RUNTIMES, Adapter, parse_options
 from onnxstep.tensors import as_path
 from onnxstep_app.web.commands import run_command
 from onnxstep_app.web.compare import starting, sweeping
@@ -95,12 +96,21 @@ def _form(page: Page, offered: dict[str, str], samples: html.Div | None) -> html
         "Execution provider",
         last.provider or "",
         placeholder="CPU",
-        hint="Such as CUDA, TensorRT or CoreML, if your build of the runtime has it.",
+        hint="Such as CUDA, TensorRT or CoreML, or several with commas between.",
     )
+    runtime_options = text_field(
+        _id("runtime_options"),
+        "Runtime options",
+        shlex.join(last.runtime_options),
+        placeholder="KEY=VALUE KEY=VALUE",
+        is_code=True,
+    )
+    hidden = hide_fields(against, last.on or "")
     groups = {
         "compare-file": _file_fields(last, takes_dumps=samples is None),
         "compare-inputs": _other_inputs_field(last),
         "compare-provider": provider,
+        "compare-options": runtime_options,
         "compare-timeout": number("timeout", "Time limit, seconds", last.timeout, "Automatic"),
     }
     fields = [
@@ -108,7 +118,7 @@ def _form(page: Page, offered: dict[str, str], samples: html.Div | None) -> html
         choice_field(_id("against"), "Against", offered.items(), against),
         *(
             box(name, content, className="chosen", hidden=is_hidden)
-            for (name, content), is_hidden in zip(groups.items(), hide_fields(against), strict=True)
+            for (name, content), is_hidden in zip(groups.items(), hidden, strict=True)
         ),
         goal_fields(_id, last.judged, "None: any culprit is a mismatch"),
         html.Div(settings, className="fields"),
@@ -123,8 +133,10 @@ def _file_fields(last: Request, takes_dumps: bool) -> list[Children]:
         last, FILE, "File or folder", "Type a path, or drop files here", kinds * takes_dumps, takes
     )
     hint = "Optional: pairs our tensors' names with theirs."
+    runtimes = [(name, x.label or name) for name, x in RUNTIMES.items() if x.is_installed]
     return [
         path,
+        choice_field(_id("on"), "Run a model on", [("", "Our kernels"), *runtimes], last.on or ""),
         path_field(_id("mapping"), "Mapping file", last.mapping, hint=hint, takes=["mapping"]),
     ]
 
@@ -152,12 +164,16 @@ def _path(
     Output("compare-file", "hidden"),
     Output("compare-inputs", "hidden"),
     Output("compare-provider", "hidden"),
+    Output("compare-options", "hidden"),
     Output("compare-timeout", "hidden"),
     Input(_id("against"), "value"),
+    Input(_id("on"), "value"),
     prevent_initial_call=True,
 )
-def hide_fields(against: str) -> tuple[bool, bool, bool, bool]:
-    return against != FILE, against != INPUTS, not _has_providers(against), not _runtime(against)
+def hide_fields(against: str, on: str) -> list[bool]:
+    runtime = _runtime(on if against == FILE else against)
+    shown = runtime and runtime.provider, runtime and runtime.takes_options, runtime
+    return [against != FILE, against != INPUTS, *(not each for each in shown)]
 
 
 @callback(
@@ -176,16 +192,22 @@ def submit_comparison(_: int, ids: list[dict[str, str]], values: list[str]) -> s
 def _compare_as_set(page: Page, fields: dict[str, str]) -> None:
     given = {name: text.strip() for name, text in fields.items()}
     against = _known(given["against"])
+    on = given["on"] or None if against == FILE else None
+    runtime = _runtime(on or against)
     request = Request(
         against,
         path=_existing(given[against]) if against in (FILE, INPUTS) else None,
         mapping=_existing(given["mapping"]) if given["mapping"] and against == FILE else None,
-        provider=given["provider"] or None if _has_providers(against) else None,
+        on=on,
+        provider=given["provider"] or None if runtime and runtime.provider else None,
+        runtime_options=_options(
+            given["runtime_options"] * bool(runtime and runtime.takes_options)
+        ),
         mask=fields["mask"] or None,
         judged=judged_by(fields),
         rtol=_number(given["rtol"], "A tolerance", "1e-3"),
         atol=_number(given["atol"], "A tolerance", "1e-3"),
-        timeout=_number(given["timeout"], "A time limit", "600") if _runtime(against) else None,
+        timeout=_number(given["timeout"], "A time limit", "600") if runtime else None,
         samples=Samples(typed_path(given["samples"])) if "samples" in given else None,
     )
     sweeping.begin(page.workspace, request)
@@ -194,18 +216,24 @@ def _compare_as_set(page: Page, fields: dict[str, str]) -> None:
 def compare_with(page: Page, against: str) -> None:
     """The menu changes the other side, and keeps the settings."""
     last = last_request(page) or Request(against)
-    provider = last.provider if _has_providers(against) else None
-    kept = replace(last, path=None, mapping=None, name="", samples=None, sample="")
-    starting.start(page.workspace, replace(kept, against=_known(against), provider=provider))
+    kept = replace(last, path=None, mapping=None, on=None, name="", samples=None, sample="")
+    if _runtime(against) is not _runtime(last.on or last.against):
+        kept = replace(kept, provider=None, runtime_options=())
+    starting.start(page.workspace, replace(kept, against=_known(against)))
 
 
 def _runtime(against: str) -> Adapter | None:
     return RUNTIMES.get(against.partition(":")[0])
 
 
-def _has_providers(against: str) -> bool:
-    runtime = _runtime(against)
-    return bool(runtime and runtime.provider)
+def _options(text: str) -> tuple[str, ...]:
+    """A backslash is part of a path, and no escape."""
+    try:
+        options = tuple(shlex.split(text.replace("\\", "\\\\")))
+    except ValueError:
+        raise Error("The runtime options have a quote that isn't closed.") from None
+    parse_options(options)
+    return options
 
 
 def request_for(other: str, samples: Samples | None, judged: Judged) -> Request:

@@ -1,13 +1,14 @@
 """The error's colours and the culprits' badges on the graph."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 
-from onnxstep.comparison import Culprit, RegionResult, addresses_of
+from onnxstep.comparison import Culprit, RegionResult, addresses_of, providers_of
 from onnxstep.present import last_node
 from onnxstep.wording import decibels
 from onnxstep_app.web.compare.compared import Compared, compared
 from onnxstep_app.web.graph.graph_cache import Sheet
-from onnxstep_app.web.graph.overlays import Badge, ColourMode, badges, colour_mode
+from onnxstep_app.web.graph.overlays import Badge, Classes, ColourMode, badges, colour_mode
 from onnxstep_app.web.page import Page
 
 BADGES = 3
@@ -28,6 +29,19 @@ def _mode(label: str, hint: str) -> ColourMode:
     )
 
 
+def _provider_classes(page: Page) -> Classes:
+    """The rarest comes last, so that a group shows the one node that fell back."""
+    found = compared(page)
+    counts = Counter(providers_of(found.comparison).values() if found else ())
+    return tuple(zip(_PROVIDER_COLOURS, (name for name, _ in counts.most_common()), strict=False))
+
+
+_PROVIDER_COLOURS = ("reduction", "activation", "normalisation", "control", "quantisation")
+_PROVIDER = ColourMode(
+    "provider", str, "Compare with a runtime to see who ran each node.", classes=_provider_classes
+)
+
+
 @colour_mode("impact", _mode("impact", "The culprits of a comparison take a colour."))
 def impact(page: Page, sheet: Sheet) -> dict[str, float]:
     found = compared(page)
@@ -42,6 +56,14 @@ def local_error(page: Page, sheet: Sheet) -> dict[str, float]:
 @colour_mode("total_error", _mode("total error", _HINT))
 def total_error(page: Page, sheet: Sheet) -> dict[str, float]:
     return _by_node(page, lambda each: each.total_db)
+
+
+@colour_mode("provider", _PROVIDER)
+def provider(page: Page, sheet: Sheet) -> dict[str, float]:
+    found, names = compared(page), [label for _, label in _provider_classes(page)]
+    ran = providers_of(found.comparison) if found else {}
+    own = (node for node in sheet.graph.steps if node in ran and ran[node] in names)
+    return {sheet.prefix + node.name: names.index(ran[node]) for node in own}
 
 
 def _by_node(page: Page, figure: Callable[[_Measured], float | None]) -> dict[str, float]:

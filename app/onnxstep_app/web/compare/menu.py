@@ -78,7 +78,7 @@ def show_menu(state: dict[str, Any]) -> tuple[Children, Children]:
         state["has_cache"] and _item(UNCACHED, "Without its cache", current),
         heading("Settings"),
         menu_item("On many samples…", **shows(dialog="samples", against=current)),
-        menu_item("Mask, tolerances and provider…", **_opens(current or next(iter(RUNTIMES)))),
+        menu_item("Mask, tolerances and runtime…", **_opens(current or next(iter(RUNTIMES)))),
         current is not None and menu_item("Stop comparing", id="stop-comparing"),
     ]
     return label, items

@@ -3,6 +3,7 @@
 import secrets
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 from weakref import WeakKeyDictionary
 
 from onnxstep.inputs import Samples
@@ -20,7 +21,9 @@ class Request:
     against: str
     path: Path | None = None  # of the file, or of the other inputs
     mapping: Path | None = None
+    on: str | None = None  # the runtime of a second model
     provider: str | None = None
+    runtime_options: tuple[str, ...] = ()
     mask: str | None = None
     rtol: float | None = None
     atol: float | None = None
@@ -38,7 +41,14 @@ class Request:
             return "this run without its edits"
         if self.against == GIVEN:
             return self.name
-        return (self.path.name or str(self.path)) if self.path else self.against
+        name = (self.path.name or str(self.path)) if self.path else self.against
+        return name + f" on {self.on}" * bool(self.on)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """As `compare` and `Options` take them."""
+        names = ("rtol", "atol", "mask", "mapping", "on", "provider", "runtime_options", "timeout")
+        return {name: getattr(self, name) for name in names} | self.judged._asdict()
 
 
 # Each is kept with its model's place, so that it outlasts a reload and new inputs.

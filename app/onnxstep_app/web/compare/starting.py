@@ -30,13 +30,7 @@ def start(workspace: Workspace, request: Request) -> None:
         comparison = compare(
             still.session,
             opened or _other(request, run, progress),
-            **request.judged._asdict(),
-            rtol=request.rtol,
-            atol=request.atol,
-            mask=request.mask,
-            mapping=None if opened else request.mapping,
-            provider=request.provider,
-            timeout=request.timeout,
+            **(replace(request, mapping=None) if opened else request).options,
             memory=run.store.budget,
             progress=progress,
         )

@@ -95,15 +95,7 @@ def _start_sweep(workspace: Workspace, request: Request, samples: Samples) -> No
     if request.against in (INPUTS, UNEDITED, GIVEN):
         raise Error("Samples are compared against a runtime, a precision or a second model.")
     samples.names()  # so that a wrong folder is refused while its form is still open
-    options = Options(
-        request.rtol,
-        request.atol,
-        request.mask,
-        request.mapping,
-        request.provider,
-        request.timeout,
-        *request.judged,
-    )
+    options = Options(**request.options)
     handle = workspace.handle
     run, position = handle.run, handle.cursor.position
 

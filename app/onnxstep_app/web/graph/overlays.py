@@ -14,6 +14,7 @@ from onnxstep_app.web.graph.graph_cache import Sheet
 from onnxstep_app.web.page import Page
 
 Measure = Callable[[Page, Sheet], Mapping[str, float]]
+Classes = tuple[tuple[str, str], ...]  # a colour of graph.css and a label for the values 0, 1, 2...
 
 
 class Badge(NamedTuple):
@@ -30,8 +31,7 @@ class ColourMode:
     combine: Callable[[list[float]], float] = max  # how a group sums up its members
     # Maps a value to an even scale on which more is stronger.
     scale: Callable[[float], float] = lambda value: value
-    # In place of a scale: a colour of graph.css and a label for each of the values 0, 1, 2...
-    classes: tuple[tuple[str, str], ...] = ()
+    classes: Classes | Callable[[Page], Classes] = ()  # in place of a scale
 
 
 MODES: dict[str, tuple[ColourMode, Measure]] = {}
@@ -92,9 +92,11 @@ def colours_json(page: Page, sheet: Sheet, name: str) -> dict[str, Any]:
             value := measured.get(sheet.prefix + entry.name, math.nan)
         ):
             values[item] = value
+    classes = mode.classes(page) if callable(mode.classes) else mode.classes
+    text = (lambda value: classes[int(value)][1]) if callable(mode.classes) else mode.text
     return {
         "label": mode.label,
         "hint": mode.hint,
-        "classes": [{"colour": colour, "label": label} for colour, label in mode.classes] or None,
-        "values": {item: (round(mode.scale(v), 3), mode.text(v)) for item, v in values.items()},
+        "classes": [{"colour": colour, "label": label} for colour, label in classes] or None,
+        "values": {item: (round(mode.scale(v), 3), text(v)) for item, v in values.items()},
     }

@@ -7,7 +7,7 @@ from dash import html
 from dash.development.base_component import Component
 
 from onnxstep.execution import Address, NodeError
-from onnxstep.model import Node, inferred_types
+from onnxstep.model import Node, inferred_types, source_lines
 from onnxstep.profile import flops
 from onnxstep.wording import amount_text, clipped, seconds_text
 from onnxstep_app.web.components import Icon, Name
@@ -154,7 +154,7 @@ def source(node: Node) -> Children:
                 ),
             ]
         )
-        for frame in operators.source(node)[:MOST_FRAMES]
+        for frame in source_lines(node)[:MOST_FRAMES]
     ]
     return bool(frames) and html.Section(
         [heading("PyTorch source"), html.Ol(frames)], className="source"

@@ -1,4 +1,4 @@
-"""What the model and ONNX say about a node: attributes, documentation and source."""
+"""What the model and ONNX say about a node: its attributes and documentation."""
 
 import re
 import textwrap
@@ -18,9 +18,6 @@ from onnxstep_app.web.inspector.text import element
 MOST_ITEMS = 16  # of a list in an attribute
 LONGEST_DOC = 20_000
 _TYPE_ATTRIBUTES = {"to", "dtype", "output_dtype", "stash_type", "softmax_precision"}
-_FRAME = re.compile(
-    r'File "(?P<file>[^"\n]*)", line (?P<line>\d+), in (?P<name>.*)\n(?P<code>(?! *File ").*|)'
-)
 
 
 class Attribute(NamedTuple):
@@ -34,17 +31,6 @@ class Documentation(NamedTuple):
     title: str
     text: str
     terms: list[tuple[str, str]]  # the inputs, outputs and attributes, each with its meaning
-
-
-class SourceLine(NamedTuple):
-    file: str
-    line: str
-    function: str
-    code: str
-
-    @property
-    def file_name(self) -> str:
-        return re.split(r"[/\\]", self.file)[-1]
 
 
 def formal_names(model: Model, node: Node) -> tuple[list[str], list[str]]:
@@ -148,21 +134,3 @@ def _reflowed(text: str) -> str:
     pieces = textwrap.dedent(text).strip().split("```")
     pieces[::2] = [re.sub(r"(?<=\S) *\n ?(?=[A-Za-z(`])", " ", prose) for prose in pieces[::2]]
     return re.sub(r"\n{3,}", "\n\n", "".join(pieces))
-
-
-def source(node: Node) -> list[SourceLine]:
-    """Return the Python frames that PyTorch's exporter recorded, innermost first."""
-    trace = node.metadata.get("pkg.torch.onnx.stack_trace") or node.doc
-    frames = [
-        SourceLine(
-            clipped(match["file"], 500),
-            match["line"],
-            clipped(match["name"]),
-            clipped(match["code"].strip()),
-        )
-        for match in _FRAME.finditer(trace[-LONGEST_DOC:] + "\n")
-    ]
-    # PyTorch's own layers say less than the user's line that called them.
-    frames.reverse()
-    own = [frame for frame in frames if not re.search(r"[/\\]torch[/\\]", frame.file)]
-    return own or frames

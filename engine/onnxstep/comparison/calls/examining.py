@@ -10,6 +10,7 @@ import numpy as np
 from onnxstep.comparison.calls.lockstep import Lockstep
 from onnxstep.comparison.calls.partners import state_of
 from onnxstep.comparison.diagnosis import Diagnosis
+from onnxstep.comparison.dispatch import is_model
 from onnxstep.comparison.options import Options
 from onnxstep.comparison.results import Comparison, Culprit
 from onnxstep.comparison.scenarios import compare_scenario
@@ -53,11 +54,14 @@ class Examiner:
             return None
         known = (x.nodes[-1] for each in self.calls.values() for x in each.culprits if x.nodes)
         where = "the encoder" if number == ENCODING else f"call {number}"
+        options = self._options_for(number, model := self._model(number), rtol)
+        if options.on and not is_model(other):  # its calls are judged by their outputs alone
+            options = replace(options, on=None, provider=None, runtime_options=None)
         found = compare_scenario(
-            model := self._model(number),
+            model,
             scenario,
             other,
-            self._options_for(number, model, rtol),
+            options,
             self._budget,
             lambda stage, done, total: self.progress(f"{stage}, in {where}", done, total),
             both.partner.peer,

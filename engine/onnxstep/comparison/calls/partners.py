@@ -45,6 +45,7 @@ class Partner:
         assert isinstance(program, Program)
         self.program, self.scenario, self.label = program, scenario, label
         self.notes: list[str] = []
+        self._held: list[Runtime | Peer] = []
 
     def their_name(self, part: str, output: str) -> str | None:
         """Return what it calls an output of one of our models."""
@@ -65,35 +66,25 @@ class Partner:
         scenario = replace(scenario_in(self.program, self.scenario, number), inputs=ours)
         return RunSource(self.program.parts[part_at(self.program, number)], scenario, self.label)
 
+    def deploy(self, settings: Settings, seconds: float | None, lent: Peer | None) -> None:
+        """Have a runtime make its calls, which keeps its sessions from one to the next."""
+        self.peer = lent or Peer(settings.runtime, self.program, free_memory() // 2)
+        runtime = Runtime(settings, seconds, self.peer)
+        self.runner = runtime.outputs
+        self._held += [runtime] if lent else [runtime, self.peer]
+
     def close(self) -> None:
-        """Let go of whatever it holds."""
+        for each in self._held:
+            each.close()
 
 
 class RuntimePartner(Partner):
-    """The runtime keeps its sessions from call to call."""
-
-    def __init__(
-        self,
-        program: Model,
-        scenario: Scenario,
-        name: str,
-        settings: Settings,
-        seconds: float | None,
-        lent: Peer | None,
-    ) -> None:
-        super().__init__(program, scenario, settings.label)
-        self.peer = peer = lent or Peer(settings.runtime, program, free_memory() // 2)
-        self._name, self._own_peer = name, None if lent else peer
-        self._runtime = Runtime(settings, seconds, peer)
-        self.runner = self._runtime.outputs
+    def __init__(self, program: Model, scenario: Scenario, name: str, label: str) -> None:
+        super().__init__(program, scenario, label)
+        self._name = name
 
     def other(self, number: int, ours: Mapping[str, Value], own: Mapping[str, Value]) -> Other:
         return self._name
-
-    def close(self) -> None:
-        self._runtime.close()
-        if self._own_peer:
-            self._own_peer.close()
 
 
 class ModelPartner(Partner):
@@ -173,9 +164,16 @@ def _paired_state(ours: Program, theirs: Program) -> Pairs:
 def partner_for(
     program: Program, scenario: Scenario, against: Other, options: Options, peer: Peer | None
 ) -> Partner:
+    partner = _partner(program, scenario, against, options)
+    if settings := options.runtime_settings(against) or options.deployment:
+        partner.deploy(settings, options.timeout, peer)
+    return partner
+
+
+def _partner(program: Program, scenario: Scenario, against: Other, options: Options) -> Partner:
     plain = replace(scenario, edits=(), precision=None)
     if settings := options.runtime_settings(against):
-        return RuntimePartner(program, plain, str(against), settings, options.timeout, peer)
+        return RuntimePartner(program, plain, str(against), settings.label)
     if is_precision(against):
         policy = as_policy(str(against))
         return Partner(program, replace(scenario, precision=policy), f"the model in {policy}")

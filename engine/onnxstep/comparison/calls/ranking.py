@@ -72,7 +72,9 @@ class Ranker:
         suspects: dict[object, Suspect] = {}
         for number, found in sorted(self._examiner.calls.items()):
             for each in found.culprits:
-                key = (number == ENCODING, each.nodes[-1:] or each.cause or each.tensors)
+                is_runtimes = each in self._examiner.diagnosis(number).borrowed
+                place = each.nodes[-1:] or each.cause or each.tensors
+                key = (number == ENCODING, is_runtimes, place)
                 suspect = suspects.setdefault(key, Suspect({}, number, max(number, 0)))
                 suspect.found.setdefault(number, each)
         for suspect in suspects.values():
@@ -99,6 +101,7 @@ class Ranker:
             if each.nodes
             and not each.failure
             and not (found := self._examiner.diagnosis(number)).runtime
+            and each not in found.borrowed
         }
         return [each for each in grafts.values() if each.region.nodes]
 

@@ -20,7 +20,14 @@ from onnxstep.comparison.calls.summary import summarise
 from onnxstep.comparison.decision import verdict_of
 from onnxstep.comparison.exclusions import exclusions
 from onnxstep.comparison.models.source import SecondModel
-from onnxstep.comparison.results import Comparison, Culprit, OurRun, OutputResult, run_of
+from onnxstep.comparison.results import (
+    Comparison,
+    Culprit,
+    OurRun,
+    OutputResult,
+    providers_of,
+    run_of,
+)
 from onnxstep.comparison.verdict import doubts
 from onnxstep.comparison.wording import our_side
 from onnxstep.experiments.examples import Examples, examples_of
@@ -70,7 +77,7 @@ def report(found: Findings) -> Comparison:
     comparison = Comparison(
         model=both.program,
         our_side=our_side(both.program, scenario),
-        against=both.partner.label,
+        against=shown.against if shown and shown.deployment else both.partner.label,
         verdict=verdict,
         metric=metric,
         summary="",
@@ -82,6 +89,10 @@ def report(found: Findings) -> Comparison:
         nodes_to_exclude=_exclusions(found),
         differences=shown.differences if shown else [],
         calls=calls,
+        deployment=shown.deployment if shown else None,
+        _providers={
+            k: x for each in examiner.calls.values() for k, x in providers_of(each).items()
+        },
         _evidence=examiner,
         _worst=examples_of(found.scorer, found.side, ours, theirs) if is_asked else Examples(),
         _is_doubtful=bool(unseen),

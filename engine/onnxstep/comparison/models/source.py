@@ -92,6 +92,11 @@ class SecondModel(AlignedSource):
         names |= {a: b for b, a in inputs.items()}
         self.unreached_parts = unreached_parts(context.ours, side, names, self.label)
 
+    def own_side(self, context: Context) -> Side:
+        """Return the second model's run as a side of its own, to compare with another."""
+        scenario = self._side.original_scenario
+        return Side(self._model, scenario, context.budget, context.progress, self._opened(context))
+
     def dtype_of(self, name: str) -> DType | None:
         """Return the type in which they hold one of their tensors."""
         assert self._run is not None

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from onnxstep.comparison.models.source import SecondModel
+from onnxstep.comparison.observed import Observed
 from onnxstep.comparison.pairing import Pairing
 from onnxstep.comparison.reproducers.folder import SCRIPT, Case, run_script, write_case
 from onnxstep.comparison.results import Culprit
-from onnxstep.comparison.runtimes.observing import Observed
 from onnxstep.comparison.tolerance import Grade, Tolerance
 from onnxstep.comparison.wording import our_side, subject
 from onnxstep.errors import Error

@@ -10,7 +10,6 @@ from onnxstep.comparison.diagnosis import Diagnosis
 from onnxstep.comparison.drift import KINDRED_DB
 from onnxstep.comparison.results import Culprit
 from onnxstep.comparison.rounding import SHORTCUT_DB
-from onnxstep.comparison.verdict import output_results
 from onnxstep.execution.failures import NodeError
 from onnxstep.execution.precision.policy import TYPES, Policy
 from onnxstep.experiments.metrics.base import Outputs
@@ -27,9 +26,9 @@ def judge_arithmetic(found: Diagnosis, as_set: Outcome, look: Callable[[], Diagn
     """`look` compares every node in that arithmetic."""
     arithmetic, runtime = as_set.arithmetic, found.runtime
     assert arithmetic and runtime
-    exact_db = _worst_db(found)
+    exact_db = found.output_db()
     found.returned = dict(as_set.values)
-    db, option = _worst_db(found), texts_of(arithmetic.off.items())
+    db, option = found.output_db(), texts_of(arithmetic.off.items())
     if db is None or exact_db is None or db > exact_db - 1:
         return
     found.restate_outputs()
@@ -46,11 +45,6 @@ def judge_arithmetic(found: Diagnosis, as_set: Outcome, look: Callable[[], Diagn
         not is_rounding or (metric.target is not None and not metric.is_met)
     ):
         _blame(found, look(), arithmetic, db)
-
-
-def _worst_db(found: Diagnosis) -> float | None:
-    results = output_results(found.pairing, found.errors, *found.outputs())
-    return min((each.sqnr_db for each in results if each.sqnr_db is not None), default=None)
 
 
 def _is_rounding(found: Diagnosis, arithmetic: Arithmetic) -> bool:

@@ -5,11 +5,12 @@ from time import monotonic
 
 from onnxstep.comparison.blame import blaming, severity
 from onnxstep.comparison.diagnosis import Diagnosis, diagnose, settle
+from onnxstep.comparison.observed import Observed
 from onnxstep.comparison.pairing import Pairing
 from onnxstep.comparison.results import Culprit, TensorResult
 from onnxstep.comparison.runtimes.arithmetic import judge_arithmetic
 from onnxstep.comparison.runtimes.narrowing import Fault, Narrower
-from onnxstep.comparison.runtimes.observing import Observed, Optimised, Unoptimised
+from onnxstep.comparison.runtimes.observing import Optimised, Unoptimised
 from onnxstep.comparison.runtimes.phantoms import phantoms_of
 from onnxstep.comparison.runtimes.placement import placement_notes, providers_for
 from onnxstep.comparison.source import Context

@@ -4,10 +4,10 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 
+from onnxstep.comparison.observed import Observed
 from onnxstep.comparison.operators import is_training
 from onnxstep.comparison.pairing import Pairing
 from onnxstep.comparison.rounding import Arbiter
-from onnxstep.comparison.runtimes.observing import Observed
 from onnxstep.execution.failures import NodeError
 from onnxstep.execution.unrolled import Caller, call_of
 from onnxstep.experiments.regions import Region, in_order, region_of, with_insides

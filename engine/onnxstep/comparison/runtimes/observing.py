@@ -5,8 +5,8 @@ from functools import partial
 from itertools import groupby
 from typing import TypeVar
 
+from onnxstep.comparison.observed import Observed
 from onnxstep.comparison.pairing import in_type_of
-from onnxstep.comparison.source import Source
 from onnxstep.comparison.tolerance import Grade, Tolerance
 from onnxstep.execution.failures import NodeError
 from onnxstep.execution.unrolled import Caller
@@ -24,21 +24,6 @@ MAX_FAILURES = 16  # nodes that are singled out before whole stretches are given
 ROUNDS = 3  # of leaving out the tensors whose exposure changed a fusion
 
 T = TypeVar("T")
-
-
-class Observed(Source):
-    """Tensors that a runtime has left in files."""
-
-    def __init__(self, label: str, settings: Settings) -> None:
-        self.label, self.settings = label, settings
-        self.values: dict[str, Value] = {}
-        self.notes: list[str] = []
-
-    def names(self) -> Collection[str]:
-        return self.values
-
-    def tensor(self, name: str) -> Value:
-        return loaded(self.values[name])
 
 
 def whole(ours: Side, exposed: Collection[str] = ()) -> Piece:

@@ -1,9 +1,10 @@
 """Faults that a runtime has only while its tensors are exposed, and so not as deployed."""
 
 from onnxstep.comparison.diagnosis import CONTRADICTION_DB, Diagnosis
+from onnxstep.comparison.observed import Observed
 from onnxstep.comparison.results import Culprit
 from onnxstep.comparison.runtimes.narrowing import Narrower
-from onnxstep.comparison.runtimes.observing import Observed, Optimised
+from onnxstep.comparison.runtimes.observing import Optimised
 from onnxstep.execution.failures import NodeError
 from onnxstep.experiments.scores import output_db
 from onnxstep.experiments.spill import loaded

@@ -1,0 +1,1 @@
+"""A PyTorch module as the other side: calling it, recording it, and trying other sizes."""
