@@ -39,7 +39,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--against",
         required=True,
         metavar="OTHER",
-        help=f"{', '.join(runtimes)}, a precision, a second model, saved activations, or uncached",
+        help=f"{', '.join(runtimes)}, a precision, a second model, saved activations, "
+        "unbatched, unpadded or uncached",
     )
     add("--rtol", type=float, metavar="R", help="hold every element to this relative tolerance")
     add("--atol", type=float, metavar="A", help="and to this absolute one (default: by type)")

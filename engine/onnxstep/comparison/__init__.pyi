@@ -22,4 +22,5 @@ from .source import Difference as Difference, Source as Source
 from .sweep_results import Sweep as Sweep
 from .sweeps.brief import Brief as Brief, brief_for as brief_for
 from .sweeps.running import sweep as sweep
+from .variations.kinds import UNBATCHED as UNBATCHED, UNPADDED as UNPADDED, varied as varied
 from .wording import explanation as explanation

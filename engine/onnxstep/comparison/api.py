@@ -6,7 +6,7 @@ from typing import Unpack
 
 from onnxstep.comparison.alignment.mapping import NameMap
 from onnxstep.comparison.calls.comparing import compare_run
-from onnxstep.comparison.dispatch import Other, is_precision, with_saved_inputs
+from onnxstep.comparison.dispatch import Other, is_precision, with_saved_inputs, with_varied_inputs
 from onnxstep.comparison.options import Options
 from onnxstep.comparison.pytorch.arguments import caller_for
 from onnxstep.comparison.pytorch.comparing import compare_module
@@ -64,6 +64,7 @@ def compare(
         model: A model, or a Session, which brings its own inputs, edits and precision.
         against: A runtime's name, such as "onnxruntime" or "onnxruntime:basic", a precision, a
             second model, saved activations, a PyTorch module, a Session, a mapping or a Source.
+            "unbatched" is each row alone, and "unpadded" each row without its padding.
         inputs: With a module, they may also be its own arguments, as a tuple or a dict.
         metric: A metric's name, "FILE.py:NAME", or a function of two dicts of outputs.
         target: What the metric must reach. It then decides the verdict.
@@ -115,6 +116,7 @@ def compare(
                 against, inputs = with_saved_inputs(opened, against, inputs, mapping)
         feed = resolve_inputs(opened, inputs, dims=dims, seed=seed, fill=fill, media=media)
         scenario = Scenario(feed.values, seed, (), as_policy(precision), max_iterations)
+        against, scenario = with_varied_inputs(opened, against, scenario)
     with opened.ledger.open():
         if caller:
             return compare_module(opened, scenario, caller, options, budget, progress)

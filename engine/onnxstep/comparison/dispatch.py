@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import TypeAlias
 
 from onnx import ModelProto
@@ -12,14 +13,17 @@ from onnxstep.comparison.files import dump_source, is_dump, model_or_dump
 from onnxstep.comparison.models.source import SecondModel
 from onnxstep.comparison.reruns import RunSource, in_precision
 from onnxstep.comparison.source import Source
+from onnxstep.comparison.variations.kinds import VARIATIONS, is_variation, varied
 from onnxstep.debug.session import Session, SessionHandle
 from onnxstep.errors import Error, suggestion
 from onnxstep.execution.precision import as_policy
+from onnxstep.execution.scenario import Scenario
 from onnxstep.experiments.sides import Side
 from onnxstep.inputs.feed import Feed
 from onnxstep.inputs.resolve import InputSource
 from onnxstep.model.graph import Model
 from onnxstep.model.loader import ModelSource
+from onnxstep.model.program import Program
 from onnxstep.runtimes.adapters import RUNTIMES
 from onnxstep.tensors.values import Value
 
@@ -37,6 +41,8 @@ def source_for(other: Other, ours: Side, mapping: NameMap) -> Source:
         return RunSource(other.model, SessionHandle(other).run.scenario, "the other session")
     if is_precision(other):
         return in_precision(ours, as_policy(str(other)))
+    if is_variation(other):
+        return VARIATIONS[str(other)]()
     check_name(other)
     return model_or_dump(other, mapping)
 
@@ -45,8 +51,10 @@ def check_name(other: Other) -> None:
     """Refuse a bare word, given that it names no runtime and no precision."""
     if isinstance(other, str) and other == UNCACHED:
         raise Error("--against uncached is for a generation. Give --generate N.")
+    if is_variation(other):
+        raise Error(f"--against {other!s} is for one call. Leave out the options for many.")
     if isinstance(other, str) and re.fullmatch(r"[\w:]+", other) and not os.path.lexists(other):
-        known = [*RUNTIMES, *PRECISIONS]
+        known = [*RUNTIMES, *PRECISIONS, *VARIATIONS]
         hint = suggestion(_NICKNAMES.get(other.lower(), other.lower()), known)
         hint = hint or f" Give a file, or one of {', '.join(known)}."
         raise Error(f"'{other}' is not a runtime, a precision or a file.{hint}")
@@ -60,7 +68,7 @@ def is_model(other: object) -> bool:
     """Say whether what names no runtime is a second model."""
     if isinstance(other, Source):
         return isinstance(other, SecondModel)
-    is_word = is_precision(other) or (isinstance(other, str) and other == UNCACHED)
+    is_word = isinstance(other, str) and other in (*PRECISIONS, *VARIATIONS, UNCACHED)
     return isinstance(other, str | os.PathLike | bytes | ModelProto | Model) and not (
         is_word or is_dump(other)
     )
@@ -75,3 +83,11 @@ def with_saved_inputs(
         return other, inputs
     source = dump_source(other, mapping)
     return source, source.take_inputs(model) or inputs
+
+
+def with_varied_inputs(model: Model, other: Other, scenario: Scenario) -> tuple[Other, Scenario]:
+    """To be compared without them, the inputs must have a second row, or padding."""
+    if not is_variation(other) or isinstance(model, Program):
+        return other, scenario
+    inputs, note = varied(model, str(other), scenario.inputs, scenario.seed)
+    return VARIATIONS[str(other)]([note]) if note else other, replace(scenario, inputs=inputs)

@@ -31,6 +31,8 @@ class Pairing:
         self.graph = graph = ours.graph
         ends = {*graph.inputs, *graph.outputs}
         self.known = {name for name in source.names() if name in graph.producers or name in ends}
+        if (places := source.real_places()) is not None:
+            self.mask.confine(places)
         self.unknown = {node for node in graph.steps if not is_known(ours.model, node)}
         for node in in_order(graph, self.unknown):
             self.adopt(

@@ -10,7 +10,7 @@ from onnxstep.experiments.sides import Fetch, Side
 from onnxstep.model.graph import Model, Node
 from onnxstep.model.stack_traces import SourceLine
 from onnxstep.progress import Progress
-from onnxstep.tensors.values import DType, Value
+from onnxstep.tensors.values import DType, Shape, Tensor, Value
 
 
 @dataclass(frozen=True)
@@ -88,6 +88,10 @@ class Source:
 
     def line_of(self, name: str) -> SourceLine | None:
         """Return the line of Python that made their counterpart of a tensor."""
+        return None
+
+    def real_places(self) -> dict[str, tuple[Shape, Tensor]] | None:
+        """Return each tensor's shape and the places that it has values for, if not all."""
         return None
 
     def rerun(self, region: Region, fetch: Fetch) -> Mapping[str, Value] | None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from onnxstep.tensors.values import Value
 
 MOST_SIZES = 64
 _NOTHING = Graph("results", (), (), ())
+_static: WeakKeyDictionary[Graph, set[str]] = WeakKeyDictionary()
 
 
 class Piece(NamedTuple):
@@ -53,7 +55,7 @@ def cut(model: Model, region: Region, fetch: Fetch, graph: Graph | None = None) 
 
 def with_sizes_fixed(piece: Piece, whole: Model) -> Piece:
     """Make weights of the small inputs that the whole model works out from shapes alone."""
-    static = _static_tensors(whole)
+    static = static_tensors(whole.graph)
     fixed = {
         name: array_weight(name, value)
         for name, value in piece.inputs.items()
@@ -95,15 +97,14 @@ def _on_its_own(node: Node) -> Node:
     return replace(node, calls=(), results=_NOTHING) if isinstance(node, Caller) else node
 
 
-def _static_tensors(model: Model) -> set[str]:
-    if _static_tensors not in model.derived:
-        found = set(model.graph.weights)
-        for node in model.graph.steps:
+def static_tensors(graph: Graph) -> set[str]:
+    """Return the weights, and what is worked out from those and from shapes alone."""
+    if graph not in _static:
+        _static[graph] = found = set(graph.weights)
+        for node in graph.steps:
             if node.op in ("Shape", "Size") or found.issuperset(node.reads):
                 found.update(node.outputs)
-        model.derived[_static_tensors] = found
-    static: set[str] = model.derived[_static_tensors]
-    return static
+    return _static[graph]
 
 
 def functions_used(model: Model, nodes: Iterable[Node]) -> dict[tuple[str, str, str], Function]:

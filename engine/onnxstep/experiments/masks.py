@@ -49,6 +49,10 @@ class Mask:
     def over_each(self, values: Mapping[str, Value]) -> dict[str, Tensor | None]:
         return {name: self.over(name, value) for name, value in values.items()}
 
+    def confine(self, places: _Landings) -> None:
+        """Count just these places, which the other side knows to be all that it has."""
+        self._landings, self.is_chosen = places, True
+
     def allow_for_bias(self, name: str, ours: Value, theirs: Value) -> None:
         """Attention hides padding behind −Inf, the lowest float or −10,000, and any will do."""
         if self._real is None or name in self._side.graph.outputs or not _is_numeric(theirs):

@@ -8,6 +8,7 @@ import numpy as np
 
 from onnxstep.inputs.demands import declared_shape, demanded_sizes
 from onnxstep.inputs.feed import frozen_copy
+from onnxstep.inputs.generators import choose_recipe, generate
 from onnxstep.inputs.roles import TOKEN_ROLES, Purpose, Role, has_word, purpose_of
 from onnxstep.inputs.sizing import Axis, Sizing, is_formula, is_named
 from onnxstep.model.graph import Model
@@ -17,7 +18,7 @@ STRIDE = 32  # by which networks shrink a picture, so that its sides must move b
 ODD_STEP = 5  # for short sequences: it shares no factor with the sizes that people trace at
 LONG = 128  # from here on a smaller size comes first: it is quicker, and within any model's limit
 
-_MASKS = (Role.MASK, Role.BIAS_MASK)
+MASKS = (Role.MASK, Role.BIAS_MASK)
 
 
 class Resized(NamedTuple):
@@ -73,41 +74,58 @@ class OpenSize:
 
     def at(self, size: int) -> Resized:
         inputs = dict(self.inputs)
-        lengths = dict.fromkeys(self._places(self.axes), size) | self._following(size)
-        for (name, place), length in lengths.items():
+        lengths = dict.fromkeys(_places(self.axes), size) | self._following(size)
+        for (name, axis), length in lengths.items():
             role = Role.OTHER if self.is_batch else self.purposes[name].role
-            inputs[name] = _with_length(inputs[name], place, length, role)
-        for name, value in {} if self.is_batch else dict(inputs).items():
-            if name in self.purposes:
-                inputs[name] = self._recounted(value, self.purposes[name].role, size)
-        return Resized(self.name, self.size, size, frozen_copy(inputs))
+            inputs[name] = _with_length(inputs[name], axis, length, role)
+        return Resized(self.name, self.size, size, self._finished(inputs, size))
 
-    def taking(self, places: Sequence[int]) -> dict[str, Value]:
-        """Return the inputs with only these places, such as one row of a batch."""
+    def taking(self, places: Sequence[int] | Tensor) -> dict[str, Value]:
+        """Return the inputs with only these places, such as one row or the real tokens."""
         inputs = dict(self.inputs)
-        for name, place in self._places(self.axes):
-            inputs[name] = np.take(inputs[name], places, place)
-        frozen: dict[str, Value] = frozen_copy(inputs)
-        return frozen
+        for name, axis in _places(self.axes):
+            inputs[name] = np.take(inputs[name], places, axis)
+        for name, axis in _places(self.spanning):
+            past = inputs[name].shape[axis] - self.size
+            inputs[name] = np.take(inputs[name], [*range(past), *np.add(places, past)], axis)
+        return self._finished(inputs, len(places))
 
-    @staticmethod
-    def _places(axes: Sequence[Axis]) -> list[tuple[str, int]]:
-        return [(axis.purpose.name, axis.place) for axis in axes]
+    def generated(self, seed: int) -> dict[str, Value]:
+        """Return the inputs with new values in all that have this size."""
+        inputs, rng = dict(self.inputs), np.random.default_rng([seed % 2**64, self.size])
+        sizing = Sizing(self.purposes, {name: inputs[name].shape for name in self.purposes}, {})
+        for name, purpose in {axis.purpose.name: axis.purpose for axis in self.axes}.items():
+            recipe = choose_recipe("auto", purpose, sizing)
+            made = generate(purpose.tensor, purpose, inputs[name].shape, recipe, rng)
+            inputs[name] = made.astype(inputs[name].dtype)
+        return inputs
+
+    @property
+    def spanning(self) -> list[Axis]:
+        """The axes of masks that cover a cache and then these tokens."""
+        return [x for x in self.followers if x.purpose.role in MASKS and self.is_of_tokens]
+
+    def _finished(self, inputs: Mapping[str, Value], size: int) -> dict[str, Value]:
+        roles = {} if self.is_batch else {name: x.role for name, x in self.purposes.items()}
+        return {
+            name: frozen_copy(self._recounted(value, roles.get(name), size))
+            for name, value in inputs.items()
+        }
 
     def _following(self, size: int) -> dict[tuple[str, int], int]:
         """A mask that also covers a cache grows with the tokens, and "2*s0" with "s0"."""
         before = _sizing_of_formulas(self.purposes, self.inputs, {})
         after = _sizing_of_formulas(self.purposes, self.inputs, {x.key: size for x in self.axes})
         lengths = {}
-        for axis, place in zip(self.followers, self._places(self.followers), strict=True):
-            if axis.purpose.role in _MASKS:
+        for axis, place in zip(self.followers, _places(self.followers), strict=True):
+            if axis.purpose.role in MASKS:
                 change = (size - self.size) * self.is_of_tokens
             else:
                 change = after.sizes[axis.key] - before.sizes[axis.key]
             lengths[place] = max(_length(self.inputs, axis) + change, 0)
         return lengths
 
-    def _recounted(self, value: Tensor, role: Role, size: int) -> Tensor:
+    def _recounted(self, value: Tensor, role: Role | None, size: int) -> Tensor:
         """Some inputs hold a length as their value."""
         if role in (Role.TOTAL_LENGTH, Role.LAST_POSITION) and self.is_of_tokens:
             return np.asarray(value + (size - self.size), value.dtype)
@@ -137,6 +155,10 @@ def find_open_sizes(model: Model, inputs: Mapping[str, Value]) -> list[OpenSize]
         )
         for group in _grouped(axes, sizing, inputs)
     ]
+
+
+def _places(axes: Sequence[Axis]) -> list[tuple[str, int]]:
+    return [(axis.purpose.name, axis.place) for axis in axes]
 
 
 def _length(inputs: Mapping[str, Value], axis: Axis) -> int:
@@ -183,7 +205,7 @@ def _grouped(axes: list[Axis], sizing: Sizing, inputs: Mapping[str, Value]) -> l
         if _length(inputs, group[0]) != _length(inputs, new[0]):
             return False
         shared = {x.purpose.name for x in group} & {x.purpose.name for x in new}
-        if any(x.purpose.name in shared and x.purpose.role not in _MASKS for x in new):
+        if any(x.purpose.name in shared and x.purpose.role not in MASKS for x in new):
             return False
         is_list = all(inputs[axis.purpose.name].ndim == 1 for axis in new)
         if is_list and new[0].purpose.role not in TOKEN_ROLES:
@@ -201,7 +223,7 @@ def _grouped(axes: list[Axis], sizing: Sizing, inputs: Mapping[str, Value]) -> l
 
 def _with_length(value: Tensor, axis: int, length: int, role: Role) -> Tensor:
     places, last = np.arange(length), value.shape[axis] - 1
-    if role not in (*_MASKS, Role.SEGMENTS, Role.POSITIONS):
+    if role not in (*MASKS, Role.SEGMENTS, Role.POSITIONS):
         return np.take(value, places, axis, mode="wrap")
     grown = np.take(value, places, axis, mode="clip")  # so that padding stays at the end
     if role == Role.POSITIONS:

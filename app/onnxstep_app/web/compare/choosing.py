@@ -7,7 +7,7 @@ from pathlib import Path
 
 from dash import ALL, Input, Output, State, callback, html
 
-from onnxstep.comparison import UNCACHED
+from onnxstep.comparison import UNBATCHED, UNCACHED, UNPADDED
 from onnxstep.errors import Error, suggestion
 from onnxstep.inputs import Samples
 from onnxstep.model import is_hub_address
@@ -44,6 +44,8 @@ def choices() -> dict[str, str]:
         FILE: "A second model or saved activations",
         **{name: x for each in RUNTIMES.values() for name, x in _runtime_choices(each).items()},
         **{name: f"This model in {name}" for name in PRECISIONS},
+        UNBATCHED: "This model on each row alone",
+        UNPADDED: "This model without the padding",
         UNCACHED: "This decoder without its cache",
         INPUTS: "This model on other inputs",
         UNEDITED: "This run without its edits",
@@ -219,6 +221,7 @@ def compare_with(page: Page, against: str) -> None:
     kept = replace(last, path=None, mapping=None, on=None, name="", samples=None, sample="")
     if _runtime(against) is not _runtime(last.on or last.against):
         kept = replace(kept, provider=None, runtime_options=())
+    starting.vary_inputs(page.workspace, against)
     starting.start(page.workspace, replace(kept, against=_known(against)))
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from dash import MATCH, Input, Output, callback, dcc, html
 
-from onnxstep.comparison import UNCACHED
+from onnxstep.comparison import UNBATCHED, UNCACHED, UNPADDED
 from onnxstep.installing import install_hint
 from onnxstep.programs import Generation, script_of
 from onnxstep.runtimes import RUNTIMES
@@ -49,6 +49,7 @@ def other_side(page: Page) -> dict[str, Any]:
         "label": request and request.label,
         "is_running": bool(task and task.running),
         "has_edits": bool(page.session.edits),
+        "is_one_call": script_of(page.model) is None,
         "has_cache": isinstance(script := script_of(page.model), Generation) and script.has_cache,
     }
 
@@ -75,6 +76,8 @@ def show_menu(state: dict[str, Any]) -> tuple[Children, Children]:
         html.Div([html.Span("In precision"), *precisions], className="choices"),
         menu_item("On other inputs…", **_opens(INPUTS)),
         _item(UNEDITED, "Without its edits", current, is_offered=state["has_edits"]),
+        state["is_one_call"] and _item(UNBATCHED, "On each row alone", current),
+        state["is_one_call"] and _item(UNPADDED, "Without the padding", current),
         state["has_cache"] and _item(UNCACHED, "Without its cache", current),
         heading("Settings"),
         menu_item("On many samples…", **shows(dialog="samples", against=current)),

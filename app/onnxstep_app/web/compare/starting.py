@@ -4,14 +4,26 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from onnxstep.comparison import Comparison, Other, RunSource, Source, compare, with_saved_inputs
+from onnxstep.comparison import (
+    UNBATCHED,
+    UNPADDED,
+    Comparison,
+    Other,
+    RunSource,
+    Source,
+    compare,
+    varied,
+    with_saved_inputs,
+)
 from onnxstep.errors import Error
 from onnxstep.execution import Run
-from onnxstep.inputs import resolve_inputs
+from onnxstep.inputs import Feed, resolve_inputs
 from onnxstep.model import Model, is_hub_address, load_from_hub
+from onnxstep.programs import script_of
 from onnxstep.progress import Progress
 from onnxstep_app.web.compare.compared import TASK, Compared
 from onnxstep_app.web.compare.requests import FILE, GIVEN, INPUTS, UNEDITED, Request, remember
+from onnxstep_app.web.jobs import ask_first
 from onnxstep_app.web.restarting import restart
 from onnxstep_app.web.workspace import Workspace
 
@@ -19,6 +31,8 @@ from onnxstep_app.web.workspace import Workspace
 def start(workspace: Workspace, request: Request) -> None:
     """Compare the run as it is now, with its edits and precision."""
     opened = _open_file(workspace, request)
+    if workspace.handle.feed.generated.issuperset(workspace.handle.feed.values):
+        vary_inputs(workspace, request.against)
     still = workspace.handle.snapshot()
     run = still.run
     if request.against == GIVEN:
@@ -91,6 +105,18 @@ def _open_file(workspace: Workspace, request: Request) -> Source | None:
     if inputs is not feed:
         restart(workspace, inputs=inputs, fill=True)
     return other if isinstance(other, Source) else None
+
+
+def vary_inputs(workspace: Workspace, against: str) -> None:
+    """A run with one row, or with no padding, starts over on inputs that have what it lacks."""
+    model, feed = workspace.session.model, workspace.handle.feed
+    if against in (UNBATCHED, UNPADDED) and script_of(model) is None:
+        seed = workspace.handle.run.scenario.seed
+        inputs, note = varied(model, against, feed.values, seed)
+        if note and not feed.generated.issuperset(feed.values):
+            ask_first(f"{note} The run has to start over on those inputs.", "Start over")
+        if note:
+            restart(workspace, inputs=Feed(dict(inputs), (note,), feed.generated))
 
 
 def _other(request: Request, run: Run, progress: Progress) -> Other:

@@ -1,4 +1,4 @@
-"""Finds the branches and bodies that never ran, and in which two models differ."""
+"""Finds the branches and bodies that never ran, and those of them in which two models differ."""
 
 import zlib
 from collections import Counter
@@ -42,12 +42,26 @@ def unreached_parts(ours: Side, theirs: Side, names: Mapping[str, str], label: s
     return [sentence for sentence in found if sentence]
 
 
+def never_reached(side: Side) -> Iterator[tuple[str, str]]:
+    """Yield each node with a graph that never ran, though it could, and a sentence on that."""
+    for node, name in _unentered(side):
+        advice = _advice(side, node, name, "Check")
+        if node.subgraphs[name] not in side.unrolling.entered and advice is not None:
+            yield site_of(node), f"These inputs never reach '{site_of(node)}/{name}'.{advice}"
+
+
 def _parts(side: Side, identity: _Token) -> Iterator[_Part]:
-    seen, weights, fingerprint = set(), side.graph.weights, cache(_fingerprint)
+    weights, fingerprint = side.graph.weights, cache(_fingerprint)
 
     def outer(name: str) -> Hashable:
         return fingerprint(weights[name]) if name in weights else identity(name)
 
+    for node, name in _unentered(side):
+        yield _Part(node, name, _signature(side.model, node.subgraphs[name], outer))
+
+
+def _unentered(side: Side) -> Iterator[tuple[Node, str]]:
+    seen = set()
     for node in side.graph.steps:
         origin = node.origin.node if isinstance(node, Execution) else node
         if not node.subgraphs or site_of(node) in seen:
@@ -57,7 +71,7 @@ def _parts(side: Side, identity: _Token) -> Iterator[_Part]:
             # What ran inside an unrolled node is listed on its own.
             inside = [graph] if isinstance(node, Execution) else graph.walk()
             if not side.unrolling.entered.issuperset(inside):
-                yield _Part(node, name, _signature(side.model, node.subgraphs[name], outer))
+                yield node, name
 
 
 def _unmatched(parts: list[_Part], others: list[_Part]) -> list[_Part]:
@@ -101,26 +115,32 @@ def _fingerprint(weight: Weight) -> Hashable:
 
 
 def _describe(side: Side, part: _Part, owner: str) -> str | None:
-    """Return None for a part that no input can reach."""
-    node, graph = part.node, side.graph
-    deciding = [name for name in (node.inputs[:2] if node.op == "Loop" else node.inputs) if name]
-    nodes = in_order(graph, upstream(graph, deciding))
-    read = {*deciding, *(name for each in nodes for name in each.reads)}
-    inputs = [name for name in graph.inputs if name in read]
-    start = f"The files differ in '{site_of(node)}/{part.name}'{owner}"
-    if node.subgraphs[part.name] in side.unrolling.entered:
+    start = f"The files differ in '{site_of(part.node)}/{part.name}'{owner}"
+    if part.node.subgraphs[part.name] in side.unrolling.entered:
         return f"{start}, and some of that never ran."
-    if not inputs and not call_of(node):
-        return None
-    start += ", which these inputs never reach."
-    if node.op == "If" and len(nodes) <= MOST_TRIED and (way := _way_in(side, part, nodes, inputs)):
-        return f"{start} Compare again with {way}."
-    return f"{start} Whether it runs depends on {listed(inputs)}." if inputs else start
+    advice = _advice(side, part.node, part.name, "Compare")
+    return None if advice is None else f"{start}, which these inputs never reach.{advice}"
 
 
-def _way_in(side: Side, part: _Part, nodes: tuple[Node, ...], inputs: list[str]) -> str | None:
+def _advice(side: Side, node: Node, name: str, verb: str) -> str | None:
+    """Return what would make a node's graph run, or None if no input can."""
+    graph = side.graph
+    deciding = [each for each in (node.inputs[:2] if node.op == "Loop" else node.inputs) if each]
+    nodes = in_order(graph, upstream(graph, deciding))
+    read = {*deciding, *(tensor for each in nodes for tensor in each.reads)}
+    if not (inputs := [each for each in graph.inputs if each in read]):
+        return "" if call_of(node) else None
+    is_simple = node.op == "If" and len(nodes) <= MOST_TRIED
+    if is_simple and (way := _way_in(side, node.inputs[0], name, nodes, inputs)):
+        return f" {verb} again with {way}."
+    return f" Whether it runs depends on {listed(inputs)}."
+
+
+def _way_in(
+    side: Side, condition: str, branch: str, nodes: tuple[Node, ...], inputs: list[str]
+) -> str | None:
     """Try the numbers that the condition is made with, for each input that is one number."""
-    condition, weights = part.node.inputs[0], side.graph.weights
+    weights = side.graph.weights
     scalars = (weights[n] for each in nodes for n in each.reads if n in weights)
     constants = [w.load().item() for w in scalars if w.size == 1 and w.dtype.kind in "iuf"]
     numbers = [1, 0, *(each + step for each in constants for step in (0, 1, -1))]
@@ -130,7 +150,7 @@ def _way_in(side: Side, part: _Part, nodes: tuple[Node, ...], inputs: list[str])
             continue
         others = [np.full(value.shape, number).astype(value.dtype) for number in numbers]
         others = [each for each in others if each != value]
-        wanted = part.name == "then_branch"
+        wanted = branch == "then_branch"
         ways = [x for x in others if _holds(side, nodes, condition, {name: x}) == wanted]
         if len(ways) == len(others) > 2 and value.dtype.kind != "b":
             return f"'{name}' other than {value.item()}"

@@ -12,6 +12,7 @@ from onnxstep.comparison.dispatch import UNCACHED, Other, check_name, is_precisi
 from onnxstep.comparison.files import is_dump
 from onnxstep.comparison.options import Options
 from onnxstep.comparison.results import Comparison
+from onnxstep.comparison.variations.kinds import is_variation
 from onnxstep.errors import Error
 from onnxstep.execution.precision import as_policy
 from onnxstep.execution.scenario import Scenario
@@ -60,6 +61,7 @@ def brief_for(
         check_mask_name(parts_of(model)[MAIN].graph, options.mask)
     is_named = options.runtime_settings(against) is not None or is_precision(against)
     is_named |= isinstance(model, Program) and isinstance(against, str) and against == UNCACHED
+    is_named |= not isinstance(model, Program) and is_variation(against)
     if not is_named:
         check_name(against)
         if is_dump(against):

@@ -1,0 +1,1 @@
+"""The same model on each row alone, or without its padding, as the other side."""
