@@ -19,17 +19,44 @@ _ADVICE = {
     r"by --metric (\w+), with a --target": r"by the Metric \1, with a Target",
     r"raise --timeout": "raise the Time limit, under Against",
     r"without --precision": "with Precision as stored",
-    r"Give --generate( N|, --stream or --calls)": "Set that up under Many calls",
-    r"(with|as) --(with-past|encoder|carry|chunk)( N| OUTPUT=INPUT)?": r"\1 “\2”, under Many calls",
     r"add --runtime onnxruntime": "profile With onnxruntime",
+    r"Leave out --runtime": "Profile it in NumPy alone",
+    r"name (it|the model) too: --with-model, or model= in Python": "drop it with its model",
+    r"--against uncached": "Without its cache",
+    r"--against (\S+)(?= is for)": r"Comparing with \1",
+    r"to --against": "to Against",
+    r"give --on": "set “Run a model on”",
+    r"--on(?= takes| runs)": "“Run a model on”",
+    r"Give --generate( N|, --stream or --calls)": "Set that up under Many calls",
+    r"for --generate (\d+)": r"for \1 new tokens",
+    r"--generate(?= needs)": "Generation",
+    r"--stream(?= can't)": "A stream",
+    r"(as|is) MODEL": r"\1 the model that is open",
+    r"give -i (\S+)=IDS": r"set \1 under Inputs",
+    r"with -i (\S+)=ID": r"as \1, under Inputs",
 }
-_FLAGS = [(re.compile(rf"(?<= ){old}(?![\w-])"), new) for old, new in _ADVICE.items()]
+_CALLS_FIELDS = {
+    "text": "Prompt",
+    "generate": "New tokens",
+    "with-past": "With past",
+    "encoder": "Encoder",
+    "stream": "Input to cut",
+    "chunk": "Chunk",
+    "overlap": "Overlap",
+    "calls": "Calls",
+    "carry": "Carry",
+}
+_FLAGS = [(re.compile(rf"(?<!\S){old}(?![\w-])"), new) for old, new in _ADVICE.items()]
+_CALLS_FLAG = re.compile(rf"(?<!\S)--({'|'.join(_CALLS_FIELDS)})( N)?(?![\w-])")
 
 
 def in_page_words(text: str) -> str:
-    for pattern, advice in _FLAGS if " --" in text else ():
+    if "--" not in text and " -i " not in text:
+        return text
+    for pattern, advice in _FLAGS:
         text = pattern.sub(advice, text)
-    return text
+    text, count = _CALLS_FLAG.subn(lambda found: f"“{_CALLS_FIELDS[found[1]]}”", text)
+    return text + " See Many calls, in the model's menu." * bool(count)
 
 
 def explain(error: BaseException) -> str:
