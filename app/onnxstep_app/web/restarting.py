@@ -53,7 +53,7 @@ def restart(
 def with_same_calls(model: Model, like: Model) -> Model:
     """Return a new export as the generation or the stream that the old one was part of."""
     script = script_of(like)
-    return program_of(model, script.calls) if script else model
+    return program_of(model, script.calls) if script and not script_of(model) else model
 
 
 def confirm_leaving(workspace: Workspace) -> None:

@@ -20,6 +20,8 @@ from onnxstep_app.web.controls import (
     text_field,
 )
 from onnxstep_app.web.dialogs import dialog
+from onnxstep_app.web.drops.generating import USUAL_TOKENS
+from onnxstep_app.web.drops.placing import waiting
 from onnxstep_app.web.page import Page
 from onnxstep_app.web.paths import typed_path
 from onnxstep_app.web.restarting import restart
@@ -30,7 +32,6 @@ MODES = {
     "repeat": "Call it again and again",
     "once": "One call",
 }
-USUAL_TOKENS = 32
 # The groups of fields that each mode has.
 _GROUPS = {
     "calls-generating": {"generate"},
@@ -51,14 +52,18 @@ def calls_dialog(page: Page) -> html.Form:
     inputs = parts[MAIN].graph.required_inputs
     mode = "stream" if calls.stream else "repeat" if calls.calls else "generate"
 
-    def file(name: str, label: str, hint: str) -> html.Div:
-        part = parts.get(name)
-        return path_field(_id(name), label, part and (part.hub or part.path), placeholder=hint)
+    dropped = waiting(page.workspace).tokenizers.get(page.workspace.model_id)
+    paths: dict[str, object] = {name: part.hub or part.path for name, part in parts.items()}
+    paths["tokenizer"] = dropped or calls.tokenizer or page.feed.origins.media.tokenizer
+
+    def file(name: str, label: str, hint: str, *takes: str) -> html.Div:
+        return path_field(_id(name), label, paths.get(name), placeholder=hint, takes=takes)
 
     def number(name: str, label: str, value: int | None, usual: str = "") -> html.Div:
         return text_field(_id(name), label, value or "", placeholder=usual)
 
-    prompt = dcc.Textarea("", id=_id("text"), rows=2, spellCheck=False)
+    texts = "\n".join(page.feed.origins.media.texts)
+    prompt = dcc.Textarea("", id=_id("text"), rows=2, spellCheck=False, placeholder=texts)
     carry = dcc.Textarea("\n".join(calls.settings()["carry"]), id=_id("carry"), rows=1)
     sizes = [
         choice_field(_id("stream"), "Input to cut", [(x, x) for x in inputs or [""]], calls.stream),
@@ -71,16 +76,22 @@ def calls_dialog(page: Page) -> html.Form:
         ),
         number("sample_rate", "Sample rate", None, "The file's"),
     ]
+    words = [
+        file("tokenizer", "tokenizer.json", "The one beside the model", "tokenizer"),
+        number("generate", "New tokens", calls.generate or USUAL_TOKENS),
+    ]
     groups = [
         [
             labelled(_id("text"), "Prompt", prompt, hint="Leave it empty to keep this run's."),
-            number("generate", "New tokens", calls.generate or USUAL_TOKENS),
-            file("with_past", "With past", "Optional: the decoder for the later tokens"),
-            file("encoder", "Encoder", "Optional: the model that reads the text or sound"),
+            html.Div(words, className="fields led"),
+            file("with_past", "With past", "Optional: the decoder for the later tokens", "model"),
+            file(
+                "encoder", "Encoder", "Optional: what reads the text or sound", "model", "encoder"
+            ),
         ],
         html.Div(sizes, className="fields"),
         number("calls", "Calls", calls.calls, "One for each chunk"),
-        data,
+        html.Div(data, className="fields led"),
         labelled(_id("carry"), "Carry", carry, hint="Optional: OUTPUT=INPUT, a line for each."),
     ]
     fields = [
@@ -116,21 +127,21 @@ def submit_calls(_: int, ids: list[dict[str, str]], values: list[str]) -> str:
 
 
 def _set_up(page: Page, fields: dict[str, str]) -> str:
-    model = program_of(parts_of(page.model)[MAIN], _calls(page, fields))
+    model = program_of(parts_of(page.model)[MAIN], _calls(fields))
     feed = _feed(page, model, fields)
     return " ".join([*feed.notes[:4], *restart(page.workspace, model, inputs=feed)])
 
 
-def _calls(page: Page, fields: dict[str, str]) -> Calls:
+def _calls(fields: dict[str, str]) -> Calls:
     mode, carry = fields["mode"], [x.strip() for x in fields["carry"].splitlines() if x.strip()]
     if mode == "generate":
         files: dict[str, Any] = {
             name: typed_path(text)
-            for name in ("with_past", "encoder")
+            for name in ("with_past", "encoder", "tokenizer")
             if (text := fields[name].strip())
         }
         count = _whole(fields, "generate", "The number of new tokens") or USUAL_TOKENS
-        return Calls(count, **files, carry=carry, tokenizer=calls_of(page.model).tokenizer)
+        return Calls(count, **files, carry=carry)
     count_of_calls = _whole(fields, "calls", "The number of calls")
     if mode == "stream":
         sizes = _whole(fields, "chunk", "The chunk"), _whole(fields, "overlap", "The overlap")

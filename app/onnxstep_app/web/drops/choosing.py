@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from onnxstep.model import Model
+from onnxstep.model import MAIN, Model, parts_of
+from onnxstep_app.web.drops.generating import generation_of, with_part
 from onnxstep_app.web.drops.placing import waiting, with_weights
 from onnxstep_app.web.drops.sorting import are_related, missing_weights, weight_files
 from onnxstep_app.web.jobs import ask_first, ask_which
@@ -22,7 +23,12 @@ class Roles(NamedTuple):
 
 def roles_of(page: Page, models: Sequence[Model]) -> Roles:
     if len(models) == 1:
-        return _role_of_one(page, models[0], may_compare=True)
+        return _role_in_calls(page, models[0]) or _role_of_one(page, models[0], may_compare=True)
+    if generation := generation_of(models, page.model):
+        if _plain_name(generation) == _plain_name(page.model):
+            return Roles(generation, keeps_work=True)
+        confirm_leaving(page.workspace)
+        return Roles(generation)
     choices = {str(place): each.name for place, each in enumerate(models)}
     is_pair = len(models) == 2 and are_related(*models)
     question = "Which model is the reference? It is opened, and compared with the other."
@@ -40,6 +46,19 @@ def keeps_work(page: Page, model: Model) -> bool:
         return _ask(model, current, may_compare=False) == "export"
     confirm_leaving(page.workspace)
     return False
+
+
+def _role_in_calls(page: Page, model: Model) -> Roles | None:
+    """It may be a new export of a generation's encoder or later decoder, or one that it lacks."""
+    parts = parts_of(page.model)
+    for name, part in parts.items():
+        if _plain_name(part) == _plain_name(model):
+            return None if name == MAIN else Roles(with_part(page.model, name, model), True)
+    if generation := generation_of([*parts.values(), model], page.model):
+        choices = {"join": "Generate text with them together", "alone": "Take it by itself"}
+        if ask_which(f"{model.name} goes with {page.model.name}.", choices) == "join":
+            return Roles(generation, keeps_work=True)
+    return None
 
 
 def _role_of_one(page: Page, model: Model, may_compare: bool) -> Roles:

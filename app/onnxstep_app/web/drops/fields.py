@@ -13,8 +13,8 @@ from onnxstep_app.web.page import Page
 
 class Field(TypedDict):
     id: Any
-    # Of "session", "model", "tokenizer", "profile", "mapping", the kinds of `sort_tensors`, and
-    # "tensors" for any of those.
+    # Of "session", "model", "encoder", "tokenizer", "profile", "mapping", the kinds of
+    # `sort_tensors`, and "tensors" for any of those.
     takes: list[str]
 
 
@@ -44,9 +44,7 @@ def _groups(
     page: Page, found: Sorted, fields: Sequence[Field], is_aimed: bool
 ) -> Iterator[tuple[str, list[Path]]]:
     singles = {"tokenizer": found.tokenizers, "profile": found.profiles, "mapping": found.mappings}
-    is_for_data = (
-        is_aimed and fields[0]["takes"] != ["model"] and "session" not in fields[0]["takes"]
-    )
+    is_for_data = is_aimed and not {*fields[0]["takes"]} <= {"model", "encoder", "session"}
     if is_for_data and not (found.models or found.sessions):
         others = [path for paths in singles.values() for path in paths]
         if found.tensors or len(rest := [*others, *found.weights, *found.unused]) == 1:
@@ -55,7 +53,10 @@ def _groups(
     yield from (("session", [path]) for path in found.sessions)
     weights = {path.name: path for path in found.weights}
     models = [with_weights(page.workspace, each, weights) for each in found.models]
-    yield from (("model", [each.path]) for each in models if each.path)
+    takes_encoder = not is_aimed and any("encoder" in each["takes"] for each in fields)
+    for each in models:
+        if each.path:
+            yield "encoder" if takes_encoder and "encoder" in each.name else "model", [each.path]
     yield from ((kind, [path]) for kind, paths in singles.items() for path in paths)
     if found.tensors and any("tensors" in each["takes"] for each in fields):
         yield "tensors", found.tensors

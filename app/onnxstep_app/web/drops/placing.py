@@ -13,6 +13,9 @@ from onnxstep.model import Model, load
 from onnxstep_app.web.drops.sorting import weight_files
 from onnxstep_app.web.workspace import Workspace
 
+# What is read from beside a model.
+BESIDE = ("tokenizer.json", "config.json", "generation_config.json", "genai_config.json")
+
 
 @dataclass
 class Waiting:
@@ -46,7 +49,7 @@ def with_weights(workspace: Workspace, model: Model, weights: dict[str, Path]) -
             os.link(given[place], folder / place)
         elif file.exists:
             shutil.copyfile(file.path, folder / place)
-    for name in ("tokenizer.json", "config.json", "generation_config.json"):
+    for name in BESIDE:
         if model.path.with_name(name).is_file():
             shutil.copyfile(model.path.with_name(name), folder / name)
     return load(shutil.copyfile(model.path, folder / model.path.name))

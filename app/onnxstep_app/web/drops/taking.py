@@ -13,6 +13,7 @@ from onnxstep.debug import is_saved_on
 from onnxstep.errors import Error, InputError
 from onnxstep.inputs import Feed, Media, Revision, Samples, resolve_inputs, revised
 from onnxstep.model import Model
+from onnxstep.programs import script_of
 from onnxstep.runtimes import RUNTIMES
 from onnxstep.tensors import Value, tensors_in
 from onnxstep.wording import counted, listed
@@ -22,7 +23,8 @@ from onnxstep_app.web.compare.compared import compared
 from onnxstep_app.web.compare.requests import FILE, GIVEN, INPUTS, UNEDITED, Request, remember
 from onnxstep_app.web.drops.choosing import Roles, joined, roles_of
 from onnxstep_app.web.drops.fields import Field, field_values
-from onnxstep_app.web.drops.placing import as_one, waiting
+from onnxstep_app.web.drops.generating import part_notes
+from onnxstep_app.web.drops.placing import BESIDE, as_one, waiting
 from onnxstep_app.web.drops.sessions import reopen
 from onnxstep_app.web.drops.sorting import (
     Tensors,
@@ -86,6 +88,7 @@ class _Drop:
             roles = roles_of(self.page, models) if models else self._with_new_weights()
             self._sort_tensors(roles.opened or self.page.model)
             self._run(roles)
+            self._ask_for_prompt(roles)
         self._keep_for_later()
         self._compare(roles.second, request if roles.opened is None else None)
         self._profile()
@@ -150,6 +153,12 @@ class _Drop:
             feed = self._revised_or_kept(model, Feed({}))
             self.notes += open_afresh(page, model, feed if feed.values else None)
             self.notes.insert(0, f"Opened {model.name}.")
+
+    def _ask_for_prompt(self, roles: Roles) -> None:
+        if roles.opened and script_of(roles.opened):
+            self.notes[1:1] = part_notes(roles.opened)
+            if (feed := self.page.feed).values.keys() <= feed.generated:
+                change_view(dialog="calls")
 
     def _revised_or_kept(self, model: Model, feed: Feed) -> Feed:
         try:
@@ -243,6 +252,8 @@ class _Drop:
         unused = self.found.unused | dict.fromkeys(
             [*self.found.profiles[1:], *self.found.tokenizers[1:]], ""
         )
+        if self.found.models:
+            unused = {path: why for path, why in unused.items() if path.name not in BESIDE}
         reasons = list(dict.fromkeys(filter(None, unused.values())))[:MOST_NOTES]
         if unused and not self.notes:
             raise Error(" ".join(reasons) or f"{_names(list(unused))} is of no use to the page.")
