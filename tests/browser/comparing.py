@@ -1,7 +1,5 @@
 """Starting a comparison in the page, and finding what it shows."""
 
-import base64
-
 import numpy as np
 import onnx
 from playwright.sync_api import expect
@@ -9,14 +7,6 @@ from playwright.sync_api import expect
 from tests.builders import parse
 
 X = np.arange(1, 33, dtype=np.float32).reshape(4, 8)
-
-_DROP = """(target, files) => {
-  const dataTransfer = new DataTransfer();
-  for (const [name, data] of files) {
-    dataTransfer.items.add(new File([Uint8Array.from(atob(data), (c) => c.charCodeAt(0))], name));
-  }
-  target.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true }));
-}"""
 
 
 def chain(first=2, second=3):
@@ -53,10 +43,6 @@ def compare_with_file(page, path):
 
 def submit(page):
     page.locator("dialog").get_by_role("button", name="Compare").click()
-
-
-def drop_on(target, *paths):
-    target.evaluate(_DROP, [[p.name, base64.b64encode(p.read_bytes()).decode()] for p in paths])
 
 
 def expect_verdict(page, verdict, text=""):

@@ -85,8 +85,14 @@ def forget(window, origins):
     tools.detach()
 
 
+@pytest.fixture(scope="session")
+def ports():
+    """Holds the first server's port. On that, the browser has Dash's scripts compiled already."""
+    return [0]
+
+
 @pytest.fixture
-def open_page(new_tab, servers):
+def open_page(new_tab, servers, ports):
     """Serve a model, a Session or the name of an example, and return its page."""
 
     def serve(model="digits", inputs=None, **settings):
@@ -95,6 +101,8 @@ def open_page(new_tab, servers):
             model, inputs = example.model, inputs or example.inputs
             settings = example.calls | settings
         session = model if isinstance(model, Session) else Session(model, inputs, **settings)
-        return new_tab(servers.enter_context(Server(Workspace(session), port=0)).url)
+        server = servers.enter_context(Server(Workspace(session), port=ports[0]))
+        ports[0] = ports[0] or server.port
+        return new_tab(server.url)
 
     return serve

@@ -1,5 +1,7 @@
 """Generation and streams in the page."""
 
+import re
+
 import numpy as np
 import soundfile
 from playwright.sync_api import expect
@@ -7,7 +9,9 @@ from playwright.sync_api import expect
 from onnxstep_app.examples import find_example
 from tests.browser.comparing import compare_with_file, expect_verdict
 from tests.browser.driving import add_breakpoint, add_watch, choose_option, expect_status
-from tests.programs.decoders import saved
+from tests.browser.dropping import answer, drop, expect_notice
+from tests.builders import run_onnxruntime
+from tests.programs.decoders import decoder, encoder, greedy, plain, saved
 from tests.programs.streams import SIGNAL, detector
 
 
@@ -58,6 +62,14 @@ def test_from_a_prompt_to_the_node_that_loses_its_place(open_page):
     box = heatmap.bounding_box()
     page.mouse.click(box["x"] + box["width"] * 3.5 / 32, box["y"] + box["height"] / 2)
     expect_call(page, 3)
+    expect(page.locator(".graph-ramp-ends > span").last).to_contain_text("dB, call 9")
+    expect(page.locator("#inspector .errors")).to_contain_text("Call 3 was compared only by its")
+    page.locator("#inspector").get_by_role("button", name="call 9").click()
+    expect_call(page, 9)
+    expect(page.locator("#inspector .errors")).to_contain_text("inherited")
+    add_watch(page, "x.max()")
+    page.get_by_role("button", name="Watches", exact=True).click()
+    expect(page.locator(".calls-split .point")).to_have_count(32)
 
 
 def test_a_token_is_broken_on_forced_and_watched(open_page):
@@ -104,3 +116,58 @@ def test_a_sound_is_streamed_and_the_chunk_that_flips_is_marked(open_page, tmp_p
     expect_verdict(page, "mismatch", "the decision flips at chunk")
     flip = page.locator(".chunks .parts").first.get_attribute("data-call")
     expect(page.locator("#verdict")).to_contain_text(f"chunk {flip},")
+
+
+def expect_tokens(page, tokens):
+    expect(page.locator("dialog[open]")).to_have_count(0)
+    expect(page.locator(".call-cell")).to_have_count(len(tokens))
+    page.keyboard.press("c")
+    expect(page.locator(".call-cell:not(.is-ahead)")).to_have_text([f" w{x}" for x in tokens])
+
+
+def test_the_files_of_a_generation_are_dropped_together_and_renewed_apart(open_page, tmp_path):
+    parts = {"first": decoder(reads=False, cross=True), "later": decoder(cross=True)}
+    saved(tmp_path, {"decoder_start_token_id": 5}, **parts, reader=encoder())
+    (heard,) = run_onnxruntime(encoder(), {"input_ids": np.int64([[3, 14]])})
+    tokens, _ = greedy(plain(cross=True), [[5]], 4, encoder_hidden_states=heard)
+    page = open_page()
+    drop(page, *tmp_path.iterdir())
+    expect_notice(page, "later.onnx is for the later tokens. reader.onnx is for encoding.")
+    expect(page.locator("#notices")).not_to_contain_text("Left out")
+    set_up(page, **{"Prompt": "w3 w14", "New tokens": 4})
+    expect_tokens(page, tokens)
+
+    add_watch(page, "x.ndim")
+    for name in ("later", "first"):
+        drop(page, tmp_path / f"{name}.onnx", *tmp_path.glob("*.json"))
+        expect_status(page, "At the start")
+        expect_tokens(page, tokens)
+        expect(page.locator(".watch")).to_contain_text("x.ndim")
+
+
+def test_a_later_decoder_and_a_tokenizer_join_the_open_model(open_page, tmp_path):
+    first, later = saved(tmp_path, first=decoder(reads=False), later=decoder())
+    (tmp_path / "apart").mkdir()
+    words = (tmp_path / "tokenizer.json").rename(tmp_path / "apart" / "words.json")
+    tokens, _ = greedy(plain(), [[3, 14]], 4)
+    page = open_page(first)
+    drop(page, later)
+    answer(page, "later.onnx goes with first.onnx", "Generate text with them together")
+    field = page.get_by_label("With past", exact=True)
+    expect(field).to_have_value(re.compile("later.onnx$"))
+    field.fill("")
+    drop(page, later, words, on="dialog header")
+    expect(field).to_have_value(re.compile("later.onnx$"))
+    set_up(page, **{"Prompt": "w3 w14", "New tokens": 4})
+    expect_tokens(page, tokens)
+
+
+def test_the_example_opens_from_the_menu_with_its_calls(open_page):
+    page = open_page()
+    page.locator("#model-menu").click()
+    page.get_by_role("button", name="A decoder that loses its place").click()
+    expect(page.locator(".call-cell")).to_have_count(16)
+    page.set_viewport_size({"width": 1000, "height": 700})
+    page.keyboard.press("]")
+    expect(cell(page, 0)).to_have_text(" boat,")
+    assert page.locator(".calls").bounding_box()["y"] < page.locator("#graph").bounding_box()["y"]

@@ -11,13 +11,13 @@ from playwright.sync_api import expect
 
 import onnxstep
 from onnxstep_app.examples import find_example
+from tests.browser import canvas
 from tests.browser.comparing import (
     X,
     against,
     chain,
     chain_tensors,
     compare_with_file,
-    drop_on,
     errors,
     expect_verdict,
     exported,
@@ -25,7 +25,8 @@ from tests.browser.comparing import (
     renamed,
     submit,
 )
-from tests.browser.driving import add_watch, expect_status, expect_step, press
+from tests.browser.driving import add_watch, choose_option, expect_status, expect_step, press
+from tests.browser.dropping import drop
 from tests.browser.inspecting import pane, show_view
 from tests.builders import parse
 from tests.comparison.sweeping import save_pair
@@ -116,6 +117,22 @@ def test_culprits_are_ranked_with_their_three_errors(two_faults):
     expect(pane(page).locator(".tensor-plot")).to_have_count(3)
 
 
+def test_the_graphs_colours_follow_the_metrics_ranking(open_page, tmp_path):
+    """Shifting every logit ruins the decibels, and leaves the softmax alone."""
+    text = "g (float[4, 8] x) => (float[4, 8] y) { [scale] a = Mul(x, p) [shift] y = Add(a, q) }"
+    onnx.save(parse(text, p=np.float32(1.2), q=np.float32(50)), tmp_path / "other.onnx")
+    page = open_page(parse(text, p=np.float32(1), q=np.float32(1)), {"x": X / 8})
+    against(page, "A second model")
+    page.get_by_label("File or folder", exact=True).fill(str(tmp_path / "other.onnx"))
+    choose_option(page, "Metric", "kl: divergence of the softmax")
+    submit(page)
+    expect(listed(page)).to_contain_text(["scale", "shift"])
+    expect(page.locator("#graph-colour")).to_contain_text("impact")
+    worst = listed(page).first.locator("[col-id=c2]").text_content()
+    expect(page.locator(".graph-ramp-ends > span").last).to_have_text(f"kl {worst}")
+    canvas.until(page, lambda: canvas.pixel(page, "scale") == canvas.colour(page, "high"))
+
+
 def test_a_click_in_the_table_or_the_chart_runs_to_its_node(two_faults):
     page = two_faults
     press(page, "R", step=0)
@@ -191,7 +208,7 @@ def test_dropped_files_are_one_partial_dump_with_unchecked_tensors(open_page, tm
         np.save(tmp_path / f"{name}.npy", chain_tensors()[name])
     page = open_page(chain(), {"x": X})
     against(page, "A second model")
-    drop_on(page.locator("dialog"), *tmp_path.glob("*.npy"))
+    drop(page, *tmp_path.glob("*.npy"), on="dialog")
     expect(page.get_by_label("File or folder", exact=True)).not_to_have_value("")
     submit(page)
     expect_verdict(page, "match", "2 of 5")

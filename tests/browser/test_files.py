@@ -1,5 +1,3 @@
-import base64
-
 import numpy as np
 import onnx
 from playwright.sync_api import expect
@@ -12,18 +10,9 @@ from tests.browser.driving import (
     expect_step,
     press,
 )
+from tests.browser.dropping import drop
 from tests.builders import parse
 from tests.debug.models import X, mlp
-
-DROP = """([name, data]) => {
-  const dataTransfer = new DataTransfer();
-  dataTransfer.items.add(new File([Uint8Array.from(atob(data), (c) => c.charCodeAt(0))], name));
-  document.body.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true }));
-}"""
-
-
-def drop(page, path):
-    page.evaluate(DROP, [path.name, base64.b64encode(path.read_bytes()).decode()])
 
 
 def from_menu(page, item):

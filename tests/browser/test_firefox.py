@@ -38,7 +38,9 @@ def test_stepping_a_dialog_a_table_and_a_chart(firefox):
 
     def expect(selector, text):
         read = f"return document.querySelector({selector!r})?.textContent ?? ''"
-        Wait(firefox, PATIENCE).until(lambda _: text in firefox.execute_script(read), selector)
+        Wait(firefox, PATIENCE).until(
+            lambda _: text in firefox.execute_script(read), message=selector
+        )
 
     example = find_example("overflow")
     with show(example.model, example.inputs, block=False, browser=False, port=0) as view:

@@ -18,7 +18,8 @@ from playwright.sync_api import expect
 import onnxstep
 import onnxstep_app
 from tests.browser.driving import add_watch, expect_status, expect_step, press
-from tests.browser.test_files import drop, from_menu
+from tests.browser.dropping import drop
+from tests.browser.test_files import from_menu
 from tests.debug.models import X, counting_loop, mlp
 from tests.hub.mock_hub import ADDRESS, mock_hub
 from tests.web.test_server import serving

@@ -120,6 +120,6 @@ def test_a_study_can_be_cancelled(open_page):
     page = open_page(model)
     page.get_by_role("tab", name="Precision").click()
     click(page, "Try bfloat16")
-    expect(page.locator(".precision")).to_contain_text("Measuring ranges")
+    expect(page.locator(".precision")).to_contain_text("Running the original")
     click(page, "Cancel")
     expect(page.get_by_role("button", name="Try bfloat16")).to_be_visible()

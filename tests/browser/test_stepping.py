@@ -138,3 +138,11 @@ def test_a_failing_node_stops_the_run_and_says_why(open_page):
     page.get_by_role("tab", name="Findings").click()
     expect(page.locator(".finding")).to_contain_text(["'Odd'"])
     assert page.locator('img[src="x"]').count() == 0
+
+
+def test_a_breakpoint_that_can_never_fire_says_so(open_page):
+    page = open_page()
+    cases = [("when", 'op == "Sofmax"', "Softmax"), ("pattern", "*/nowhere/*", "nowhere")]
+    for kind, text, words in [*cases, ("when", 't["absent"].max() > 1', "absent")]:
+        add_breakpoint(page, kind, text)
+        expect(page.locator(".side-row .error-text").last).to_contain_text(words)

@@ -31,7 +31,8 @@ FEW_ROWS = 100  # so few are sent whole
 BLOCK_ROWS = 50
 TAIL_ROWS = 12  # of a log, sent with its length, so that a few steps need no second request
 SHORT_TEXT = 28  # letters; a column of such texts is as wide as they are
-LETTER_PIXELS, PADDING_PIXELS = 7, 13
+LETTER_PIXELS, PADDING_PIXELS, SCROLLBAR_PIXELS = 7, 13, 12
+NAME_PIXELS = 176  # in less, a long name can't be told from its neighbours
 
 Row = dict[str, Any]
 
@@ -164,7 +165,8 @@ def _framed(
     )
     # A grid can't change its row model, so another id here makes a new one.
     frame = box(f"{name}-{'infinite' if whole is None else 'whole'}-grid", [component, state])
-    return html.Div(frame, className="table")
+    least = sum(each.get("initialWidth", each["minWidth"]) for each in definitions)
+    return html.Div(frame, className="table", style={"--least": f"{least + SCROLLBAR_PIXELS}px"})
 
 
 @callback(
@@ -194,6 +196,7 @@ def _definition(place: int, column: Column[Any], rows: list[Row]) -> dict[str, A
     """Names and sentences share the room that figures, shapes and short texts leave."""
     name = f"c{place}"
     longest = max((len(row[name]["text"]) for row in rows), default=0)
+    whole = PADDING_PIXELS + LETTER_PIXELS * longest
     least = PADDING_PIXELS + round(7.2 * len(column.title))
     definition = {
         "field": name,
@@ -207,5 +210,6 @@ def _definition(place: int, column: Column[Any], rows: list[Row]) -> dict[str, A
         "minWidth": least,
     }
     if column.kind == "name" or (column.kind == "text" and longest > SHORT_TEXT):
-        return definition | {"flex": min(longest + 12, 48), "minWidth": max(least, 160)}
-    return definition | {"initialWidth": max(least, PADDING_PIXELS + LETTER_PIXELS * longest)}
+        width = min(whole, NAME_PIXELS) if 0 < len(rows) < BLOCK_ROWS else NAME_PIXELS
+        return definition | {"flex": min(longest + 12, 48), "minWidth": max(least, width)}
+    return definition | {"initialWidth": max(least, whole)}

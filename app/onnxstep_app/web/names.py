@@ -46,7 +46,9 @@ def _words(name: str) -> list[str]:
 
 
 def _usual(words: list[str]) -> list[int]:
-    return [i for i, word in enumerate(words) if i == len(words) - 1 or _DIGIT.search(word)]
+    """PyTorch's exporter gives nearly every tensor the same ending, so that is left out."""
+    telling = words[:-1] if words[1:] and words[-1] == "output_0" else words
+    return [i for i, word in enumerate(telling) if i == len(telling) - 1 or _DIGIT.search(word)]
 
 
 def _marked(words: list[str], rivals: list[set[str]]) -> Words:

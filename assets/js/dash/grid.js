@@ -103,12 +103,13 @@ function fitColumns(api) {
   api.forEachNode(({ data }) => data && rows.push(data));
   const fixed = (api.getColumns() ?? []).filter((column) => !column.getFlex());
   const wider = fixed.flatMap((column) => {
-    const key = column.getColId();
-    const letters = Math.max(0, ...rows.map((row) => row[key]?.text.length ?? 0));
-    const newWidth = PADDING_PIXELS + LETTER_PIXELS * letters;
-    return newWidth > column.getActualWidth() ? [{ key, newWidth }] : [];
+    const colId = column.getColId();
+    const letters = Math.max(0, ...rows.map((row) => row[colId]?.text.length ?? 0));
+    const width = PADDING_PIXELS + LETTER_PIXELS * letters;
+    return width > column.getActualWidth() ? [{ colId, width }] : [];
   });
-  if (wider.length) api.setColumnWidths(wider);
+  // `setColumnWidths` would take the room only from the columns to the right.
+  if (wider.length) api.applyColumnState({ state: wider });
 }
 
 /** @param {import("ag-grid-community").ModelUpdatedEvent} params */

@@ -4,6 +4,7 @@
 
 const { createElement, useLayoutEffect, useRef } = window.React;
 const LONGEST_WORD = 40;
+const READABLE_WORD = 6; // letters
 const ruler = /** @type {CanvasRenderingContext2D} */ (
   document.createElement("canvas").getContext("2d")
 );
@@ -51,21 +52,30 @@ function cut(element) {
 }
 
 /**
- * First the words that tell nothing go, from the start. Then the others lose their middles.
+ * First go the words that tell nothing, then the ends of long words, and then a numbered scope's
+ * letters, as in "…3/" for "layer.3/". Only after that does a word become too short to read.
  * @param {Words} words
  */
 function* shorterAndShorter(words) {
-  const shown = words.map(([word]) => word);
-  const joined = (/** @type {string[]} */ parts) => parts.join("").replace(/…+/g, "…");
+  let shown = words.map(([word]) => word);
   yield joined(shown);
-  for (const [place, [, isKept]] of words.entries()) {
-    if (isKept) continue;
+  const spare = [...words.keys()].filter((place) => !words[place][1]);
+  const isEnding = (/** @type {number} */ place) => Number(place === words.length - 1);
+  for (const place of spare.sort((a, b) => isEnding(b) - isEnding(a))) {
     shown[place] = "…";
     yield joined(shown);
   }
   for (let most = LONGEST_WORD; most > 0; most--) {
     yield joined(shown.map((word) => shortened(word, most)));
+    if (most !== READABLE_WORD) continue;
+    shown = shown.map((word) => word.replace(/^\D{3,}(?=\d+\]?\/)/, "…"));
+    yield joined(shown.map((word) => shortened(word, most)));
   }
+}
+
+/** @param {string[]} parts */
+function joined(parts) {
+  return parts.join("").replace(/…(?:[/._]*…)*[/._]?/g, "…");
 }
 
 /**
@@ -76,7 +86,5 @@ function* shorterAndShorter(words) {
 function shortened(word, most) {
   const ending = word.match(/\d{0,9}[\]/._]{0,2}$/)?.[0] ?? "";
   const letters = word.slice(0, word.length - ending.length);
-  if (letters.length <= most + 1) return word;
-  const tail = Math.floor(most / 4);
-  return `${letters.slice(0, most - tail)}…${letters.slice(letters.length - tail)}${ending}`;
+  return letters.length <= most + 1 ? word : `${letters.slice(0, most)}…${ending}`;
 }

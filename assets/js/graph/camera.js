@@ -9,6 +9,7 @@ const GLIDE_MS = 180;
 const HURRY_MS = 300;
 const SETTLING_MS = 1000;
 const STAYS_IN_VIEW = 60;
+const BADGE_ROOM = 56;
 
 export class Camera {
   x = 0;
@@ -45,9 +46,17 @@ export class Camera {
 
   resize(width, height) {
     if (this.width > 1) this.shift((this.width - width) / 2 / this.scale, 0);
+    if (this.#shown) this.#keepAbove(this.#shown, height);
     Object.assign(this, { width, height });
     // The first step makes the tabs under the graph taller, and they must not cover it.
     if (this.#shown && performance.now() - this.#shownAt < SETTLING_MS) this.show(this.#shown);
+  }
+
+  #keepAbove(box, height) {
+    const { y, scale } = this.resting;
+    const [top, bottom] = [box.y, box.y + box.h].map((edge) => (edge - y) * scale);
+    const hidden = Math.min(bottom + MARGIN - height, top);
+    if (height < this.height && bottom <= this.height && hidden > 0) this.shift(0, hidden / scale);
   }
 
   /** Move with the scene, so that something which has just moved in it stays put on screen. */
@@ -121,7 +130,7 @@ export class Camera {
     const scale = now.scale < (this.#isZoomChosen ? LEAST_READABLE_SCALE : 1) ? 1 : now.scale;
     const [w, h] = [this.width / scale, this.height / scale];
     const height = Math.min(box.h, h / 2);
-    const x = nudge(now.x, w, box.x, box.w, 0.16); // clear of the minimap
+    const x = nudge(now.x, w, box.x, box.w + BADGE_ROOM, 0.16); // clear of the minimap
     const y = nudge(now.y, h, box.y, height, 0.18);
     const isFar = scale !== now.scale || Math.abs(x - now.x) > w / 2 || Math.abs(y - now.y) > h / 2;
     // Going further than it must leaves room for the next few steps, which then move nothing.

@@ -66,6 +66,7 @@ function showSelection(pane, moves) {
   pane.enqueue(async () => {
     if (isStale()) return;
     const found = await query("graph_locate", { node, tensor });
+    if (found.model !== pane.sheet.model) await pane.changeModel();
     if (isStale() || (!moves && found.graph !== pane.sheet.id)) return;
     await pane.showGraph(found.graph);
     pane.markSelected(found.item, found.tensor);

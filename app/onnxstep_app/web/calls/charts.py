@@ -5,13 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 import plotly.graph_objects as go
-from dash import Input, callback, html
+from dash import Input, callback
 
 from onnxstep.comparison import CallsResult
 from onnxstep.wording import decibels, shortened
 from onnxstep_app.web import parts
 from onnxstep_app.web.calls.watching import Series
-from onnxstep_app.web.charts import chart, figure, label
+from onnxstep_app.web.charts import figure, label
 from onnxstep_app.web.commands import run_command
 from onnxstep_app.web.page import Page
 
@@ -20,7 +20,7 @@ LONGEST_NAME = 28
 MOST_COLUMNS = 400
 
 
-def layer_chart(calls: CallsResult) -> html.Figure:
+def layer_figure(calls: CallsResult) -> go.Figure:
     """Of many calls, a column shows the worst of several."""
     step = len(calls.rows) // MOST_COLUMNS + 1
     starts = range(0, len(calls.rows), step)
@@ -44,15 +44,14 @@ def layer_chart(calls: CallsResult) -> html.Figure:
     )
     places = list(range(len(names)))[:: -(len(names) // 10 + 1)]
     layers = {"tickvals": places, "ticktext": [f"{names[n]} " for n in places]}
-    shown = figure(
+    return figure(
         [cells],
         xaxis={"showgrid": False, "zeroline": False, "tickformat": "d"},
         yaxis={**layers, "showgrid": False, "zeroline": False, "autorange": "reversed"},
     )
-    return chart("layers", shown, "SQNR of each layer, by call")
 
 
-def watch_chart(series: Series) -> html.Figure:
+def watch_figure(series: Series) -> go.Figure:
     lines = [
         go.Scatter(
             y=values,
@@ -65,8 +64,7 @@ def watch_chart(series: Series) -> html.Figure:
         for text, values in series.items()
     ]
     key = {"orientation": "h", "y": 1, "yanchor": "bottom"}
-    shown = figure(lines, showlegend=True, legend=key, xaxis={"tickformat": "d"})
-    return chart("watches", shown, "Watches by call (of a tensor, max |x|)")
+    return figure(lines, showlegend=True, legend=key, xaxis={"tickformat": "d"})
 
 
 @parts.command("go_to_call")

@@ -23,8 +23,8 @@ def error_chart(page: Page, found: Compared, selected: str | None) -> html.Figur
     step = found.graph.positions.get(node, -1) + 1 if node else 0
     curve = cached("error curve", found, lambda: error_curve_of(found.comparison))
     shown = cached("error chart", (found, step), lambda: _figure(curve, step))
-    hint = "Less is worse, and is drawn higher"
-    title = html.Span("SQNR in dB, by step", className="clipped", title=hint)
+    hint = "In decibels. Less is worse, and is drawn higher"
+    title = html.Span("SQNR by step", className="clipped", title=hint)
     key = [html.I(className="total"), "total", html.I(className="local"), "local"]
     return chart("errors", shown, [title, *key])
 

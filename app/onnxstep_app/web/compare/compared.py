@@ -7,6 +7,7 @@ from onnxstep.comparison import Comparison, Culprit, RegionResult, addresses_of,
 from onnxstep.errors import Error
 from onnxstep.execution import DONE, Execution, Order, Scenario, call_of, site_of
 from onnxstep.present import last_node
+from onnxstep.wording import decibels
 from onnxstep_app.web.compare.requests import Request
 from onnxstep_app.web.page import Page, Selection
 
@@ -87,6 +88,13 @@ class Compared:
         if not 0 < rank <= len(self.comparison.culprits):
             raise Error("This comparison has no such culprit.")
         return self.comparison.culprits[rank - 1]
+
+    def impact_of(self, culprit: Culprit) -> tuple[str, str]:
+        """Return the name of what culprits are ranked by, unless it is SQNR, and one's figure."""
+        metric = (goal := self.comparison.metric.goal).metric
+        if goal.is_plain or culprit.impact_metric is None:
+            return "", decibels(culprit.impact_db)
+        return metric.name, metric.text(culprit.impact_metric)
 
     def place_of(self, culprit: Culprit) -> dict[str, str | None]:
         """Return the selection that shows a culprit."""

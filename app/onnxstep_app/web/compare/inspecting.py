@@ -61,8 +61,8 @@ def errors(page: Page, selection: Selection, name: str) -> Component | None:
         return None
     name = found.tensor_at(selection, name)
     result, rank = found.comparison.by_name.get(name), _rank(found, selection, name)
-    if result is None and not rank:
-        return None
+    if (unexamined := _unexamined(found, selection)) or (result is None and not rank):
+        return unexamined
     checked = result if result and result.status != "unchecked" else None
     drift = found.drift(page)
     facts = [
@@ -72,7 +72,7 @@ def errors(page: Page, selection: Selection, name: str) -> Component | None:
         and link("Export reproducer", **exports_reproducer(rank)),
     ]
     children = [
-        _three_errors(checked, found.culprit(rank) if rank else None),
+        _three_errors(found, checked, found.culprit(rank) if rank else None),
         html.Div(facts, className="facts"),
         result is not None and not checked and note(f"Unchecked, because {result.reason}."),
         bool(drift) and note(f"Measured before the run's {drift} changed.", "drift"),
@@ -148,22 +148,33 @@ def _status(result: TensorResult | None, rank: int) -> Children:
     return count(words.STATUSES[result.status], result.status)
 
 
-def _three_errors(result: TensorResult | None, culprit: Culprit | None) -> Children:
+def _unexamined(found: Compared, selection: Selection) -> Component | None:
+    calls, number = found.comparison.calls, selection.call.number if selection.call else None
+    if calls is None or number is None or number in calls.examined:
+        return None
+    links = [link(f"call {n}", **does("seek_call", number=n)) for n in calls.examined if n >= 0]
+    said = note(f"Call {number} was compared only by its results. Node by node, there are:")
+    return html.Div([said, html.Div(links, className="examined")], className="errors")
+
+
+def _three_errors(
+    found: Compared, result: TensorResult | None, culprit: Culprit | None
+) -> Children:
     if (source := result or culprit) is None:
         return None
-    return html.Div(
-        [
-            _card("total SQNR", words.TOTAL, source.total_db),
-            _card("local SQNR", words.LOCAL, source.local_db),
-            _card("impact on outputs", words.IMPACT, culprit.impact_db if culprit else None),
-        ],
-        className="cards " + ("alarming" * bool(culprit and culprit.impact_db is not None)),
-    )
+    metric, impact = found.impact_of(culprit) if culprit else ("", decibels(None))
+    cards = [
+        _card("total SQNR", f"{words.TOTAL}. {SCALE}", decibels(source.total_db)),
+        _card("local SQNR", f"{words.LOCAL}. {SCALE}", decibels(source.local_db)),
+        _card(f"{metric} alone" if metric else "impact on outputs", words.IMPACT, impact),
+    ]
+    is_weighed = bool(culprit and culprit.impact_db is not None)
+    return html.Div(cards, className=f"cards {'alarming' * is_weighed}")
 
 
-def _card(name: str, meaning: str, db: float | None) -> Component:
-    hint = f"{meaning}. {SCALE}." if db is not None else f"{meaning}: not measured."
-    return html.Div([html.Small(name), html.Span(decibels(db))], className="card", title=hint)
+def _card(name: str, meaning: str, figure: str) -> Component:
+    hint = "Not measured" if figure == decibels(None) else meaning
+    return html.Div([html.Small(name), html.Span(figure)], className="card", title=hint)
 
 
 def _blame(found: Compared, culprit: Culprit) -> Children:

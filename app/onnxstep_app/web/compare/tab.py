@@ -6,6 +6,7 @@ from dash import Input, callback, html
 
 from onnxstep.debug import Session
 from onnxstep.present.comparison import coverage
+from onnxstep.wording import shortened
 from onnxstep_app.tabs import Badge, tab
 from onnxstep_app.web import parts, results
 from onnxstep_app.web.commands import run_command
@@ -87,7 +88,8 @@ def _invitation(page: Page, task: Task[Compared] | None) -> html.Div:
         "a second model or saved activations."
     )
     offers = [
-        request is not None and button(f"Compare with {request.label} again", id="compare-again"),
+        request is not None
+        and button(f"Compare with {shortened(request.label, 40)} again", id="compare-again"),
         button("Choose what to compare with…", "primary", **shows(dialog="against")),
         button("On many samples…", **shows(dialog="samples", against=None)),
     ]

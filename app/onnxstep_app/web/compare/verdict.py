@@ -26,19 +26,20 @@ def verdict(found: Compared) -> html.Div:
             before, has_name, after = summary.partition(f"'{name}'")
             if has_name:
                 content = [before, pressable(name, role="link", **selects(address)), after]
-    text = html.P([bool(sample) and html.Strong(f"{sample}: "), *content], title=summary)
+    text = html.P([bool(sample) and html.Strong(f"{sample}: "), *content])
     return _line(comparison.verdict, text)
 
 
 def sweep_verdict(page: Page, many: Swept, found: Compared | None) -> html.Div:
-    """It keeps to one line, so that the list stays under the pointer while samples are opened."""
+    """What changes keeps to one line, so that the list stays under the pointer."""
     task, sample = page.workspace.tasks.get(TASK), many.sample(page)
     opened: list[Children] = ["Click a sample to open it."]
     if sample and task and task.running:
         opened = [f"Comparing {sample}…", spinner()]
     elif sample and found and found.request.sample:
         opened = [f"{sample} is open: {found.comparison.verdict}."]
-    text = html.P([html.Strong(many.sweep.summary), " ", *opened], className="clipped")
+    state = html.Span(opened, className="opened clipped muted")
+    text = html.P([html.Strong(many.sweep.summary), " ", state])
     return _line(many.sweep.verdict, text, f"Against {many.request.label}")
 
 

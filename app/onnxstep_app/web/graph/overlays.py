@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
 from onnxstep_app.web.graph.graph_cache import Sheet
 from onnxstep_app.web.page import Page
@@ -21,6 +21,17 @@ class Badge(NamedTuple):
     node: str
     text: str
     tone: Literal["error", "warning", "note"] = "error"
+
+
+class Shown(float):
+    """A value that is coloured by one figure, and written as another."""
+
+    text: str
+
+    def __new__(cls, value: float, text: str) -> Self:
+        shown = super().__new__(cls, value)
+        shown.text = text
+        return shown
 
 
 @dataclass(frozen=True)
@@ -98,5 +109,8 @@ def colours_json(page: Page, sheet: Sheet, name: str) -> dict[str, Any]:
         "label": mode.label,
         "hint": mode.hint,
         "classes": [{"colour": colour, "label": label} for colour, label in classes] or None,
-        "values": {item: (round(mode.scale(v), 3), text(v)) for item, v in values.items()},
+        "values": {
+            item: (round(mode.scale(v), 3), v.text if isinstance(v, Shown) else text(v))
+            for item, v in values.items()
+        },
     }

@@ -74,7 +74,8 @@ def locate(page: Page, node: str | None, tensor: str | None) -> Json:
         name = selection.node.outputs[0]
     position = sheet.graph.positions.get(selection.node) if selection.node else None
     item = _item_of_tensor(sheet, name or "") if position is None else position
-    return {"graph": sheet.id, "item": item, "tensor": sheet.catalogue.tensors.get(name or "")}
+    place = {"graph": sheet.id, "item": item, "tensor": sheet.catalogue.tensors.get(name or "")}
+    return {"model": page.workspace.model_id, **place}
 
 
 def _item_of_tensor(sheet: Sheet, name: str) -> int | None:

@@ -26,7 +26,7 @@ from onnxstep_app.web.inspector.views import VIEWS, View, natural, suitable
 
 SMALLEST_PICTURE = 76  # pixels high
 CAPTION_PIXELS = 24
-MASKED_NOTE = "The comparison leaves the padding out, so the difference is 0 there."
+MASKED_NOTE = "The difference leaves out padding, as the comparison did."
 
 
 @dataclass(frozen=True, eq=False)

@@ -27,7 +27,7 @@ Point = tuple[int, Range]
 
 def range_chart(page: Page, result: Studied) -> html.Figure:
     shown = page.workspace.cached("precision chart", result, lambda: _figure(result.found))
-    caption = f"Magnitudes along the run, in {TYPE_NAMES[result.found.policy.name]}'s range"
+    caption = f"Magnitudes by step, in {TYPE_NAMES[result.found.policy.name]}"
     return chart("ranges", shown, html.Span(caption, className="clipped"))
 
 
