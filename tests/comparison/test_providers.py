@@ -6,10 +6,13 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 
+import numpy as np
+import onnx
 import pytest
 
 import onnxstep
-from tests.builders import normal, parse
+from onnxstep.runtimes import RUNTIMES
+from tests.builders import f32, normal, parse, run_onnxruntime
 from tests.comparison.peers import X, blamed, chain, edited
 
 # onnxruntime with a CUDA and a TensorRT that round every product's weights unless told not to.
@@ -145,6 +148,21 @@ def test_a_vendors_runtime_passes_a_healthy_model_and_shows_a_fault(against):
     found = onnxstep.compare(network(), against, inputs)
     assert (found.verdict, found.counts["unchecked"]) == ("match", 0)
     assert blamed(onnxstep.compare(edited(network(), inputs, v="x * 1.01"), against)) == [["mix"]]
+
+
+@pytest.mark.parametrize("zero", [np.int8(-128), np.uint8(0)])
+def test_openvinos_fault_after_a_concat_is_found_where_it_has_it(zero, tmp_path):
+    text = """g (float[1,8,8,8] x) => (y) {
+        a = Abs(x)  b = Exp(x)  [join] c = Concat<axis=1>(a, b)  q = QuantizeLinear(c, s, z)
+        d = DequantizeLinear(q, s, z)  w = DequantizeLinear(k, s)  [conv] y = Conv(d, w) }"""
+    weights = (normal(4, 16, 1, 1) * 9).astype(np.int8)
+    onnx.save(parse(text, 13, s=f32(0.0627), z=zero, k=weights), path := tmp_path / "m.onnx")
+    inputs, options = {"x": normal(1, 8, 8, 8)}, {"runtime_options": {}}
+    truth = run_onnxruntime(onnx.load(path), inputs)[0]
+    is_wrong = abs(RUNTIMES["openvino"].load(str(path), options)(inputs)[0] - truth).max() > 0.3
+    found = onnxstep.compare(path, "openvino", inputs)
+    assert [{"join", "conv"} <= set(nodes) for nodes in blamed(found)] == [True] * int(is_wrong)
+    assert any("With LP_TRANSFORMS_MODE=NO, the outputs" in x for x in found.notes) == is_wrong
 
 
 def test_openvino_reports_to_nobody():

@@ -10,9 +10,10 @@ from onnxstep.comparison.pairing import Pairing
 from onnxstep.comparison.results import Culprit, TensorResult
 from onnxstep.comparison.runtimes.arithmetic import judge_arithmetic
 from onnxstep.comparison.runtimes.narrowing import Fault, Narrower
-from onnxstep.comparison.runtimes.observing import Optimised, Unoptimised
+from onnxstep.comparison.runtimes.observing import Optimised, Unoptimised, whole
 from onnxstep.comparison.runtimes.phantoms import phantoms_of
 from onnxstep.comparison.runtimes.placement import placement_notes, providers_for
+from onnxstep.comparison.runtimes.remedies import try_remedies
 from onnxstep.comparison.source import Context
 from onnxstep.comparison.tolerance import Tolerance
 from onnxstep.comparison.wording import subject
@@ -72,6 +73,9 @@ class FaultFinder:
         result.notes += [*self._notes, *self._unseen(unoptimised.failures), *self._hints(result)]
         result.runtime = runtime
         settle(result, self._context.progress)
+        try_remedies(
+            result, lambda x: runtime.run(whole(self._ours), deployed.settings.with_options(x))
+        )
         if arithmetic:
             judge_arithmetic(result, as_set.plain, self._look_as_set)
         result.providers = providers_for(self._ours.graph, as_set.plain.placement or {})
@@ -265,7 +269,7 @@ def _blaming(culprit: Culprit, fault: Fault, adapter: Adapter) -> Culprit:
         cure = cure if fault.optimizers else "No optimiser that can be disabled cures it."
         reason += f" It first goes wrong at the level '{fault.level}'. {cure}"
     if fault.remedy:
-        reason += f" The option {fault.remedy} cures it: {adapter.remedies[fault.remedy]}."
+        reason += f" Run alone, {fault.remedy} cures it: {adapter.remedies[fault.remedy]}."
     culprit = replace(culprit, reason=reason, level=fault.level, optimizers=fault.optimizers)
     return blaming(replace(culprit, remedy=fault.remedy), nodes)
 

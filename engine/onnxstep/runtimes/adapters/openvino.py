@@ -1,6 +1,7 @@
 """Intel's OpenVINO."""
 
 import re
+from collections.abc import Collection
 from functools import partial
 from typing import Any
 
@@ -65,6 +66,21 @@ def _load_watched(path: str, options: Options) -> Watched:
     return Watched(session_of_openvino(compiled), {device: []}, arithmetic)
 
 
+def _hints(ops: Collection[str], types: Collection[str]) -> list[str]:
+    hints = []
+    if {"Concat", "QuantizeLinear"} <= set(ops):
+        hints.append(
+            "OpenVINO can round a Concat's inputs to whole numbers when its result is quantised to "
+            "int8 with a zero point. Quantise the activations to uint8."
+        )
+    if "DequantizeLinear" in ops and {"Conv", "MatMul", "Gemm"}.intersection(ops):
+        hints.append(
+            "On x86 without VNNI, OpenVINO's products of 8-bit numbers saturate. "
+            "Quantise with reduce_range there."
+        )
+    return hints
+
+
 ADAPTER = Adapter(
     name="openvino",
     module="openvino",
@@ -78,6 +94,7 @@ ADAPTER = Adapter(
     takes_options=True,
     load_watched=_load_watched,
     tidy=partial(_SOURCE_PLACE.sub, ""),
+    hints=_hints,
     remedies={
         "DYNAMIC_QUANTIZATION_GROUP_SIZE=0": "it quantises the activations that meet small weights",
         "SNIPPETS_MODE=DISABLE": "it compiles chains of nodes into one kernel",
