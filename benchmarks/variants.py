@@ -92,7 +92,9 @@ def _four_bits(source: Path, feed: Feed, target: Path, **options: Any) -> None:
     from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 
     # The quantiser declares opset 21 for its int4 tensors, without converting older nodes.
-    model = onnx.version_converter.convert_version(onnx.load(source), 21)
+    model = onnx.load(source)
+    if onnx.helper.find_min_ir_version_for(model.opset_import, ignore_unknown=True) < 10:
+        model = onnx.version_converter.convert_version(model, 21)
     quantizer = MatMulNBitsQuantizer(
         model, block_size=32, op_types_to_quantize=("MatMul", "Gather"), **options
     )

@@ -9,3 +9,13 @@ Progress = Callable[[str, int, int | None], None]
 
 def no_progress(stage: str, done: int, total: int | None) -> None:
     pass
+
+
+class Headlined:
+    """Progress that puts a finding before every later stage, once there is one."""
+
+    def __init__(self, progress: Progress) -> None:
+        self._progress, self.headline = progress, ""
+
+    def __call__(self, stage: str, done: int, total: int | None) -> None:
+        self._progress(f"{self.headline} {stage}".lstrip(), done, total)

@@ -10,7 +10,7 @@ from tests.comparison.peers import X, chain, edited
     ("keywords", "reason"),
     [
         ({"mask": X["x"]}, "name of an input"),
-        ({"provider": ["CPUExecutionProvider"]}, "one name"),
+        ({"provider": [3]}, "each provider by name"),
         ({"timeout": "5"}, "number of seconds"),
         ({"seed": None}, "whole number"),
         ({"max_iterations": None}, "whole number"),

@@ -51,7 +51,7 @@ def test_the_worst_of_hundreds_is_found_without_measuring_each():
         theirs[f"t{i + 1}"] = value = -value * f32(1.2 if i == 141 else 1.001)
     found = onnxstep.compare(model, Given(**theirs), {"t0": f32([1, 2, 3, 4])})
     assert (len(found.culprits), blamed(found)[0]) == (150, ["n141"])
-    assert found.culprits[-1].impact_db is None
+    assert sum(each.impact_db is None for each in found.culprits) > 20
     assert "only in groups" in notes(found)
 
 
@@ -203,3 +203,33 @@ def test_assert_close_names_the_node():
     onnxstep.testing.assert_close(chain(), edited(chain(), X), X)
     with pytest.raises(AssertionError, match=r"1\. node 'second' \(MatMul\)"):
         onnxstep.testing.assert_close(chain(), edited(chain(), X, c="x + 1"), X)
+
+
+def test_the_leaders_of_many_are_those_that_measuring_each_would_find():
+    rng, count = np.random.default_rng(0), 100
+    sizes = 10 ** rng.uniform(-3.5, -1.5, count)
+    gains = 10 ** rng.uniform(-1.5, 0, count)
+    lines = [f"[n{i}] a{i} = Neg(x)  b{i} = Mul(a{i}, g{i})" for i in range(count)]
+    terms = ", ".join(f"b{i}" for i in range(count))
+    text = f"g (float[4096] x) => (y) {{ {' '.join(lines)} y = Sum({terms}) }}"
+    x = normal(4096)
+    theirs = {f"a{i}": -x + f32(size) * normal(4096, seed=i + 1) for i, size in enumerate(sizes)}
+    model = parse(text, **{f"g{i}": f32(gain) for i, gain in enumerate(gains)})
+    culprits = onnxstep.compare(model, Given(**theirs), {"x": x}).culprits
+    noises = [np.linalg.norm(theirs[f"a{i}"] + x) * gains[i] for i in range(count)]
+    assert [x.nodes for x in culprits[:10]] == [(f"n{i}",) for i in np.argsort(noises)[::-1][:10]]
+    assert None not in [each.impact_db for each in culprits[:10]]
+    assert sum(each.impact_db is not None for each in culprits) < count / 2
+
+
+@pytest.mark.parametrize("target", [None, 90])
+def test_a_mismatch_is_said_before_the_ranking_begins(target):
+    def stages(other):
+        said = []
+        onnxstep.compare(chain(), other, X, target=target, progress=lambda *x: said.append(x[0]))
+        return said
+
+    weighing = [each for each in stages(edited(chain(), X, v="x * 2")) if "impact" in each]
+    assert weighing
+    assert all(each.startswith("Mismatch: the ") for each in weighing)
+    assert not any("Mismatch" in each for each in stages(chain()))

@@ -26,7 +26,7 @@ from onnxstep.inputs.resolve import InputSource, resolve_inputs
 from onnxstep.inputs.samples import Samples, SampleSource, samples_of
 from onnxstep.model.loader import ModelSource
 from onnxstep.programs.opening import RunOptions, with_calls
-from onnxstep.progress import Progress, no_progress
+from onnxstep.progress import Headlined, Progress, no_progress
 from onnxstep.runtimes.settings import RuntimeOptions
 
 
@@ -120,6 +120,7 @@ def compare(
     with opened.ledger.open():
         if caller:
             return compare_module(opened, scenario, caller, options, budget, progress)
+        progress = progress if on else Headlined(progress)  # the file's verdict isn't the runtime's
         return compare_run(opened, scenario, against, options, budget, progress)
 
 

@@ -2,35 +2,24 @@
 
 import math
 from collections.abc import Container, Iterable, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import replace
 from itertools import chain
 
 from onnxstep.comparison.causes import Cause, cause_of
 from onnxstep.comparison.operators import FORGETFUL
-from onnxstep.comparison.pairing import Pairing, in_type_of
+from onnxstep.comparison.pairing import Pairing
 from onnxstep.comparison.results import Culprit
 from onnxstep.comparison.tensor_errors import TensorErrors
 from onnxstep.comparison.tolerance import Grade, stray_channels
+from onnxstep.comparison.weighing import Suspect, Weigher
 from onnxstep.comparison.wording import describe_error
 from onnxstep.execution.unrolled import address_of, site_of
-from onnxstep.experiments.impact import Impact, Replacement, plus_error
 from onnxstep.experiments.regions import upstream
-from onnxstep.experiments.scores import RUINED, Score
 from onnxstep.model.graph import Node
 from onnxstep.progress import Progress
 from onnxstep.tensors import metrics
 from onnxstep.tensors.values import Value
 from onnxstep.wording import listed
-
-IMPACTS_MEASURED = 128  # each costs up to a whole run
-
-
-@dataclass(eq=False)
-class _Suspect:
-    culprit: Culprit
-    names: list[str]  # the tensors that show its error, in all of its executions
-    follows: "_Suspect | None" = None  # an earlier one, whose hidden results this one reads
 
 
 def find_culprits(
@@ -39,7 +28,7 @@ def find_culprits(
     """The impact of the nodes that are `weighed` already is not measured."""
     suspects = _suspects(pairing, errors)
     if new := [each for each in suspects if "".join(each.culprit.nodes[-1:]) not in weighed]:
-        _Weigher(pairing, errors, progress).weigh(new)
+        Weigher(pairing, errors, progress).weigh(new)
     for suspect in (each for each in suspects if not each.culprit.nodes):
         for name in set(suspect.names).difference(suspect.culprit.tensors):
             errors.tensors[name] = replace(errors.tensors[name], status="inherited")
@@ -72,13 +61,13 @@ def blaming(culprit: Culprit, nodes: Iterable[Node]) -> Culprit:
     return replace(culprit, nodes=tuple(map(address_of, firsts.values())), ops=ops)
 
 
-def _rank(suspect: _Suspect) -> tuple[tuple[float, ...], bool]:
+def _rank(suspect: Suspect) -> tuple[tuple[float, ...], bool]:
     culprit, leader = suspect.culprit, suspect.follows
     worst = severity(culprit) if leader is None else max(map(severity, (culprit, leader.culprit)))
     return worst, leader is not None
 
 
-def _suspects(pairing: Pairing, errors: TensorErrors) -> list[_Suspect]:
+def _suspects(pairing: Pairing, errors: TensorErrors) -> list[Suspect]:
     """Return one for each node, however often it ran, and one for each cause that is no node."""
     sites: dict[str, dict[Node | None, list[str]]] = {}
     for name in errors.created:
@@ -87,8 +76,8 @@ def _suspects(pairing: Pairing, errors: TensorErrors) -> list[_Suspect]:
             name
         )
     cleared = _cleared(pairing, errors)
-    owners: dict[Node, _Suspect] = {}
-    suspects: dict[object, _Suspect] = {}
+    owners: dict[Node, Suspect] = {}
+    suspects: dict[object, Suspect] = {}
     for site, executions in sites.items():
         first, names = next(iter(executions.values())), list(chain(*executions.values()))
         cause = cause_of(pairing, errors, first[0])
@@ -99,9 +88,9 @@ def _suspects(pairing: Pairing, errors: TensorErrors) -> list[_Suspect]:
         nodes = [node for node in doubtful if node not in owners]
         culprit = _culprit(pairing, errors, pairing.shown(nodes), list(executions.values()))
         if cause:
-            suspects[cause.subject or site] = _Suspect(_caused(culprit, cause), names)
+            suspects[cause.subject or site] = Suspect(_caused(culprit, cause), names)
             continue
-        suspects[site] = suspect = _Suspect(culprit, names)
+        suspects[site] = suspect = Suspect(culprit, names)
         if shared := next((node for node in reversed(doubtful) if node in owners), None):
             suspect.follows = owners[shared].follows or owners[shared]
             doubt = (
@@ -178,54 +167,3 @@ def _caused(culprit: Culprit, cause: Cause) -> Culprit:
     reason = f"{cause.reason} {culprit.reason}" if tensors[0] in culprit.tensors else cause.reason
     culprit = replace(culprit, cause=cause.subject, reason=reason, tensors=tensors, nearer=None)
     return culprit if cause.nodes is None else blaming(culprit, cause.nodes)
-
-
-class _Weigher:
-    def __init__(self, pairing: Pairing, errors: TensorErrors, progress: Progress) -> None:
-        self._pairing, self._errors, self._progress = pairing, errors, progress
-        # An adopted result is fixed, and would stop every error from before it.
-        passing = [each for each in errors.adopted if not each.node.op.startswith("Random")]
-        side = pairing.own if passing or errors.undecided else pairing.ours
-        self._impact = Impact(side, pairing.scorer, pairing.ends(side))
-        self._runs = 0
-
-    def weigh(self, suspects: list[_Suspect]) -> None:
-        """Of too many, measure groups first, and then the members of the worst groups."""
-        total = min(len(suspects), IMPACTS_MEASURED)
-        if len(suspects) > IMPACTS_MEASURED:
-            size = max(math.isqrt(len(suspects)), 2 * len(suspects) // IMPACTS_MEASURED + 1)
-            groups = [suspects[start : start + size] for start in range(0, len(suspects), size)]
-            groups.sort(key=lambda group: self._score(group, total))
-            suspects = [each for group in groups for each in group][: total - self._runs]
-        for suspect in suspects:
-            found = RUINED if self._overflows(suspect) else self._score([suspect], total)
-            value = self._pairing.scorer.goal.measured([found]).number
-            figures = {"impact_db": found.db, "rank_db": found.rank_db, "impact_metric": value}
-            suspect.culprit = replace(suspect.culprit, **figures)  # type: ignore[arg-type]
-
-    def _overflows(self, suspect: _Suspect) -> bool:
-        """Our side can't hold their value, so no experiment on it shows what that spoils."""
-        pairing, name = self._pairing, suspect.names[0]
-        is_lost = metrics.gap(pairing.given(name), pairing.theirs(name)).noise == math.inf
-        rows = (self._errors.tensors.get(each) for each in self._impact.baseline)
-        return is_lost and any(each and each.total_db == RUINED.db for each in rows)
-
-    def _score(self, suspects: list[_Suspect], total: int) -> Score:
-        self._progress("Measuring impact", self._runs, total)
-        self._runs += 1
-        names = [name for each in suspects for name in each.names]
-        is_alone = len(suspects) == suspects[0].culprit.executions == 1
-        added = {
-            name: partial(with_their_error, self._pairing, self._errors, name) for name in names
-        }
-        return self._impact.of(added | (self._rerun(names) if is_alone else {}))
-
-    def _rerun(self, names: list[str]) -> dict[str, Replacement]:
-        ours, region = self._impact.side, self._pairing.region(*names)
-        made = self._pairing.source.rerun(region, ours.value) if region.nodes else None
-        return {n: in_type_of(ours.value(n), made[n]) for n in names if made and n in made}
-
-
-def with_their_error(pairing: Pairing, errors: TensorErrors, name: str, ours: Value) -> Value:
-    """Return a value of ours, moved as theirs is from what we make of their inputs."""
-    return plus_error(ours, errors.local[name], pairing.given(name))

@@ -6,6 +6,8 @@ from pathlib import Path
 
 from onnxstep.comparison.blame import find_culprits, measure_pair
 from onnxstep.comparison.drift import blame_small_errors, unexplained_ends
+from onnxstep.comparison.headline import announce
+from onnxstep.comparison.observed import Observed
 from onnxstep.comparison.pairing import Pairing
 from onnxstep.comparison.reproducers.cases import reproduce
 from onnxstep.comparison.results import Culprit, Deployment
@@ -163,7 +165,12 @@ def diagnose(pairing: Pairing, context: Context) -> Diagnosis:
 
 
 def _look(pairing: Pairing, context: Context) -> Diagnosis:
-    errors = measure_errors(pairing, int(context.budget * CULPRITS_SHARE), context.progress)
+    def say(has_culprit: bool = True) -> None:
+        if not isinstance(pairing.source, Observed):  # which may not be the run as deployed
+            announce(pairing, context.progress, has_culprit)
+
+    say(has_culprit=False)
+    errors = measure_errors(pairing, int(context.budget * CULPRITS_SHARE), context.progress, say)
     culprits = find_culprits(pairing, errors, context.progress, context.weighed)
     return Diagnosis(pairing, errors, culprits)
 

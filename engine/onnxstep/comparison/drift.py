@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from onnxstep.comparison.blame import find_culprits, with_their_error
+from onnxstep.comparison.blame import find_culprits
 from onnxstep.comparison.envelopes import Envelope
 from onnxstep.comparison.pairing import Pairing
 from onnxstep.comparison.results import Culprit
@@ -13,6 +13,7 @@ from onnxstep.comparison.rounding import SHAKES, widen
 from onnxstep.comparison.shaking import Shaker, is_narrow
 from onnxstep.comparison.tensor_errors import TensorErrors
 from onnxstep.comparison.tolerance import Grade
+from onnxstep.comparison.weighing import with_their_error
 from onnxstep.execution.failures import NodeError
 from onnxstep.execution.precision.policy import TYPES, Policy
 from onnxstep.experiments.impact import Impact

@@ -1,11 +1,12 @@
 """How far runs that round differently have moved a tensor, and whether that covers an error."""
 
 import math
+from functools import cached_property
 
 import numpy as np
 
 from onnxstep.comparison.tolerance import Grade, Tolerance, ordinary
-from onnxstep.tensors import dtypes, metrics
+from onnxstep.tensors import dtypes, memory, metrics
 from onnxstep.tensors.scales import FEWEST, channels_of, power_of
 from onnxstep.tensors.values import Tensor
 
@@ -85,11 +86,11 @@ class Envelope:
         has_peak = np.abs(theirs).max() > 4 * np.abs(moved).max()
         return likeness > max(0.3, min(4 / math.sqrt(theirs.size), 0.99)) and not has_peak
 
-    @property
+    @cached_property
     def _signal(self) -> float:
         return metrics.gap(self.ours, self.ours, self._ordinary).signal
 
-    @property
+    @cached_property
     def _ordinary(self) -> Tensor | None:
         usual = ordinary(self.ours)
         return self._mask if usual is None else usual if self._mask is None else usual & self._mask
@@ -121,30 +122,40 @@ class Envelope:
         """Return the norm of the part of an error that a gain, or an offset, accounts for."""
         if not dtypes.is_float(self.ours.dtype) or self.ours.size < BIASED_FEWEST:
             return 0.0
-        error, x = self._signed(other), self._finite(self.ours.astype(np.float64))
+        error = self._signed(other)
         with np.errstate(all="ignore"):
-            gain = abs(float(error @ (x / size))) if (size := _norm(x)) else 0.0
+            gain = abs(float(error @ self._direction))
             # Each column on its own, since two classes' probabilities are biased opposite ways.
             rows = error.reshape(-1, self.ours.shape[-1])
             rows = rows if len(rows) >= BIASED_FEWEST else error.reshape(-1, 1)
             return max(gain, _norm(rows.sum(0)) / math.sqrt(len(rows)))
 
+    @cached_property
+    def _direction(self) -> Tensor:
+        x = self._finite(self.ours.astype(np.float64))
+        return x / (_norm(x) or 1)
+
     def _signed(self, other: Tensor) -> Tensor:
         with np.errstate(all="ignore"):
-            return self._finite(other.astype(np.float64) - self.ours.astype(np.float64))
+            error = memory.copy(other, np.float64)
+            error -= dtypes.widen(self.ours)
+            return self._finite(error)
 
     def _finite(self, x: Tensor) -> Tensor:
-        usual = self._ordinary
-        return np.where(np.isfinite(x) & (True if usual is None else usual), x, 0).reshape(-1)
+        """Overwrites `x`."""
+        counts = np.isfinite(x) & (True if self._ordinary is None else self._ordinary)
+        if not counts.all():
+            x[~counts] = 0
+        return x.reshape(-1)
 
 
 def _norm(x: Tensor) -> float:
-    return metrics.norm(np.abs(x, dtype=np.float64).reshape(-1))
+    return metrics.norm(np.asarray(x, np.float64).reshape(-1))
 
 
 def _errors(a: Tensor, b: Tensor) -> Tensor:
     """Return `|a - b|` in the smallest type that will do, since several are held at once."""
-    found = np.empty(a.shape, np.float64 if a.itemsize > 4 else np.float32)
+    found = memory.empty(a.shape, np.float64 if a.itemsize > 4 else np.float32)
     with np.errstate(all="ignore"):
         for x, y, places in metrics.chunks(a, b):
             found.reshape(-1)[places[0] : places[-1] + 1] = metrics.errors(x, y)

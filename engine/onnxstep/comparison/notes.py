@@ -119,7 +119,10 @@ def _suggestion(
 def _spread(culprits: Sequence[Culprit]) -> Iterator[str]:
     impacts = [each.rank_db for each in culprits if each.rank_db is not None]
     if unmeasured := sum(each.impact_db is None and not each.failure for each in culprits):
-        yield f"The impact of {unmeasured:,} lesser culprits was measured only in groups."
+        yield (
+            f"The impact of {unmeasured:,} lesser culprits was measured only in groups, so their "
+            "order is an estimate."
+        )
     if len(impacts) < SPREAD_FEWEST or not RUINED_DB < min(impacts) < EXACT_DB:
         return
     powers = 10 ** (-np.sort(impacts) / 10)

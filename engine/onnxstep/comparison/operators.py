@@ -32,6 +32,14 @@ SUMMING = _named(
     "ReduceSum ReduceMean ReduceL1 ReduceL2 ReduceSumSquare ReduceProd ReduceLogSum "
     "GlobalAveragePool GlobalLpPool"
 )
+# These make no jumps, so that a small change in their operands is a small one in their results.
+CONTINUOUS = _named(
+    "Conv ConvTranspose FusedConv MatMul Gemm FusedMatMul FusedGemm MatMulNBits Einsum Add Sub Mul "
+    "Sum Div Relu LeakyRelu PRelu Clip Abs Neg Max Min MaxPool AveragePool GlobalAveragePool "
+    "ReduceMean ReduceSum Sigmoid Tanh Erf Gelu HardSigmoid HardSwish Softmax BatchNormalization "
+    "LayerNormalization RMSNormalization SimplifiedLayerNormalization Identity Reshape Flatten "
+    "SkipSimplifiedLayerNormalization Squeeze Unsqueeze Transpose Concat Split"
+)
 COMMUTATIVE = _named("Add Mul And Or Xor Max Min Sum Mean Equal")
 # These only compare their input with thresholds, and round nothing until they add up the leaves.
 TREES = _named("TreeEnsemble TreeEnsembleClassifier TreeEnsembleRegressor")

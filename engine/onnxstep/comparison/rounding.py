@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import Literal
 
 from onnxstep.comparison import operators
-from onnxstep.comparison.envelopes import Envelope
+from onnxstep.comparison.envelopes import HOPELESS, Envelope
 from onnxstep.comparison.pairing import Pairing
 from onnxstep.comparison.shaking import Shaker, is_narrow, shortcuts
 from onnxstep.comparison.tolerance import Grade
@@ -33,6 +33,7 @@ STEPS_SHARE, STEPS_COUNT = 0.1, 2  # of quantised values that may be one step ou
 NEARER_DB = 6
 QUESTION_FACTOR = 30  # times the tolerance, beyond which an error is no question of rounding
 WIPED_OUT_DB = 6
+SPREAD = 3  # times its peak, which the norm of an error in a few elements stays below
 
 _Pairs = list[tuple[Tensor, Tensor]]
 
@@ -42,6 +43,7 @@ class Arbiter:
         self._pairing, self._region, self._grade = pairing, region, grade
         self._margin = TIGHT_MARGIN if is_narrow(grade) or grade.strict else MARGIN
         self._rounds = any(node.op not in operators.EXACT for node in region.nodes)
+        self._shakes: dict[tuple[int, int], list[dict[str, Value]]] = {}
 
     def excuse(self, name: str, local: Value, theirs: Value) -> str | None:
         """Return what explains a difference: ROUNDING, or a shortcut that a runtime may take."""
@@ -58,7 +60,7 @@ class Arbiter:
             return None
         if operators.quantises(pairing.graph.producers[name]) and _is_a_step_out(pairs):
             return ROUNDING
-        if self._is_rounding(name, local, pairs):
+        if not self._is_far_out(name, local, gap) and self._is_rounding(name, local, pairs):
             return ROUNDING
         may_cut_corners = not pairing.source.is_our_executor and gap.db > SHORTCUT_DB
         return self._shortcut(name, local, theirs, pairs) if may_cut_corners else None
@@ -89,6 +91,15 @@ class Arbiter:
         only_sums = all(node.op in ("Add", "Sub") for node in self._region.nodes)
         return is_narrow(self._grade) and only_sums and gap.db < WIPED_OUT_DB
 
+    def _is_far_out(self, name: str, local: Value, gap: metrics.Gap) -> bool:
+        """Where nothing jumps and the error is spread, one shake shows that it is no rounding."""
+        is_spread = gap.noise > SPREAD * gap.peak
+        if not is_spread or any(x.op not in operators.CONTINUOUS for x in self._region.nodes):
+            return False
+        mask = self._pairing.mask.over(name, local)
+        moves = (metrics.gap(local, trial, mask).noise for trial in self._shaken(name, 0))
+        return gap.noise > HOPELESS * next(moves, math.inf)
+
     def _is_rounding(self, name: str, local: Value, pairs: _Pairs) -> bool:
         envelopes = self._envelopes(name, pairs)
         # After quantisation, every value is a sum of jumps.
@@ -107,7 +118,7 @@ class Arbiter:
 
     def _shortcut(self, name: str, local: Value, theirs: Value, pairs: _Pairs) -> str | None:
         for shortcut in shortcuts(self._pairing.ours, self._region.nodes):
-            for trial in self._trial(name, shortcut.run_node):
+            for trial in (made[name] for made in self._trial(shortcut.run_node)):
                 if self._pairing.agrees(name, trial, theirs, self._grade):
                     return shortcut.what
                 envelopes = self._envelopes(name, pairs)
@@ -123,15 +134,18 @@ class Arbiter:
 
     def _shaken(self, name: str, seed: int) -> Iterator[Value]:
         for strength in (1, -1):
-            shaker = Shaker(self._pairing.ours, lambda _: self._grade, seed, strength)
-            yield from self._trial(name, shaker.run_node)
+            made = self._shakes.get((seed, strength))
+            if made is None:
+                shaker = Shaker(self._pairing.ours, lambda _: self._grade, seed, strength)
+                made = self._trial(shaker.run_node)
+            if not seed or len(self._region.outputs) > 1:  # those that are asked for again
+                self._shakes[seed, strength] = made
+            yield from (each[name] for each in made)
 
-    def _trial(self, name: str, run_node: RunNode) -> list[Value]:
-        pairing = self._pairing
+    def _trial(self, run_node: RunNode) -> list[dict[str, Value]]:
+        pairing, region = self._pairing, self._region
         with suppress(NodeError):  # shaken floats may have been on their way to being a shape
-            return [
-                pairing.ours.run_nodes(self._region.nodes, pairing.given, [name], run_node)[name]
-            ]
+            return [pairing.ours.run_nodes(region.nodes, pairing.given, region.outputs, run_node)]
         return []
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +13,8 @@ from onnxstep.execution.unrolled import Caller
 from onnxstep.experiments.masks import MASKED
 from onnxstep.experiments.sides import RunNode, Side
 from onnxstep.model.graph import Node
-from onnxstep.tensors import dtypes, metrics
+from onnxstep.tensors import dtypes, memory, metrics
+from onnxstep.tensors.metrics import CHUNK
 from onnxstep.tensors.values import Tensor, Value
 
 EPSILONS, TIGHT_EPSILONS = 8, 1  # the second for narrow types, and for nodes known to be changed
@@ -76,17 +77,35 @@ class Shaker:
             return [self._shaken(item, size, offset, growth, steady) for item in value]
         if not _is_float_tensor(value) or value.itemsize < 2:
             return value
-        x = dtypes.widen(value)
-        noise = np.asarray(self._rng.random(x.shape, np.float32) - np.float32(0.5))
-        noise = (noise + np.copysign(np.float32(0.5), noise)) * np.float32(size * growth)
-        noise = np.copysign(noise, np.float32(size)) if steady else noise
+        x = memory.contiguous(dtypes.widen(value))
         # Narrow types are computed in float32, whose approximations are what the offset is for.
         floor = offset * min(EPSILONS * metrics.epsilon(x.dtype) / abs(size), 1) / 8
+        moved = memory.empty(x.shape, x.dtype)
         with np.errstate(all="ignore"):
-            moved = dtypes.convert(np.asarray(x + (np.abs(x) + floor) * noise), value.dtype)
-            moved = np.where(np.isfinite(dtypes.widen(moved)) & ~_masked(x), moved, value)
+            for start in range(0, x.size, CHUNK):  # which stays in the cache
+                part, out = (each.reshape(-1)[start : start + CHUNK] for each in (x, moved))
+                np.abs(part, out=out)
+                out += floor
+                out *= self._noise(part.size, steady)
+                out *= size * growth
+                out += part
+            moved = dtypes.convert(moved, value.dtype)
+            if not MASKED < x.min(initial=0) <= x.max(initial=0) < -MASKED:
+                moved = np.where(np.isfinite(dtypes.widen(moved)) & ~_masked(x), moved, value)
         moved.setflags(write=False)
         return moved
+
+    def _noise(self, count: int, steady: bool) -> Tensor:
+        start = self._rng.integers(CHUNK)
+        return _noises()[int(steady), start : start + count]
+
+
+@cache
+def _noises() -> Tensor:
+    """Drawing costs more than all the rest of a shake. The second row is of one sign."""
+    noise = np.random.default_rng(0).random(2 * CHUNK, np.float32) - np.float32(0.5)
+    noise += np.copysign(np.float32(0.5), noise)
+    return np.stack([noise, np.abs(noise)])
 
 
 class Shortcut(NamedTuple):

@@ -15,12 +15,16 @@ from onnxstep.experiments.regions import upstream
 from onnxstep.tensors import metrics
 
 SWAPS_TRIED = 6  # each costs a run
+MOST_ELSEWHERE = 32  # culprits that read no input. More come from no misled alignment
 
 
 def with_swap(pairing: Pairing, errors: TensorErrors, culprits: list[Culprit]) -> list[Culprit]:
     """If the sides agree once two inputs are exchanged, that is the only culprit."""
     ends = [name for name in pairing.last_known() if errors.tensors[name].status != "unchecked"]
     if all(errors.tensors[name].status == "match" for name in ends):
+        return culprits
+    inputs = set(pairing.graph.inputs)
+    if sum(inputs.isdisjoint(pairing.region(*x.tensors).reads) for x in culprits) > MOST_ELSEWHERE:
         return culprits
     for a, b in islice(_candidates(pairing, culprits), SWAPS_TRIED):
         x, y, impact = (

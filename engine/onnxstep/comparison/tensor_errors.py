@@ -4,9 +4,10 @@ Each tensor that they have takes the place of ours as soon as it is compared, so
 run once, on their values of its inputs.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Literal
 
 import numpy as np
@@ -59,9 +60,11 @@ class TensorErrors:
         return [name for name, each in self.tensors.items() if each.status == "created"]
 
 
-def measure_errors(pairing: Pairing, budget: int, progress: Progress) -> TensorErrors:
+def measure_errors(
+    pairing: Pairing, budget: int, progress: Progress, on_first_error: Callable[[], None]
+) -> TensorErrors:
     graph = pairing.graph
-    meter = _ErrorMeter(pairing, TensorErrors(Spill(budget)))
+    meter = _ErrorMeter(pairing, TensorErrors(Spill(budget)), on_first_error)
     for name in dict.fromkeys((*graph.inputs, *graph.outputs)):
         if name in pairing.known and name not in graph.producers:
             meter.compare_given(name)
@@ -80,8 +83,11 @@ def measure_errors(pairing: Pairing, budget: int, progress: Progress) -> TensorE
 
 
 class _ErrorMeter:
-    def __init__(self, pairing: Pairing, found: TensorErrors) -> None:
+    def __init__(
+        self, pairing: Pairing, found: TensorErrors, on_first_error: Callable[[], None]
+    ) -> None:
         self._pairing, self.found = pairing, found
+        self._on_error = cache(on_first_error)
         self._altered: set[str] = set()  # what differs from our own run, if only in one bit
         self._blocked: dict[str, str] = {}  # what we have no value for, with the reason
         self._handed_on: dict[str, Grade] = {}  # what each tensor passes to its readers
@@ -199,6 +205,7 @@ class _ErrorMeter:
             self.found.local[name] = local
             self.found.nearer[name] = arbiter.nearer(name, local, theirs)
             self._record(node, name, "created", total, gap)
+            self._on_error()
         return in_type_of(ours, theirs)
 
     def _is_innocent(self, name: str, local: Value, theirs: Value, grade: Grade) -> bool:

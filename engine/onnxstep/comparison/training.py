@@ -46,11 +46,16 @@ def looks_dropped(before: Value, after: Value) -> bool:
     """Say whether some values were zeroed, and all the others scaled up alike."""
     if not all(isinstance(x, np.ndarray) and dtypes.is_float(x.dtype) for x in (before, after)):
         return False
-    if before.shape != after.shape or not (after[before != 0] == 0).any() or not after.any():
+    if before.shape != after.shape:
         return False
+    before, after = dtypes.widen(before), dtypes.widen(after)
     with np.errstate(all="ignore"):
-        gains = dtypes.widen(after[after != 0]) / dtypes.widen(before[after != 0])
-        return bool(gains.min() > 1.005 and gains.max() < 1.02 * gains.min())
+        some = slice(None, None, before.size // 64 + 1)  # which mostly settle it
+        for a, b in (before.flat[some], after.flat[some]), (before, after):
+            gains = b[b != 0] / a[b != 0]
+            if gains.size and not (gains.min() > 1.005 and gains.max() < 1.02 * gains.min()):
+                return False
+    return bool(gains.size and (after[before != 0] == 0).any())
 
 
 def _in_mode(pairing: Pairing, node: Node, inputs: list[Value], training: bool) -> Value:

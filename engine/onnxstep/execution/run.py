@@ -13,12 +13,15 @@ from onnxstep.execution.scenario import Scenario, edited_weight
 from onnxstep.execution.store import Store
 from onnxstep.model.graph import Model
 from onnxstep.ops.invoke import Outputs
+from onnxstep.tensors.constants import PREPARED_SHARE
 from onnxstep.tensors.memory import free_memory
 from onnxstep.tensors.sizes import parse_size
 from onnxstep.tensors.statistics import peak
 from onnxstep.tensors.values import Value
 
 DEFAULT_SHARE = 0.4  # of the free memory
+LENT_SHARE = 0.5  # of a budget, that other work may have
+SURE_ROOM = (1 - LENT_SHARE) * (1 - PREPARED_SHARE)
 CHECKPOINT_TICKS = 64
 CHECKPOINTS_PER_BUDGET = 32
 
@@ -53,6 +56,12 @@ class Run:
         run.history, run.store = self.history.before(tick), self.store.before(tick)
         run._peaks = self._peaks[:tick]
         return run
+
+    def lend_memory(self) -> int:
+        """Make room for other work. Returns the budget of one piece of it, as two may be held."""
+        self.store.share, end = 1 - LENT_SHARE, len(self.history)
+        self.store.trim(self._position or end, end, self.history.work)
+        return int(self.store.budget * LENT_SHARE / 2)
 
     @property
     def machine(self) -> Machine:
@@ -239,6 +248,6 @@ class Run:
         ):
             store.add_checkpoint(position, frame.copy())
             self._checkpointed, self._bytes_since_checkpoint = position, 0
-        if store.at_most > store.budget:
+        if store.at_most > store.budget * SURE_ROOM and store.at_most > store.room:
             store.trim(focus, position, self.history.work)
         self._position, self._restored = position, False

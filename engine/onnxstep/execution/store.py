@@ -13,7 +13,7 @@ import numpy as np
 
 from onnxstep.execution.frames import Frame
 from onnxstep.ops.invoke import Outputs
-from onnxstep.tensors.constants import is_kept_by_model
+from onnxstep.tensors.constants import PREPARED_SHARE, add_budget, is_kept_by_model, prepared_bytes
 from onnxstep.tensors.memory import owner
 from onnxstep.tensors.values import Sealed, Tensor, Value, tensors_in
 
@@ -47,6 +47,8 @@ class Store:
 
     def __init__(self, budget: int) -> None:
         self.budget = budget
+        self.share = 1.0  # of the budget, while the rest is lent to other work
+        add_budget(self, budget)
         self.results: dict[int, Outputs] = {}  # by tick
         self.at_most = 0  # the bytes held; exact once they are being counted
         self._is_counting = False
@@ -56,6 +58,12 @@ class Store:
         self._references: dict[int, int] = {}
         self._call_starts: set[int] = set()  # the checkpoints that are the last to go
         self._visits: deque[_Visit] = deque()
+
+    @property
+    def room(self) -> float:
+        """What is left for results and checkpoints, beside the weights' derived forms."""
+        own = self.budget * self.share
+        return own - min(prepared_bytes(), own * PREPARED_SHARE)
 
     def held(self) -> int:
         """Return the bytes that results and checkpoints keep alive, weights aside."""
@@ -130,7 +138,7 @@ class Store:
     def before(self, tick: int) -> Store:
         """Return a store that shares what was made before a tick."""
         store = Store(self.budget)
-        store._is_counting = self._is_counting
+        store._is_counting, store.share = self._is_counting, self.share
         store._call_starts = {position for position in self._call_starts if position <= tick}
         store._visits.extend([_Visit()] if self._visits else [])
         for earlier, outputs in self.results.items():
@@ -143,11 +151,11 @@ class Store:
 
     def trim(self, focus: int, reached: int, work: Callable[[int], float]) -> None:
         """Get back under the budget, keeping what is most use near the position `focus`."""
-        if self.held() <= self.budget:
+        if self.held() <= (room := self.room):
             return
-        goal = self.budget * TRIM_TO
+        goal = room * TRIM_TO
         ticks = sorted(self.results, key=lambda tick: _distance(tick + 1, focus))
-        nearest = self._count_within(ticks, self.budget * RESULTS_SHARE)
+        nearest = self._count_within(ticks, room * RESULTS_SHARE)
         while self.at_most > goal and len(ticks) > nearest:
             self._count(self.results.pop(ticks.pop()), -1)
         while self.at_most > goal and self._positions:

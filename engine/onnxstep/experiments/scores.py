@@ -1,6 +1,7 @@
 """How far a run's outputs are from the reference's."""
 
 import math
+import weakref
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -8,8 +9,11 @@ import numpy as np
 
 from onnxstep.tensors import dtypes, metrics
 from onnxstep.tensors.metrics import EXACT_DB, RUINED_DB, Gap
-from onnxstep.tensors.scales import channels_of, power_of
+from onnxstep.tensors.scales import Channels, channels_of, power_of
 from onnxstep.tensors.values import Tensor, Value
+
+_Banded = list[tuple[Channels, list[Tensor]]]  # the axes that have several bands
+_known_bands: dict[int, tuple[Tensor | None, _Banded]] = {}  # by a tensor's id, with its mask
 
 
 class Sum(NamedTuple):
@@ -78,12 +82,20 @@ def _band_dbs(ours: Value, theirs: Value, mask: Tensor | None) -> list[float]:
     if not isinstance(ours, np.ndarray):
         return []
     found = []
-    for channels in channels_of(ours, mask):
-        if len(bands := channels.bands()) > 1:
-            with np.errstate(all="ignore"):
-                noise = power_of(dtypes.widen(ours) - dtypes.widen(theirs), channels, mask)
-            powers = (
-                (channels.pooled(channels.power, b), channels.pooled(noise, b)) for b in bands
-            )
-            found += [Gap(math.sqrt(signal), math.sqrt(error)).db for signal, error in powers]
+    for channels, bands in _banded(ours, mask):
+        with np.errstate(all="ignore"):
+            noise = power_of(dtypes.widen(ours) - dtypes.widen(theirs), channels, mask)
+        powers = ((channels.pooled(channels.power, b), channels.pooled(noise, b)) for b in bands)
+        found += [Gap(math.sqrt(signal), math.sqrt(error)).db for signal, error in powers]
     return found
+
+
+def _banded(x: Tensor, mask: Tensor | None) -> _Banded:
+    """A search scores many runs against the same outputs."""
+    known = _known_bands.get(id(x))
+    if known is None or known[0] is not mask or x.flags.writeable:
+        every = ((channels, channels.bands()) for channels in channels_of(x, mask))
+        if known is None:
+            weakref.finalize(x, _known_bands.pop, id(x), None)
+        known = _known_bands[id(x)] = mask, [each for each in every if len(each[1]) > 1]
+    return known[1]

@@ -2,7 +2,7 @@
 
 import copy
 from collections import Counter
-from collections.abc import Callable, Collection, Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from onnxstep.execution.machine import Machine, check_outputs_exist
@@ -93,16 +93,30 @@ class Side:
         self._machine = Machine(self.model, scenario)
 
 
-def walk_nodes(nodes: Sequence[Node], fetch: Fetch, run: RunNode) -> Iterator[dict[str, Value]]:
-    """Yield each node's results, holding on only to those that a later one of `nodes` reads."""
-    readers = Counter(name for node in nodes for name in node.reads)
-    live: dict[str, Value] = {}
-    for node in nodes:
-        reads = node.reads
-        made = run(node, {name: live[name] if name in live else fetch(name) for name in reads})
-        live.update(made)
-        readers.subtract(reads)
+class Live:
+    """While some nodes run in order, holds just the results that a later one of them reads."""
+
+    def __init__(self, nodes: Iterable[Node], fetch: Fetch) -> None:
+        self._readers = Counter(name for node in nodes for name in node.reads)
+        self._values: dict[str, Value] = {}
+        self._fetch = fetch
+
+    def read_by(self, node: Node) -> dict[str, Value]:
+        values = self._values
+        return {name: values[name] if name in values else self._fetch(name) for name in node.reads}
+
+    def take(self, node: Node, made: Mapping[str, Value]) -> None:
+        self._values.update(made)
+        readers, reads = self._readers, node.reads
+        for name in reads:
+            readers[name] -= 1
         for name in (*reads, *made):
             if readers[name] <= 0:
-                live.pop(name, None)
+                self._values.pop(name, None)
+
+
+def walk_nodes(nodes: Sequence[Node], fetch: Fetch, run: RunNode) -> Iterator[dict[str, Value]]:
+    live = Live(nodes, fetch)
+    for node in nodes:
+        live.take(node, made := run(node, live.read_by(node)))
         yield made

@@ -8,4 +8,4 @@ from .resolve import (
     resolve_inputs as resolve_inputs,
 )
 from .revising import Revision as Revision, current_sizes as current_sizes, revised as revised
-from .samples import Samples as Samples, naming as naming
+from .samples import Samples as Samples

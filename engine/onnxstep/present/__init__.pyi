@@ -10,7 +10,6 @@ from . import (
 )
 from .blocks import (
     SCALE as SCALE,
-    Cell as Cell,
     Column as Column,
     Line as Line,
     Section as Section,

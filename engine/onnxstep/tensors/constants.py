@@ -12,14 +12,32 @@ from onnxstep.tensors.values import Tensor, tensors_in
 
 T = TypeVar("T")
 
-# Beyond this, derived forms are made again at each use, so that huge models stay on disk.
-MAX_PREPARED_BYTES = 768 << 20
+# Derived forms may take this share of the largest run's budget, or so many bytes if there is none.
+# Beyond that they are made again at each use.
+PREPARED_SHARE, UNBUDGETED_BYTES = 0.6, 768 << 20
+SMALL_BYTES = 64 << 10  # is always kept
 
 # By id. Every result is looked up here, which a WeakValueDictionary would do ten times as slowly.
 _constants: dict[int, weakref.ref[Tensor]] = {}
 _droppable: weakref.WeakValueDictionary[int, Tensor] = weakref.WeakValueDictionary()
 _prepared: dict[Hashable, Any] = {}
 _prepared_sizes: dict[Hashable, int] = {}
+_watched: set[Hashable] = set()  # the keys that go when one of their arrays does
+_budgets: weakref.WeakKeyDictionary[object, int] = weakref.WeakKeyDictionary()
+
+
+class _Usage:
+    size = 0  # of all that is prepared
+    passing: Hashable = None  # the latest that had no room. The same node may run again at once
+
+
+def add_budget(run: object, budget: int) -> None:
+    """Let derived forms share a budget for as long as its run lives."""
+    _budgets[run] = budget
+
+
+def prepared_bytes() -> int:
+    return _Usage.size
 
 
 def mark_constant(x: Tensor) -> Tensor:
@@ -66,15 +84,31 @@ def _remember(key: Hashable, result: Any, sources: list[Tensor]) -> None:
     size = sum(part.nbytes for part in parts)
     # A view of a weight would keep that weight, and so this entry, alive for good.
     is_view = any(owner(part) is owner(source) for part in parts for source in sources)
-    if is_view or sum(list(_prepared_sizes.values())) + size > MAX_PREPARED_BYTES:
+    if is_view:
         return
+    if size > SMALL_BYTES and _Usage.size + size > _limit():
+        _forget(_Usage.passing)
+        _Usage.passing = key if _Usage.size + size > _limit() else None
     for part in parts:
         mark_constant(part)
+    _forget(key)  # another thread may have made it too
     _prepared[key], _prepared_sizes[key] = result, size
-    for source in sources:
-        weakref.finalize(source, _forget, key)
+    _Usage.size += size
+    if key not in _watched:
+        _watched.add(key)
+        for source in sources:
+            weakref.finalize(source, _abandon, key)
+
+
+def _limit() -> float:
+    return max(list(_budgets.values()), default=UNBUDGETED_BYTES / PREPARED_SHARE) * PREPARED_SHARE
 
 
 def _forget(key: Hashable) -> None:
     _prepared.pop(key, None)
-    _prepared_sizes.pop(key, None)
+    _Usage.size -= _prepared_sizes.pop(key, 0)
+
+
+def _abandon(key: Hashable) -> None:
+    _forget(key)
+    _watched.discard(key)

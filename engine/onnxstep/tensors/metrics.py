@@ -20,6 +20,7 @@ from onnxstep.tensors.values import DType, Tensor, Value, describe, dtype_name
 EXACT_DB, RUINED_DB = 300.0, -300.0
 CHUNK = 1 << 16
 
+_EXPONENT_BITS = np.uint64(0x7FF << 52)
 _SAFE_SQUARES = (1e-25, 1e30)  # sums that float32 holds without losing their terms
 
 
@@ -126,8 +127,13 @@ def errors(a: Tensor, b: Tensor) -> Tensor:
     """Return `|a - b|` in float64: infinite where only one is finite, and 1 for other text."""
     if _is_text(a):
         return np.asarray(a != b, np.float64)
-    if a.dtype.kind == "f" or b.dtype.kind == "f":
-        a = a.astype(np.float64)
+    if "f" in (kinds := a.dtype.kind + b.dtype.kind) or max(a.itemsize, b.itemsize) < 8:
+        if set(kinds) <= set("fiub"):
+            with np.errstate(all="ignore"):
+                found = np.asarray(np.subtract(a, b, dtype=np.float64))
+            if np.abs(found, out=found).max(initial=0) < math.inf:
+                return found
+        a = a.astype(np.float64) if "f" in kinds else a
     found = np.asarray(np.abs(difference_of(a, b)), np.float64)
     found[np.isnan(found)] = np.inf
     return found
@@ -138,14 +144,18 @@ def magnitudes(x: Tensor) -> Tensor:
     if _is_text(x):
         return np.ones(x.shape)
     found = np.asarray(np.abs(x if x.dtype.kind == "c" else x.astype(np.float64)), np.float64)
-    found[~np.isfinite(found)] = 0
+    if not found.max(initial=0) < math.inf:
+        found[~np.isfinite(found)] = 0
     return found
 
 
-def norm(sizes: Tensor) -> float:
-    """Return the L2 norm of magnitudes, whose squares may be beyond float64."""
-    largest = float(sizes.max(initial=0))
-    return largest * float(np.linalg.norm(sizes / largest)) if 0 < largest < math.inf else largest
+def norm(x: Tensor) -> float:
+    """Return the L2 norm of a float64 vector, whose squares may be beyond that type."""
+    with np.errstate(all="ignore"):
+        if 1e-280 < (squares := float(np.vdot(x, x))) < math.inf:
+            return math.sqrt(squares)
+    largest = float(np.abs(x).max(initial=0))
+    return largest * float(np.linalg.norm(x / largest)) if 0 < largest < math.inf else largest
 
 
 @lru_cache(maxsize=1024)  # a comparison asks several times for every tensor
@@ -220,11 +230,12 @@ class _Tally:
             if found[worst := int(found.argmax())] > self._worst:
                 self._worst = float(found[worst])
                 self._index = (*entry, *map(int, np.unravel_index(places[worst], a.shape)))
-            finite = np.isfinite(found)
-            if not finite.all():
+            other = magnitudes(y)
+            if found[worst] == math.inf:
+                finite = np.isfinite(found)
                 self._count_odd(x[~finite], y[~finite])
-            other = magnitudes(y)[finite]
-            self._add_finite(found[finite], sizes[finite], other, coarser(a.dtype, b.dtype))
+                found, sizes, other = found[finite], sizes[finite], other[finite]
+            self._add_finite(found, sizes, other, coarser(a.dtype, b.dtype))
 
     def _count_odd(self, a: Tensor, b: Tensor) -> None:
         for name, test in (("NaN", np.isnan), ("Inf", np.isinf)):
@@ -233,7 +244,9 @@ class _Tally:
 
     def _add_finite(self, found: Tensor, sizes: Tensor, other: Tensor, dtype: DType | None) -> None:
         self._abs = max(self._abs, float(found.max(initial=0)))
-        self._rel = max(self._rel, float((found / sizes).max(initial=0, where=sizes > 0)))
+        ratios = found / sizes
+        ratios[sizes == 0] = 0
+        self._rel = max(self._rel, float(ratios.max(initial=0)))
         steps = 1.0 if dtype is None else _spacing(np.maximum(sizes, other), dtype)
         self._ulps = max(self._ulps, float((found / steps).max(initial=0)))
         self._our_norm = math.hypot(self._our_norm, norm(sizes))
@@ -259,5 +272,6 @@ class _Tally:
 
 
 def _spacing(sizes: Tensor, dtype: DType) -> Tensor:
-    _, exponents = np.frexp(np.maximum(sizes, float(ml_dtypes.finfo(dtype).smallest_normal)))
-    return np.asarray(np.ldexp(epsilon(dtype), exponents - 1))
+    normal = np.maximum(sizes, float(ml_dtypes.finfo(dtype).smallest_normal))
+    powers_of_two = (normal.view(np.uint64) & _EXPONENT_BITS).view(np.float64)
+    return np.asarray(powers_of_two * epsilon(dtype))

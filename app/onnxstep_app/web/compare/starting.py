@@ -34,7 +34,7 @@ def start(workspace: Workspace, request: Request) -> None:
     if workspace.handle.feed.generated.issuperset(workspace.handle.feed.values):
         vary_inputs(workspace, request.against)
     still = workspace.handle.snapshot()
-    run = still.run
+    run, budget = still.run, workspace.handle.run.lend_memory()
     if request.against == GIVEN:
         raise Error("That comparison was made in Python. Make it again there, or choose Against.")
     if request.against == UNEDITED and not run.scenario.edits:
@@ -45,7 +45,7 @@ def start(workspace: Workspace, request: Request) -> None:
             still.session,
             opened or _other(request, run, progress),
             **(replace(request, mapping=None) if opened else request).options,
-            memory=run.store.budget,
+            memory=budget,
             progress=progress,
         )
         return Compared(comparison, run.scenario, request)

@@ -98,6 +98,7 @@ def _start_sweep(workspace: Workspace, request: Request, samples: Samples) -> No
     options = Options(**request.options)
     handle = workspace.handle
     run, position = handle.run, handle.cursor.position
+    budget = run.lend_memory()
 
     def open_worst(found: Swept) -> None:
         """Unless the user has edits, which may not apply to it, or has moved since."""
@@ -107,7 +108,7 @@ def _start_sweep(workspace: Workspace, request: Request, samples: Samples) -> No
 
     def work(progress: Progress) -> None:
         brief = brief_for(run.model, starting.named(request, progress), options, run.scenario)
-        result = sweep(brief, samples, partial(_report, progress), memory=run.store.budget)
+        result = sweep(brief, samples, partial(_report, progress), memory=budget)
         progress("Done", 1, 1)  # the last chance to be cancelled
         found = _swept[workspace] = Swept(result, brief, samples, replace(request, samples=None))
         workspace.submit(lambda: open_worst(found))

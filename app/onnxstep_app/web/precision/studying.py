@@ -71,7 +71,7 @@ def start_study(
     goal = judged.goal(needs_target=True)
     folder = Samples(typed_path(samples)) if samples.strip() else None
     names = folder.names() if folder else []
-    scenario, budget = replace(run.scenario, edits=()), run.store.budget // 2
+    scenario, budget = replace(run.scenario, edits=()), run.lend_memory()
     settings = {"to": to, "judged": judged, "mask": mask, "samples": samples}
 
     def work(progress: Progress) -> Studied:

@@ -55,6 +55,7 @@ def start_search(page: Page, settings: Settings) -> None:
     if samples:
         samples.names()  # so that a wrong folder is refused while its form is still open
     opened = None if is_hub_address(path) else load_copy(path)
+    budget = run.lend_memory()
 
     def work(progress: Progress) -> Searched:
         copy = opened or load_from_hub(path, progress)
@@ -70,7 +71,7 @@ def start_search(page: Page, settings: Settings) -> None:
             mask=settings.mask,
             mapping=settings.mapping,
             max_size=settings.max_size,
-            memory=run.store.budget,
+            memory=budget,
         )
         best = repairer.search(goes_beyond=True)
         progress("Done", 1, 1)  # the last chance to be cancelled, and keep the search before

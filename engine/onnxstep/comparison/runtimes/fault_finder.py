@@ -5,6 +5,7 @@ from time import monotonic
 
 from onnxstep.comparison.blame import blaming, severity
 from onnxstep.comparison.diagnosis import Diagnosis, diagnose, settle
+from onnxstep.comparison.headline import announce
 from onnxstep.comparison.observed import Observed
 from onnxstep.comparison.pairing import Pairing
 from onnxstep.comparison.results import Culprit, TensorResult
@@ -61,6 +62,9 @@ class FaultFinder:
         if arithmetic := as_set.plain.arithmetic:  # whose noise would hide small faults
             deployed = Optimised(runtime, self._ours, runtime.settings.with_options(arithmetic.off))
         unoptimised, kernels = self._first_look(deployed)
+        if not arithmetic and not deployed.plain.failure:
+            outputs = Pairing(self._ours, deployed.observe({}, 0), self._scorer, self._tolerance)
+            announce(outputs, self._context.progress, bool(kernels.culprits))
         level = runtime.settings.level and "none"
         kernels.culprits = [replace(each, level=level) for each in kernels.culprits]
         deployed = self._get_past_failures(deployed, kernels)

@@ -202,7 +202,8 @@ def _are_corners(boxes: Tensor) -> bool:
 
 
 def _is_chance(x: Tensor) -> bool:
-    return bool(((x >= -SLACK) & (x <= 1 + SLACK)).all())
+    parts = x.flat[:64], x  # most are told at a glance
+    return all(((each >= -SLACK) & (each <= 1 + SLACK)).all() for each in parts)
 
 
 def _is_whole(x: Tensor) -> bool:

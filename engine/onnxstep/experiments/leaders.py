@@ -1,0 +1,65 @@
+"""Finds the few largest of many losses that add up, without measuring each.
+
+A group's loss bounds each member's. So groups are taken apart until none could hold one of the
+leaders. A hint says which member to try first, and shares out the loss of the groups that are left.
+"""
+
+import math
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import TypeVar
+
+T = TypeVar("T", bound=Hashable)
+Group = tuple[T, ...]
+
+LEADERS = 10
+# Larger losses don't add up, and a group may then hide a member that is this many times worse.
+LINEAR, HIDDEN = 0.03, 10
+STANDS_OUT = 0.25  # of its group's hints, for a member to be tried before the group is halved
+
+
+def find_leaders(
+    hints: Mapping[T, float],
+    measure: Callable[[Sequence[Group[T]]], dict[Group[T], float]],
+    infer: Callable[[Group[T], Group[T], Group[T]], float | None],
+    most_trials: int,
+) -> dict[T, float]:
+    """Return an estimate for each item that `measure` never got alone.
+
+    `infer(whole, part, rest)` gives the loss of the rest without a trial, where it can.
+    """
+    items = tuple(hints)
+    size = max(math.isqrt(len(items)), 2 * len(items) // most_trials + 1)
+    losses = measure([items[start : start + size] for start in range(0, len(items), size)])
+    trials = len(losses)
+    while trials < most_trials and (wholes := _doubtful(losses)):
+        parts = [_likeliest(whole, hints) for whole in wholes]
+        losses |= measure(parts)
+        unknown = []
+        for whole, part in zip(wholes, parts, strict=True):
+            del losses[whole]
+            rest = tuple(each for each in whole if each not in part)
+            if len(rest) > 1 and (loss := infer(whole, part, rest)) is not None:
+                losses[rest] = loss
+            else:
+                unknown.append(rest)
+        losses |= measure(unknown)
+        trials += len(parts) + len(unknown)
+    return {
+        item: loss * hints[item] / sum(hints[each] for each in group)
+        for group, loss in losses.items()
+        for item in (group if len(group) > 1 else ())
+    }
+
+
+def _doubtful(losses: Mapping[Group[T], float]) -> list[Group[T]]:
+    """Return the groups that could hold a leader."""
+    ranked = sorted(losses, key=lambda group: (-losses[group], len(group)))
+    first = max((loss for group, loss in losses.items() if len(group) == 1), default=math.inf)
+    saturated = [x for x in ranked[LEADERS:] if max(first / HIDDEN, LINEAR) < losses[x] < first]
+    return [x for x in (*ranked[:LEADERS], *saturated) if len(x) > 1 and losses[x]]
+
+
+def _likeliest(group: Group[T], hints: Mapping[T, float]) -> Group[T]:
+    first = max(group, key=hints.__getitem__)
+    stands_out = hints[first] >= STANDS_OUT * sum(hints[each] for each in group)
+    return (first,) if stands_out else group[len(group) // 2 :]  # which has less to run
