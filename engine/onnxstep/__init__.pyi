@@ -1,5 +1,6 @@
 from . import backend as backend, testing as testing
 from .api import read_inputs as read_inputs, run as run
+from .checks.api import check as check
 from .comparison.api import compare as compare
 from .comparison.pytorch.recording import record_torch as record_torch
 from .comparison.results import Comparison as Comparison

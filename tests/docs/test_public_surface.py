@@ -41,6 +41,7 @@ def test_every_option_is_in_the_manual(command, capsys):
     ("page", "example", "words"),
     [
         ("cli.md", "digits", "info"),
+        ("checks.md", "draining", "check"),
         ("cli.md", "digits", "run --all"),
         ("cli.md", "digits", "extract --node conv1 -o case"),
         ("profiling.md", "draining", "profile --runs 1 --runtime onnxruntime"),

@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from onnxstep.execution import model_findings
+    from onnxstep.checks import model_findings
     from onnxstep.model import load, model_card
     from onnxstep.present.card import TONES, sections
     from onnxstep_app.cli.loading import load_plugins

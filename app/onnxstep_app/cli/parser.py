@@ -12,6 +12,7 @@ from onnxstep_app.cli import status, terminal
 
 COMMANDS = {
     "info": "Describe a model and list its findings.",
+    "check": "Find what is wrong with a model, with nothing to compare it with.",
     "run": "Run a model, and show or save its outputs.",
     "profile": "Time each node, and count its operations and memory.",
     "compare": "Compare with a runtime, a model or a dump, and name the node to blame.",

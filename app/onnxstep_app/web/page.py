@@ -7,6 +7,7 @@ from typing import Any
 
 from flask import current_app, g
 
+from onnxstep.checks import model_findings
 from onnxstep.debug import Cursor, Session
 from onnxstep.errors import Error
 from onnxstep.execution import (
@@ -17,7 +18,6 @@ from onnxstep.execution import (
     Run,
     locate_node,
     locate_tensor,
-    model_findings,
 )
 from onnxstep.inputs import Feed
 from onnxstep.model import Finding, Graph, Model, Node

@@ -10,7 +10,7 @@ from .address import (
     locate_tensor as locate_tensor,
 )
 from .failures import NodeError as NodeError
-from .findings import Contradictions as Contradictions, model_findings as model_findings
+from .findings import Contradictions as Contradictions
 from .history import type_of as type_of
 from .machine import Machine as Machine
 from .precision import Override as Override, Policy as Policy, as_policy as as_policy

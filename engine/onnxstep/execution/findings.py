@@ -1,23 +1,9 @@
-"""Findings that take knowing the operators, or a run."""
+"""The declared types that a run contradicts."""
 
 from collections.abc import Iterator
 
-from onnxstep.execution.address import Location, graphs
 from onnxstep.execution.history import History
-from onnxstep.model.graph import Finding, Model, Node, ValueType
-from onnxstep.ops.binder import is_known, why_unknown
-
-
-def model_findings(model: Model) -> tuple[Finding, ...]:
-    """Return the loader's findings, and one for each node that we have no way to run."""
-    unknown = [
-        Finding("error", f"Node '{address}' can't run: {why_unknown(node)}.", address)
-        for hops, graph in graphs(model)
-        for node in graph.steps
-        if not node.fault and not is_known(model, node)
-        for address in [str(Location(hops, graph, node.name))]
-    ]
-    return (*model.findings, *unknown)
+from onnxstep.model.graph import Finding, Node, ValueType
 
 
 class Contradictions:

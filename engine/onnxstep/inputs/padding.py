@@ -35,6 +35,11 @@ class Padding:
             return np.asarray(np.arange(length) < value[:, None])
         return np.asarray((value.reshape(len(value), -1)[:, -length:] == 0) == self.zero_is_real)
 
+    def given(self, inputs: Mapping[str, Value]) -> "Padding":
+        """Return it for other inputs of the same shapes."""
+        batch = self.batch and replace(self.batch, inputs=inputs)
+        return replace(self, tokens=replace(self.tokens, inputs=inputs), batch=batch)
+
     def inputs_with(self, real: Tensor, model: Model) -> dict[str, Value]:
         """Return the inputs with padding wherever `real` is false."""
         inputs = dict(self.tokens.inputs)

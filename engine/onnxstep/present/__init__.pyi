@@ -2,6 +2,7 @@
 from . import (
     calls as calls,
     card as card,
+    checks as checks,
     comparison as comparison,
     profile as profile,
     repair as repair,

@@ -3,7 +3,7 @@
 from functools import singledispatch
 
 from onnxstep.display import Displayed, Form
-from onnxstep.present import card, comparison, repair, stop
+from onnxstep.present import card, checks, comparison, repair, stop
 from onnxstep.present.blocks import Section
 from onnxstep.present.notebook import as_html
 from onnxstep.present.text import as_text
@@ -14,7 +14,7 @@ def _gist(result: Displayed) -> list[Section]:
     raise TypeError(f"A {type(result).__name__} has no gist.")
 
 
-for _module in (card, comparison, repair, stop):
+for _module in (card, checks, comparison, repair, stop):
     _gist.register(_module.gist)
 
 

@@ -116,7 +116,8 @@ def vary_inputs(workspace: Workspace, against: str) -> None:
         if note and not feed.generated.issuperset(feed.values):
             ask_first(f"{note} The run has to start over on those inputs.", "Start over")
         if note:
-            restart(workspace, inputs=Feed(dict(inputs), (note,), feed.generated))
+            varied_feed = Feed(dict(inputs), (note,), feed.generated)
+            restart(workspace, inputs=varied_feed, kept_tasks=["checks"])
 
 
 def _other(request: Request, run: Run, progress: Progress) -> Other:
