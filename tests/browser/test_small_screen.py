@@ -39,6 +39,7 @@ def page(open_page):
 
 def expect_every_column(page):
     expect(page.locator("#drawer .ag-header-cell").last).to_be_in_viewport(ratio=0.99)
+    assert page.locator("#drawer .ag-header-cell-text").evaluate_all(OVERFLOWING) == []
 
 
 def expect_told_apart(names, count):
@@ -61,6 +62,7 @@ def test_tables_and_lists_keep_what_tells_names_apart(page):
     page.get_by_role("tab", name="Profile").click()
     page.get_by_role("button", name="Profile in NumPy").click()
     expect_told_apart(page.locator(".profile .cut-name"), 4)
+    expect_every_column(page)
     assert cells.evaluate_all(OVERFLOWING) == []
 
 

@@ -192,12 +192,16 @@ def _order(cell: str | tuple[str, float | None]) -> Any:
     return None if number is None or number != number else min(max(number, -1e308), 1e308)
 
 
+def _title_pixels(title: str) -> int:
+    return sum(5 if x in "fijlrtI /" else 11 if x in "mwMW" else 7 + 2 * x.isupper() for x in title)
+
+
 def _definition(place: int, column: Column[Any], rows: list[Row]) -> dict[str, Any]:
     """Names and sentences share the room that figures, shapes and short texts leave."""
     name = f"c{place}"
     longest = max((len(row[name]["text"]) for row in rows), default=0)
     whole = PADDING_PIXELS + LETTER_PIXELS * longest
-    least = PADDING_PIXELS + round(7.2 * len(column.title))
+    least = PADDING_PIXELS + _title_pixels(column.title)
     definition = {
         "field": name,
         "headerName": column.title,

@@ -75,7 +75,7 @@ function* shorterAndShorter(words) {
 
 /** @param {string[]} parts */
 function joined(parts) {
-  return parts.join("").replace(/…(?:[/._]*…)*[/._]?/g, "…");
+  return parts.join("").replace(/_?…(?:[/._]*…)*[/._]?/g, "…");
 }
 
 /**

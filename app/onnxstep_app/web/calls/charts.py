@@ -15,7 +15,8 @@ from onnxstep_app.web.charts import figure, label
 from onnxstep_app.web.commands import run_command
 from onnxstep_app.web.page import Page
 
-BEST_DB, WORST_DB = 100, 0  # the ends of the colour scale
+# The colour scale spans the figures within these, and none above GOOD_DB is at its bad end.
+BEST_DB, GOOD_DB, WORST_DB, LEAST_SPAN_DB = 100, 30, -10, 20
 LONGEST_NAME = 28
 MOST_COLUMNS = 400
 
@@ -29,16 +30,19 @@ def layer_figure(calls: CallsResult) -> go.Figure:
         for row in calls.layers.values()
     ]
     names = [label(shortened(name, LONGEST_NAME)) for name in calls.layers]
+    known = [db for row in rows for db in row if db is not None]
+    low = max(min([GOOD_DB, *known]), WORST_DB)
+    high = min(max([low + LEAST_SPAN_DB, *known]), BEST_DB)
     cells = go.Heatmap(
         x=list(starts),
-        z=[[db and min(max(db, WORST_DB), BEST_DB) for db in row] for row in rows],
+        z=[[None if db is None else min(max(db, low), high) for db in row] for row in rows],
         text=[
             [f"{name}: {decibels(db)}" for db in row] for name, row in zip(names, rows, strict=True)
         ],
         hovertemplate="Call %{x}, %{text}<extra></extra>",
         hoverongaps=False,
-        zmin=WORST_DB,
-        zmax=BEST_DB,
+        zmin=low,
+        zmax=high,
         colorscale=[[0, "var(--bad)"], [0.4, "var(--current)"], [1, "var(--inset)"]],
         colorbar={"thickness": 8, "outlinewidth": 0, "ticksuffix": " dB", "xpad": 2, "ypad": 0},
     )

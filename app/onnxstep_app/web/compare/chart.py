@@ -26,7 +26,7 @@ def error_chart(page: Page, found: Compared, selected: str | None) -> html.Figur
     hint = "In decibels. Less is worse, and is drawn higher"
     title = html.Span("SQNR by step", className="clipped", title=hint)
     key = [html.I(className="total"), "total", html.I(className="local"), "local"]
-    return chart("errors", shown, [title, *key])
+    return chart("errors", shown, [title, html.Span(key, className="key")])
 
 
 def _figure(curve: ErrorCurve, selected_step: int) -> go.Figure:

@@ -31,7 +31,7 @@ from onnxstep_app.web.panels.adding import add_form, add_link
 from onnxstep_app.web.panels.moving import selected_address
 
 KINDS = {
-    "when": ("Condition", 'op == "Pow" and max > 4e4'),
+    "when": ("Condition", 'op == "Pow" and has_inf'),
     "node": ("Node", "a name, or loop[3]/body/add"),
     "op": ("Operator", "Softmax"),
     "pattern": ("Name pattern", "*/attention/*"),
