@@ -10,6 +10,7 @@ from onnxstep.execution import Override, Policy
 from tests.browser.driving import choose_option, expect_status, press
 from tests.browser.dropping import answer, drop, expect_notice
 from tests.browser.inspecting import figure
+from tests.browser.test_files import from_menu
 from tests.builders import f32, parse
 
 
@@ -114,3 +115,13 @@ def test_go_there_opens_the_sample_and_keeps_overrides_and_edits(open_page, tmp_
     press(page, [], 0)
     press(page, "c", 2)
     expect(figure(page, "max")).to_have_text("3")
+
+
+def test_an_override_is_work_that_another_model_asks_about(open_page):
+    page = open_page("overflow", precision="fp16")
+    press(page, "n", 1)
+    page.get_by_label("This node's precision").select_option("fp32")
+    expect(page.locator("#precision-menu")).to_contain_text("fp16+1")
+    from_menu(page, "Digit classifier")
+    answer(page, "overrides on overflow.onnx are not saved", agree=False)
+    expect(page.locator("#precision-menu")).to_contain_text("fp16+1")

@@ -10,9 +10,12 @@ from PIL import Image
 from onnxstep import Session, load
 from onnxstep.errors import ModelError
 from onnxstep.inputs import Media
+from onnxstep.model import parts_of
+from onnxstep_app.web.drops.generating import generation_of
 from onnxstep_app.web.drops.sorting import sort_files, sort_tensors
 from tests.builders import normal, parse
 from tests.debug.models import X, mlp
+from tests.programs.decoders import decoder, encoder, merged, plain
 
 PAIR = "g (float[N, 4] a, float[N, 4] b) => (float[N, 4] y) { inner = Add(a, b) y = Neg(inner) }"
 
@@ -80,3 +83,22 @@ def test_several_pictures_or_a_folder_of_them_are_samples(tmp_path):
         Image.fromarray((normal(4, 4, 3) > 0).astype(np.uint8)).save(tmp_path / name)
     for paths in (sorted(tmp_path.iterdir()), [tmp_path]):
         assert sort_tensors(paths, model, Media()) == {"samples": paths}
+
+
+@pytest.mark.parametrize(
+    ("models", "parts"),
+    [
+        ([decoder(), decoder(reads=False)], {"model": 1, "with_past": 0}),
+        ([encoder(), merged(cross=True)], {"model": 1, "encoder": 0}),
+        ([decoder(), decoder()], None),
+        ([decoder(padding=False), merged()], None),
+        ([plain(), decoder()], None),
+        ([plain(), encoder()], None),
+        ([plain(cross=True), plain(cross=True)], None),
+        ([mlp(), decoder()], None),
+    ],
+)
+def test_models_make_a_generation_only_if_each_is_needed(models, parts):
+    models = [load(each) for each in models]
+    found = generation_of(models, models[0])
+    assert (found and {name: models.index(x) for name, x in parts_of(found).items()}) == parts

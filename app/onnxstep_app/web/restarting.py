@@ -62,4 +62,5 @@ def confirm_leaving(workspace: Workspace) -> None:
 
 
 def unsaved_work(workspace: Workspace) -> str:
-    return f"The edits, breakpoints and watches on {workspace.session.model.name} are not saved."
+    name = workspace.session.model.name
+    return f"The edits, breakpoints, watches and overrides on {name} are not saved."

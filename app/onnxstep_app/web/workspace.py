@@ -84,7 +84,8 @@ class Workspace:
     def _work(self) -> set[str]:
         session = self.session
         breakpoints = (each for each in session.breakpoints if not isinstance(each.when, Check))
-        return set(map(str, (*session.edits, *breakpoints, *session.watches)))
+        overrides = policy.overrides if (policy := self.handle.run.scenario.precision) else ()
+        return set(map(str, (*session.edits, *breakpoints, *session.watches, *overrides)))
 
     def submit(self, job: Callable[[], T]) -> Future[T]:
         """Queue a command for the worker."""

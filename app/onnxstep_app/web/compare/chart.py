@@ -25,7 +25,7 @@ def error_chart(page: Page, found: Compared, selected: str | None) -> html.Figur
     shown = cached("error chart", (found, step), lambda: _figure(curve, step))
     hint = "In decibels. Less is worse, and is drawn higher"
     title = html.Span("SQNR by step", className="clipped", title=hint)
-    key = [html.I(className="total"), "total", html.I(className="local"), "local"]
+    key: list[Any] = [html.I(className="total"), "total", html.I(className="local"), "local"]
     return chart("errors", shown, [title, html.Span(key, className="key")])
 
 

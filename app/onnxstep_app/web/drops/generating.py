@@ -8,7 +8,7 @@ from typing import Any
 
 from onnxstep.errors import Error
 from onnxstep.model import MAIN, Model, parts_of
-from onnxstep.programs import Calls, calls_of, program_of
+from onnxstep.programs import Calls, Generation, calls_of, program_of, script_of
 
 USUAL_TOKENS = 32
 PARTS = {"with_past": "the later tokens", "encoder": "encoding"}
@@ -19,9 +19,10 @@ def generation_of(models: Sequence[Model], like: Model) -> Model | None:
     for main, *others in permutations(models) if 1 < len(models) <= len(PARTS) + 1 else ():
         for names in permutations(PARTS, len(others)):
             parts: dict[str, Any] = dict(zip(names, others, strict=True))
-            if all(_could_be(name, part, main) for name, part in parts.items()):
-                with suppress(Error):
-                    return program_of(main, Calls(calls_of(like).generate or USUAL_TOKENS, **parts))
+            calls = Calls(calls_of(like).generate or USUAL_TOKENS, **parts)
+            with suppress(Error):
+                if _needs_its_parts(program := program_of(main, calls)):
+                    return program
     return None
 
 
@@ -35,10 +36,13 @@ def part_notes(program: Model) -> list[str]:
     return [f"{part.name} is for {PARTS[name]}." for name, part in others]
 
 
-def _could_be(name: str, part: Model, main: Model) -> bool:
-    """The engine takes any pair that fits, but a quantised copy is no part of its original."""
-    ours, theirs = main.graph.required_inputs, part.graph.required_inputs
-    if name == "with_past":
-        return len(theirs) > len(ours)
-    is_read = any("encoder" in each or each in part.graph.outputs for each in ours)
+def _needs_its_parts(program: Model) -> bool:
+    """The engine takes any models that fit, but a second export is no part of the first."""
+    parts, script = parts_of(program), script_of(program)
+    if "with_past" in parts and isinstance(script, Generation) and script.own_pairs:
+        return False
+    if (encoder := parts.get("encoder")) is None:
+        return True
+    ours, theirs = parts[MAIN].graph.required_inputs, encoder.graph.required_inputs
+    is_read = any("encoder" in each or each in encoder.graph.outputs for each in ours)
     return is_read and not any("encoder" in each for each in theirs)
