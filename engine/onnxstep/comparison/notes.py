@@ -13,6 +13,7 @@ from onnxstep.comparison.tensor_errors import TensorErrors
 from onnxstep.comparison.verdict import UNSEEN
 from onnxstep.comparison.wording import MOST_SHARE, concentration
 from onnxstep.execution.unrolled import address_of
+from onnxstep.experiments.leaders import LEADERS
 from onnxstep.experiments.regions import upstream
 from onnxstep.tensors import dtypes
 from onnxstep.tensors.metrics import EXACT_DB, RUINED_DB
@@ -120,8 +121,8 @@ def _spread(culprits: Sequence[Culprit]) -> Iterator[str]:
     impacts = [each.rank_db for each in culprits if each.rank_db is not None]
     if unmeasured := sum(each.impact_db is None and not each.failure for each in culprits):
         yield (
-            f"The impact of {unmeasured:,} lesser culprits was measured only in groups, so their "
-            "order is an estimate."
+            f"The impact of {unmeasured:,} lesser culprits was measured only in groups, so the "
+            f"order after the first {LEADERS} is an estimate."
         )
     if len(impacts) < SPREAD_FEWEST or not RUINED_DB < min(impacts) < EXACT_DB:
         return

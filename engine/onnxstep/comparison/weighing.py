@@ -13,7 +13,6 @@ from onnxstep.comparison.tensor_errors import TensorErrors
 from onnxstep.experiments.impact import Impact, Replacement, plus_error
 from onnxstep.experiments.leaders import LINEAR, Group, find_leaders
 from onnxstep.experiments.scores import RUINED, Score, db_of, loss_of
-from onnxstep.experiments.spill import Spill
 from onnxstep.progress import Progress
 from onnxstep.tensors import dtypes, metrics
 from onnxstep.tensors.values import Value, tensors_in
@@ -21,7 +20,6 @@ from onnxstep.tensors.values import Value, tensors_in
 MOST_RUNS = 128  # each costs up to a whole run
 FEW_SUSPECTS = 48  # are measured one by one, since groups would save little
 MANY_ELEMENTS = 256  # in fewer, two errors may cancel, and a group then hides both
-KEPT_BYTES = 16 << 20
 MOST_AT_ONCE = 16
 
 
@@ -41,8 +39,7 @@ class Weigher:
         self._impact = Impact(side, pairing.scorer, pairing.ends(side))
         self._runs = 0
         self._total: int | None = None  # of runs, if each suspect gets one
-        self._kept = Spill(KEPT_BYTES)  # the outputs with each group's errors, for subtracting
-        self._keys: dict[Group[Suspect], str] = {}
+        self._kept: dict[Group[Suspect], Mapping[str, Value]] = {}  # the outputs with its errors
 
     def weigh(self, suspects: list[Suspect]) -> None:
         """Of many, only those that could lead are measured alone."""
@@ -53,7 +50,6 @@ class Weigher:
         hints = {each: loss_of(min(max(each.culprit.local_db or 0, 0), 200)) for each in suspects}
         for suspect, loss in find_leaders(hints, self._measure, self._infer, MOST_RUNS).items():
             suspect.culprit = replace(suspect.culprit, rank_db=db_of(loss))
-        self._kept.close()
 
     @cached_property
     def _errors_add_up(self) -> bool:
@@ -78,9 +74,12 @@ class Weigher:
     @cached_property
     def _at_once(self) -> int:
         """Each run holds some of the largest tensors, and its outputs."""
-        side, local = self._impact.side, self._errors.local
-        outputs = sum(x.nbytes for x in tensors_in(list(self._impact.baseline.values())))
-        return min(max(side.budget // (4 * local.largest + outputs + 1), 1), MOST_AT_ONCE)
+        each = 4 * self._errors.local.largest + self._output_bytes + 1
+        return min(max(self._impact.side.budget // 2 // each, 1), MOST_AT_ONCE)
+
+    @cached_property
+    def _output_bytes(self) -> int:
+        return sum(x.nbytes for x in tensors_in(list(self._impact.baseline.values())))
 
     def _note(self, group: Group[Suspect], found: Score) -> float:
         for suspect in group if len(group) == 1 else ():
@@ -92,18 +91,18 @@ class Weigher:
     def _infer(
         self, whole: Group[Suspect], part: Group[Suspect], rest: Group[Suspect]
     ) -> float | None:
-        keys = [self._keys.get(each, "") for each in (whole, part)]
-        if not all(keys):
+        both = self._kept.pop(whole, None)
+        one = self._kept.get(part) if len(part) > 1 else self._kept.pop(part, None)
+        if both is None or one is None:
             return None
-        own, both, one = self._impact.baseline, self._kept[keys[0]], self._kept[keys[1]]
-        outputs = {n: plus_error(own[n], a, b) for n, a, b in zip(own, one, both, strict=True)}
+        outputs = {n: plus_error(x, one[n], both[n]) for n, x in self._impact.baseline.items()}
         return loss_of(self._score(rest, outputs).rank_db)
 
     def _score(self, group: Group[Suspect], outputs: Mapping[str, Value]) -> Score:
         found = self._impact.score(outputs)
-        if self._total is None and self._errors_add_up and loss_of(found.db) < LINEAR:
-            self._keys[group] = key = str(len(self._keys))
-            self._kept[key] = list(outputs.values())
+        is_linear = self._total is None and self._errors_add_up and loss_of(found.db) < LINEAR
+        if is_linear and len(self._kept) * self._output_bytes < self._impact.side.budget / 2:
+            self._kept[group] = outputs
         return found
 
     def _overflows(self, suspect: Suspect) -> bool:

@@ -34,6 +34,8 @@ class Side:
         opened: Container[str] = (),
     ) -> None:
         check_outputs_exist(model.graph)
+        if budget and model.storage:
+            model.storage.is_rerun = True
         self._progress, self.budget = progress, budget
         self.original, self.original_scenario = model, scenario
         self.unrolling = unroll(model, scenario, progress, opened)

@@ -84,6 +84,7 @@ class Storage:
         self.origin = origin
         self.external: dict[Path, File] = {}  # by the location that the model gives
         self.weight_bytes = 0
+        self.is_rerun = False  # the model is known to run many times
         self._most_free = 0
 
     @property

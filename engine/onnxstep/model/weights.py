@@ -103,8 +103,10 @@ class _Reader:
         return array
 
     def _should_keep(self, array: Tensor) -> bool:
-        has_room = self._storage is None or self._storage.may_keep(array.nbytes)
-        return has_room and self._lent is not None
+        if self._storage is None:
+            return self._lent is not None
+        is_wanted = self._lent is not None or self._storage.is_rerun
+        return is_wanted and self._storage.may_keep(array.nbytes)
 
     def _still_held(self, dtype: DType, shape: Shape) -> Tensor | None:
         if self._lent is None or self._buffer is None or (buffer := self._buffer()) is None:

@@ -65,6 +65,8 @@ def gap(ours: Value, theirs: Value, mask: Tensor | None = None) -> Gap:
     pairs = tensor_pairs(ours, theirs)
     if pairs is None:
         return Gap(0.0, math.inf, math.inf)
+    if mask is None:  # two transposed weights are read in memory's order
+        pairs = [(a.T, b.T) if a.flags.fnc and b.flags.fnc else (a, b) for a, b in pairs]
     with np.errstate(all="ignore"):
         return combined(_chunk_gap(a, b) for pair in pairs for a, b, _ in chunks(*pair, mask=mask))
 

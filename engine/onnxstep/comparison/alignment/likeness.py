@@ -40,6 +40,8 @@ def distance(ours: Tensor, theirs: Tensor) -> float:
     """Return the difference's norm over the larger norm: 0 if equal, about 1.4 if unrelated."""
     if ours.shape != theirs.shape:
         return math.inf
+    if ours.flags.f_contiguous and theirs.flags.f_contiguous:  # such as a transposed weight
+        ours, theirs = ours.T, theirs.T
     a, b = _as_floats(ours), _as_floats(theirs)
     with np.errstate(all="ignore"):
         scales = float(a @ a), float(b @ b)

@@ -106,8 +106,8 @@ def _heads(name: str, x: Tensor) -> Iterator[Layout]:
     for is_turned in sorted((False, True), key=lambda each: x.shape[1 if each else 2]):
         rows = x.mT if is_turned else x
         # Mask coefficients or keypoints may follow the scores.
-        chances = [_is_chance(rows[..., i]) for i in range(4, rows.shape[-1])]
-        end = 4 + [*chances, False].index(False)
+        others = (i for i in range(4, rows.shape[-1]) if not _is_chance(rows[..., i]))
+        end = next(others, rows.shape[-1])
         if end > 4 and np.mean(rows[..., 2:4] >= 0) > 0.99:
             has_objectness = not is_turned and _has_objectness(rows[..., 4:end])
             corners = _corners_for(rows[..., :4], name)
@@ -202,8 +202,7 @@ def _are_corners(boxes: Tensor) -> bool:
 
 
 def _is_chance(x: Tensor) -> bool:
-    parts = x.flat[:64], x  # most are told at a glance
-    return all(((each >= -SLACK) & (each <= 1 + SLACK)).all() for each in parts)
+    return bool(((x >= -SLACK) & (x <= 1 + SLACK)).all())
 
 
 def _is_whole(x: Tensor) -> bool:
