@@ -18,6 +18,7 @@ from onnxstep.execution.scenario import Scenario
 from onnxstep.experiments.scoring import Scorer
 from onnxstep.experiments.sides import Side
 from onnxstep.model.graph import Model
+from onnxstep.ops.threads import one_blas_thread
 from onnxstep.progress import Progress
 from onnxstep.runtimes.peer import Peer
 from onnxstep.runtimes.runtime import Runtime
@@ -41,7 +42,8 @@ def compare_scenario(
     def diagnose_with(opened: Collection[str]) -> Diagnosis:
         ours = Side(model, scenario, int(budget * OUR_SHARE), progress, opened)
         context = Context(ours, int(budget * THEIR_SHARE), progress, opened, weighed)
-        return _diagnose(against, context, options, peer)
+        with one_blas_thread:  # for the many small products that measure errors
+            return _diagnose(against, context, options, peer)
 
     if not options.runtime_settings(against) and not is_precision(against) and is_dump(against):
         against = dump_source(against, options.mapping)

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from onnxstep.errors import KernelError
+from onnxstep.ops import threads
 from onnxstep.ops.registry import op
 from onnxstep.ops.softmax import row_peaks
 from onnxstep.ops.sums import total
@@ -194,7 +195,7 @@ def mix_heads(x: Tensor, matrices: Tensor) -> Tensor:
     batch, heads, length, features = x.shape
     stacked = x.reshape(batch, matrices.shape[1], heads // matrices.shape[1] * length, features)
     y = memory.empty((*stacked.shape[:3], matrices.shape[3]), x.dtype)
-    np.matmul(stacked, matrices, out=y)
+    threads.product(stacked, matrices, y)
     return y.reshape(batch, heads, length, matrices.shape[3])
 
 

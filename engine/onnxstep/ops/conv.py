@@ -3,10 +3,12 @@
 import itertools
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from onnxstep.errors import KernelError
+from onnxstep.ops import threads
 from onnxstep.ops.depthwise import method_for
 from onnxstep.ops.registry import op
 from onnxstep.ops.sliding import (
@@ -51,7 +53,7 @@ def conv(
         results = y.reshape(*images.shape[:2], filters.shape[1], -1)
         if all(slide.kernel == slide.stride == 1 and slide.stops == slide.size for slide in slides):
             flat = memory.contiguous(images).reshape(*images.shape[:3], results.shape[-1])
-            np.matmul(filters, flat, out=results)
+            threads.product(filters, flat, results)
         elif depthwise := method_for(x, w, slides):
             for image, result in zip(x, y, strict=True):
                 depthwise(image, w[:, 0], slides, result)
@@ -75,7 +77,7 @@ def check_channels(x: Tensor, w: Tensor, group: int) -> None:
 def add_bias(y: Tensor, b: Tensor | None) -> Tensor:
     """Add one value to each channel, in place."""
     if (bias := _per_channel(b, y)) is not None:
-        y += bias.reshape(-1, *[1] * (y.ndim - 2))
+        threads.elementwise(np.add, y, y, bias.reshape(-1, *[1] * (y.ndim - 2)))
     return y
 
 
@@ -102,20 +104,31 @@ def _convolve(
     row_step = _even_step(rows, columns // row)
     group_step = _even_step(groups, columns // (rows * row))
     image_step = _even_step(len(images), columns // (groups * rows * row))
-    scratch = memory.empty((image_step * group_step * depth * row_step * row,), images.dtype)
     bias = None if bias is None else bias.reshape(groups, -1, 1)
-    for image, group, start in itertools.product(
-        range(0, len(images), image_step), range(0, groups, group_step), range(0, rows, row_step)
-    ):
-        batch, some = slice(image, image + image_step), slice(group, group + group_step)
-        elements, stretch = down.stretch(start, row_step)
-        windows = windows_of(images[batch, some, :, elements], [stretch, *across])
-        out = results[batch, some, :, start * row : (start + row_step) * row]
-        chunk = scratch[: windows.size]
-        chunk.reshape(windows.shape)[...] = windows
-        np.matmul(filters[some], chunk.reshape(*out.shape[:2], depth, out.shape[-1]), out=out)
-        if bias is not None:
-            out += bias[some]
+    steps = (
+        range(0, len(images), image_step),
+        range(0, groups, group_step),
+        range(0, rows, row_step),
+    )
+    chunks = list(itertools.product(*steps))
+    worth = results.size * depth // threads.PART_PRODUCTS * (len(chunks) >= threads.count())
+    multiply: Any = np.matmul if worth > 1 else threads.product
+
+    def work(part: slice) -> None:
+        scratch = memory.empty((image_step * group_step * depth * row_step * row,), images.dtype)
+        for image, group, start in chunks[part]:
+            batch, some = slice(image, image + image_step), slice(group, group + group_step)
+            elements, stretch = down.stretch(start, row_step)
+            windows = windows_of(images[batch, some, :, elements], [stretch, *across])
+            out = results[batch, some, :, start * row : (start + row_step) * row]
+            chunk = scratch[: windows.size]
+            chunk.reshape(windows.shape)[...] = windows
+            multiply(filters[some], chunk.reshape(*out.shape[:2], depth, out.shape[-1]), out)
+            if bias is not None:
+                out += bias[some]
+
+    with threads.one_blas_thread:
+        threads.split(work, len(chunks), worth)
 
 
 def _even_step(count: int, most: int) -> int:

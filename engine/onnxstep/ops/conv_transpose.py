@@ -3,10 +3,12 @@
 import itertools
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from onnxstep.errors import KernelError
+from onnxstep.ops import threads
 from onnxstep.ops.arguments import integers
 from onnxstep.ops.conv import add_bias
 from onnxstep.ops.registry import op
@@ -93,8 +95,8 @@ def _spread(x: Tensor, w: Tensor, group: int, slides: Sequence[Slide]) -> Tensor
             part = weights[:, start * taps : (start + step) * taps]
             columns = memory.empty((*part.shape[:2], positions), x.dtype)
             # A product over one channel is an outer product, which matmul is slow at.
-            product = np.multiply if part.shape[2] == 1 else np.matmul
-            product(part, images[image], out=columns)
+            product: Any = np.multiply if part.shape[2] == 1 else threads.product
+            product(part, images[image], columns)
             windows = columns.reshape(group, -1, *w.shape[2:], *x.shape[2:])
             _add_windows(y[image, :, start : start + step], windows, slides)
     return y.reshape(batch, group * filters, *y.shape[3:])

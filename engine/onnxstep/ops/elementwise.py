@@ -7,6 +7,7 @@ import numpy as np
 import numpy.typing as npt
 
 from onnxstep.errors import KernelError
+from onnxstep.ops import threads
 from onnxstep.ops.registry import op
 from onnxstep.tensors import memory
 from onnxstep.tensors.values import Shape, Tensor, shape_text
@@ -45,8 +46,7 @@ def unary(ufunc: np.ufunc, x: Tensor, dtype: npt.DTypeLike | None = None) -> Ten
     if x.size < SMALL:
         return np.asarray(ufunc(x))
     out = memory.empty(x.shape, x.dtype if dtype is None else dtype)
-    ufunc(x, out=out, casting="unsafe")
-    return out
+    return threads.elementwise(ufunc, out, x)
 
 
 def binary(ufunc: np.ufunc, a: Tensor, b: Tensor, dtype: npt.DTypeLike | None = None) -> Tensor:
@@ -55,8 +55,7 @@ def binary(ufunc: np.ufunc, a: Tensor, b: Tensor, dtype: npt.DTypeLike | None = 
     if a.size < SMALL and (shape == a.shape or a.size * b.size < SMALL):
         return np.asarray(ufunc(a, b))
     out = memory.empty(shape, a.dtype if dtype is None else dtype)
-    ufunc(a, b, out=out, casting="unsafe")
-    return out
+    return threads.elementwise(ufunc, out, a, b)
 
 
 def blockwise(formula: Callable[[Tensor, Tensor], object], x: Tensor) -> Tensor:
@@ -66,8 +65,13 @@ def blockwise(formula: Callable[[Tensor, Tensor], object], x: Tensor) -> Tensor:
     """
     source, result = memory.contiguous(x).reshape(-1), memory.empty(x.shape, x.dtype)
     target, step = result.reshape(-1), BLOCK_BYTES // x.itemsize
-    for start in range(0, x.size, step):
-        formula(source[start : start + step], target[start : start + step])
+    starts = range(0, x.size, step)
+
+    def work(blocks: slice) -> None:
+        for start in starts[blocks]:
+            formula(source[start : start + step], target[start : start + step])
+
+    threads.split(work, len(starts), 2 * x.size // threads.PART_ELEMENTS)
     return result
 
 

@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from onnxstep.errors import KernelError
+from onnxstep.ops import threads
 from onnxstep.ops.elementwise import broadcast_shape
 from onnxstep.ops.quantize import centred, per_tensor, to_codes
 from onnxstep.ops.registry import op
@@ -96,10 +97,10 @@ def _product(a: Tensor, b: Tensor) -> Tensor:
         return np.asarray(a @ b)
     if b.ndim == 2:  # one large product is faster than a batch of small ones
         rows = a.reshape(math.prod(a.shape[:-1]), a.shape[-1])
-        y = np.matmul(rows, b, out=memory.empty((len(rows), b.shape[1]), FLOAT32))
+        y = threads.product(rows, b, memory.empty((len(rows), b.shape[1]), FLOAT32))
         return y.reshape(*a.shape[:-1], b.shape[1])
     shape = (*broadcast_shape(a.shape[:-2], b.shape[:-2]), a.shape[-2], b.shape[-1])
-    return np.matmul(a, b, out=memory.empty(shape, FLOAT32))
+    return threads.product(a, b, memory.empty(shape, FLOAT32))
 
 
 def _product_in_parts(a: Tensor, b: Tensor) -> Tensor:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from onnxstep.errors import KernelError
+from onnxstep.ops import threads
 from onnxstep.ops.elementwise import SMALL, broadcast_shape, check_stretches
 from onnxstep.ops.registry import op, passes_on
 from onnxstep.tensors import memory
@@ -17,9 +18,11 @@ from onnxstep.tensors.values import Tensor, describe, shape_text
 @op("MatMul")
 def matmul(a: Tensor, b: Tensor, /) -> Tensor:
     """Return `a @ b` as a new writable tensor."""
-    if b.ndim == 2 and (a.size,) == a.shape[-1:] == b.shape[:1] and a.dtype == b.dtype == FLOAT32:
+    is_small_float32 = a.dtype == b.dtype == FLOAT32 and b.size < 2 * threads.PART_PRODUCTS
+    if b.ndim == 2 and (a.size,) == a.shape[-1:] == b.shape[:1] and is_small_float32:
         # One row, as in each step of a decoder, where the way to BLAS costs a tenth of the time.
-        return np.asarray(np.matmul(memory.contiguous(a), _for_blas(b)))
+        with threads.one_blas_thread:
+            return np.asarray(np.matmul(memory.contiguous(a), _for_blas(b)))
     _check_multipliable(a, b)
     if _exact_in_float64(a, b):
         product = matmul(convert(a, FLOAT64), convert(b, FLOAT64))
@@ -33,7 +36,7 @@ def matmul(a: Tensor, b: Tensor, /) -> Tensor:
     if b.ndim == 2 and a.ndim > 2:  # one large product is faster than many small ones
         rows = math.prod(a.shape[:-1])
         a, out = memory.contiguous(a).reshape(rows, len(b)), out.reshape(rows, b.shape[1])
-    np.matmul(_for_blas(a), _for_blas(b), out=out)
+    threads.product(_for_blas(a), _for_blas(b), out)
     return result
 
 

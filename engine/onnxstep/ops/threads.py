@@ -1,0 +1,122 @@
+"""Shares a large kernel's work between cores.
+
+BLAS's own threads spin while they wait for each other, so on a busy machine a small product can
+take a hundred times too long. It is held to one thread while it works for us, and large products
+are cut up here. The cuts depend only on the sizes, so a replay gives the same bits.
+"""
+
+import contextvars
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import cache
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from onnxstep.tensors.values import Tensor
+
+MOST_THREADS = 16
+# Less than so many multiplications, or elements, isn't worth waking a thread for.
+PART_PRODUCTS, PART_ELEMENTS = 4 << 20, 128 << 10
+BLAS_ALONE = 1 << 13  # multiplications, below which BLAS starts no thread either
+
+
+@cache
+def _blas() -> list[tuple[Any, int]]:
+    from threadpoolctl import ThreadpoolController
+
+    libraries = ThreadpoolController().select(user_api="blas").lib_controllers
+    return [(each, each.num_threads) for each in libraries if (each.num_threads or 1) > 1]
+
+
+@cache
+def count() -> int:
+    """As many as BLAS would use, so that OPENBLAS_NUM_THREADS and its like limit us too."""
+    return min(max((threads for _, threads in _blas()), default=1), MOST_THREADS)
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(count() - 1, "onnxstep-kernel")
+
+
+class _OneBlasThread:
+    """Several runs may be in a kernel at once. The last to leave gives the threads back."""
+
+    _lock, _users = threading.Lock(), 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            self._users += 1
+            for library, _ in _blas() if self._users == 1 else ():
+                library.set_num_threads(1)
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            for library, threads in () if self._users else _blas():
+                library.set_num_threads(threads)
+
+
+one_blas_thread = _OneBlasThread()
+
+
+def split(work: Callable[[slice], object], length: int, worth: int) -> None:
+    """Call `work` on slices that cover a length, on at most `worth` threads."""
+    parts = min(worth, length, count()) if worth > 1 else 1
+    if parts < 2:
+        work(slice(0, length))
+        return
+    first, *rest = (slice(*x) for x in pairwise(length * i // parts for i in range(parts + 1)))
+    futures = [_pool().submit(contextvars.copy_context().run, work, each) for each in rest]
+    try:
+        work(first)
+        for future, part in zip(futures, rest, strict=True):
+            if future.cancel():  # no core has been free for it
+                work(part)
+            else:
+                future.result()
+    finally:
+        wait([each for each in futures if not each.cancel()])
+
+
+def product(a: Tensor, b: Tensor, out: Tensor) -> Tensor:
+    """Do `np.matmul(a, b, out=out)` for matrices or stacks of them."""
+    size = out.size * a.shape[-1]
+    if size < BLAS_ALONE or count() == 1:
+        return np.asarray(np.matmul(a, b, out=out))
+    (rows, columns), worth = out.shape[-2:], size // PART_PRODUCTS
+    stack = next((axis for axis, x in enumerate(out.shape[:-2]) if x >= count()), None)
+
+    def some_matrices(part: slice) -> None:
+        index = (*[slice(None)] * (stack or 0), part)
+        x, y = (np.broadcast_to(each, (*out.shape[:-2], *each.shape[-2:])) for each in (a, b))
+        np.matmul(x[index], y[index], out=out[index])
+
+    with one_blas_thread:
+        if worth < 2:
+            np.matmul(a, b, out=out)
+        elif stack is not None:
+            split(some_matrices, out.shape[stack], worth)
+        elif rows > columns:  # each part packs the other operand again, so that is the smaller
+            split(lambda x: np.matmul(a[..., x, :], b, out=out[..., x, :]), rows, worth)
+        else:
+            split(lambda x: np.matmul(a, b[..., x], out=out[..., x]), columns, worth)
+    return out
+
+
+def elementwise(ufunc: np.ufunc, out: Tensor, *operands: Tensor) -> Tensor:
+    if out.size < 2 * PART_ELEMENTS or count() == 1:
+        ufunc(*operands, out=out, casting="unsafe")
+        return out
+    axis = next((axis for axis, size in enumerate(out.shape) if size >= 4 * count()), 0)
+    whole = [np.broadcast_to(each, out.shape) for each in operands]
+
+    def work(part: slice) -> None:
+        index = (*[slice(None)] * axis, part)
+        ufunc(*(each[index] for each in whole), out=out[index], casting="unsafe")
+
+    split(work, out.shape[axis], out.size // PART_ELEMENTS)
+    return out
