@@ -11,15 +11,15 @@ def rows_model(body, shape="batch, 3, 4", output="y", **weights):
     return parse(text, w=normal(4, 4), **weights)
 
 
-def attention(fault=None, mask="attention_mask"):
+def attention(fault=None, mask="attention_mask", length="length"):
     """One head of attention, and the mean of the real tokens."""
     scores = "scores" if fault == "unmasked" else "masked"
     pooling = "kept = Mul(mixed, column)  sums = ReduceSum<keepdims=0>(kept, one)"
     pooling += " count = ReduceSum<keepdims=0>(column, one)  [pool] pooled = Div(sums, count)"
     if fault == "mean":
         pooling = "[pool] pooled = ReduceMean<keepdims=0>(mixed, one)"
-    text = f"""g (int64[batch, length] input_ids, int64[batch, length] {mask})
-        => (float[batch, length, 4] mixed, float[batch, 4] pooled) {{
+    text = f"""g (int64[batch, {length}] input_ids, int64[batch, {length}] {mask})
+        => (float[batch, {length}, 4] mixed, float[batch, 4] pooled) {{
         [embed] h = Gather(words, input_ids)
         keys = Transpose<perm=[0, 2, 1]>(h)
         scores = MatMul(h, keys)

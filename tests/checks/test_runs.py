@@ -32,9 +32,13 @@ def test_batch(body, expected):
     assert faults(checked(rows_model(body, output=SHAPED, first=i64([0])))) == expected
 
 
-def test_an_axis_that_is_named_as_no_batch_may_be_mixed():
-    model = rows_model(CENTRED, "points, 4", "float[points, 4] y", first=i64([0]))
-    assert faults(checked(model)) == {"batch": ("warning", "mix")}
+@pytest.mark.parametrize(
+    ("shape", "status"),
+    [("points, 4", "warning"), ("s0, s1, 4", "warning"), ("?, 4", "failed"), ("N, ?, 4", "failed")],
+)
+def test_an_axis_that_may_be_no_batch_may_be_mixed(shape, status):
+    model = rows_model(CENTRED, shape, f"float[{shape}] y", first=i64([0]))
+    assert faults(checked(model)) == {"batch": (status, "mix")}
 
 
 def test_outputs_that_are_random_or_all_nan_prove_nothing():
@@ -49,6 +53,9 @@ def test_outputs_that_are_random_or_all_nan_prove_nothing():
         (attention("unmasked"), {"padding": ("failed", "softmax")}),
         (attention("mean"), {"padding": ("failed", "pool")}),
         (attention("inverted"), {"padding": ("failed", "softmax")}),
+        (attention(length=6), {}),
+        (attention("unmasked", length=6), {"padding": ("failed", "softmax")}),
+        (attention("mean", length=6), {"padding": ("failed", "pool")}),
         (attention("inverted", mask="mask"), {}),  # as PyTorch's masks are
     ],
 )
@@ -96,6 +103,14 @@ def test_float16_is_only_a_warning():
 def test_an_id_beyond_its_table_is_the_inputs_fault():
     with pytest.raises(onnxstep.Error, match="'embed'"):
         checked(attention(), {"input_ids": i64([[1, 99]])}, fill=True)
+
+
+def test_a_generated_value_that_does_not_fit_is_no_fault_of_the_model():
+    text = """g (float[3] x, int64[1] where) => (float[1] y) {
+        i = Neg(where)  j = Mul(i, far)  [n] y = Gather(x, j)
+    }"""
+    found = checked(parse(text, far=i64(9)))
+    assert faults(found) == {"valid": ("warning", "n")}
 
 
 def test_branches_that_never_ran_are_listed():

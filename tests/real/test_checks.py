@@ -15,11 +15,12 @@ HEALTHY = {
     "minilm": "open_sizes batch padding runtime float16",
     "minilm-int8": "open_sizes runtime",
     "resnet50": "runtime float16",
-    "t5": "runtime",
+    "t5": "padding runtime",
     "vit": "runtime",
     "ppocr": "open_sizes batch runtime",
     "piper": "open_sizes runtime",
     "kokoro": "open_sizes runtime",
+    "silero": "open_sizes batch runtime",
     "smollm2_builder": "open_sizes batch padding cache runtime",
 }
 

@@ -18,7 +18,6 @@ from onnxstep.errors import Error, ModelChangedError
 from onnxstep.execution.address import graphs
 from onnxstep.execution.run import Run, memory_budget
 from onnxstep.execution.scenario import MAX_ITERATIONS, Scenario
-from onnxstep.experiments.cutting import static_tensors
 from onnxstep.experiments.sides import Side
 from onnxstep.inputs.feed import Feed
 from onnxstep.inputs.resolve import InputSource
@@ -30,8 +29,6 @@ from onnxstep.programs.progress import call_of_number
 from onnxstep.programs.walking import call_scenario
 from onnxstep.progress import Progress, no_progress
 from onnxstep.wording import listed
-
-_INDEXING = ("Gather", "Scatter")
 
 
 def check(
@@ -75,7 +72,8 @@ def run_checks(
     with model.ledger.open():
         one_call = _first_call(model, scenario, budget)
         subject = Subject(*one_call, model, scenario, is_generated, budget, progress)
-        _refuse_bad_inputs(subject)
+        if subject.base.failure and subject.fails_on_values and not is_generated:
+            raise subject.base.failure
         subject.total, results = len(CHECKS), []
         for subject.done, (name, function) in enumerate(CHECKS.items()):
             subject.stage = f"Checking {name}"
@@ -92,15 +90,6 @@ def _first_call(model: Model, scenario: Scenario, budget: int) -> tuple[Model, S
     while call_of_number(run, 0) is None and run.extend():
         pass
     return parts_of(model)[MAIN], call_scenario(run, 0)
-
-
-def _refuse_bad_inputs(subject: Subject) -> None:
-    """An id that is beyond its table says nothing of the model."""
-    if (failure := subject.base.failure) and not subject.is_generated:
-        call, node = failure.address
-        indices = set(node.inputs[1:2]) - static_tensors(call.graph)
-        if indices and not call.depth and any(op in node.op for op in _INDEXING):
-            raise failure
 
 
 def _attempt(function: Callable[[Subject], Outcome], subject: Subject) -> Outcome:

@@ -76,6 +76,9 @@ def _generation(subject: Subject) -> tuple[Program, Scenario]:
         raise SkippedError("It is no decoder with a cache.")
     program = program_of(model, Calls(generate=TOKENS))
     assert isinstance(program, Program)
+    if isinstance(program.script, Generation) and program.script.first.length == 1:
+        advice = "Check the model that reads prompts, with this one as --with-past."
+        raise SkippedError(f"It reads one token at a time. {advice}")
     inputs = subject.inputs
     for batch in (size for size in subject.sizes if size.is_batch):
         inputs = batch.taking([0])

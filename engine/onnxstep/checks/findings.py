@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from onnxstep.checks.training_mode import training_findings
 from onnxstep.checks.validity import validity_findings
 from onnxstep.checks.weights import weight_findings
+from onnxstep.collector import collector_paused
 from onnxstep.execution.address import Location, graphs
 from onnxstep.model.graph import Finding, Model, Node
 from onnxstep.ops.binder import is_known, why_unknown
@@ -15,11 +16,12 @@ READ_ON_OPENING = 128_000_000  # bytes of weights, which take about a tenth of a
 def model_findings(model: Model) -> tuple[Finding, ...]:
     """Return the loader's findings, and those of the checks that need no run."""
     if model_findings not in model.derived:
-        model.derived[model_findings] = (
-            *validity_findings(model),
-            *training_findings(model),
-            *weight_findings(model, READ_ON_OPENING),
-        )
+        with collector_paused():
+            model.derived[model_findings] = (
+                *validity_findings(model),
+                *training_findings(model),
+                *weight_findings(model, READ_ON_OPENING),
+            )
     unknown = (finding for _, finding in unknown_operators(model))  # a plugin may come later
     return (*model.findings, *unknown, *model.derived[model_findings])
 

@@ -4,6 +4,7 @@ from contextlib import suppress
 
 from onnxstep.checks.results import Outcome
 from onnxstep.checks.subject import SkippedError, Subject
+from onnxstep.comparison.drift import KINDRED_DB
 from onnxstep.execution.address import graphs
 from onnxstep.execution.failures import NodeError
 from onnxstep.execution.precision import Policy
@@ -14,6 +15,8 @@ from onnxstep.tensors.metrics import EXACT_DB, RUINED_DB
 from onnxstep.wording import decibels
 
 FP16 = Policy("fp16")
+MOST_RANKED = 6  # each costs up to a run, and `precision` ranks the rest
+_MORE = ("precision", "--to", "fp16")
 
 
 def check_float16(subject: Subject) -> Outcome:
@@ -30,15 +33,18 @@ def check_float16(subject: Subject) -> Outcome:
     finder = MixedPrecisionFinder(
         model, [scenario], FP16, memory=subject.budget, progress=subject.progress
     )
-    study = finder.explain(subject.progress)
-    message, nodes = f"In float16 the outputs are {_state(study.metric.db)}", []
+    study = finder.explain(subject.progress, MOST_RANKED)
+    found = Outcome("warning", f"In float16 the outputs are {_state(study.metric.db)}.", (), _MORE)
     if overflow := study.first_harmful:
-        message += f": node '{overflow.node}' makes {overflow.made}"
-        nodes = [overflow.node]
-    elif study.culprits:
-        message += f", and node '{study.culprits[0].node}' ({study.culprits[0].op}) loses most"
-        nodes = [study.culprits[0].node]
-    return Outcome("warning", f"{message}.", nodes, ["precision", "--to", "fp16"])
+        node, cause = overflow.node, f"makes {overflow.made}"
+    elif study.culprits and study.culprits[0].impact_db < study.metric.db + KINDRED_DB:
+        node, cause = (
+            study.culprits[0].node,
+            f"alone leaves them {_state(study.culprits[0].impact_db)}",
+        )
+    else:
+        return found
+    return found._replace(message=f"{found.message} Node '{node}' {cause}.", nodes=[node])
 
 
 def _state(db: float) -> str:

@@ -21,7 +21,8 @@ _CURE = "Export it again with that size taken from the input, or declare the axi
 def check_open_sizes(subject: Subject) -> Outcome:
     if not subject.sizes:
         raise SkippedError("The inputs leave no size open.")
-    if subject.base.failure and not (subject.is_beyond_us or subject.is_explained):
+    is_otherwise = subject.is_beyond_us or subject.is_explained or subject.fails_on_values
+    if subject.base.failure and not is_otherwise:
         return _first_failure(subject)
     if subject.base.stop:
         subject.need_outputs()

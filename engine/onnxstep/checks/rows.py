@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from onnxstep.checks.fixed_padding import check_fixed_padding
 from onnxstep.checks.results import Outcome
 from onnxstep.checks.subject import SkippedError, Subject
 from onnxstep.comparison.results import Comparison, run_of
@@ -15,7 +16,7 @@ from onnxstep.comparison.variations.source import Variation
 from onnxstep.errors import Error
 from onnxstep.experiments.cutting import static_tensors
 from onnxstep.experiments.sides import Side
-from onnxstep.inputs.padding import Padding, find_padding
+from onnxstep.inputs.padding import FixedLengthError, Padding, find_padding
 from onnxstep.inputs.resizing import OpenSize
 from onnxstep.inputs.roles import has_word
 from onnxstep.inputs.sizing import is_named
@@ -26,7 +27,8 @@ from onnxstep.tensors.values import Value
 from onnxstep.wording import counted, decibels
 
 MOST_ROWS = 4
-_BATCH_WORDS = "batch(size)?|bs|bsz|n|b|rows?|samples?|examples?|images?|unk|s|dim|dynamic|none"
+_BATCH_WORDS = "batch(size)?|bs|bsz|n|b|rows?|samples?|examples?|images?"
+_MADE_UP_WORDS = "unk|s|d|dim|dynamic|none"  # by an exporter, for an axis that has no name
 
 
 def check_batch(subject: Subject) -> Outcome:
@@ -49,16 +51,33 @@ def _batch(subject: Subject) -> Outcome:
     rows = few.size if has_other_rows(few) else 2
     fine = f"Each of {rows} rows comes out the same in a batch as alone."
     found = _judged(subject, Unbatched(), inputs, fine, "A row differs in a batch", "mixes rows")
-    names = [axis.key for axis in batch.axes if is_named(axis)]
-    is_batch = not names or any(has_word(name, _BATCH_WORDS) for name in names)
-    if found.status == "failed" and not is_batch:
+    if found.status == "failed" and _may_be_no_batch(subject, batch):
         doubt = f"That is no fault if '{batch.name}' is no batch."
         found = found._replace(status="warning", message=f"{found.message} {doubt}")
     return found._replace(more=["compare", "--against", UNBATCHED] * (found.status != "passed"))
 
 
+def _may_be_no_batch(subject: Subject, batch: OpenSize) -> bool:
+    """It is called something else, or else it is not called at all and the time may come first."""
+    names = [axis.key for axis in batch.axes if is_named(axis)]
+    if any(has_word(name, _BATCH_WORDS) for name in names):
+        return False
+    if not all(has_word(name, _MADE_UP_WORDS) for name in names):
+        return True
+    seconds = (x for size in subject.sizes if not size.is_batch for x in size.axes if x.place == 1)
+    return any(
+        subject.inputs[axis.purpose.name].ndim == 3
+        and (not is_named(axis) or has_word(axis.key, _MADE_UP_WORDS))
+        for axis in seconds
+    )
+
+
 def check_padding(subject: Subject) -> Outcome:
-    padding = find_padding(subject.model, subject.inputs)
+    try:
+        padding = find_padding(subject.model, subject.inputs)
+    except FixedLengthError as reason:
+        _need_runs(subject)
+        return check_fixed_padding(subject, reason)
     _need_runs(subject, padding.tokens)
     outcomes = []
     for inputs, way, how in _paddings(subject, padding):
@@ -83,7 +102,7 @@ def _paddings(
     if not padding.real.all():
         yield padding.tokens.inputs, padding, ""
         return
-    real = some_padding(padding)
+    real = some_padding(padding.real.shape)
     yield padding.inputs_with(real, subject.model), padding, ""
     if subject.inputs[padding.name].ndim > 1:
         yield padding.inputs_with(real[:, ::-1], subject.model), padding, " on the left"
@@ -93,9 +112,9 @@ def _paddings(
             yield other.inputs_with(real, subject.model), other, how
 
 
-def _need_runs(subject: Subject, size: OpenSize) -> None:
+def _need_runs(subject: Subject, size: OpenSize | None = None) -> None:
     subject.need_outputs()
-    if any(each.name == size.name for each in subject.broken_sizes):
+    if size and any(each.name == size.name for each in subject.broken_sizes):
         raise SkippedError(f"The model doesn't work at other sizes of '{size.name}'.")
     if subject.is_random:
         raise SkippedError("The model draws random numbers, so no two runs agree.")

@@ -14,6 +14,7 @@ from onnxstep.ops.registry import find_kernel
 from onnxstep.repairs.checking import RUNTIME, UncheckedError, deployed_outputs
 from onnxstep.runtimes.adapters import RUNTIMES
 from onnxstep.runtimes.child import UnavailableError
+from onnxstep.tensors.metrics import EXACT_DB
 from onnxstep.tensors.values import Value
 
 _MORE = ("compare", "--against", RUNTIME)
@@ -30,6 +31,10 @@ def check_runtime(subject: Subject) -> Outcome:
     # Only outputs that differ, or a failure, are worth the whole comparison.
     with suppress(UncheckedError):
         if subject.agrees(_their_outputs(subject)):
+            if subject.outcomes["valid"].status == "failed":  # it is written out anew for that
+                raise SkippedError(
+                    f"{RUNTIME} ran a copy, which lacks what makes this one invalid."
+                )
             return Outcome("passed", f"{RUNTIME}, as it is deployed, gives the same outputs.")
     try:
         found = subject.compare(RUNTIME, subject.scenario)
@@ -46,7 +51,8 @@ def check_runtime(subject: Subject) -> Outcome:
             "failed" if found.verdict == "mismatch" else "warning", found.summary, (), _MORE
         )
     message = f"Mismatch with {found.against}: {charge(found.culprits)}."
-    return Outcome("failed", message, found.culprits[0].nodes, _MORE)
+    is_unfelt = all(each.impact_db == EXACT_DB for each in found.culprits)
+    return Outcome("warning" if is_unfelt else "failed", message, found.culprits[0].nodes, _MORE)
 
 
 def _their_outputs(subject: Subject) -> dict[str, Value]:

@@ -1,6 +1,5 @@
 """A graph with those around it, in which a name can be followed back to constants."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from onnxstep.errors import ModelError
@@ -29,14 +28,17 @@ class Origin(NamedTuple):
         return self.call.graph.weights.get(self.name)
 
 
-def calls(model: Model) -> Iterator[Call]:
-    """Yield every graph as each node calls it, outermost first."""
-    queue = [Call(model.graph)]
-    for call in queue:
-        yield call
-        for position, node in enumerate(call.graph.steps if len(queue) < MOST_CALLS else ()):
-            inner = bodies_of(model, node).items()
-            queue += [Call(g, call, position, name, depth=call.depth + 1) for name, g in inner]
+def calls(model: Model) -> list[Call]:
+    """Return every graph as each node calls it, outermost first."""
+    if calls not in model.derived:
+        found = [Call(model.graph)]
+        for call in found:
+            for position, node in enumerate(call.graph.steps if len(found) < MOST_CALLS else ()):
+                inner = bodies_of(model, node).items() if node.attributes or model.functions else ()
+                found += [Call(g, call, position, name, depth=call.depth + 1) for name, g in inner]
+        model.derived[calls] = found
+    known: list[Call] = model.derived[calls]
+    return known
 
 
 def site(call: Call, node: Node) -> str:

@@ -28,12 +28,13 @@ def check_valid(subject: Subject) -> Outcome:
     if found.status == "failed":
         return found
     failure = subject.base.failure
-    if failure and not subject.is_beyond_us and not subject.sizes:
+    is_unclear = subject.is_beyond_us or subject.fails_on_values
+    if failure and not is_unclear and not subject.sizes:
         return Outcome("failed", str(failure), [site(*failure.address)], ["run"])
     if found.status == "warning":
         return found
     harmless = [*checker_findings(model), *_contradicted(subject)]
-    if failure and subject.is_beyond_us:
+    if failure and is_unclear:
         harmless.insert(0, Finding("warning", str(failure), site(*failure.address)))
     return _outcome(harmless, found.message)._replace(more=())
 

@@ -15,6 +15,7 @@ from onnxstep.comparison.results import Comparison
 from onnxstep.comparison.tolerance import Grade, Tolerance
 from onnxstep.errors import Error, KernelError
 from onnxstep.execution.scenario import Scenario
+from onnxstep.experiments.cutting import static_tensors
 from onnxstep.inputs.resizing import OpenSize, find_open_sizes
 from onnxstep.model.graph import Model
 from onnxstep.ops.binder import bind
@@ -24,6 +25,13 @@ from onnxstep.tensors import dtypes
 from onnxstep.tensors.values import Value, tensors_in
 
 _RUNNING = {"valid", "open_sizes"}  # the checks that say why a model doesn't run
+# The inputs of each operator that are indices or counts.
+_COUNTS = {
+    **dict.fromkeys(("Gather", "GatherElements", "GatherND", "GatherBlockQuantized"), slice(1, 2)),
+    **dict.fromkeys(("ScatterElements", "ScatterND"), slice(1, 2)),
+    **dict.fromkeys(("Reshape", "Expand", "Tile", "Slice", "Split", "TopK"), slice(1, None)),
+    "GroupQueryAttention": slice(5, 7),
+}
 
 
 class SkippedError(Error):
@@ -70,6 +78,15 @@ class Subject:
         return False
 
     @property
+    def fails_on_values(self) -> bool:
+        """Whether the run stops at an index or a count that the inputs give, such as an id."""
+        if (failure := self.base.failure) is None or failure.address.call.depth:
+            return False
+        node = failure.address.node
+        counts = node.inputs[_COUNTS.get(node.op, slice(0))]
+        return not static_tensors(self.model.graph).issuperset(filter(None, counts))
+
+    @property
     def is_explained(self) -> bool:
         """Whether a check has failed that may be why the run stops."""
         return any(self.outcomes[x].status == "failed" for x in self.outcomes.keys() & _RUNNING)
@@ -92,6 +109,8 @@ class Subject:
 
     def need_outputs(self) -> None:
         """Skip the check unless the model runs, and gives something that can differ."""
+        if self.fails_on_values:
+            raise SkippedError(f"{self.base.stop} It may need other values than were generated.")
         if self.base.stop:
             raise SkippedError(self.base.stop)
         tensors = [x for value in self.base.outputs.values() for x in tensors_in(value) if x.size]

@@ -71,7 +71,7 @@ class Mask:
             return {}
         side, masks = self._side, _with_tails(self._real, self._side.scenario.inputs)
         found: _Landings = {}
-        inputs = _repadded_inputs(side.scenario.inputs, masks, self.name)
+        inputs = repadded_inputs(side.scenario.inputs, masks, self.name)
 
         def land(name: str, other: Value, before: list[tuple[Shape, Tensor]]) -> Value:
             ours = side.value(name)
@@ -166,7 +166,7 @@ def _repadded(value: Tensor, real: Tensor) -> Tensor:
     return other
 
 
-def _repadded_inputs(
+def repadded_inputs(
     inputs: Mapping[str, Value], masks: list[Tensor], mask_name: str | None
 ) -> dict[str, Value]:
     found = {}
@@ -187,10 +187,15 @@ def _change(ours: Tensor, other: Tensor) -> Tensor:
     return change
 
 
-def _landing(change: Tensor, masks: list[Tensor]) -> Tensor | None:
-    single = [real for mask in masks for real in _placements(mask, change.shape)]
+def ways_to_lay(masks: list[Tensor], shape: Shape) -> list[Tensor]:
+    single = [real for mask in masks for real in _placements(mask, shape)]
     both = [a & b for i, a in enumerate(single) for b in single[:i]]  # queries and keys
-    leaks = [(_leak(change, real), place, real) for place, real in enumerate([*single, *both])]
+    return [*single, *both]
+
+
+def _landing(change: Tensor, masks: list[Tensor]) -> Tensor | None:
+    ways = enumerate(ways_to_lay(masks, change.shape))
+    leaks = [(_leak(change, real), place, real) for place, real in ways]
     leak, _, real = min(leaks, key=lambda each: each[:2], default=(1.0, 0, None))
     return real if leak <= LEAK else None
 

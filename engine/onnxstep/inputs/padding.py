@@ -62,6 +62,16 @@ class Padding:
         return rows.reshape(old.shape)
 
 
+class FixedLengthError(InputError):
+    """There is a mask, but the length that it covers can't change."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(
+            f"The length that '{name}' describes is fixed, so the amount of padding can't vary."
+        )
+        self.name = name
+
+
 def find_padding(model: Model, inputs: Mapping[str, Value]) -> Padding:
     """Of several masks, one that hides something. Raises InputError to say why there is none."""
     tensors = {name: x for name, x in inputs.items() if isinstance(x, np.ndarray)}
@@ -77,10 +87,7 @@ def find_padding(model: Model, inputs: Mapping[str, Value]) -> Padding:
         if (tokens := _size_marked_by(marker, tensors[marker.name], sizes))
     ]
     if not found:
-        raise InputError(
-            f"The length that '{markers[0].name}' describes is fixed, so the amount of padding "
-            "can't vary."
-        )
+        raise FixedLengthError(markers[0].name)
     return min(found, key=lambda each: bool(each.real.all()))
 
 

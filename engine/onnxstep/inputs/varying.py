@@ -8,12 +8,12 @@ import numpy as np
 
 from onnxstep.errors import InputError
 from onnxstep.inputs.feed import frozen_copy
-from onnxstep.inputs.padding import Padding, find_padding
+from onnxstep.inputs.padding import find_padding
 from onnxstep.inputs.resizing import OpenSize, find_open_sizes
 from onnxstep.inputs.roles import Role
 from onnxstep.model.graph import Model
 from onnxstep.tensors.metrics import gap
-from onnxstep.tensors.values import Tensor, Value
+from onnxstep.tensors.values import Shape, Tensor, Value
 
 PADDED_SHARE = 0.3  # of the places, where there was no padding
 
@@ -38,16 +38,16 @@ def with_second_row(model: Model, batch: OpenSize, seed: int) -> dict[str, Value
     with suppress(InputError):
         padding = find_padding(model, second)
         if padding.marker.role != Role.LENGTH and find_padding(model, first).real.all():
-            second = padding.inputs_with(some_padding(padding), model)
+            second = padding.inputs_with(some_padding(padding.real.shape), model)
     axes = {axis.purpose.name: axis.place for axis in batch.axes}
     joined = {name: np.concatenate([first[name], second[name]], axes[name]) for name in axes}
     inputs: dict[str, Value] = frozen_copy(first | joined)
     return inputs
 
 
-def some_padding(padding: Padding) -> Tensor:
-    """Return the real places, if the end of each row were padding."""
-    rows, length = padding.real.shape
+def some_padding(shape: Shape) -> Tensor:
+    """Return the real places of a mask, if the end of each row were padding."""
+    rows, length = shape
     if length < 2:
-        raise InputError(f"'{padding.name}' covers one token, which leaves no room for padding.")
+        raise InputError("The inputs have one token, which leaves no room for padding.")
     return np.tile(np.arange(length) < length - max(round(length * PADDED_SHARE), 1), (rows, 1))

@@ -26,7 +26,7 @@ _ABOUT = "The checks try other sizes, a batch, padding, a cache, onnxruntime and
 def _badge(session: Session) -> Badge:
     page = current_page()
     task = page.workspace.tasks.get(TASK)
-    found = [each.severity for each in page.findings if each.severity != "note"]
+    found: list[str] = [each.severity for each in page.findings if each.severity != "note"]
     found += [x.status for x in _unlisted(page) if x.status in _FAULTY]
     is_bad = "error" in found or "failed" in found
     return Badge(len(found), is_bad, is_busy=bool(task and task.running))

@@ -64,7 +64,7 @@ class Unpadded(Variation):
         if all(len(part.tokens) == real.shape[1] for part in parts):
             raise InputError(f"'{padding.name}' marks no padding that could be left out.")
         self.notes = [*self.notes, *_notes(model, len(real), "the padding too")]
-        return Whole(*real.shape, parts), list(feeds)
+        return Whole(len(real), real.shape[1], parts), list(feeds)
 
 
 VARIATIONS: dict[str, type[Variation]] = {UNBATCHED: Unbatched, UNPADDED: Unpadded}
@@ -83,7 +83,7 @@ def varied(model: Model, against: str, inputs: Mapping[str, Value], seed: int) -
         return Varied(with_second_row(model, batch, seed), note)
     if not (padding := find_padding(model, inputs)).real.all():
         return Varied(inputs)
-    real = some_padding(padding)
+    real = some_padding(padding.real.shape)
     note = (
         f"'{padding.name}' marks no padding, so the last {np.count_nonzero(~real[0]):,} of the "
         f"{real.shape[1]:,} places were made padding."

@@ -45,7 +45,7 @@ class Layout(NamedTuple):
     def has_rows(self) -> bool:
         return any(axis.has_rows for axis in self.axes)
 
-    def index(self, part: int) -> tuple[Any, ...]:
+    def place_of(self, part: int) -> tuple[Any, ...]:
         places = [axis.places and _as_slice(axis.places[part]) for axis in self.axes]
         index = tuple(slice(None) if each is None else each for each in places)
         if sum(isinstance(each, np.ndarray) for each in index) < 2:
@@ -58,7 +58,7 @@ class Layout(NamedTuple):
         thin = self._replace(shape=tuple(size if axis.places else 1 for size, axis in sizes))
         owners = np.full(thin.shape, -1)
         for part in range(count):
-            owners[thin.index(part)] = part
+            owners[thin.place_of(part)] = part
         return owners
 
 
@@ -104,9 +104,11 @@ def _orders(kinds: tuple[str, ...], rest: int) -> Iterator[_Factors]:
     yield (*kinds, rest)
     if rest > 1:
         yield (rest, *kinds)
-        yield from [(kinds[0], rest, kinds[1])] if len(kinds) > 1 else ()
+        if len(kinds) > 1:
+            yield kinds[0], rest, kinds[1]
         outer = (each for each in range(2, min(rest, 65)) if not rest % each)
-        yield from ((each, *kinds, rest // each) for each in islice(outer, 6))
+        for each in islice(outer, 6):
+            yield (each, *kinds, rest // each)
 
 
 def _as_slice(places: Tensor) -> slice | Tensor:

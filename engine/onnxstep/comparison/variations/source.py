@@ -83,7 +83,7 @@ class Variation(Source):
     @cached_property
     def _offered(self) -> dict[str, None]:
         graph, static = self._ours.graph, static_tensors(self._ours.graph)
-        unscaled, offered = unscaled_tensors(self._ours.model), {}
+        unscaled, offered = unscaled_tensors(self._ours.model), dict[str, None]()
         for done, name in enumerate(graph.producers):
             self._progress("Laying the sides together", done, len(graph.producers))
             if name in graph.outputs or name in unscaled or not self._pair(name):
@@ -121,7 +121,7 @@ class Variation(Source):
                 is_same = Tolerance().allows(ours, theirs, real, Grade(), gap)
                 tried.append((gap.noise, way))
             else:  # what every row has whole is a constant, or else a figure of the whole batch
-                pairs = ((np.asarray(ours[way.index(i)]), x) for i, x in enumerate(parts))
+                pairs = ((np.asarray(ours[way.place_of(i)]), x) for i, x in enumerate(parts))
                 is_same = all(Tolerance().allows(a, b, None, Grade()) for a, b in pairs)
             if is_same:
                 self._layouts[name] = way
@@ -147,7 +147,7 @@ class Variation(Source):
         is_shares = writer and writer.op == "Softmax" and name in self._apart
         theirs = np.zeros_like(ours) if is_shares else ours.copy()
         for place, value in enumerate(parts):
-            theirs[layout.index(place)] = value
+            theirs[layout.place_of(place)] = value
         if layout.has_rows and name in self._ours.graph.outputs:
             _number_rows(ours, theirs, layout.owners(len(parts)))
         return theirs

@@ -103,7 +103,9 @@ class MixedPrecisionFinder:
         self._stored = StoredTypes(model, self._float32.seen)
         self._keeping = Keeping(self._types, self._stored)
 
-    def explain(self, progress: Progress = no_progress) -> Explanation:
+    def explain(
+        self, progress: Progress = no_progress, most_ranked: int | None = None
+    ) -> Explanation:
         runs = []
         for done, (sample, baseline) in enumerate(zip(self.samples, self._baselines, strict=True)):
             beat = beating(progress, f"Running in {self.policy.name}", done, len(self.samples))
@@ -119,7 +121,7 @@ class MixedPrecisionFinder:
             overflows=self._overflows(runs, metric.is_met, progress),
             in_float32_too=self._float32.in_float32_too,
             constants=changed_constants(self._types),
-            culprits=rank(self.samples, self.policy, self._float32.local_db, progress),
+            culprits=rank(self.samples, self.policy, self._float32.local_db, progress, most_ranked),
         )
 
     def rescue(self, progress: Progress = no_progress, max_trials: int = MAX_TRIALS) -> Rescue:

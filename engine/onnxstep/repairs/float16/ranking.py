@@ -29,7 +29,11 @@ class NodeImpact(NamedTuple):
 
 
 def rank(
-    samples: Sequence[Sample], policy: Policy, local_db: Mapping[str, float], progress: Progress
+    samples: Sequence[Sample],
+    policy: Policy,
+    local_db: Mapping[str, float],
+    progress: Progress,
+    most: int | None = None,
 ) -> list[NodeImpact]:
     """Measure the impact of the nodes with the largest errors of their own. Worst first."""
     kind = _NarrowedCalls if isinstance(samples[0].model, Program) else _Narrowed
@@ -41,7 +45,7 @@ def rank(
             site = site.rpartition("/")[0]
         if site and db < errors.get(site, EXACT_DB):
             errors[site] = db
-    worst = set(sorted(errors, key=errors.__getitem__)[: kind.most_ranked])
+    worst = set(sorted(errors, key=errors.__getitem__)[: most or kind.most_ranked])
     found: dict[str, Measured] = {}
     goal = samples[0].scorer.goal
 
