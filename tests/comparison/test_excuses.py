@@ -297,6 +297,17 @@ def test_what_onnx_leaves_undefined(op, inputs, attributes, open_place):
         assert (found.verdict, "undefined" in notes(found)) == (verdict, verdict == "match")
 
 
+@pytest.mark.parametrize(
+    ("sums", "verdict"), [([10, -(2**31), 11], "match"), ([10, 7, 12], "mismatch")]
+)
+def test_a_sum_may_be_anything_where_its_operand_is_undefined(sums, verdict):
+    text = """g (float[3] x) => (y) {
+        c = Cast<to=7>(x)  s = Add(c, eight)  bad = IsInf(x)  y = Where(bad, eight, s) }"""
+    theirs = Given(c=i64([2, -(2**31), 3]), s=i64(sums), y=i64([10, 8, sums[2]]))
+    found = onnxstep.compare(parse(text, eight=i64(8)), theirs, {"x": f32([2, -np.inf, 3])})
+    assert found.verdict == verdict
+
+
 @pytest.mark.parametrize(("kept", "verdict"), [(5, "match"), (6, "match"), (11, "mismatch")])
 def test_a_place_that_is_scattered_to_twice(kept, verdict):
     inputs = f32([0, 0]), i64([[1], [1]]), f32([5, 6])

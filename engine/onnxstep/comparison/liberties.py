@@ -56,7 +56,7 @@ def liberty_of(model: Model, node: Node, inputs: Sequence[Value], ours: Results)
         return picks if (picks := _Picks(*parts)).is_open() else None
     if node.op in ("ScatterND", "ScatterElements"):
         return writes if (writes := _Writes(*parts)).is_open() else None
-    return undefined if (undefined := _Undefined(*parts)).places().any() else None
+    return undefined if (undefined := Undefined(*parts)).places().any() else None
 
 
 class _Draw(Liberty):
@@ -200,7 +200,7 @@ class _Writes(Liberty):
         return np.asarray(flat[tuple(grid)]).reshape(-1)
 
 
-class _Undefined(Liberty):
+class Undefined(Liberty):
     what = "the cast of a float that no integer holds, which ONNX leaves undefined"
 
     def places(self) -> Tensor:

@@ -13,7 +13,7 @@ from typing import Literal
 import numpy as np
 
 from onnxstep.comparison.hidden_choices import judge_hidden
-from onnxstep.comparison.liberties import Liberty
+from onnxstep.comparison.liberties import Liberty, Undefined
 from onnxstep.comparison.pairing import Pairing, in_type_of
 from onnxstep.comparison.results import Status, TensorResult
 from onnxstep.comparison.rounding import Arbiter
@@ -27,11 +27,12 @@ from onnxstep.experiments.spill import Spill
 from onnxstep.model.graph import Node
 from onnxstep.progress import Progress
 from onnxstep.tensors import metrics
-from onnxstep.tensors.values import Value
+from onnxstep.tensors.values import Tensor, Value
 
 ABSENT = "the other side doesn't have it"
 DRAWN = "it holds random numbers"
 REORDERED = "the order of a list's rows"
+AFTER_UNDEFINED = "what they compute from an undefined cast"
 NO_KERNEL = "onnxstep can't run its operator"
 
 
@@ -92,6 +93,7 @@ class _ErrorMeter:
         self._blocked: dict[str, str] = {}  # what we have no value for, with the reason
         self._handed_on: dict[str, Grade] = {}  # what each tensor passes to its readers
         self._open: dict[str, Choice] = {}  # hidden tensors that another choice would change
+        self._undefined: dict[str, Tensor] = {}  # the places that come from an undefined cast
 
     def compare_given(self, name: str) -> None:
         """Compare an input, or an output that no step computes."""
@@ -113,7 +115,9 @@ class _ErrorMeter:
         made, obstacle = self._local_results(node, values, altered)
         hidden = next((self._open[name] for name in values if name in self._open), None)
         own, is_drawn = None, False
-        if not obstacle and (liberty := pairing.liberty(node, values, made)):
+        liberty = None if obstacle else pairing.liberty(node, values, made)
+        self._note_undefined(values, made, liberty)
+        if liberty:
             own, altered = Choice(node, liberty.what, liberty.is_draw), True
             chosen = self._their_choice(own, liberty, made)
             made, is_drawn = chosen or made, bool(chosen) and liberty.is_draw
@@ -132,6 +136,17 @@ class _ErrorMeter:
             if obstacle:
                 made[name], self._blocked[name] = None, obstacle
         return made
+
+    def _note_undefined(
+        self, values: Mapping[str, Value], made: Mapping[str, Value], liberty: Liberty | None
+    ) -> None:
+        """Such integers are often the largest, so that whatever is added to them overflows."""
+        found = [self._undefined[name] for name in values if name in self._undefined]
+        found += [liberty.places()] if isinstance(liberty, Undefined) else []
+        for name, x in made.items() if found else ():
+            is_integers = isinstance(x, np.ndarray) and x.dtype.kind in "iu"
+            if is_integers and (alike := [each for each in found if each.shape == x.shape]):
+                self._undefined[name] = np.logical_or.reduce(alike)
 
     def _is_changed_alone(self, node: Node) -> bool:
         """A change in a longer region may be half of a rewrite, which rounds in its own way."""
@@ -224,6 +239,9 @@ class _ErrorMeter:
         # Or this node undoes an error from further back.
         ours = pairing.ours.value(name)
         if len(found.local) > len(found.excused) and pairing.agrees(name, ours, theirs, grade):
+            return True
+        if name in self._undefined and not metrics.gap(local, theirs, ~self._undefined[name]).noise:
+            found.local[name], found.excused[name] = local, AFTER_UNDEFINED
             return True
         is_selecting = any(node.op in SELECTORS for node in region.nodes)
         excuse = REORDERED if is_selecting and pairing.agrees_as_a_set(name, grade) else ""
