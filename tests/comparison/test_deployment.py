@@ -39,12 +39,14 @@ def test_the_files_loss_is_told_from_the_runtimes(swapping, tmp_path):
     found = onnxstep.compare(chain(), copy(1.01), X, on=swapping, runtime_options=rough)
     alone = onnxstep.compare(chain(), copy(1.01), X)
     assert blamed(found) == [["squash"], ["second"]]
-    assert "'their_squash' (Tanh) of the second model on swapping" in found.summary
+    assert "swapping's run of node 'their_squash' (Tanh) is to blame" in found.summary
     assert found.nodes_to_exclude == alone.nodes_to_exclude
     assert found.to_dict()["deployment"]["file_db"] == alone.output_db > found.output_db + 10
     w, v = (normal(32, 32, seed=seed) / 6 for seed in (1, 2))
     p = X["x"] @ w
     np.testing.assert_allclose(found.theirs("y"), p / (1 + abs(p)) @ v * 1.01 + X["x"], atol=1e-5)
+    np.testing.assert_allclose(found.theirs("b"), p / (1 + abs(p)), atol=1e-5)
+    assert [found.by_name[name].status for name in "abc"] == ["match", "created", "created"]
     assert "shows the fault: swapping: 'q'" in found.save_reproducer(tmp_path)
 
 

@@ -5,6 +5,7 @@ const COLOURS = [
   ...["group-border", "selected", "current", "error", "warning"],
   ...["low", "middle", "high", "finite", "inf", "nan"],
   ...["fp16", "bf16", "fp32", "fp64"],
+  ...["reduction", "activation", "normalisation", "control", "quantisation"],
 ];
 
 export function readPalette(element, families) {

@@ -1,6 +1,6 @@
 """Compares our side with one opened source, and keeps both for looking at afterwards."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -19,7 +19,6 @@ from onnxstep.errors import Error, suggestion
 from onnxstep.experiments.metrics.base import Outputs
 from onnxstep.experiments.metrics.goal import Measured
 from onnxstep.experiments.regions import downstream
-from onnxstep.experiments.spill import loaded
 from onnxstep.model.graph import Node
 from onnxstep.progress import Progress
 from onnxstep.runtimes.runtime import Runtime
@@ -42,8 +41,8 @@ class Diagnosis:
     # Of the runtime's unoptimised run, for the tensors that fusions hide from this one.
     fallback: "Diagnosis | None" = None
     notes: list[str] = field(default_factory=list)
-    # Their outputs as deployed, where the tensors that were compared come from another run.
-    returned: dict[str, Value] = field(default_factory=dict)
+    # Their values as deployed, where those that were compared come from another run.
+    returned: dict[str, Callable[[], Value]] = field(default_factory=dict)
     arithmetic: str = ""  # the coarser type that those were computed in, if that shows
     providers: dict[Node, str] = field(default_factory=dict)
     # Culprits that another diagnosis has found, as it knows them.
@@ -61,13 +60,13 @@ class Diagnosis:
     def theirs(self, name: str) -> Value:
         name = self._resolved(name)
         if name in self.returned:
-            return loaded(self.returned[name])
+            return self.returned[name]()
         return self._holder(name).pairing.theirs(name)
 
     def outputs(self) -> tuple[Outputs, Outputs]:
         """Return those that both sides have."""
         ours, theirs = compared_outputs(self.pairing, self.errors)
-        return ours, {name: loaded(self.returned.get(name, x)) for name, x in theirs.items()}
+        return ours, {n: self.returned[n]() if n in self.returned else x for n, x in theirs.items()}
 
     def output_db(self) -> float | None:
         results = output_results(self.pairing, self.errors, *self.outputs())
@@ -76,17 +75,15 @@ class Diagnosis:
     def metric(self) -> Measured:
         return measured_outputs(self.pairing, *self.outputs())
 
-    def restate_outputs(self) -> None:
-        """Make the outputs' rows those of what was `returned`."""
-        pairing, rows, (ours, theirs) = self.pairing, self.errors.tensors, self.outputs()
-        for name, value in ours.items():
-            found = gap(value, theirs[name], pairing.mask.over(name, value))
-            row = rows[name] = replace(rows[name], total_db=found.db, max_abs=found.peak)
-            grade = pairing.grade(value, theirs[name])
-            if row.status == "match" and not pairing.agrees(
-                name, value, theirs[name], grade, found
-            ):
-                rows[name] = replace(row, status="inherited")
+    def restate(self, name: str, read: Callable[[], Value]) -> None:
+        """Take another value of theirs for a tensor, and measure its total error again."""
+        pairing, rows, ours, theirs = self.pairing, self.errors.tensors, self.ours(name), read()
+        self.returned[name] = read
+        found = gap(ours, theirs, pairing.mask.over(name, ours))
+        rows[name] = replace(rows[name], total_db=found.db, max_abs=found.peak)
+        agrees = pairing.agrees(name, ours, theirs, pairing.grade(ours, theirs), found)
+        if rows[name].status == "match" and not agrees:
+            rows[name] = replace(rows[name], status="inherited")
 
     def take_rows(self, other: "Diagnosis", names: Iterable[str]) -> None:
         """Let another look at the same run speak for some tensors."""

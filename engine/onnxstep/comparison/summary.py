@@ -84,7 +84,7 @@ def charge(culprits: Sequence[Culprit], goal: Goal = PLAIN) -> str:
     if first.failure:
         text = f"it {_FAILED[first.failure]} {subject(first)}"
     else:
-        are = subject(first).startswith("the nodes") or (len(first.nodes) > 1 and not first.cause)
+        are = len(first.nodes) > 1 and not first.cause
         text = f"{subject(first)} {'are' if are else 'is'} to blame{_effect(first, goal)}"
     if first.optimizers:
         text += f"; disabling {listed(first.optimizers, '')} cures it"

@@ -85,6 +85,10 @@ class Adapter:
     function: Callable[..., Any] | None = None  # if the runtime is a user's own
 
     @property
+    def title(self) -> str:
+        return self.label or self.name
+
+    @property
     def levels(self) -> list[str]:
         return list(self.optimiser.levels) if self.optimiser else []
 

@@ -30,11 +30,10 @@ class Settings:
 
     @property
     def label(self) -> str:
-        adapter = self.adapter
         level = "" if self.level in (None, "all") else f":{self.level}"
         provider = "" if self.is_on_default_provider else f" on {self.provider}"
         given = f" with {texts_of(self.runtime_options)}" * bool(self.runtime_options)
-        return f"{adapter.label or adapter.name}{level}{provider}{given}"
+        return f"{self.adapter.title}{level}{provider}{given}"
 
     @property
     def options(self) -> dict[str, Any]:

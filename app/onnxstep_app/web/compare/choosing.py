@@ -34,7 +34,7 @@ PRECISIONS = ("fp16", "bf16", "mixed", "fp64")
 
 
 def _runtime_choices(runtime: Adapter) -> dict[str, str]:
-    name, label = runtime.name, runtime.label or runtime.name
+    name, label = runtime.name, runtime.title
     levels = {f"{name}:{each}": f"{label}, optimisation level {each}" for each in runtime.levels}
     return {name: f"{label}, as deployed" if levels else label, **levels}
 
@@ -135,7 +135,7 @@ def _file_fields(last: Request, takes_dumps: bool) -> list[Children]:
         last, FILE, "File or folder", "Type a path, or drop files here", kinds * takes_dumps, takes
     )
     hint = "Optional: pairs our tensors' names with theirs."
-    runtimes = [(name, x.label or name) for name, x in RUNTIMES.items() if x.is_installed]
+    runtimes = [(name, x.title) for name, x in RUNTIMES.items() if x.is_installed]
     return [
         path,
         choice_field(_id("on"), "Run a model on", [("", "Our kernels"), *runtimes], last.on or ""),

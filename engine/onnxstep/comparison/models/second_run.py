@@ -83,13 +83,13 @@ class SecondRun:
                 self.dtypes[name] = value.dtype
             if name not in self._real.stands_for:
                 self._kept[name] = value
-                real = self._real_value(name, value)
+                real = self.real_value(name, value)
                 self.candidates[name] = Candidate.of(name, real, partial(self._read, name))
 
     def _read(self, name: str) -> Value:
-        return self._real_value(name, self._kept[name])
+        return self.real_value(name, self._kept[name])
 
-    def _real_value(self, name: str, stored: Value) -> Value:
+    def real_value(self, name: str, stored: Value) -> Value:
         scaling = self._real.scalings.get(name)
         is_scaled = is_numeric(stored) and is_integer(stored.dtype)
         return scaling.real(stored) if scaling and is_scaled else stored

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 from onnxstep.comparison.alignment.catalogue import Catalogue
 from onnxstep.comparison.alignment.layouts import PLAIN
@@ -96,6 +97,13 @@ class SecondModel(AlignedSource):
         """Return the second model's run as a side of its own, to compare with another."""
         scenario = self._side.original_scenario
         return Side(self._model, scenario, context.budget, context.progress, self._opened(context))
+
+    def as_ours(self, name: str, stored: Value) -> Value:
+        """Return another run's value of a counterpart, as it would stand in for our tensor."""
+        assert self._run is not None
+        match = self.pairs[name]
+        read = partial(self._run.real_value, match.candidate.name, stored)
+        return replace(match, candidate=replace(match.candidate, read=read)).read()
 
     def dtype_of(self, name: str) -> DType | None:
         """Return the type in which they hold one of their tensors."""

@@ -5,6 +5,7 @@ Its nodes are judged with that turned off. Here its outputs are judged as it rea
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from onnxstep.comparison.diagnosis import Diagnosis
 from onnxstep.comparison.drift import KINDRED_DB
@@ -14,6 +15,7 @@ from onnxstep.execution.failures import NodeError
 from onnxstep.execution.precision.policy import TYPES, Policy
 from onnxstep.experiments.metrics.base import Outputs
 from onnxstep.experiments.scores import score
+from onnxstep.experiments.spill import loaded
 from onnxstep.runtimes.adapter import Arithmetic
 from onnxstep.runtimes.runtime import Outcome
 from onnxstep.runtimes.settings import texts_of
@@ -27,11 +29,11 @@ def judge_arithmetic(found: Diagnosis, as_set: Outcome, look: Callable[[], Diagn
     arithmetic, runtime = as_set.arithmetic, found.runtime
     assert arithmetic and runtime
     exact_db = found.output_db()
-    found.returned = dict(as_set.values)
+    for name in found.outputs()[0]:
+        found.restate(name, partial(loaded, as_set.values[name]))
     db, option = found.output_db(), texts_of(arithmetic.off.items())
     if db is None or exact_db is None or db > exact_db - 1:
         return
-    found.restate_outputs()
     found.arithmetic = arithmetic.name
     start = (
         f"{runtime.settings.label} computes in {arithmetic.name} here, which takes the outputs "

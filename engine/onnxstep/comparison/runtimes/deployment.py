@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
+from functools import partial
 
 from onnxstep.comparison.blame import blaming, severity
 from onnxstep.comparison.diagnosis import Diagnosis
@@ -13,6 +14,7 @@ from onnxstep.comparison.wording import subject
 from onnxstep.experiments.regions import downstream, in_order
 from onnxstep.experiments.scoring import Scorer
 from onnxstep.runtimes.runtime import Runtime
+from onnxstep.tensors.values import Value
 
 
 def add_deployment(found: Diagnosis, runtime: Runtime, context: Context, mask: str | None) -> None:
@@ -26,11 +28,20 @@ def add_deployment(found: Diagnosis, runtime: Runtime, context: Context, mask: s
     has_run = not any(each.failure for each in inner.culprits)
     placement = Counter(inner.providers.values())
     runtime_db = inner.output_db() if has_run else None
-    found.deployment = Deployment(label, found.output_db(), runtime_db, dict(placement))
+    found.deployment = Deployment(
+        runtime.adapter.title, found.output_db(), runtime_db, dict(placement)
+    )
     if has_run:
+        _take_tensors(found, inner, source)
         _take_outputs(found, inner, source, label)
     for each in inner.culprits:
-        culprit = _as_ours(found, inner, each, f"{subject(each)} of {file} on {label}")
+        culprit = _as_ours(found, inner, each, f"{runtime.adapter.title}'s run of {subject(each)}")
+        for name in culprit.tensors if culprit.nodes and not culprit.failure else ():
+            row = found.errors.tensors[name]
+            local_db = min(
+                (x for x in (row.local_db, culprit.local_db) if x is not None), default=None
+            )
+            found.errors.tensors[name] = replace(row, status="created", local_db=local_db)
         found.borrowed[culprit] = inner, each
         found.culprits.append(culprit)
     found.culprits.sort(key=severity)
@@ -38,15 +49,27 @@ def add_deployment(found: Diagnosis, runtime: Runtime, context: Context, mask: s
     found.arithmetic, source.label = inner.arithmetic, f"{file} on {label}"
 
 
+def _take_tensors(found: Diagnosis, inner: Diagnosis, source: SecondModel) -> None:
+    """Where the runtime departs from the file, its own values are the other side's."""
+
+    def read(name: str) -> Value:
+        return source.as_ours(name, inner.theirs(source.their_name_of(name)))
+
+    for name, row in found.errors.tensors.items():
+        own = inner.errors.tensors.get(source.their_name_of(name))
+        is_apart = own is not None and own.status in ("created", "inherited")
+        if is_apart and row.status != "unchecked" and name not in found.pairing.graph.outputs:
+            found.restate(name, partial(read, name))
+
+
 def _take_outputs(found: Diagnosis, inner: Diagnosis, source: SecondModel, label: str) -> None:
     returned = inner.outputs()[1]
     for name in found.outputs()[0]:
         match = source.pairs[name]
         if match.candidate.name in returned:
-            found.returned[name] = match.layout.to_ours(returned[match.candidate.name])
+            found.restate(name, partial(match.layout.to_ours, returned[match.candidate.name]))
         else:
             source.missing_outputs[name] = f"{label} gives no value for it"
-    found.restate_outputs()
 
 
 def _as_ours(found: Diagnosis, inner: Diagnosis, culprit: Culprit, cause: str) -> Culprit:
