@@ -21,7 +21,7 @@ _EXPERIMENTAL = (
     *("Affine", "ConstantFill", "Crop", "DynamicSlice", "ImageScaler", "ParametricSoftplus"),
     *("Scale", "ScaledTanh"),
 )
-_WITHDRAWN = ("Upsample", "Scatter")  # onnxruntime still runs the other operators that were
+_STILL_RUN = ("GroupNormalization",)  # though ONNX has withdrawn a version
 
 
 def validity_findings(model: Model) -> Iterator[Finding]:
@@ -74,7 +74,7 @@ def _graph_faults(
         if _is_plain(model, node) and (schema := schema_of(node)):
             type_fault = types.follow(call, node)
             fault = schema_fault(node) or type_fault
-            if node.op in _WITHDRAWN and schema.deprecated:
+            if schema.deprecated and node.op not in _STILL_RUN:
                 fault = f"{node.op} was withdrawn in opset {schema.since_version}"
             yield from [(call, node, fault)] if fault else ()
         elif (
