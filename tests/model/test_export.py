@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import ml_dtypes
 import numpy as np
 import onnx
 import pytest
@@ -96,3 +97,21 @@ def test_an_interrupted_save_leaves_the_old_model(tmp_path, files):
         saving.save(with_w(model, lazy_weight("w", W.dtype, W.shape, interrupt)), path)
     assert sorted(each.name for each in tmp_path.iterdir()) == files
     assert_dense_runs(path)
+
+
+def test_a_file_written_a_weight_at_a_time_is_what_protobuf_writes(tmp_path):
+    large = ", ".join(map(str, range(300)))
+    proto = parse(
+        f"""g (bool flag) => (float[300] y) {{
+            c = Constant<value = float[300] {{{large}}}>()
+            y = If(flag) <
+                then_branch = a () => (float[300] t) <float[300] k = {{{large}}}> {{ t = Abs(k) }},
+                else_branch = b () => (float[300] e) {{ e = Add(c, w) }}>
+        }}""",
+        w=np.ones(300, np.float32),
+        packed=np.ones(5001, ml_dtypes.int4),
+        words=np.array(["word"] * 500, object),
+    )
+    model = onnxstep.load(proto)
+    saving.save(model, tmp_path / "saved.onnx")
+    assert (tmp_path / "saved.onnx").read_bytes() == model_to_proto(model).SerializeToString()

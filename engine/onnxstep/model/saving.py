@@ -2,6 +2,7 @@
 
 import os
 import re
+import secrets
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
@@ -16,6 +17,7 @@ from onnxstep.model.export import WeightWriter, external, inline, model_to_proto
 from onnxstep.model.graph import Model, Weight
 from onnxstep.model.loader import load
 from onnxstep.model.parsing import encode
+from onnxstep.model.wire import with_gaps
 from onnxstep.tensors import dtypes
 from onnxstep.tensors.proto import stored_size, to_bytes
 
@@ -29,8 +31,8 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
     check_target(path)
     path = Path(path)
     if _weight_bytes(model) <= MAX_INLINE_BYTES:
-        with replacing(path) as temporary:
-            temporary.write_bytes(encode(model_to_proto(model)))
+        with replacing(path) as temporary, temporary.open("wb") as stream:
+            _write_whole(model, stream)
         return
     outdated = _own_data(path)
     # Two files can't be replaced at once, and a file of the usual name may be another model's. So
@@ -46,6 +48,32 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
     for file in outdated:
         with suppress(Error, OSError):  # it stays if the model that was read shares it
             delete(file)
+
+
+def _write_whole(model: Model, stream: BinaryIO) -> None:
+    """Hold one weight at a time. Protobuf would hold them all, twice."""
+    marker, large = secrets.token_bytes(16), dict[bytes, Weight]()
+
+    def leave_gap(weight: Weight, proto: TensorProto) -> None:
+        if not _is_large(weight):
+            inline(weight, proto)
+            return
+        proto.data_type, proto.raw_data = (
+            dtypes.to_onnx(weight.dtype),
+            b"%b%d" % (marker, len(large)),
+        )
+        proto.dims.extend(weight.shape)
+        large[proto.raw_data] = weight
+
+    data = encode(model_to_proto(model, leave_gap))
+    sizes = {key: stored_size(each.dtype, each.shape) for key, each in large.items()}
+    for piece in with_gaps(data, marker, sizes):
+        stream.write(to_bytes(large[piece].load()).data if piece in large else piece)
+
+
+def _is_large(weight: Weight) -> bool:
+    size = stored_size(weight.dtype, weight.shape)
+    return size >= SMALLEST_EXTERNAL and weight.dtype != dtypes.STRING
 
 
 def _weight_bytes(model: Model) -> int:
@@ -67,10 +95,10 @@ def _own_data(path: Path) -> list[Path]:
 
 def _appender(stream: BinaryIO, location: str) -> WeightWriter:
     def write(weight: Weight, proto: TensorProto) -> None:
-        size = stored_size(weight.dtype, weight.shape)
-        if size < SMALLEST_EXTERNAL or weight.dtype == dtypes.STRING:
+        if not _is_large(weight):
             inline(weight, proto)
             return
+        size = stored_size(weight.dtype, weight.shape)
         stream.write(bytes(-stream.tell() % _ALIGNMENT))
         external(weight, proto, location=location, offset=stream.tell(), length=size)
         stream.write(to_bytes(weight.load()).data)

@@ -4,8 +4,9 @@ The result is the same encoding with each large weight's bytes replaced by a not
 are. Protobuf's own parser does the rest, so only the few paths that lead to a tensor matter here.
 """
 
+import io
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import BinaryIO, NamedTuple
 
 from onnx import StringStringEntryProto, TensorProto
@@ -70,6 +71,22 @@ def skipped(proto: TensorProto) -> Skipped | None:
     return None
 
 
+def with_gaps(data: bytes, marker: bytes, sizes: Mapping[bytes, int]) -> list[bytes]:
+    """Cut an encoding into pieces, so that each placeholder in it is one piece.
+
+    The placeholders are the keys of `sizes`, and start with `marker`. The lengths of the messages
+    around them are made right for when each gives way to that many bytes.
+    """
+    pieces, copied = [], 0
+    for field in _Skimmer(io.BytesIO(data), len(data), 0).fields(0, len(data)):
+        if field.delimited and marker in (body := data[field.body : field.end]):
+            inner = [body] if body in sizes else with_gaps(body, marker, sizes)
+            size = sum(sizes.get(each, len(each)) for each in inner)
+            pieces += [data[copied : field.start] + field_head(field.number, size), *inner]
+            copied = field.end
+    return [*pieces, data[copied:]]
+
+
 def field_head(number: int, size: int) -> bytes:
     """Return what goes before the `size` bytes of a length-delimited field."""
     return _varint(number << 3 | _DELIMITED) + _varint(size)
@@ -120,7 +137,7 @@ class _Skimmer:
                 raise NestingError
             nesting += 1
         paths, parts, copied = _PATHS[kind], [], start
-        for field in self._fields(start, end):
+        for field in self.fields(start, end):
             if kind == "attribute" and field.number in _ATTRIBUTE_LISTS:
                 break
             if field.number in paths and self._is_large(field):
@@ -133,7 +150,7 @@ class _Skimmer:
     def _tensor(self, start: int, end: int) -> bytes:
         """Leave out the values, if they are one plain block."""
         block = None
-        for field in self._fields(start, end):
+        for field in self.fields(start, end):
             if field.number in _VALUE_FIELDS:
                 if block or field.number not in _BYTE_FIELDS or not self._is_large(field):
                     return self._read(start, end)
@@ -148,7 +165,7 @@ class _Skimmer:
     def _is_large(self, field: _Field) -> bool:
         return field.delimited and field.end - field.body >= self._smallest
 
-    def _fields(self, start: int, end: int) -> Iterator[_Field]:
+    def fields(self, start: int, end: int) -> Iterator[_Field]:
         while start < end:
             self._stream.seek(start)
             head = self._stream.read(2 * _LONGEST_VARINT)
