@@ -3,7 +3,8 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper
 
-from tests.builders import f32, i64, run_op
+import onnxstep
+from tests.builders import f32, i64, parse, run_op
 from tests.ops.expecting import (
     INT64_MAX,
     INT64_MIN,
@@ -146,3 +147,13 @@ def test_a_huge_integer_rounds_to_bfloat16_only_once(dtype, sign):
     x = np.array([sign * n for n in (tie - 1, tie, tie + 1, 3)], dtype)
     y = run_op("Cast", x, to=TensorProto.BFLOAT16).astype(float)
     assert (y * sign).tolist() == [2**60, 2**60, 2**60 + 2**53, 3]
+
+
+@pytest.mark.parametrize("dropped", [0, 1, 0xFFF, 0x1000, 0x1001, 0x1FFF])
+def test_large_tensors_round_to_float16_as_numpy_does(dropped):
+    x = (np.arange(1 << 19, dtype=np.uint32) << 13 | dropped).view(np.float32)
+    model = parse("g (float[n] x) => (float16[n] y) { y = Cast<to=10>(x) }")
+    for values in (x, x[~np.isnan(x)]):
+        with np.errstate(all="ignore"):
+            expected = values.astype(np.float16)
+        assert onnxstep.run(model, {"x": values})["y"].tobytes() == expected.tobytes()

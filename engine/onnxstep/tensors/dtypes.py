@@ -8,6 +8,7 @@ from onnx import helper
 
 from onnxstep.errors import KernelError
 from onnxstep.tensors import memory
+from onnxstep.tensors.half import to_float16
 from onnxstep.tensors.values import DType, Tensor
 
 FLOAT16, FLOAT32, FLOAT64 = np.dtype(np.float16), np.dtype(np.float32), np.dtype(np.float64)
@@ -85,6 +86,8 @@ def convert(x: Tensor, dtype: DType) -> Tensor:
         return x
     x = widen(x)
     with np.errstate(all="ignore"):
+        if x.size >= 4096 and dtype == FLOAT16 and x.dtype == FLOAT32:
+            return to_float16(x)
         return x if x.dtype == dtype else memory.copy(x, dtype)
 
 
