@@ -6,7 +6,7 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -32,7 +32,7 @@ _, status, usage = os.wait4(child.pid, 0)
 seconds = time.perf_counter() - start
 peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 print(json.dumps([seconds, usage.ru_utime + usage.ru_stime, peak, output]))
-sys.exit(bool(status))
+sys.exit(os.waitstatus_to_exitcode(status))
 """
 
 
@@ -65,10 +65,21 @@ def interleaved(measures: Mapping[K, Callable[[], float]], rounds: int) -> dict[
     return dict(zip(measures, map(statistics.median, zip(*rows, strict=True)), strict=True))
 
 
-def usage_of(command: Sequence[str | Path]) -> Usage:
+def usage_of(
+    command: Sequence[str | Path], checkout: Path | None = None, statuses: Collection[int] = (0,)
+) -> Usage:
     """Run a command to its end on one thread, or raise RuntimeError with what it said."""
-    launch = [sys.executable, "-S", "-c", _LAUNCHER, *map(str, command)]
-    done = subprocess.run(launch, cwd=ROOT, env=one_thread(), capture_output=True, text=True)
-    if done.returncode:
+    launch, environment = [sys.executable, "-S", "-c", _LAUNCHER, *map(str, command)], one_thread()
+    if checkout:
+        environment["PYTHONPATH"] = os.pathsep.join(
+            str(checkout.resolve() / x) for x in ("engine", "app")
+        )
+    done = subprocess.run(launch, cwd=ROOT, env=environment, capture_output=True, text=True)
+    if done.returncode not in statuses:
         raise RuntimeError(f"{' '.join(map(str, command))} failed:\n{done.stderr[-2000:]}")
     return Usage(*json.loads(done.stdout))
+
+
+def command_usage(words: Sequence[str | Path], checkout: Path | None = None) -> Usage:
+    """Run one of onnxstep's commands, of this version or another. It may find a fault."""
+    return usage_of([sys.executable, "-m", "onnxstep_app", *words], checkout, statuses=(0, 1))

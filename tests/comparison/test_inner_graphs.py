@@ -211,3 +211,32 @@ def test_a_dump_may_hold_inner_tensors(tmp_path):
     for flags, nodes in [(["--all", "--inside"], ["loop[4]/body/pick"]), (["--all"], ["loop"])]:
         assert main(["run", str(files[1]), "-i", str(files[2]), "-o", str(files[3]), *flags]) == 0
         assert blamed(onnxstep.compare(files[0], files[3], files[2])) == [nodes]
+
+
+@pytest.mark.parametrize(
+    ("middle", "place", "culprit"),
+    [
+        ("Tanh(b)", "i", None),
+        ("Sigmoid(b)", "i", "loop[0]/body/act"),
+        ("Tanh(b)", "early", "loop[3]/body/insert"),
+        ("Tanh(b)", "late", "loop[31]/body/insert"),
+    ],
+)
+def test_a_loop_that_grows_a_long_sequence(middle, place, culprit):
+    def growing(middle, place):
+        text = f"""g (float[8,8] x) => (float[?,8] y) {{
+            none = SequenceEmpty()
+            [loop] last, all = Loop(count, "", x, none) <body = b (
+                int64 i, bool go, float[8,8] v, seq(float[8,8]) some
+            ) => (bool on, float[8,8] next, seq(float[8,8]) more) {{
+                on = Identity(go)  {layers("v", "next", middle)}
+                early = Min(i, two)  late = Min(i, thirty)
+                number = Cast<to=1>(i)  item = Add(next, number)
+                [insert] more = SequenceInsert(some, item, {place}) }}>
+            y = ConcatFromSequence<axis = 0>(all) }}"""
+        return parse(text, count=i64(40), two=i64(2), thirty=i64(30), **WEIGHTS)
+
+    found = onnxstep.compare(growing("Tanh(b)", "i"), growing(middle, place), {"x": X})
+    assert found.verdict == ("mismatch" if culprit else "match")
+    if culprit:
+        assert found.culprits[0].nodes == (culprit,)

@@ -278,3 +278,72 @@ def test_run_lists_clamped_constants_and_takes_overrides(capsys):
     result = call(capsys, "run", EXAMPLE.model, "-i", EXAMPLE.inputs, *options)
     assert "'lowest': -3.403e+38 becomes -65504" in result.err
     assert "float32" in result.json["outputs"][0].values()
+
+
+def normalising_layers(gains):
+    """Each squares its input times a gain. One that overflows gives zeros, and a gain of 1 none."""
+    layers = [
+        f"""g{i} = Constant<value_float={float(abs(gain))}>()
+        [scale{i}] a{i} = Mul(x, g{i}) [square{i}] s{i} = Mul(a{i}, a{i})
+        [end{i}] y{i} = {f"Div(a{i}, s{i})" if gain > 0 else f"Tanh(s{i})"}"""
+        for i, gain in enumerate(gains)
+    ]
+    outputs = ", ".join(f"float[2] y{i}" for i in range(len(gains)))
+    return parse(f"g (float[2] x) => ({outputs}) {{ {' '.join(layers)} }}")
+
+
+def test_of_very_many_overflows_the_one_that_does_harm_is_found(study):
+    report = study(normalising_layers([-1000] * 90 + [1000] + [-1000] * 9), {"x": f32([1, 2])})
+    assert len(report["overflows"]) == 100
+    [harmful] = [each for each in report["overflows"] if each["harmless"] is False]
+    assert (harmful["node"], harmful["ends_at"]) == ("square90", ["end90"])
+    assert all(each["harmless"] for each in report["overflows"][:90])
+    assert report["keep_fp32"] == ["square90", "end90"]
+
+
+def test_many_harmful_overflows_are_kept_without_a_trial_for_each(study):
+    report = study(normalising_layers([1000] * 100), {"x": f32([1, 2])})
+    assert report["keep_fp32"] == [f"{x}{i}" for i in range(100) for x in ("square", "end")]
+    assert report["reached"]
+    assert report["forward_runs"] < 10
+    assert report["overflows"][0]["harmless"] is False
+    assert picked(report["overflows"][-1:], "harmless", "impact_db") == [(None, None)]
+
+
+def test_a_node_that_overflows_only_beside_a_wide_constant_is_not_kept(study):
+    model = parse(
+        """g (float[2] x) => (float[2] y, float[2] z) <float low = {-3e38}> {
+            [mask] m = Mul(x, low) [soft] y = Softmax(m)
+            big = Constant<value_float=1000.0>()
+            [scale] a = Mul(x, big) [square] s = Mul(a, a) [end] z = Div(a, s)
+        }"""
+    )
+    report = study(model, {"x": f32([1, 1])})
+    assert report["keep_fp32"] == ["square", "end"]
+
+
+def test_a_growing_sequence_is_rounded_and_counted_an_item_at_a_time(study):
+    model = parse(
+        """g (float[1] x) => (float[?] y) <int64 trips = {12}, int64 first = {0}> {
+            none = SequenceEmpty()
+            last, all = Loop(trips, "", x, none) <body = b (
+                int64 i, bool go, float[1] a, seq(float[1]) some
+            ) => (bool on, float[1] c, seq(float[1]) rest) {
+                on = Identity(go) [triple] c = Sum(a, a, a)
+                [front] more = SequenceInsert(some, c, first) [back] most = SequenceInsert(more, a)
+                [erase] rest = SequenceErase(most)
+            }>
+            y = ConcatFromSequence<axis = 0>(all)
+        }"""
+    )
+    feed = {"x": f32([1.001])}
+    expected = feed["x"] * 3.0 ** np.arange(12, 0, -1)
+    with np.errstate(over="ignore"):
+        rounded = expected.astype(np.float16)
+    for narrow in ("front", "back", "erase"):
+        found = onnxstep.run(model, feed, precision=f"fp32,node:{narrow}=fp16")["y"]
+        np.testing.assert_array_equal(found, rounded)
+    report = study(model, feed)
+    assert picked(report["overflows"], "first_at") == [("Loop#1[10]/body/triple",)]
+    [more] = [each for each in report["tensors"] if each["name"].endswith("/more")]
+    assert more["overflow"] == 2 / 12

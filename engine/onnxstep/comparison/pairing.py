@@ -19,7 +19,8 @@ from onnxstep.experiments.sides import Side
 from onnxstep.model.graph import Node
 from onnxstep.ops.binder import is_known
 from onnxstep.tensors import dtypes, metrics
-from onnxstep.tensors.values import Value, tensors_in
+from onnxstep.tensors.sequences import Sealed, element_types
+from onnxstep.tensors.values import Value
 
 
 class Pairing:
@@ -82,7 +83,7 @@ class Pairing:
 
     def grade(self, *values: Value) -> Grade:
         """Return the grade of some values. A float8 is only ever stored, never computed in."""
-        types = [x.dtype for value in values for x in tensors_in(value) if x.itemsize > 1]
+        types = [each for value in values for each in element_types(value) if each.itemsize > 1]
         if self.source.precision is not None:
             types.append(np.dtype(self.source.precision))
         return Grade(metrics.coarser(*types))
@@ -146,6 +147,8 @@ class Pairing:
 
 
 def in_type_of(ours: Value, theirs: Value) -> Value:
+    if isinstance(theirs, Sealed) and element_types(theirs) == element_types(ours):
+        return theirs
     if isinstance(ours, list) and isinstance(theirs, list) and ours:
         return [in_type_of(ours[0], item) for item in theirs]
     are_tensors = isinstance(ours, np.ndarray) and isinstance(theirs, np.ndarray)
@@ -158,7 +161,7 @@ def in_type_of(ours: Value, theirs: Value) -> Value:
 
 def _as_value(value: object, name: str) -> Value:
     """Take what a user's source may give: nested lists, NumPy scalars, a framework's tensors."""
-    if value is None or isinstance(value, dict):
+    if value is None or isinstance(value, dict | Sealed):
         return value
     if isinstance(value, list | tuple) and all(isinstance(x, np.ndarray | dict) for x in value):
         return [_as_value(item, name) for item in value]

@@ -27,6 +27,7 @@ from onnxstep.experiments.spill import Spill
 from onnxstep.model.graph import Node
 from onnxstep.progress import Progress
 from onnxstep.tensors import metrics
+from onnxstep.tensors.sequences import Sealed
 from onnxstep.tensors.values import Tensor, Value
 
 ABSENT = "the other side doesn't have it"
@@ -91,6 +92,7 @@ class _ErrorMeter:
         self._on_error = cache(on_first_error)
         self._altered: set[str] = set()  # what differs from our own run, if only in one bit
         self._blocked: dict[str, str] = {}  # what we have no value for, with the reason
+        self._totals: dict[str, metrics.Gap] = {}  # of sequences
         self._handed_on: dict[str, Grade] = {}  # what each tensor passes to its readers
         self._open: dict[str, Choice] = {}  # hidden tensors that another choice would change
         self._undefined: dict[str, Tensor] = {}  # the places that come from an undefined cast
@@ -125,6 +127,9 @@ class _ErrorMeter:
         for name in values:
             grade = grade.joined(self._handed_on.get(name, Grade()))
         for name in names:
+            if name in pairing.known and self._compare_additions(node, name, values, made, grade):
+                made[name] = pairing.given(name)
+                continue
             if name in pairing.known:
                 made[name] = self._compare(node, name, made.get(name), grade, obstacle, hidden)
                 if is_drawn and self.found.tensors[name].status != "created":
@@ -204,6 +209,8 @@ class _ErrorMeter:
         pairing.mask.allow_for_bias(name, ours, theirs)
         mask, own = pairing.mask.over(name, ours), pairing.grade(ours, theirs)
         total = metrics.gap(ours, theirs, mask)
+        if isinstance(theirs, Sealed):
+            self._totals[name] = total
         self._hand_on(name, own, altered=bool(total.noise) or mask is not None)
         grade = self.found.grades[name] = grade.joined(own)
         if obstacle:
@@ -222,6 +229,39 @@ class _ErrorMeter:
             self._record(node, name, "created", total, gap)
             self._on_error()
         return in_type_of(ours, theirs)
+
+    def _compare_additions(
+        self,
+        node: Node,
+        name: str,
+        values: Mapping[str, Value],
+        made: Mapping[str, Value],
+        grade: Grade,
+    ) -> bool:
+        """Record a sequence that all sides made from the one before by adding the same tensors.
+
+        A loop that grows one would otherwise have all of it compared in every iteration.
+        """
+        pairing, first, local = self._pairing, "".join(node.inputs[:1]), made.get(name)
+        if first not in self._totals or not isinstance(local, Sealed):
+            return False
+        ours, theirs = pairing.ours.value(name), pairing.theirs(name)
+        sides = (ours, pairing.ours.value(first)), (theirs, pairing.theirs(first))
+        places = local.added_to(pairing.ours.value(first) if local is ours else values[first])
+        if places is None or any(
+            not isinstance(x, Sealed) or x.added_to(y) != places for x, y in sides
+        ):
+            return False
+        a, b, c = ([each[place] for place in places] for each in (ours, theirs, local))
+        if metrics.gap(c, b).noise:
+            return False
+        total = self._totals[name] = metrics.combined([self._totals[first], metrics.gap(a, b)])
+        self._hand_on(name, own := pairing.grade(ours, theirs), altered=bool(total.noise))
+        grade = self.found.grades[name] = grade.joined(own)
+        agrees = self.found.tensors[first].status == "match" or not total.noise
+        agrees = agrees and pairing.agrees(name, a, b, Grade(grade.dtype))
+        self._record(node, name, "match" if agrees else "inherited", total, metrics.Gap())
+        return True
 
     def _is_innocent(self, name: str, local: Value, theirs: Value, grade: Grade) -> bool:
         pairing, found = self._pairing, self.found

@@ -171,14 +171,11 @@ _ITERATION = re.compile(r"(?:\[(\d{1,18})\])?/")
 
 
 def _locate(model: Model, text: str, has: _Has) -> Location | None:
-    ways = sorted(graphs(model), key=lambda way: _is_lesser(model, way[0]))
+    ways = graphs(model)
+    if isinstance(model, Program):  # a plain name is first that of the user's main model
+        ways = iter(sorted(ways, key=lambda way: not way[0] or way[0][0].name != MAIN))
     anywhere = (_follow(model, hops, graph, text, has) for hops, graph in ways)
     return next((found for found in anywhere if found is not None), None)
-
-
-def _is_lesser(model: Model, hops: tuple[Hop, ...]) -> bool:
-    """In a program, a plain name is first that of the user's main model."""
-    return isinstance(model, Program) and (not hops or hops[0].name != MAIN)
 
 
 def _follow(

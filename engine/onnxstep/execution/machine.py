@@ -17,6 +17,7 @@ from onnxstep.execution.scenario import Edit, EditError, Scenario, edited, edite
 from onnxstep.model.graph import Graph, Model, Node
 from onnxstep.model.program import TOKEN, Driver
 from onnxstep.ops.invoke import Invoke, Outputs
+from onnxstep.tensors.sequences import sealed
 from onnxstep.tensors.values import Value
 
 MAX_DEPTH = 200
@@ -44,7 +45,8 @@ class Machine:
         self._quiet.run(np.seterr, all="ignore")
         self._quiet.run(np.setbufsize, UFUNC_BUFFER)
         self.call = root or Call(model.graph)
-        self.frame = self._new_frame(self.call, scenario.inputs)
+        inputs = {n: sealed(x) if isinstance(x, list) else x for n, x in scenario.inputs.items()}
+        self.frame = self._new_frame(self.call, inputs)
         self._start = self.frame.copy()
         self.step: Step
         self.entered = False  # then `call` is the new one, and `made` holds its graph's inputs

@@ -15,7 +15,8 @@ from onnxstep.execution.frames import Frame
 from onnxstep.ops.invoke import Outputs
 from onnxstep.tensors.constants import PREPARED_SHARE, add_budget, is_kept_by_model, prepared_bytes
 from onnxstep.tensors.memory import owner
-from onnxstep.tensors.values import Sealed, Tensor, Value, tensors_in
+from onnxstep.tensors.sequences import Sealed
+from onnxstep.tensors.values import Tensor, Value, tensors_in
 
 # What Python needs to hold a value and its buffer, which is most of the cost in a long loop.
 REFERENCE_BYTES, BUFFER_BYTES = 200, 300

@@ -1,6 +1,7 @@
 """Holds values in memory up to a budget, and the rest in a temporary folder."""
 
 import shutil
+import sys
 import weakref
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -11,6 +12,7 @@ import numpy as np
 from onnxstep.errors import Error
 from onnxstep.temporary import temporary_folder
 from onnxstep.tensors import memory
+from onnxstep.tensors.sequences import Sealed
 from onnxstep.tensors.values import DType, Shape, Tensor, Value
 
 
@@ -62,7 +64,7 @@ class Spill(Mapping[str, Value]):
         self._room = budget
         self.largest = 0  # the bytes of the largest tensor that it was given
         self._values: dict[str, Value] = {}
-        self._scratch = Scratch()
+        self._scratch, self._reader = Scratch(), object()
         self._path: Path | None = None
 
     def __setitem__(self, name: str, value: Value) -> None:
@@ -86,6 +88,12 @@ class Spill(Mapping[str, Value]):
         self._path = None
 
     def _kept(self, value: Value) -> Value:
+        if isinstance(value, Sealed):  # it shares most of its tensors with the one before it
+            new = sum(memory.owner(x).nbytes for x in value.unseen(self._reader))
+            if (size := new + sys.getsizeof(value)) <= self._room:
+                self._room -= size
+                return value
+            self._reader = object()  # those that it has seen are not held after all
         if isinstance(value, list):
             return [self._kept(item) for item in value]
         if not isinstance(value, np.ndarray) or value.dtype.hasobject:
@@ -118,7 +126,7 @@ def no_room(folder: Path, error: OSError) -> Error:
 
 def loaded(value: Value) -> Value:
     """Return a value with every `Stored` in it read."""
-    if isinstance(value, list):
+    if isinstance(value, list) and not isinstance(value, Sealed):
         return [loaded(item) for item in value]
     if isinstance(value, dict):
         return {key: loaded(item) for key, item in value.items()}

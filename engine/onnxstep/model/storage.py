@@ -85,6 +85,7 @@ class Storage:
         self.external: dict[Path, File] = {}  # by the location that the model gives
         self.weight_bytes = 0
         self.is_rerun = False  # the model is known to run many times
+        self.room: int | None = None  # if it is set, the bytes of weights that may still be kept
         self._most_free = 0
 
     @property
@@ -102,6 +103,10 @@ class Storage:
 
     def may_keep(self, size: int) -> bool:
         """Half of the memory that was free is left for tensors, and for other processes."""
+        if self.room is not None:
+            fits = size <= self.room
+            self.room -= size * fits
+            return fits
         if not self.is_large:
             return True
         free = memory.free_memory()

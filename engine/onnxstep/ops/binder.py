@@ -18,7 +18,8 @@ from onnxstep.ops.registry import Kernel, all_kernels, find_kernel, kernels_for
 from onnxstep.ops.typing_rules import InputTypes, Typing, typing_for
 from onnxstep.tensors.constants import mark_constant, prepared
 from onnxstep.tensors.dtypes import FLOAT32, STRING, convert, widen
-from onnxstep.tensors.values import Tensor, Value, sealed, tensors_in
+from onnxstep.tensors.sequences import sealed
+from onnxstep.tensors.values import Tensor, Value, tensors_in
 
 # Takes the node's inputs, and a random generator if the node draws numbers.
 Bound = Callable[[Sequence[Value], np.random.RandomState | None], Outputs | Invoke]

@@ -6,7 +6,8 @@ from onnxstep.errors import KernelError
 from onnxstep.ops.arguments import axis_index, integer, integers
 from onnxstep.ops.registry import op
 from onnxstep.ops.slicing import concat, pieces
-from onnxstep.tensors.values import Tensor, Value, describe, dtype_name, sealed
+from onnxstep.tensors.sequences import sealed
+from onnxstep.tensors.values import Tensor, Value, describe, dtype_name
 
 
 def _length(items: Value) -> int:
@@ -51,17 +52,13 @@ def sequence_insert(
     index = _index(items, position, spare=1)
     if items and items[0].dtype != item.dtype:
         raise KernelError(f"a sequence of {dtype_name(items[0].dtype)} can't hold {describe(item)}")
-    longer = list(items)
-    longer.insert(index, item)
-    return sealed(longer, sealed(items).nbytes + item.nbytes)
+    return sealed(items).inserted(index, item)
 
 
 @op("SequenceErase", since=11)
 def sequence_erase(items: list[Tensor], position: Tensor | None = None, /) -> list[Tensor]:
     index = _index(items, position)
-    shorter = list(items)
-    erased = shorter.pop(index)
-    return sealed(shorter, sealed(items).nbytes - erased.nbytes)
+    return sealed(items).erased(index)
 
 
 @op("SplitToSequence", since=11, widen=False)

@@ -27,17 +27,18 @@ def sections(
     found: Explanation, fix: Rescue, file: Written | None, call: Conversion | None
 ) -> list[Section]:
     is_bad = found.is_degraded
-    harmful, harmless = (
+    harmful, unjudged, harmless = (
         [
             Line(x.first_at, "", [origin(x), fate(x)])
             for x in found.overflows
             if x.harmless == wanted
         ]
-        for wanted in (False, True)
+        for wanted in (False, None, True)
     )
     shared = lines(*found.in_float32_too) if is_bad else []
     lists = [
         Section("Harmful overflows, in the order that they happen", harmful),
+        Section("More overflows, too many to judge", unjudged),
         Section("Harmless overflows, in the order that they happen", harmless),
         Section("Not to blame: float32 makes a NaN or Inf here too", shared),
         Section("Near misses", table=ranges(found.near_misses)),
@@ -141,6 +142,8 @@ def origin(overflow: Overflow) -> str:
 
 
 def fate(overflow: Overflow, shorten: Callable[[str], str] = str) -> str:
+    if overflow.impact_db is None:
+        return "It wasn't followed alone, as there are so many."
     parts = [f"passes through {counted(len(overflow.path), 'node')}"] * bool(overflow.path)
     if overflow.turns_nan_at:
         parts.append(f"turns NaN at {shorten(overflow.turns_nan_at)}")
@@ -151,18 +154,20 @@ def fate(overflow: Overflow, shorten: Callable[[str], str] = str) -> str:
     elif overflow.ends_at:
         parts.append(f"ends at {listed(map(shorten, overflow.ends_at), '', most=1)}")
     *most, last = parts or ["is never read"]
-    return f"It {', '.join(most)}{' and ' * bool(most)}{last}.{_effect(overflow)}"
+    return (
+        f"It {', '.join(most)}{' and ' * bool(most)}{last}.{_effect(overflow, overflow.impact_db)}"
+    )
 
 
-def _effect(overflow: Overflow) -> str:
-    if overflow.impact_db == EXACT_DB:
+def _effect(overflow: Overflow, db: float) -> str:
+    if db == EXACT_DB:
         return " The outputs don't change."
     if overflow.outputs or overflow.stops_at:
         return ""
-    if overflow.impact_db == RUINED_DB:
+    if db == RUINED_DB:
         return " That alone ruins the outputs."
     state = "at" if overflow.harmless else "finite but wrong:"
-    return f" Alone, it leaves the outputs {state} {decibels(overflow.impact_db)}."
+    return f" Alone, it leaves the outputs {state} {decibels(db)}."
 
 
 def rescue(found: Rescue) -> str:

@@ -15,6 +15,7 @@ from onnxstep.profile import costs
 from onnxstep.profile.records import NodeProfile
 from onnxstep.tensors.constants import is_constant
 from onnxstep.tensors.memory import owner
+from onnxstep.tensors.sequences import unseen_tensors
 from onnxstep.tensors.values import Tensor, Value, tensors_in
 
 
@@ -91,8 +92,8 @@ class _LiveMemory:
         self.bytes = sum(tensor.nbytes for tensor in tensors)
         self._known: dict[int, object] = {id(owner(tensor)): None for tensor in tensors}
 
-    def add(self, values: Value) -> None:
-        for buffer in map(owner, tensors_in(values)):
+    def add(self, values: Iterable[Value]) -> None:
+        for buffer in (owner(x) for value in values for x in unseen_tensors(value, self)):
             if id(buffer) not in self._known and not is_constant(buffer):
                 self._watch(buffer)
 

@@ -21,7 +21,8 @@ from onnxstep.programs.options import Calls
 from onnxstep.programs.starts import Sizes, start_of
 from onnxstep.programs.state import can_feed, given_pairs, is_state, pairs_note, state_pairs
 from onnxstep.tensors import memory
-from onnxstep.tensors.values import Tensor, Value, describe, sealed
+from onnxstep.tensors.sequences import sealed
+from onnxstep.tensors.values import Tensor, Value, describe
 from onnxstep.wording import counted
 
 MOST_STACKED = 256 << 20  # bytes of state. Beyond that, only the last call's is returned

@@ -17,8 +17,10 @@ from onnxstep.experiments.scoring import Scorer
 from onnxstep.experiments.sides import Side
 from onnxstep.inputs.samples import naming
 from onnxstep.model.graph import Model
+from onnxstep.model.program import parts_of
 from onnxstep.programs.progress import with_tokens_kept
 from onnxstep.progress import Progress
+from onnxstep.tensors.constants import add_budget
 from onnxstep.tensors.dtypes import FLOAT64
 from onnxstep.tensors.values import DType, Value, tensors_in
 
@@ -73,12 +75,21 @@ def samples_for(
         beat = beating(progress, "Running the original", done, len(scenarios))
         with naming(names[done]) if names else nullcontext():
             samples.append(Sample(model, scenario, mask, goal, budget // len(scenarios), beat))
+    add_budget(samples[0], budget)  # they all read the same weights
     if goal.measured([x.impact.score(x.impact.baseline) for x in samples]).value is None:
         raise Error(
             f"The metric '{goal.metric.name}' has nothing to count in these outputs, so any model "
             "would pass. Give inputs in which the original finds something."
         )
     return samples
+
+
+def within_budget(written: Model, samples: Sequence[Sample]) -> Model:
+    """Let a further model keep only as many of its weights as the samples make room for."""
+    room, parts = sum(each.side.run.lend_memory() for each in samples), parts_of(written).values()
+    for storage in filter(None, (part.storage for part in parts)):
+        storage.room = room // len(parts)
+    return written
 
 
 def run_outputs(model: Model, scenario: Scenario, beat: Beat) -> dict[str, Value]:

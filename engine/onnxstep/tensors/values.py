@@ -15,30 +15,6 @@ Shape: TypeAlias = tuple[int, ...]
 Value: TypeAlias = Any
 
 
-class Sealed(list[Any]):
-    """A sequence whose tensors are read-only, with their size.
-
-    A loop that grows a sequence would otherwise go through all of it in every iteration.
-    """
-
-    __slots__ = ("nbytes",)
-    nbytes: int
-
-
-def sealed(items: list[Any], nbytes: int | None = None) -> Sealed:
-    """Make a sequence's tensors read-only. Give `nbytes` only if they are already."""
-    if isinstance(items, Sealed):
-        return items
-    if nbytes is None:
-        nbytes = 0
-        for tensor in tensors_in(items):
-            tensor.setflags(write=False)
-            nbytes += tensor.nbytes
-    result = Sealed(items)
-    result.nbytes = nbytes
-    return result
-
-
 def tensors_in(value: Value) -> Iterator[Tensor]:
     """Yield every tensor inside a value."""
     if isinstance(value, np.ndarray):

@@ -57,7 +57,7 @@ def _overflow(each: Overflow, label: Name) -> html.Div:
     children = [
         Icon("note" if each.harmless else "error"),
         html.Button(label, className="clipped", **selects(each.node)),
-        count("harmless" if each.harmless else "harmful", tone),
+        count({True: "harmless", False: "harmful", None: "not judged"}[each.harmless], tone),
         go,
         muted(f"{wording.origin(each)} {wording.fate(each, shorten)}"),
     ]

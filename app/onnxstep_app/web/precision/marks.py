@@ -87,7 +87,7 @@ def overflow_badges(page: Page) -> Iterator[Badge]:
     result = studied(page)
     if result and (page.view.get("tab") == "precision" or policy_of(page) == result.found.policy):
         types = node_types(page) if policy_of(page) else {}
-        for each in sorted(result.found.overflows, key=lambda each: each.harmless):
+        for each in sorted(result.found.overflows, key=lambda each: bool(each.harmless)):
             if each.node in types and types[each.node].itemsize > 2:
                 yield Badge(each.node, "kept", "note")
             else:

@@ -41,7 +41,7 @@ from onnxstep_app.web.precision.switching import policy_of
 def _badge(session: Session) -> Badge:
     page = current_page()
     tasks, result = [task_of(page, name) for name in (STUDY, SEARCH, WRITE)], studied(page)
-    harmful = sum(not each.harmless for each in result.found.overflows) if result else 0
+    harmful = sum(each.harmless is False for each in result.found.overflows) if result else 0
     return Badge(harmful, True, any(task and task.running for task in tasks))
 
 

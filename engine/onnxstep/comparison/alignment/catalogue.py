@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,6 +14,10 @@ from onnxstep.comparison.alignment import likeness
 from onnxstep.comparison.alignment.layouts import PLAIN, Layout, layouts_between
 from onnxstep.tensors.dtypes import is_float
 from onnxstep.tensors.values import DType, Shape, Tensor, Value
+
+NEARBY = 128  # tensors of one shape on either side, among those that a loop makes again and again
+
+_Form = tuple[Shape, bool, bool]  # and whether it is flat, and whether it is repeated
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,12 +116,19 @@ class Catalogue:
     inputs: dict[str, Candidate] = field(default_factory=dict)
     # Of a second model: the tensors that are made from each tensor.
     followers: dict[Candidate, list[Candidate]] | None = None
+    repeated: set[Candidate] = field(default_factory=set)  # made in a loop's later iterations
+    focus: int = 0  # the position of the latest pair. Of repeated ones, only those near it count
 
     def near(self, ours: Tensor, limit: float) -> list[Match]:
         """Return the candidates whose sketches are within a distance of ours, nearest first."""
         found: list[Match] = []
         sketches: dict[tuple[int, ...] | None, Tensor] = {}
-        for (shape, is_flat), (group, rows) in self._shelves.get(_shelf(ours), {}).items():
+        for form, (group, rows) in self._shelves.get(_shelf(ours), {}).items():
+            shape, is_flat, is_repeated = form
+            if is_repeated:
+                middle = bisect_left(group, self.focus, key=self.positions.__getitem__)
+                window = slice(max(middle - NEARBY, 0), middle + NEARBY)
+                group, rows = group[window], rows[window]
             for layout in layouts_between(ours.shape, shape, is_flat):
                 if layout.order not in sketches:
                     sketches[layout.order] = likeness.sketch(layout.to_their_order(ours))
@@ -159,13 +171,13 @@ class Catalogue:
     @cached_property
     def _shelves(
         self,
-    ) -> dict[tuple[int, bool], dict[tuple[Shape, bool], tuple[list[Candidate], Tensor]]]:
+    ) -> dict[tuple[int, bool], dict[_Form, tuple[list[Candidate], Tensor]]]:
         """The candidates and their stacked sketches, by size and kind, then by shape."""
-        groups: dict[tuple[int, bool], dict[tuple[Shape, bool], list[Candidate]]] = {}
+        groups: dict[tuple[int, bool], dict[_Form, list[Candidate]]] = {}
         for each in self.candidates:
             if each.dtype is not None:
                 shelf = groups.setdefault((each.size, is_float(each.dtype)), {})
-                shelf.setdefault((each.shape, each.is_flat), []).append(each)
+                shelf.setdefault((each.shape, each.is_flat, each in self.repeated), []).append(each)
         return {
             key: {
                 form: (group, np.stack([c.sketch for c in group])) for form, group in shelf.items()

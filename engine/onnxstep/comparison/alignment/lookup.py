@@ -15,7 +15,7 @@ NEIGHBOURS = 64
 
 class Lookup:
     def __init__(self, catalogue: Catalogue) -> None:
-        self.catalogue = catalogue
+        self.catalogue, catalogue.focus = catalogue, 0
         self.pairs: dict[str, Match] = {}
         self.layouts: Counter[str] = Counter()  # how often each kind has been needed
         self._taken: dict[Candidate, Match] = {}
@@ -43,6 +43,7 @@ class Lookup:
         if match is None:
             return
         self.pairs[name] = match
+        self.catalogue.focus = self.catalogue.positions.get(match.candidate, self.catalogue.focus)
         if match.is_guess:
             self.guessed.update(self.catalogue.copies_of(match.candidate))
         is_hinted = match.candidate in self.hints(name)

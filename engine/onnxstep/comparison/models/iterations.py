@@ -25,6 +25,8 @@ def put_in_step(
         del catalogue.placed[name]
         catalogue.twins.discard(name)
     executions = {(_site(theirs, name), _way(theirs, name)): name for name in theirs.producers}
+    later = (name for (_, way), name in executions.items() if any(turn for _, turn in way))
+    catalogue.repeated = set(filter(None, map(candidate, later)))
     for name in ours.producers:
         site, way = _site(ours, name), _way(ours, name)
         other = executions.get((sites[site], way)) if way and site in sites else None

@@ -16,8 +16,7 @@ class Matcher:
 
     def __init__(self, model: Model, overrides: tuple[Override, ...]) -> None:
         self._ranks = {
-            (each.kind, _RESOLVERS[each.kind](model, each.target)): rank
-            for rank, each in enumerate(overrides)
+            (each.kind, _resolved(model, each)): rank for rank, each in enumerate(overrides)
         }
         self._scopes = [(name, n) for (kind, name), n in self._ranks.items() if kind == "scope"]
 
@@ -32,11 +31,19 @@ def fitted(policy: Policy, model: Model) -> tuple[Policy, list[str]]:
     kept, notes = [], []
     for each in policy.overrides:
         try:
-            _RESOLVERS[each.kind](model, each.target)
+            _resolved(model, each)
             kept.append(each)
         except Error as error:
             notes.append(f"An override was dropped. {error}")
     return Policy(policy.name, tuple(kept)), notes
+
+
+def _resolved(model: Model, override: Override) -> str:
+    """A search makes many policies from the same overrides."""
+    known: dict[Override, str] = model.derived.setdefault(Matcher, {})
+    if override not in known:
+        known[override] = _RESOLVERS[override.kind](model, override.target)
+    return known[override]
 
 
 def _steps(model: Model) -> Iterator[tuple[Graph, Node]]:

@@ -9,6 +9,7 @@ from onnxstep.execution.precision.policy import TYPES
 from onnxstep.ops.casting import cast
 from onnxstep.tensors.constants import prepared
 from onnxstep.tensors.dtypes import BFLOAT16, FLOAT64, convert, limits, to_onnx, widen
+from onnxstep.tensors.sequences import sealed
 from onnxstep.tensors.values import DType, Tensor, Value
 
 # float8 and narrower types hold quantised codes, and are left alone.
@@ -55,7 +56,10 @@ def in_type(value: Value, dtype: DType | None, is_weight: bool = False) -> Value
     if dtype is None:
         return value
     if isinstance(value, list):
-        return [in_type(item, dtype) for item in value]
+        held = value[0].dtype if value and isinstance(value[0], np.ndarray) else dtype
+        return (
+            sealed(value).converted(dtype, in_type) if held != dtype and held in FLOATS else value
+        )
     if isinstance(value, np.ndarray) and value.dtype != dtype and value.dtype in FLOATS:
         value = prepared(clamped if is_weight else rounded, value, dtype)
         value.setflags(write=False)

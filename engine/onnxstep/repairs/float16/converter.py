@@ -25,7 +25,7 @@ from onnxstep.repairs.float16 import converter_worker
 from onnxstep.repairs.float16.block_list import block_list, plain_constants
 from onnxstep.repairs.float16.mixed_precision import MixedPrecisionFinder, Rescue
 from onnxstep.repairs.float16.writing import in_onnxruntime
-from onnxstep.repairs.samples import beating
+from onnxstep.repairs.samples import beating, within_budget
 from onnxstep.runtimes.adapters import RUNTIMES
 from onnxstep.runtimes.child import Child
 from onnxstep.tensors.memory import free_memory
@@ -130,7 +130,7 @@ def _convert(
 def _measure(
     finder: MixedPrecisionFinder, path: Path, progress: Progress
 ) -> tuple[Measured, Measured]:
-    converted = with_parts(finder.model, {MAIN: load(path)})
+    converted = within_budget(with_parts(finder.model, {MAIN: load(path)}), finder.samples)
     theirs, why = in_onnxruntime(finder, converted, progress)
     if theirs is None:
         raise Error(f"onnxruntime can't run what it makes: {why}")

@@ -9,7 +9,7 @@ from onnx import TensorProto
 
 from onnxstep.execution.precision.operators import retargeted
 from onnxstep.execution.precision.policy import TYPES
-from onnxstep.execution.precision.rounding import clamped
+from onnxstep.execution.precision.rounding import in_type
 from onnxstep.model.graph import Node, Weight
 from onnxstep.repairs.names import Names
 from onnxstep.tensors.values import DType
@@ -92,4 +92,4 @@ def _converted(weight: Weight, dtype: DType) -> Weight:
     """The values are converted as they are written, so that no second model is held in memory."""
     if dtype == weight.dtype:
         return weight
-    return replace(weight, dtype=dtype, load=lambda: clamped(weight.load(), dtype))
+    return replace(weight, dtype=dtype, load=lambda: in_type(weight.load(), dtype, True))

@@ -20,10 +20,11 @@ from onnxstep.programs.walking import policy_for
 from onnxstep.progress import Progress, no_progress
 from onnxstep.repairs.float16.float32_statistics import Baseline, Float32Statistics, Nonfinite
 from onnxstep.repairs.float16.keeping import Keeping
+from onnxstep.repairs.float16.needed import harmful_among, without_twins
 from onnxstep.repairs.float16.nonfinite_origins import NarrowRun
-from onnxstep.repairs.float16.overflows import Overflow, judge
+from onnxstep.repairs.float16.overflows import Judge, Overflow
 from onnxstep.repairs.float16.ranges import Range
-from onnxstep.repairs.float16.ranking import NodeImpact, rank
+from onnxstep.repairs.float16.ranking import NodeImpact, Ranking, rank
 from onnxstep.repairs.float16.rewriting import rewrite
 from onnxstep.repairs.float16.search import Candidate, Found, search
 from onnxstep.repairs.float16.stored_types import StoredTypes
@@ -34,6 +35,7 @@ from onnxstep.tensors.metrics import epsilon
 TARGETS = ("fp16", "bf16")
 MAX_TRIALS = 300
 DEFAULT_GOAL = goal_of(needs_target=True)
+_MORE_RANKED = 8  # nodes that overflow, of kinds that the ranking had no room for
 _SMALL_CONSTANT = 16  # elements
 
 
@@ -61,7 +63,7 @@ class Explanation:
 
     @property
     def first_harmful(self) -> Overflow | None:
-        return next((each for each in self.overflows if not each.harmless), None)
+        return next((each for each in self.overflows if each.harmless is False), None)
 
 
 class Rescue(NamedTuple):
@@ -102,6 +104,7 @@ class MixedPrecisionFinder:
             self._baselines.append(self._float32.add(sample, beat))
         self._stored = StoredTypes(model, self._float32.seen)
         self._keeping = Keeping(self._types, self._stored)
+        self._rankings: dict[int | None, Ranking] = {}
 
     def explain(
         self, progress: Progress = no_progress, most_ranked: int | None = None
@@ -121,7 +124,7 @@ class MixedPrecisionFinder:
             overflows=self._overflows(runs, metric.is_met, progress),
             in_float32_too=self._float32.in_float32_too,
             constants=changed_constants(self._types),
-            culprits=rank(self.samples, self.policy, self._float32.local_db, progress, most_ranked),
+            culprits=self._ranked(progress, most_ranked).culprits,
         )
 
     def rescue(self, progress: Progress = no_progress, max_trials: int = MAX_TRIALS) -> Rescue:
@@ -129,7 +132,7 @@ class MixedPrecisionFinder:
         policy, complete = self._keeping.policy(()), True
         # The Casts that a search leaves wide are no reason to list any, if all is well as it is.
         if not trials.measure(policy).is_met or not trials.rounded(frozenset()).is_met:
-            found = self._search(trials, max_trials)
+            found = self._search(self._candidates(progress), trials, max_trials)
             policy = self._keeping.policy(self._keeping.with_casts(found.kept))
             complete = found.complete
             if found.metric.is_met and not trials.measure(policy).is_met:  # another Cast matters
@@ -147,13 +150,19 @@ class MixedPrecisionFinder:
         }
         return with_parts(self.model, parts)
 
-    def _search(self, trials: Trials, max_trials: int) -> Found:
+    def _ranked(self, progress: Progress, most: int | None = None) -> Ranking:
+        if most not in self._rankings:
+            errors = self._float32.local_db
+            self._rankings[most] = rank(self.samples, self.policy, errors, progress, most)
+        return self._rankings[most]
+
+    def _search(self, candidates: list[Candidate], trials: Trials, max_trials: int) -> Found:
         """Find a set that is enough whether or not a runtime rounds between nodes.
 
         Many don't, and a rounded constant may be right only beside a result rounded the same way.
         """
-        candidates, goal = self._candidates(), self.goal
-        first = search(candidates, trials.rounded, goal, max_trials)
+        limits = self.goal, max_trials
+        first = search(candidates, trials.rounded, trials.overflowing, *limits)
         if not first.metric.is_met:
             return first
 
@@ -166,11 +175,12 @@ class MixedPrecisionFinder:
         if either_way(frozenset()).is_met:
             return first
         rest = [
-            each._replace(is_suspect=0 < each.weights < _SMALL_CONSTANT)
+            each._replace(is_suspect=0 < each.weights < _SMALL_CONSTANT, does_harm=False)
             for each in candidates
             if each.address not in first.kept
         ]
-        more = search(sorted(rest, key=lambda c: not c.is_suspect), either_way, goal, max_trials)
+        rest.sort(key=lambda each: not each.is_suspect)
+        more = search(rest, either_way, trials.overflowing, *limits)
         if not more.metric.is_met:
             return first
         return Found(first.kept | more.kept, more.metric, first.complete and more.complete)
@@ -178,20 +188,22 @@ class MixedPrecisionFinder:
     def _overflows(
         self, runs: Sequence[NarrowRun], is_fine: bool, progress: Progress
     ) -> list[Overflow]:
-        origins = [(origin, i) for i, run in enumerate(runs) for origin in run.origins.values()]
-        origins.sort(key=lambda pair: pair[0].first.order)
-        worst: dict[str, Overflow] = {}
-        for done, (origin, index) in enumerate(origins):
-            beat = beating(progress, "Following each Inf and NaN", done, len(origins))
+        found = []
+        for index, (run, baseline) in enumerate(zip(runs, self._baselines, strict=True)):
             # Where the narrow run as a whole is good enough, nothing in it did harm.
-            is_excused = is_fine or self.goal.measured([runs[index].score]).is_met
-            found = judge(origin, self.samples[index], self._baselines[index], is_excused, beat)
-            found = replace(found, sample=index)
-            known = worst.get(origin.node, found)
-            worst[origin.node] = min(known, found, key=lambda each: (each.harmless, each.impact_db))
+            is_excused = is_fine or self.goal.measured([run.score]).is_met
+            origins = sorted(run.origins.values(), key=lambda each: each.first.order)
+            judged = Judge(self.samples[index], baseline, is_excused, progress).all(origins)
+            found += [
+                (origin.first.order, replace(judged[origin.node], sample=index))
+                for origin in origins
+            ]
+        worst: dict[str, Overflow] = {}
+        for _, each in sorted(found, key=lambda pair: pair[0]):
+            worst[each.node] = min(worst.get(each.node, each), each, key=lambda x: x.mildness)
         return list(worst.values())
 
-    def _candidates(self) -> list[Candidate]:
+    def _candidates(self, progress: Progress) -> list[Candidate]:
         """Return the nodes that may be kept, those with the largest errors of their own first."""
         errors, free = self._float32.local_db, self._keeping.free
         one_step_db = -20 * math.log10(epsilon(TYPES[self.policy.name]))
@@ -201,7 +213,17 @@ class MixedPrecisionFinder:
             weights = sum(weight.size for name in node.inputs if (weight := types.weight(name)))
             is_suspect = errors[address] < one_step_db
             candidates.append(Candidate(address, node.op, is_suspect, weights, place))
-        return sorted(candidates, key=lambda each: errors[each.address])
+        harmful = self._harmful(
+            [x for x in candidates if x.address in self._float32.overflowing], progress
+        )
+        candidates.sort(key=lambda each: errors[each.address])
+        return [each._replace(does_harm=each.address in harmful) for each in candidates]
+
+    def _harmful(self, overflowing: Sequence[Candidate], progress: Progress) -> set[str]:
+        alone = dict(self._ranked(progress).alone) if overflowing else {}
+        if more := {x: self._float32.local_db[x] for x in without_twins(overflowing, alone)}:
+            alone |= rank(self.samples, self.policy, more, progress, _MORE_RANKED).alone
+        return harmful_among(overflowing, alone, self.goal)
 
     def _kept(self, policy: Policy) -> list[str]:
         unable = set(self._keeping.unable)

@@ -3,8 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from onnxstep.execution.failures import NodeError
 from onnxstep.execution.precision import Override, Policy
 from onnxstep.execution.precision.assignment import Assignment
@@ -16,8 +14,10 @@ from onnxstep.model.graph import Node
 from onnxstep.model.program import Program
 from onnxstep.progress import Progress
 from onnxstep.repairs.samples import Sample
+from onnxstep.tensors.dtypes import FLOAT32
 from onnxstep.tensors.metrics import EXACT_DB
-from onnxstep.tensors.values import Value, tensors_in
+from onnxstep.tensors.sequences import element_types
+from onnxstep.tensors.values import Value
 
 
 class NodeImpact(NamedTuple):
@@ -28,14 +28,19 @@ class NodeImpact(NamedTuple):
     impact_metric: float | None
 
 
+class Ranking(NamedTuple):
+    culprits: list[NodeImpact]  # worst first
+    alone: dict[str, Measured]  # the outputs with a node narrowed, also where they don't change
+
+
 def rank(
     samples: Sequence[Sample],
     policy: Policy,
     local_db: Mapping[str, float],
     progress: Progress,
     most: int | None = None,
-) -> list[NodeImpact]:
-    """Measure the impact of the nodes with the largest errors of their own. Worst first."""
+) -> Ranking:
+    """Measure the impact of the nodes with the largest errors of their own."""
     kind = _NarrowedCalls if isinstance(samples[0].model, Program) else _Narrowed
     narrowed = [kind(each, policy) for each in samples]
     ops = {site: nodes[0].op for each in narrowed for site, nodes in each.executions.items()}
@@ -56,7 +61,8 @@ def rank(
         progress("Ranking nodes by impact", len(found), len(worst))
         found[site] = goal.measured([each.impact(site) for each in narrowed])
     felt = sorted((site for site in found if found[site].db < EXACT_DB), key=severity)
-    return [NodeImpact(x, ops[x], found[x].db, errors[x], found[x].number) for x in felt]
+    culprits = [NodeImpact(x, ops[x], found[x].db, errors[x], found[x].number) for x in felt]
+    return Ranking(culprits, found)
 
 
 class _Narrowed:
@@ -99,5 +105,4 @@ class _NarrowedCalls(_Narrowed):
 
 
 def _like(value: Value, original: Value) -> Value:
-    first = next(tensors_in(original), np.zeros(0, np.float32))
-    return in_type(value, first.dtype)
+    return in_type(value, [*element_types(original), FLOAT32][0])

@@ -10,7 +10,8 @@ from onnxstep.experiments.scores import RUINED
 from onnxstep.model.graph import Model
 from onnxstep.progress import Progress
 from onnxstep.repairs.float16.keeping import Keeping
-from onnxstep.repairs.samples import Sample, beating
+from onnxstep.repairs.float16.needed import would_overflow
+from onnxstep.repairs.samples import Beat, Sample, beating
 
 
 class Trials:
@@ -36,6 +37,15 @@ class Trials:
         self._stage = "Checking for runtimes that round less"
         return self._run(mixed, Policy("fp32"), whole=False)
 
+    def overflowing(self, sites: frozenset[str], kept: frozenset[str]) -> set[str]:
+        """Return those of some kept nodes that would overflow, with the others as they are."""
+        policies = self._keeping.trial_policy(sorted(kept)), self._keeping.policy(())
+        found = set[str]()
+        for sample in self._samples:
+            if found != sites:
+                found |= would_overflow(sample, *policies, sites - found, self._next_run())
+        return found
+
     def measure(self, policy: Policy, whole: bool = False) -> Measured:
         found = self._passed.get(policy) or self._run(self._samples[0].model, policy, whole)
         if found.is_met:
@@ -46,10 +56,8 @@ class Trials:
         """Unless `whole`, stop at a sample that settles it, and try that first next time."""
         scores = []
         for sample in list(self._samples):
-            self.runs += 1
-            beat = beating(self._progress, f"{self._stage}, run {self.runs:,}", 0, None)
             try:
-                scores.append(sample.score(model, policy, beat))
+                scores.append(sample.score(model, policy, self._next_run()))
             except NodeError:
                 scores.append(RUINED)
             # Other metrics are means, which later samples can make up for.
@@ -58,3 +66,7 @@ class Trials:
                 self._samples.sort(key=lambda each: each is not sample)
                 break
         return self._goal.measured(scores)
+
+    def _next_run(self) -> Beat:
+        self.runs += 1
+        return beating(self._progress, f"{self._stage}, run {self.runs:,}", 0, None)

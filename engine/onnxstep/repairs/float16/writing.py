@@ -13,7 +13,7 @@ from onnxstep.programs.building import save_parts
 from onnxstep.progress import Progress, no_progress
 from onnxstep.repairs.checking import UncheckedError, deployed_outputs, file_size
 from onnxstep.repairs.float16.mixed_precision import MixedPrecisionFinder, Rescue
-from onnxstep.repairs.samples import beating
+from onnxstep.repairs.samples import beating, within_budget
 
 
 class Written(NamedTuple):
@@ -35,7 +35,7 @@ def write_mixed(
 ) -> Written:
     progress("Writing the mixed model", 0, None)
     with finder.model.ledger.open():
-        mixed = save_parts(finder.mixed_model(rescue.policy), path)
+        mixed = within_budget(save_parts(finder.mixed_model(rescue.policy), path), finder.samples)
     beat = beating(progress, "Running the written model", 0, None)
     try:
         metric = finder.goal.measured([each.score(mixed, None, beat) for each in finder.samples])

@@ -1,5 +1,6 @@
 """Writes one of the original's nodes with its weights stored in fewer bits."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -9,11 +10,11 @@ from onnx import TensorProto
 
 from onnxstep.execution.precision.rounding import overflowing
 from onnxstep.model.graph import Node, Weight
-from onnxstep.model.storage import Storage
-from onnxstep.model.weights import lazy_weight
 from onnxstep.repairs.splicing.cures import Codes, Cure, Damage, is_large
 from onnxstep.repairs.splicing.wiring import MICROSOFT, Wiring
-from onnxstep.tensors import dtypes
+from onnxstep.tensors import dtypes, memory
+from onnxstep.tensors.constants import prepared
+from onnxstep.tensors.statistics import CHUNK, chunks
 from onnxstep.tensors.values import DType, Shape, Tensor
 
 BLOCK_SIZES = (128, 64, 32, 16)
@@ -31,8 +32,8 @@ _CHANNELS = {
 class Narrower:
     """Adds what it writes to `out`. A weight's narrow forms are made only when they are read."""
 
-    def __init__(self, out: Wiring, damage: Damage, cure: Cure, storage: Storage | None) -> None:
-        self._out, self._damage, self._cure, self._storage = out, damage, cure, storage
+    def __init__(self, out: Wiring, damage: Damage, cure: Cure) -> None:
+        self._out, self._damage, self._cure = out, damage, cure
         self._codes = damage.codes if cure.is_quantised else Codes()
         self._turned: dict[str, Weight] = {}  # by the result of a Transpose, as in a tied head
 
@@ -145,9 +146,7 @@ class Narrower:
         return stored, scales, size
 
     def _transposed(self, weight: Weight) -> Weight:
-        return Derived.of(
-            weight.dtype, weight.shape[::-1], self._storage, (np.transpose, weight), ""
-        )
+        return Derived.of(weight.dtype, weight.shape[::-1], (np.transpose, weight), "")
 
     def _by_channel(self, name: str, weight: Weight, axis: int, shape: Shape) -> tuple[str, str]:
         how, dtype = (weight, axis, self._codes), self._codes.dtype
@@ -159,9 +158,7 @@ class Narrower:
         return self._out.constant(f"{name}_zero_points", zeros)
 
     def _derived(self, name: str, kind: str, dtype: DType, shape: Shape, *recipe: object) -> str:
-        return self._out.weight(
-            f"{name}_{kind}", partial(Derived.of, dtype, shape, self._storage, recipe)
-        )
+        return self._out.weight(f"{name}_{kind}", partial(Derived.of, dtype, shape, recipe))
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -171,22 +168,30 @@ class Derived(Weight):
     recipe: tuple[Any, ...]  # a function, the weight that it takes, and its other arguments
 
     @classmethod
-    def of(
-        cls, dtype: DType, shape: Shape, storage: Storage | None, recipe: tuple[Any, ...], name: str
-    ) -> "Derived":
-        def read() -> Tensor:
-            make, source, *arguments = recipe
-            return np.ascontiguousarray(make(source.load(), *arguments), dtype).reshape(shape)
+    def of(cls, dtype: DType, shape: Shape, recipe: tuple[Any, ...], name: str) -> "Derived":
+        """Its values are kept, like any form of a weight, only while the budget has room."""
+        make, source, *arguments = recipe
 
-        return cls(name, dtype, shape, lazy_weight(name, dtype, shape, read, storage).load, recipe)
+        def load() -> Tensor:
+            return prepared(_made, dtype, shape, make, source.load(), *arguments)
+
+        return cls(name, dtype, shape, load, recipe)
+
+
+def _made(dtype: DType, shape: Shape, make: Callable[..., Tensor], *arguments: object) -> Tensor:
+    made = memory.contiguous(dtypes.convert(make(*arguments), dtype)).reshape(shape)
+    made.setflags(write=False)
+    return made
 
 
 def _fits_float16(weight: Weight) -> bool:
-    return not overflowing(weight.load(), dtypes.FLOAT16).any()
+    return not any(overflowing(each, dtypes.FLOAT16).any() for each in chunks(weight.load()))
 
 
 def _scales(x: Tensor, across: tuple[int, ...], largest: int) -> Tensor:
-    reach = np.abs(dtypes.widen(x)).max(across, keepdims=True, initial=0).astype(np.float32)
+    x = dtypes.widen(x)
+    high, low = x.max(across, keepdims=True, initial=0), x.min(across, keepdims=True, initial=0)
+    reach = np.maximum(high, -low).astype(np.float32)
     return np.asarray(np.where(reach > 0, reach / np.float32(largest), np.float32(1)))
 
 
@@ -195,9 +200,14 @@ def _channel_scales(x: Tensor, axis: int, codes: Codes) -> Tensor:
 
 
 def _channel_codes(x: Tensor, axis: int, codes: Codes) -> Tensor:
-    with np.errstate(all="ignore"):
-        steps = np.rint(dtypes.widen(x) / _channel_scales(x, axis, codes))
-    return np.asarray(np.nan_to_num(steps, copy=False) + codes.zero_point)
+    """Works on a few rows at a time, so that a large weight needs no copy in floats."""
+    scales = np.broadcast_to(_channel_scales(x, axis, codes), x.shape)
+    result, rows = memory.empty(x.shape, codes.dtype), max(CHUNK * len(x) // x.size, 1)
+    for part in (slice(start, start + rows) for start in range(0, len(x), rows)):
+        with np.errstate(all="ignore"):
+            steps = np.rint(dtypes.widen(x[part]) / scales[part])
+            result[part] = np.nan_to_num(steps, copy=False) + codes.zero_point
+    return result
 
 
 def _in_blocks(x: Tensor, size: int) -> Tensor:

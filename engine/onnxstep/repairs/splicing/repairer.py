@@ -18,7 +18,7 @@ from onnxstep.model.graph import Model
 from onnxstep.programs.building import save_parts
 from onnxstep.progress import Progress
 from onnxstep.repairs.checking import UncheckedError, file_size
-from onnxstep.repairs.samples import Sample, samples_for
+from onnxstep.repairs.samples import Sample, samples_for, within_budget
 from onnxstep.repairs.splicing.confirming import confirmed, deployable, holds
 from onnxstep.repairs.splicing.cures import WHOLE
 from onnxstep.repairs.splicing.curves import curve_through, point_of
@@ -29,12 +29,14 @@ from onnxstep.repairs.splicing.results import Point, Repair
 from onnxstep.repairs.splicing.search import Search
 from onnxstep.repairs.splicing.splicer import Cures
 from onnxstep.repairs.splicing.trials import Bench, Trials
+from onnxstep.tensors.constants import add_budget
 from onnxstep.wording import listed, size_text
 
 HELD_OUT_EVERY = 3
 RANKED = 3  # samples on which each region is measured
 POINTS_BEYOND = 3
-SAMPLES_SHARE, WORK_SHARE = 0.3, 0.3  # of the memory budget
+# Of the memory budget. The last is that of which the weights' derived forms take their part.
+SAMPLES_SHARE, WORK_SHARE, WEIGHTS_SHARE = 0.3, 0.3, 0.7
 
 
 class Repairer:
@@ -58,6 +60,7 @@ class Repairer:
         self.model, self.copy, self.progress = model, pair.copy, progress
         self._max_size, self._budget = max_size, int(WORK_SHARE * memory_budget(memory))
         self._most = math.inf if max_size is None else max_size
+        add_budget(self, int(WEIGHTS_SHARE * memory_budget(memory)))
         room = int(SAMPLES_SHARE * memory_budget(memory))
         self._samples = samples_for(pair.ours, scenarios, names, mask, goal, room, progress)
         self._names = dict(zip(self._samples, names, strict=False))
@@ -96,7 +99,8 @@ class Repairer:
         with closing(Scratch()) as scratch, self.model.ledger.open(), self.copy.ledger.open():
             self._report("Writing the repaired model", 0, None)
             target = scratch.path(".onnx") if path is None else Path(path)
-            written = save_parts(self._search.trials.splicing.model(self._cures[point]), target)
+            model = self._search.trials.splicing.model(self._cures[point])
+            written = within_budget(save_parts(model, target), self._samples)
             notes, self._bench.stage = [*self.notes], "Running the file"
             scores = {each: self._bench.score(written, each) for each in self._samples}
             try:

@@ -119,7 +119,7 @@ class Splicer:
     def _restore(self, region: Region, cure: Cure) -> tuple[Makers, tuple[Node, ...]]:
         """Return what takes the region's place, and those of the nodes that aren't at a seam."""
         scope, out = region.scope, self._wiring()
-        narrower = Narrower(out, self.damages[region], cure, self._ours.storage)
+        narrower = Narrower(out, self.damages[region], cure)
         for node in region.ours:
             narrower.write(self._renamed(scope, node))
         made = tuple(self._written[scope][seam.ours] for seam in region.seams)
