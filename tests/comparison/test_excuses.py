@@ -312,3 +312,12 @@ def test_a_sum_may_be_anything_where_its_operand_is_undefined(sums, verdict):
 def test_a_place_that_is_scattered_to_twice(kept, verdict):
     inputs = f32([0, 0]), i64([[1], [1]]), f32([5, 6])
     assert against("ScatterND", *inputs, theirs={"y0": f32([0, kept])}).verdict == verdict
+
+
+def test_a_bin_of_a_spectrum_that_is_exactly_zero_may_be_rounded_either_way():
+    text = """g (float[1, 2000, 1] x) => (phases) {
+        bins = STFT(x, step, window)  is_up = Greater(bins, zero)  phases = Cast<to=1>(is_up)
+    }"""
+    model = parse(text, step=i64(5), window=f32(np.hanning(20)), zero=f32(0))
+    report = onnxstep.compare(model, "onnxruntime")
+    assert (report.verdict, report.outputs[0].status) == ("match", "inherited")

@@ -27,6 +27,8 @@ SATURATING = _named(
     "Sigmoid Tanh Erf Gelu FastGelu BiasGelu QuickGelu Swish Mish Softplus Elu Selu Celu "
     "HardSigmoid HardSwish LogSoftmax Sin Cos LSTM GRU RNN SoftmaxCrossEntropyLoss"
 )
+# These round by the size of the whole signal, so a weak bin errs as much as a strong one.
+SPECTRAL = _named("DFT STFT")
 # These may add up a long row one term at a time.
 SUMMING = _named(
     "ReduceSum ReduceMean ReduceL1 ReduceL2 ReduceSumSquare ReduceProd ReduceLogSum "

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from onnxstep.comparison import operators
-from onnxstep.comparison.tolerance import Grade
+from onnxstep.comparison.tolerance import Grade, scale
 from onnxstep.execution.unrolled import Caller
 from onnxstep.experiments.masks import MASKED
 from onnxstep.experiments.sides import RunNode, Side
@@ -48,6 +48,8 @@ class Shaker:
         if node.op in operators.EXACT:
             return made
         offset = float(node.op in operators.SATURATING)
+        if node.op in operators.SPECTRAL:
+            offset = EPSILONS * scale(made[node.outputs[0]])
         # An approximation, or a sum that swallows its small terms, errs the same way everywhere.
         is_steady = self._is_steady and not narrow and bool(offset or node.op in operators.SUMMING)
         return {
