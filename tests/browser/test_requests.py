@@ -69,9 +69,12 @@ def test_a_lost_save_stays_open_and_can_be_sent_again(open_page, tmp_path):
 def test_a_save_that_pause_cancels_says_so(open_page, new_tab, tmp_path):
     page = open_page(counting_loop(2**62), {"x": f32([1, 2])}, max_iterations=10**9)
     other = new_tab(page.url)
-    page.keyboard.press("c")
+    from_menu(page, "Save session")
+    page.get_by_label("File", exact=True).fill(str(tmp_path / "work.onnxstep"))
+    other.keyboard.press("c")
+    expect(other.get_by_label("Pause")).to_be_visible()
     with page.expect_request(lambda request: "save-path" in (request.post_data or "")):
-        save_as(page, tmp_path / "work.onnxstep")
+        page.keyboard.press("Enter")
     other.get_by_label("Pause").click(delay=500)
     expect(page.locator("dialog[open] .form-error")).to_contain_text("nothing was done")
     assert not (tmp_path / "work.onnxstep").exists()

@@ -32,7 +32,7 @@ BLOCK_ROWS = 50
 TAIL_ROWS = 12  # of a log, sent with its length, so that a few steps need no second request
 SHORT_TEXT = 28  # letters; a column of such texts is as wide as they are
 LETTER_PIXELS, PADDING_PIXELS, SCROLLBAR_PIXELS = 7, 13, 12
-NAME_PIXELS = 176  # in less, a long name can't be told from its neighbours
+NAME_PIXELS, SPARE_PIXELS = 136, 40  # the least for long names, and what a chart leaves them more
 
 Row = dict[str, Any]
 
@@ -165,7 +165,8 @@ def _framed(
     )
     # A grid can't change its row model, so another id here makes a new one.
     frame = box(f"{name}-{'infinite' if whole is None else 'whole'}-grid", [component, state])
-    least = sum(each.get("initialWidth", each["minWidth"]) for each in definitions)
+    widths = [each.get("initialWidth", each["minWidth"]) for each in definitions]
+    least = sum(widths) + SPARE_PIXELS * (NAME_PIXELS in widths)
     return html.Div(frame, className="table", style={"--least": f"{least + SCROLLBAR_PIXELS}px"})
 
 
