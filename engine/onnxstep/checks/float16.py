@@ -27,9 +27,9 @@ def check_float16(subject: Subject) -> Outcome:
     subject.need_outputs()
     with suppress(NodeError):
         sample = Sample(model, scenario, None, DEFAULT_GOAL, subject.budget // 2, subject.progress)
-        found = DEFAULT_GOAL.measured([sample.score(model, FP16, subject.progress)])
-        if found.is_met:
-            return Outcome("passed", f"In float16 the outputs are {_state(found.db)}.")
+        metric = DEFAULT_GOAL.measured([sample.score(model, FP16, subject.progress)])
+        if metric.is_met:
+            return Outcome("passed", f"In float16 the outputs are {_state(metric.db)}.")
     finder = MixedPrecisionFinder(
         model, [scenario], FP16, memory=subject.budget, progress=subject.progress
     )
