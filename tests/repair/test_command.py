@@ -1,13 +1,16 @@
 """What `repair` reports, holds out and refuses."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
+from onnxruntime.quantization import quantize_dynamic
 
 import onnxstep
 from onnxstep.model import saving
+from onnxstep_app.examples import find_example
 from tests.builders import f32, normal, parse
 from tests.cli.running import call
 from tests.comparison.alignment.networks import with_weight
@@ -131,3 +134,29 @@ def test_a_stream_is_repaired_across_its_calls(tmp_path):
     assert found.restored == [["keep"]]
     assert found.metric.before < 20 < 100 < found.metric.onnxruntime
     assert np.array_equal(*(onnxstep.run(x, feed, **calls)["y"] for x in (model, found.saved)))
+
+
+def test_both_models_of_a_generation_are_repaired(tmp_path):
+    example, folder = find_example("decoder"), tmp_path / "int8"
+    shutil.copytree(example.model.parent, folder)
+    for file in folder.glob("*.onnx"):  # with a bit to spare, onnxruntime's sums can't saturate
+        quantize_dynamic(example.model.with_name(file.name), file, reduce_range=True)
+    calls = {"generate": 4, "with_past": example.model.with_name("decoder_with_past.onnx")}
+    found = onnxstep.repair(
+        example.model,
+        folder / "decoder.onnx",
+        example.inputs,
+        target=38,
+        output=tmp_path / "out.onnx",
+        **calls,
+    )
+    assert found.metric.before < 38 <= min(found.metric.value, found.metric.onnxruntime)
+    assert {name.startswith("with_past/") for nodes in found.restored for name in nodes} == {
+        False,
+        True,
+    }
+    written = calls | {"with_past": tmp_path / "out.with_past.onnx"}
+    ours = onnxstep.run(example.model, example.inputs, **calls)
+    np.testing.assert_array_equal(
+        onnxstep.run(found.saved, example.inputs, **written)["tokens"], ours["tokens"]
+    )
