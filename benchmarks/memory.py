@@ -1,13 +1,18 @@
 """Peak memory and the cost of walking back, with a tenth of the activations kept.
 
+python -m benchmarks.memory [--large] [--beside CHECKOUT]
+
 Each figure comes from a process of its own. It runs the model to the end and then steps back to
 the start, reading each node's output on the way. Peak memory is the whole process's, imports
 included. The walk is timed against a forward run under the same budget, with the weights loaded.
-onnxruntime, which can't step, runs the same model forward for scale.
+onnxruntime, which can't step, runs the same model forward for scale. `--large` gives only the
+searches of `memory_searches.py`, on models of 2.5 GB.
 """
 
+import argparse
 import json
 import sys
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +20,7 @@ from onnx import parser
 
 from benchmarks import zoo
 from benchmarks.measuring import Usage, seconds_of, usage_of
+from benchmarks.memory_searches import print_searches
 from benchmarks.reporting import at_most, print_table
 
 MB = 1e6
@@ -121,10 +127,19 @@ def _row(case: str) -> list[str]:
 
 
 def main() -> None:
-    columns = ["Model", "Activations", "Peak", "Bound", "Forward", "Walk back ÷ forward"]
-    print_table("A tenth kept", [*columns, "onnxruntime, forward"], map(_row, CASES))
+    options = argparse.ArgumentParser(description=__doc__)
+    options.add_argument("--large", action="store_true", help="search models of 2.5 GB")
+    options.add_argument("--beside", type=Path, metavar="CHECKOUT", help="of another version")
+    arguments = options.parse_args()
+    if not arguments.large:
+        columns = ["Model", "Activations", "Peak", "Bound", "Forward", "Walk back ÷ forward"]
+        print_table("A tenth kept", [*columns, "onnxruntime, forward"], map(_row, CASES))
+    print_searches(arguments.large, arguments.beside)
 
 
 if __name__ == "__main__":
-    name, *rest = sys.argv[1:]
-    print(json.dumps({"survey": survey, "walk": walk, "peer": peer}[name](*rest)))
+    children = {"survey": survey, "walk": walk, "peer": peer}
+    if sys.argv[1:] and sys.argv[1] in children:
+        print(json.dumps(children[sys.argv[1]](*sys.argv[2:])))
+    else:
+        main()

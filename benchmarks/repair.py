@@ -3,8 +3,11 @@
 Each copy is made by a real tool, and repaired by one `onnxstep.repair`. Every figure is then
 measured here, in onnxruntime as deployed. "Other inputs" are ones that neither the quantiser nor
 the repair has seen. Times are of the whole call, on one thread.
+
+python -m benchmarks.repair [--all]
 """
 
+import argparse
 import os
 import tempfile
 import time
@@ -18,10 +21,11 @@ import onnxruntime
 
 import onnxstep
 from benchmarks import zoo
-from benchmarks.reporting import print_table
+from benchmarks.reporting import at_most, print_table
 from benchmarks.variants import VARIANTS, Feed
 
 Measure = Callable[[Sequence[np.ndarray], Sequence[np.ndarray], Sequence[Feed]], float]
+Row = tuple[list[str], float]  # its cells, and its seconds
 
 PHOTOS = (
     "chelsea",
@@ -53,21 +57,27 @@ PROMPT = "The capital of France is"
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--all", action="store_true", help="add the slower cases")
+    is_all = parser.parse_args().all
     with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        rows = [*_resnet(folder), _resnet_on_many(folder), _minilm(folder), *_smollm2(folder)]
+        rows = _resnet(folder := Path(name))
+        if is_all:
+            rows += [_resnet_on_many(folder), _minilm(folder), *_smollm2(folder)]
     header = ["Copy, and goal", "Before", "After", "On other inputs", "Size", "Regions", "Time"]
-    print_table("Repairs, measured in onnxruntime", header, rows)
+    cells = [[*row, f"{seconds:.1f} s"] for row, seconds in rows]
+    print_table("Repairs, measured in onnxruntime", header, cells)
+    print(f"\nOur time ÷ NNCF's: {at_most(rows[0][1] / rows[1][1], 0.333)}")
 
 
-def _resnet(folder: Path) -> list[list[str]]:
+def _resnet(folder: Path) -> list[Row]:
     model, copy, feed = zoo.path("resnet50"), folder / "qdq.onnx", _crops(PHOTOS[:1], 1, 0)[0]
     VARIANTS["qdq_channels"](model, feed, copy)
     label = "ResNet-50 QDQ, one photo, 35 dB"
     return [_row(label, model, copy, [feed], [], _sqnr, target=35), _nncf(model, copy, feed)]
 
 
-def _nncf(model: Path, copy: Path, feed: Feed) -> list[str]:
+def _nncf(model: Path, copy: Path, feed: Feed) -> Row:
     os.environ["NNCF_CI"] = "1"  # or it sends telemetry
     import nncf
 
@@ -81,25 +91,17 @@ def _nncf(model: Path, copy: Path, feed: Feed) -> list[str]:
     )
     seconds, db = time.perf_counter() - start, validate(result, None)
     size = _size_text(result.ByteSize(), _size(copy))
-    return [
-        "The same by NNCF, from the original",
-        "",
-        f"{db:.1f}",
-        "",
-        size,
-        "",
-        f"{seconds:.0f} s",
-    ]
+    return ["The same by NNCF, from the original", "", f"{db:.1f}", "", size, ""], seconds
 
 
-def _resnet_on_many(folder: Path) -> list[str]:
+def _resnet_on_many(folder: Path) -> Row:
     model, copy = zoo.path("resnet50"), folder / "qdq8.onnx"
     VARIANTS["qdq_channels"](model, _crops(PHOTOS, 1, 0), copy)
     feeds = _crops(PHOTOS, 1, 1), _crops(PHOTOS, 3, 2)
     return _row("ResNet-50 QDQ, 8 photos, 25 dB", model, copy, *feeds, _sqnr, target=25)
 
 
-def _minilm(folder: Path) -> list[str]:
+def _minilm(folder: Path) -> Row:
     model, copy = zoo.path("minilm"), folder / "dynamic.onnx"
     VARIANTS["dynamic"](model, {}, copy, per_channel=True, reduce_range=True)
     texts = [[f"{subject} {end}" for end in ENDINGS] for subject in SUBJECTS]
@@ -110,7 +112,7 @@ def _minilm(folder: Path) -> list[str]:
     return _row(label, model, copy, feeds, [zoo.inputs("minilm")], _embedding, **goal)
 
 
-def _smollm2(folder: Path) -> list[list[str]]:
+def _smollm2(folder: Path) -> list[Row]:
     model, copy = zoo.path("smollm2_builder_fp32"), zoo.path("smollm2_builder")
     prompts = [" ".join([x, *end.split()[:3]]) for x in SUBJECTS[:4] for end in ENDINGS]
     one, *many = (_prompt(model, each) for each in (PROMPT, *prompts))
@@ -135,7 +137,7 @@ def _row(
     measure: Measure,
     folder: Path | None = None,
     **goal: Any,
-) -> list[str]:
+) -> Row:
     file, start = (folder or copy.parent) / "repaired.onnx", time.perf_counter()
     found = onnxstep.repair(model, copy, samples=feeds, output=file, **goal)
     seconds = time.perf_counter() - start
@@ -149,7 +151,7 @@ def _row(
     size = _size_text(found.file_bytes, _size(copy))
     after += "" if found.reached else " **missed**"
     elsewhere = " to ".join(both(others)) if others else ""
-    return [label, before, after, elsewhere, size, str(len(found.restored)), f"{seconds:.0f} s"]
+    return [label, before, after, elsewhere, size, str(len(found.restored))], seconds
 
 
 def _crops(names: Sequence[str], count: int, seed: int) -> list[Feed]:
