@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import NamedTuple
 
 from onnxstep.errors import Error
@@ -166,10 +167,14 @@ class MixedPrecisionFinder:
         if not first.metric.is_met:
             return first
 
+        @cache
+        def unrounded(more: frozenset[str]) -> Measured:
+            policy = self._keeping.trial_policy(sorted(first.kept | more))
+            return trials.unrounded(self.mixed_model(policy))
+
         def either_way(more: frozenset[str]) -> Measured:
-            kept = first.kept | more
-            found = trials.unrounded(self.mixed_model(self._keeping.trial_policy(sorted(kept))))
-            both = [found, trials.rounded(kept)] if found.is_met else [found]
+            found = unrounded(more)
+            both = [found, trials.rounded(first.kept | more)] if found.is_met else [found]
             return max(both, key=lambda each: each.error)
 
         if either_way(frozenset()).is_met:
@@ -180,10 +185,14 @@ class MixedPrecisionFinder:
             if each.address not in first.kept
         ]
         rest.sort(key=lambda each: not each.is_suspect)
-        more = search(rest, either_way, trials.overflowing, *limits)
+        more = search(rest, unrounded, trials.overflowing, *limits)
+        if more.metric.is_met and not either_way(more.kept).is_met:  # wider is seldom worse
+            more = search(rest, either_way, trials.overflowing, *limits)
         if not more.metric.is_met:
             return first
-        return Found(first.kept | more.kept, more.metric, first.complete and more.complete)
+        return Found(
+            first.kept | more.kept, either_way(more.kept), first.complete and more.complete
+        )
 
     def _overflows(
         self, runs: Sequence[NarrowRun], is_fine: bool, progress: Progress

@@ -7,7 +7,7 @@ harm clears all of its members, and one that does is halved.
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from onnxstep.execution.address import Address
+from onnxstep.execution.address import Address, Order
 from onnxstep.execution.failures import NodeError
 from onnxstep.execution.machine import Machine
 from onnxstep.experiments.scores import RUINED, Score
@@ -59,6 +59,7 @@ class Judge:
     ) -> None:
         self._sample, self._baseline, self._is_excused = sample, baseline, is_excused
         self._progress = progress
+        self._leader = self._new_machine()  # runs once what comes before any fault
 
     def all(self, origins: Sequence[NonfiniteOrigin]) -> dict[str, Overflow]:
         """Takes them in the order that they happen, and returns them by their nodes."""
@@ -82,7 +83,7 @@ class Judge:
         return found
 
     def _follow(self, origin: NonfiniteOrigin, beat: Beat) -> Overflow:
-        machine, impact = self._machine(), self._sample.impact
+        machine, impact = self._machine_before([origin], beat), self._sample.impact
         trail, reached, stops_at, score = _Trail(origin, self._baseline), [], None, RUINED
         try:
             for step in walk(machine, _planting([origin])):
@@ -104,7 +105,7 @@ class Judge:
         )
 
     def _are_harmless(self, origins: Sequence[NonfiniteOrigin], beat: Beat) -> bool:
-        machine = self._machine()
+        machine = self._machine_before(origins, beat)
         try:
             for _ in walk(machine, _planting(origins)):
                 beat()
@@ -112,12 +113,27 @@ class Judge:
             return False
         return self._is_met(self._sample.impact.score(machine.outputs()))
 
-    def _machine(self) -> Machine:
+    def _machine_before(self, origins: Sequence[NonfiniteOrigin], beat: Beat) -> Machine:
+        """Return a float32 run that is about to reach the first of some origins."""
+        start, machine = min(each.first.order[:-1] for each in origins), self._new_machine()
+        if _place(self._leader) > start:
+            self._leader = self._new_machine()
+        while not self._leader.finished and _place(self._leader) < start:
+            self._leader.advance()
+            beat()
+        machine.frame = self._leader.frame.copy()
+        return machine
+
+    def _new_machine(self) -> Machine:
         sample = self._sample
         return Machine(sample.model, sample.under(sample.scenario.precision))
 
     def _is_met(self, score: Score) -> bool:
         return self._sample.scorer.goal.measured([score]).is_met
+
+
+def _place(machine: Machine) -> Order:
+    return (*machine.frame.call.order, machine.frame.position)
 
 
 def _unfollowed(origin: NonfiniteOrigin, harmless: bool | None) -> Overflow:
