@@ -2,7 +2,8 @@
 
 Each copy is made by a real tool, and repaired by one `onnxstep.repair`. Every figure is then
 measured here, in onnxruntime as deployed. "Other inputs" are ones that neither the quantiser nor
-the repair has seen. Times are of the whole call, on one thread.
+the repair has seen. Times are of the whole call. NNCF takes every core, and so do we unless
+BLAS is held to one thread, as `python -m benchmarks` holds it.
 
 python -m benchmarks.repair [--all]
 """
