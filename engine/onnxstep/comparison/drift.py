@@ -1,12 +1,13 @@
 """Where no node is wrong but the outputs are apart: does rounding really come that far?"""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
 from onnxstep.comparison.blame import find_culprits
 from onnxstep.comparison.envelopes import Envelope
+from onnxstep.comparison.operators import SPECTRAL
 from onnxstep.comparison.pairing import Pairing
 from onnxstep.comparison.results import Culprit
 from onnxstep.comparison.rounding import SHAKES, widen
@@ -97,13 +98,16 @@ def _other_roundings(
     grades = _grades_by_node(pairing, errors, nodes)
     excused = {name: partial(with_their_error, pairing, errors, name) for name in errors.excused}
 
-    def shaken(seed: int) -> Iterator[dict[str, Value]]:
+    def shaken(seed: int, some: Sequence[Node] = nodes) -> Iterator[dict[str, Value]]:
         for strength in (STRENGTH, -STRENGTH):
             shaker = Shaker(pairing.ours, grades.__getitem__, seed, strength)
             with suppress(NodeError):
-                yield impact.outputs(excused, dict.fromkeys(nodes, shaker.run_node))
+                yield impact.outputs(excused, dict.fromkeys(some, shaker.run_node))
 
     yield list(shaken(0))
+    # In a vocoder, shaking all else changes the sound's length, and hides what its phases do.
+    if spectral := [node for node in nodes if node.op in SPECTRAL]:
+        yield list(shaken(0, spectral))
     # Only these round the weights too, or round nothing.
     narrow = {grade.dtype for grade in grades.values() if is_narrow(grade)}
     for name in [*(name for name, dtype in TYPES.items() if dtype in narrow), "fp64"]:
