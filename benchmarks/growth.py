@@ -9,6 +9,7 @@ the second ratio is of what is left after taking off the time for a model of siz
 import argparse
 import tempfile
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -39,8 +40,12 @@ def growing_sequence(trips: int, gain: float = 1.0) -> onnx.ModelProto:
     }}""")
 
 
-def overflowing_layers(count: int) -> onnx.ModelProto:
-    """Each layer squares values that float16 can hold, and divides by the root of their mean."""
+def overflowing_layers(count: int, join: str = "Concat<axis = 0>") -> onnx.ModelProto:
+    """Each layer squares values that float16 can hold, and divides by the root of their mean.
+
+    If their results are joined by Add, the rounding errors add up too, so that
+    the large model needs a longer search than the small one.
+    """
     layers = [
         f"""
         [layer{i}_scale] large{i} = Mul(x{i}, gain)
@@ -49,16 +54,16 @@ def overflowing_layers(count: int) -> onnx.ModelProto:
         [layer{i}_root] root{i} = Sqrt(mean{i})
         [layer{i}_divide] unit{i} = Div(large{i}, root{i})
         [layer{i}_bend] bent{i} = Sin(unit{i})
-        [layer{i}_add] sum{i} = Add(sum{i - 1}, bent{i})
+        [layer{i}_join] all{i} = {join}(all{i - 1}, bent{i})
         [layer{i}_next] x{i + 1} = Identity(x{i})"""
         for i in range(1, count + 1)
     ]
     return onnx.parser.parse_model(f"""{HEADER}
-    layers (float[{WIDTH}] x) => (float[{WIDTH}] y) <float gain = {{1000}}> {{
+    layers (float[{WIDTH}] x) => (float[?] y) <float gain = {{1000}}> {{
         x1 = Identity(x)
-        sum0 = Identity(x)
+        all0 = Identity(x)
         {"".join(layers)}
-        y = Identity(sum{count})
+        y = Identity(all{count})
     }}""")
 
 
@@ -81,6 +86,12 @@ CASES = [
         lambda trips: growing_sequence(trips, gain=1.1),
     ),
     Case("`precision`, layers that overflow", overflowing_layers, 20, "precision"),
+    Case(
+        "The same, with errors that add up",
+        partial(overflowing_layers, join="Add"),
+        20,
+        "precision",
+    ),
 ]
 
 
