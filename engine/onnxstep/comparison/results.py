@@ -218,7 +218,7 @@ class Comparison(Displayed):
         lists: dict[str, list[Any]] = {
             "outputs": self.outputs,
             "culprits": self.culprits,
-            "differences": self.differences,
+            "differences": [each.to_dict() for each in self.differences],
             "regions": self.regions,
             "tensors": self.tensors,
         }

@@ -24,6 +24,10 @@ class Difference:
     message: str
     nodes: tuple[str, ...] = ()  # ours
     their_nodes: tuple[str, ...] = ()
+    gist: str = ""  # said beside each culprit, where the message is about the whole model
+
+    def to_dict(self) -> dict[str, object]:
+        return {key: value for key, value in vars(self).items() if key != "gist"}
 
 
 class Spare(NamedTuple):

@@ -45,7 +45,7 @@ def subject(culprit: Culprit) -> str:
 def explanation(comparison: Comparison, culprit: Culprit) -> str:
     """What a second model does otherwise at a culprit's nodes is the likeliest cause."""
     nodes = set(culprit.nodes)
-    changes = [each.message for each in comparison.differences if nodes.intersection(each.nodes)]
+    changes = [x.gist or x.message for x in comparison.differences if nodes.intersection(x.nodes)]
     return " ".join([*changes[:CHANGES_TOLD], culprit.reason])
 
 

@@ -6,14 +6,13 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from onnxstep.comparison.call_results import CallResult
-from onnxstep.experiments.metrics.classes import log_softmax
+from onnxstep.experiments.metrics.classes import LEAST_CHANCE, divergences, log_softmax
 from onnxstep.experiments.scores import output_db
 from onnxstep.inputs.roles import has_word
 from onnxstep.tensors import dtypes, metrics
 from onnxstep.tensors.values import Tensor, Value
 from onnxstep.wording import rounded
 
-LEAST_CHANCE = 1e-12
 _SCORES = "logits?|probs?|probabilit(y|ies)|scores?"
 
 
@@ -29,13 +28,14 @@ def with_choices(
     """Add the figures of two sides' logits, which have a row for each choice."""
     a, b = (dtypes.widen(each).astype(np.float64) for each in (ours, theirs))
     differs = a.argmax(axis=1) != b.argmax(axis=1)
-    divergences = _divergences(a, b)
-    worst = int(np.lexsort((divergences, differs))[-1])
+    is_alike = a.shape == b.shape
+    kl = divergences(log_softmax(a), log_softmax(b)) if is_alike else np.full(len(a), math.inf)
+    worst = int(np.lexsort((kl, differs))[-1])
     return CallResult(
         row.call,
         row.sqnr_db,
         row.max_abs,
-        float(divergences.mean()),
+        float(kl.mean()),
         _margin(a[worst]),
         _margin(b[worst]),
         bool(differs.any()),
@@ -88,15 +88,6 @@ def _are_chances(calls: list[Mapping[str, Value]], name: str) -> bool:
     return not has_word(name, "logits?") and all(
         ((each[name] >= 0) & (each[name] <= 1)).all() for each in calls
     )
-
-
-def _divergences(a: Tensor, b: Tensor) -> Tensor:
-    if a.shape != b.shape:
-        return np.full(len(a), math.inf)
-    ours, theirs = log_softmax(a), log_softmax(b)
-    with np.errstate(all="ignore"):
-        terms = np.where(ours == -math.inf, 0, np.exp(ours) * (ours - theirs))
-    return np.asarray(np.nan_to_num(terms.sum(axis=1), nan=math.inf, posinf=math.inf).clip(0))
 
 
 def _margin(row: Tensor) -> float | None:

@@ -43,8 +43,9 @@ class Conversion:
             kind, how = "removed", f"only the first has {_counted(left)}"
         else:
             how = "they have the same nodes for it, with other scales or types"
-        names = (tuple(node.name for node in nodes) for nodes in (mine, other))
-        yield Difference(kind, f"The models differ in {self.subject}: {how}.", *names)
+        names, their_names = (tuple(node.name for node in nodes) for nodes in (mine, other))
+        gist = f"The models differ in {self.subject}"
+        yield Difference(kind, f"{gist}: {how}.", names, their_names, f"{gist} here.")
 
 
 def quantisation(ours: Layers, theirs: Layers, names: Mapping[str, str]) -> Conversion:

@@ -30,6 +30,13 @@ _SCORES = re.compile("logit|prob|score|softmax", re.I)
 _FEATURES = re.compile("hidden|embed|pooler|feature|present|past|state", re.I)
 
 
+def divergences(ours: Tensor, theirs: Tensor) -> Tensor:
+    """Return KL(ours ‖ theirs) for each row of log-probabilities."""
+    with np.errstate(all="ignore"):
+        terms = np.where((chances := np.exp(ours)) == 0, 0, chances * (ours - theirs))
+    return np.asarray(np.nan_to_num(terms.sum(axis=1), nan=np.inf, posinf=np.inf).clip(0))
+
+
 class _Rows(NamedTuple):
     numbers: Tensor
     ours: Tensor  # log-probabilities
@@ -37,9 +44,7 @@ class _Rows(NamedTuple):
 
     @property
     def divergences(self) -> Tensor:
-        with np.errstate(invalid="ignore"):
-            terms = np.exp(self.ours) * (self.ours - self.theirs)
-        return np.asarray(np.maximum(np.nansum(terms, 1), 0))  # a class ruled out on both sides
+        return divergences(self.ours, self.theirs)
 
     @property
     def ranks(self) -> Tensor:
@@ -77,12 +82,12 @@ class Divergence(Metric):
         for name in filter(lambda each: is_floats(pair.ours[each]), pair.ours):
             shape = without_trailing_ones(pair.ours[name]).shape[:-1]
             for rows in _rows_of(pair, name):
-                errors, divergences = abs(self.best - self._values(rows)), rows.divergences
-                for i in np.lexsort((-divergences, -errors))[:MOST_EXAMPLES]:
+                errors, kl = abs(self.best - self._values(rows)), rows.divergences
+                for i in np.lexsort((-kl, -errors))[:MOST_EXAMPLES]:
                     index = list(map(int, np.unravel_index(rows.numbers[i], shape)))
                     sides = (_best_two(each[i], names) for each in (rows.ours, rows.theirs))
                     example = Example(name + index_text(index) * bool(index), *sides)
-                    found.append((-errors[i], -divergences[i], example))
+                    found.append((-errors[i], -kl[i], example))
         return [example for *_, example in sorted(found)[:MOST_EXAMPLES]]
 
     def _values(self, rows: _Rows) -> Tensor:
