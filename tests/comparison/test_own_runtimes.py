@@ -139,6 +139,21 @@ def test_a_failure_is_a_result_with_its_node(failure):
     assert [(each.nodes, each.failure) for each in found.culprits] == [(("squash",), failure)]
 
 
+def test_outputs_that_only_an_exposed_run_gives_are_not_called_a_match():
+    @onnxstep.runtime("fusing")
+    def fusing(path, options):
+        model = onnx.load(path)
+        if len(model.graph.node) > len(model.graph.output):
+            raise RuntimeError("the fusion is broken")
+        return evaluated(model)
+
+    model = parse("g (float[16,32] x) => (y) { a = Neg(x)  [squash] y = Tanh(a) }")
+    for against, on in (("fusing", None), (model, "fusing")):
+        found = onnxstep.compare(model, against, X, on=on)
+        assert (found.verdict, found.culprits[0].failure) == ("mismatch", "refused")
+        assert (found.output_db, found.outputs[0].status) == (None, "unchecked")
+
+
 def test_building_an_engine_is_no_hang(monkeypatch):
     monkeypatch.setattr(child, "BUILD_FACTOR", 200)
 

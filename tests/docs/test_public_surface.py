@@ -16,8 +16,11 @@ EXAMPLES = ROOT / "assets" / "examples"
 NAMED_BY_THE_MODEL = ("opsets", "metadata")
 
 
-def quoted_words(*pages):
-    text = "\n".join(page.read_text(encoding="utf-8") for page in pages)
+def manual(name="*"):
+    return "\n".join(page.read_text(encoding="utf-8") for page in ROOT.glob(f"docs/{name}.md"))
+
+
+def quoted_words(text):
     spans = re.findall(r"`([^`\n]+)`", text)
     return set(re.findall(r"[\w-]+", " ".join(spans)))
 
@@ -34,24 +37,25 @@ def keys_in(data):
 def test_every_option_is_in_the_manual(command, capsys):
     options = set(re.findall(r"--[a-z-]+", call(capsys, *command.split(), "--help").out))
     assert "--plugin" in options
-    assert options - quoted_words(*ROOT.glob("docs/*.md")) == set()
+    assert options - quoted_words(manual()) == set()
 
 
 @pytest.mark.parametrize(
-    ("page", "example", "words"),
+    ("example", "words"),
     [
-        ("cli.md", "digits", "info"),
-        ("checks.md", "draining", "check"),
-        ("cli.md", "digits", "run --all"),
-        ("cli.md", "digits", "extract --node conv1 -o case"),
-        ("profiling.md", "draining", "profile --runs 1 --runtime onnxruntime"),
-        ("float16.md", "overflow", "precision -o mixed.onnx"),
-        ("comparing.md", "transformer", "compare --against converted.onnx"),
-        ("repair.md", "transformer", "repair --against converted.onnx"),
-        ("comparing.md", "transformer", "compare --against converted.onnx --samples inputs"),
+        ("digits", "info"),
+        ("draining", "check"),
+        ("digits", "run --all"),
+        ("digits", "extract --node conv1 -o case"),
+        ("draining", "profile --runs 1 --runtime onnxruntime"),
+        ("overflow", "precision -o mixed.onnx"),
+        ("transformer", "compare --against converted.onnx"),
+        ("transformer", "repair --against converted.onnx"),
+        ("transformer", "compare --against converted.onnx --samples inputs"),
+        ("decoder/decoder", "compare --against fp16 --generate 2"),
     ],
 )
-def test_every_json_key_is_on_its_page(page, example, words, capsys, tmp_path, monkeypatch):
+def test_every_json_key_is_under_its_command(example, words, capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copy(EXAMPLES / "converted.onnx", tmp_path)
     command, *options = words.split()
@@ -61,7 +65,8 @@ def test_every_json_key_is_on_its_page(page, example, words, capsys, tmp_path, m
     inputs = [] if command == "info" or "--samples" in options else ["-i", sample]
     keys = keys_in(call(capsys, command, model, *options, *inputs, "--json").json)
     assert keys
-    assert keys - quoted_words(ROOT / "docs" / page) == set()
+    section = manual("json").partition(f"## {command}\n")[2].partition("\n## ")[0]
+    assert keys - quoted_words(section) == set()
 
 
 def test_every_name_of_the_python_api_is_in_the_manual():
@@ -69,4 +74,4 @@ def test_every_name_of_the_python_api_is_in_the_manual():
     with onnxstep.compare(session, "fp16") as report:
         holders = [onnxstep, onnxstep_app, session, session.step(), report, report.tensors[0]]
         names = {name for holder in holders for name in dir(holder) if not name.startswith("_")}
-    assert names - quoted_words(*ROOT.glob("docs/*.md")) == set()
+    assert names - quoted_words(manual()) == set()

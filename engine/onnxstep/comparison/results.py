@@ -218,7 +218,7 @@ class Comparison(Displayed):
         lists: dict[str, list[Any]] = {
             "outputs": self.outputs,
             "culprits": self.culprits,
-            "differences": [each.to_dict() for each in self.differences],
+            "differences": self.differences,
             "regions": self.regions,
             "tensors": self.tensors,
         }
@@ -290,4 +290,5 @@ def _plain(fields: list[tuple[str, Any]]) -> dict[str, Any]:
     return {
         key: list(x) if isinstance(x, tuple) else None if x == float("inf") else x
         for key, x in fields
+        if key != "gist"  # of a difference, whose message says it too
     }

@@ -26,9 +26,6 @@ class Difference:
     their_nodes: tuple[str, ...] = ()
     gist: str = ""  # said beside each culprit, where the message is about the whole model
 
-    def to_dict(self) -> dict[str, object]:
-        return {key: value for key, value in vars(self).items() if key != "gist"}
-
 
 class Spare(NamedTuple):
     """A tensor of theirs that is none of ours, and that lies just before one that is."""

@@ -59,7 +59,7 @@ def _acquittal(comparison: Comparison, arithmetic: str) -> str:
 def _overall(comparison: Comparison) -> str:
     db, ours = comparison.output_db, comparison.our_side
     if db is None:
-        return f"The outputs of {ours} were not compared."
+        return f"The outputs of {ours} were not compared.{_parts(comparison)}"
     unseen = [each.name for each in comparison.outputs if each.sqnr_db is None]
     without = f", without {listed(unseen)}" * bool(unseen)
     return f"Overall, the outputs of {ours} are {_state(db)}{without}.{_parts(comparison)}"
@@ -67,8 +67,10 @@ def _overall(comparison: Comparison) -> str:
 
 def _parts(comparison: Comparison) -> str:
     parts = comparison.deployment
-    if parts is None or parts.file_db is None or parts.runtime_db is None:
+    if parts is None or parts.file_db is None:
         return ""
+    if parts.runtime_db is None:
+        return f" The file alone is {_state(parts.file_db)}."
     return (
         f" The file alone is {_state(parts.file_db)}, and {parts.runtime}'s run of it is "
         f"{_state(parts.runtime_db)} against ours."

@@ -107,7 +107,7 @@ def _culprits(found: Findings) -> list[Culprit]:
     for each in found.suspects:
         metric = goal.measured([each.whole]).number if each.whole else None
         if each.whole is None and not found.is_ranked_by_goal and both.tokens:
-            metric = each.culprit.impact_metric
+            metric = None if each.call == ENCODING else each.culprit.impact_metric  # no logits
         if each.whole and goal.is_plain:
             metric = each.whole.db
         culprits.append(reported(each, part_at(both.program, each.call), metric))

@@ -11,6 +11,7 @@ from onnxstep.comparison.results import Culprit, Deployment
 from onnxstep.comparison.runtimes.fault_finder import FaultFinder
 from onnxstep.comparison.source import Context
 from onnxstep.comparison.wording import subject
+from onnxstep.experiments.metrics.base import Outputs
 from onnxstep.experiments.regions import downstream, in_order
 from onnxstep.experiments.scoring import Scorer
 from onnxstep.runtimes.runtime import Runtime
@@ -33,9 +34,10 @@ def add_deployment(found: Diagnosis, runtime: Runtime, context: Context, mask: s
     )
     if has_run:
         _take_tensors(found, inner, source)
-        _take_outputs(found, inner, source, label)
+    _take_outputs(found, inner.outputs()[1] if has_run else {}, source, label)
     for each in inner.culprits:
-        culprit = _as_ours(found, inner, each, f"{runtime.adapter.title}'s run of {subject(each)}")
+        cause = f"{runtime.adapter.title}'s run of {subject(each)}"
+        culprit = _as_ours(found, inner, each, subject(each) if each.failure else cause)
         for name in culprit.tensors if culprit.nodes and not culprit.failure else ():
             row = found.errors.tensors[name]
             local_db = min(
@@ -62,8 +64,7 @@ def _take_tensors(found: Diagnosis, inner: Diagnosis, source: SecondModel) -> No
             found.restate(name, partial(read, name))
 
 
-def _take_outputs(found: Diagnosis, inner: Diagnosis, source: SecondModel, label: str) -> None:
-    returned = inner.outputs()[1]
+def _take_outputs(found: Diagnosis, returned: Outputs, source: SecondModel, label: str) -> None:
     for name in found.outputs()[0]:
         match = source.pairs[name]
         if match.candidate.name in returned:

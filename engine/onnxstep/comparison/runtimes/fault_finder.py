@@ -80,6 +80,9 @@ class FaultFinder:
         try_remedies(
             result, lambda x: runtime.run(whole(self._ours), deployed.settings.with_options(x))
         )
+        if deployed.plain.failure:  # the outputs of the first look are not what users get
+            outcome = f"run as deployed, it {deployed.plain.failure}"
+            result.pairing.source.missing_outputs = dict.fromkeys(self._ours.graph.outputs, outcome)
         if arithmetic:
             judge_arithmetic(result, as_set.plain, self._look_as_set)
         result.providers = providers_for(self._ours.graph, as_set.plain.placement or {})
@@ -273,7 +276,8 @@ def _blaming(culprit: Culprit, fault: Fault, adapter: Adapter) -> Culprit:
         cure = cure if fault.optimizers else "No optimiser that can be disabled cures it."
         reason += f" It first goes wrong at the level '{fault.level}'. {cure}"
     if fault.remedy:
-        reason += f" Run alone, {fault.remedy} cures it: {adapter.remedies[fault.remedy]}."
+        cause = adapter.remedies[fault.remedy]
+        reason += f" Run alone, {fault.remedy} cures it. Without that, {cause}."
     culprit = replace(culprit, reason=reason, level=fault.level, optimizers=fault.optimizers)
     return blaming(replace(culprit, remedy=fault.remedy), nodes)
 
