@@ -1,9 +1,10 @@
-"""Each runtime in a child process of its own, on one thread, timed on request.
+"""Each runtime in a child process of its own, timed on request.
 
 The child imports its runtime, then answers each line on its input with the seconds of one run. The
 first of those includes loading the model. A run's results are held until its clock has stopped.
 """
 
+import os
 import select
 import subprocess
 import sys
@@ -14,7 +15,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from benchmarks.measuring import ROOT, one_thread
+from benchmarks.measuring import ROOT, all_cores, one_thread
 
 Feed = dict[str, np.ndarray]
 Load = Callable[[str, Feed], Callable[[], object]]  # opens a model, and returns what runs it
@@ -25,12 +26,12 @@ class FailedError(Exception):
 
 
 class Contender:
-    def __init__(self, runtime: str, model: Path, inputs: Path) -> None:
+    def __init__(self, runtime: str, model: Path, inputs: Path, is_parallel: bool = False) -> None:
         self._runtime = runtime
         self._child = subprocess.Popen(
             [sys.executable, "-m", "benchmarks.contenders", runtime, model, inputs],
             cwd=ROOT,
-            env=one_thread(),
+            env=all_cores() if is_parallel else one_thread(),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=None if runtime.startswith("onnxstep") else subprocess.DEVNULL,
@@ -87,7 +88,9 @@ def _onnxruntime() -> Load:
     def open_model(path: str, feed: Feed) -> Callable[[], object]:
         options = onnxruntime.SessionOptions()
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        options.intra_op_num_threads = options.inter_op_num_threads = 1
+        options.intra_op_num_threads = int(os.environ.get("OMP_NUM_THREADS", os.cpu_count()))
+        # Its idle threads would spin into the next contender's turn.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
         session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
         return lambda: session.run(None, feed)
 

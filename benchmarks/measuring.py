@@ -53,6 +53,10 @@ def one_thread() -> dict[str, str]:
     return {**os.environ, **dict.fromkeys(_THREAD_SETTINGS, "1"), "PYTHONDONTWRITEBYTECODE": ""}
 
 
+def all_cores() -> dict[str, str]:
+    return {name: x for name, x in one_thread().items() if name not in _THREAD_SETTINGS}
+
+
 def seconds_of(work: Callable[[], object]) -> float:
     start = time.perf_counter()
     work()
@@ -66,10 +70,13 @@ def interleaved(measures: Mapping[K, Callable[[], float]], rounds: int) -> dict[
 
 
 def usage_of(
-    command: Sequence[str | Path], checkout: Path | None = None, statuses: Collection[int] = (0,)
+    command: Sequence[str | Path],
+    checkout: Path | None = None,
+    statuses: Collection[int] = (0,),
+    threads: Callable[[], dict[str, str]] = one_thread,
 ) -> Usage:
-    """Run a command to its end on one thread, or raise RuntimeError with what it said."""
-    launch, environment = [sys.executable, "-S", "-c", _LAUNCHER, *map(str, command)], one_thread()
+    """Run a command to its end, or raise RuntimeError with what it said."""
+    launch, environment = [sys.executable, "-S", "-c", _LAUNCHER, *map(str, command)], threads()
     if checkout:
         environment["PYTHONPATH"] = os.pathsep.join(
             str(checkout.resolve() / x) for x in ("engine", "app")
@@ -80,6 +87,10 @@ def usage_of(
     return Usage(*json.loads(done.stdout))
 
 
-def command_usage(words: Sequence[str | Path], checkout: Path | None = None) -> Usage:
+def command_usage(
+    words: Sequence[str | Path],
+    checkout: Path | None = None,
+    threads: Callable[[], dict[str, str]] = one_thread,
+) -> Usage:
     """Run one of onnxstep's commands, of this version or another. It may find a fault."""
-    return usage_of([sys.executable, "-m", "onnxstep_app", *words], checkout, statuses=(0, 1))
+    return usage_of([sys.executable, "-m", "onnxstep_app", *words], checkout, (0, 1), threads)

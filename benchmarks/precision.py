@@ -2,21 +2,14 @@
 
 The search is counted in forward runs, which don't depend on the machine. Beside it stand two fixed
 rules: the `mixed` policy, and keeping every normalisation with every node that overflows.
-
-python -m benchmarks.precision --beside CHECKOUT times the whole command instead, in both versions.
 """
 
-import argparse
-import json
 import tempfile
 from pathlib import Path
 
-import numpy as np
-
 import onnxstep
 from benchmarks import zoo
-from benchmarks.measuring import command_usage
-from benchmarks.reporting import at_most, print_table
+from benchmarks.reporting import print_table
 from onnxstep.execution.precision import Policy
 from onnxstep.execution.precision.assignment import Assignment
 from onnxstep.execution.scenario import Scenario
@@ -57,30 +50,7 @@ def _row(name: str, precision: str) -> list[object]:
     ]
 
 
-def _beside(checkout: Path) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        np.savez(inputs := Path(folder, "inputs.npz"), **zoo.inputs("t5"))
-        words: list[str | Path] = ["precision", zoo.path("t5"), "-i", inputs, "--json"]
-        usages = {"This one": command_usage(words), checkout.name: command_usage(words, checkout)}
-    rows = []
-    for name, usage in usages.items():
-        report, ratio = (
-            json.loads(usage.output),
-            usage.cpu_seconds / usages[checkout.name].cpu_seconds,
-        )
-        found = f"{len(report['keep_fp32'])}: {decibels(report['mixed_sqnr_db'])}"
-        times = f"{usage.cpu_seconds:.1f} s", "" if name == checkout.name else at_most(ratio, 0.5)
-        rows.append([name, found, report["forward_runs"], *times])
-    header = ["Version", "Search", "Runs", "CPU time", "Ratio"]
-    print_table("`precision` on T5's encoder, on one thread", header, rows)
-
-
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--beside", type=Path, metavar="CHECKOUT", help="of another version")
-    if checkout := parser.parse_args().beside:
-        _beside(checkout)
-        return
     columns = ["Model", "Steps", "All narrow", "Search", "Runs", "File", "In onnxruntime"]
     rows = [_row(*case) for case in CASES]
     print_table("Nodes in float32, and SQNR", [*columns, "Norms and overflows", "`mixed`"], rows)

@@ -6,6 +6,7 @@ median of wall times. Models are fetched and prepared before any clock starts.
 - Warm run: a new `Session` on a model that has run before, resumed to the end, which is checked
   to have kept every tensor. onnxruntime runs unoptimised, on a copy of the model in which every
   node's result is an output.
+- All cores: the same warm run, with each runtime's threads on every core.
 - Load and first run: the same two, from the file, each time in a new process. The file is in the
   system's cache. The imports come before the clock starts, and are given beside it.
 - Second run: we keep large weights only from their second use, so that run pays for their memory.
@@ -35,16 +36,11 @@ from benchmarks.measuring import interleaved
 from benchmarks.reporting import at_least, at_most, print_table
 from onnxstep.wording import seconds_text
 
-WARM_TARGETS = {
-    "resnet50": 1.3,
-    "piper": 1.3,
-    "kokoro": 1.3,
-    "minilm": 1.5,
-    "smollm2": 1.5,
-    "minilm-int8": 2.5,
-}
-OTHERS = ("t5", "t5_long", "vit", "mobilenet")
-OTHER_TARGET, REFERENCE_TARGET = 1.8, 4
+MODELS = (
+    *("resnet50", "piper", "kokoro", "minilm", "minilm-int8"),
+    *("smollm2", "t5", "t5_long", "vit", "mobilenet"),
+)
+WARM_TARGET, WARM_INT8_TARGET, PARALLEL_TARGET, REFERENCE_TARGET = 1.3, 1.6, 1.5, 4
 FIRST_TARGET, FIRST_INT8_TARGET = 0.75, 1.0
 
 STARTS = 5
@@ -60,6 +56,7 @@ class Figures(NamedTuple):
     first: dict[str, float]
     second: dict[str, float]
     warm: dict[str, float]
+    parallel: dict[str, float]
     stopped: dict[str, float]  # the limit that a first run passed
 
 
@@ -87,7 +84,7 @@ def measure(name: str, folder: Path) -> Figures:
                 running[runtime] = children.enter_context(Contender(runtime, model, inputs))
                 imports[runtime].append(running[runtime].import_seconds)
                 firsts[runtime].append(running[runtime].run())
-        figures = Figures(_medians(imports), _medians(firsts), {}, {}, {})
+        figures = Figures(_medians(imports), _medians(firsts), {}, {}, {}, {})
         limit = max(PEER_SECONDS, 6 * figures.first["onnxstep"])
         for runtime in ("reference", "tract"):
             peer = children.enter_context(Contender(runtime, path, inputs))
@@ -95,7 +92,18 @@ def measure(name: str, folder: Path) -> Figures:
                 running[runtime] = peer
         figures.second.update({runtime: each.run() for runtime, each in running.items()})
         figures.warm.update(_warm_runs(running, figures.second))
+    figures.parallel.update(_parallel_runs(models, inputs))
     return figures
+
+
+def _parallel_runs(models: dict[str, Path], inputs: Path) -> dict[str, float]:
+    with ExitStack() as children:
+        running = {
+            runtime: children.enter_context(Contender(runtime, model, inputs, is_parallel=True))
+            for runtime, model in models.items()
+        }
+        trial = {runtime: min(each.run(), each.run()) for runtime, each in running.items()}
+        return _warm_runs(running, trial)
 
 
 def _medians(samples: dict[str, list[float]]) -> dict[str, float]:
@@ -129,8 +137,13 @@ def _peer(figures: Figures, runtime: str) -> str:
 
 def _warm_row(name: str, figures: Figures) -> list[str]:
     ours, theirs = figures.warm["onnxstep"], figures.warm["onnxruntime"]
-    ratio = at_most(ours / theirs, WARM_TARGETS.get(name, OTHER_TARGET))
+    ratio = at_most(ours / theirs, WARM_INT8_TARGET if "int8" in name else WARM_TARGET)
     return [name, seconds_text(ours), seconds_text(theirs), ratio, _peer(figures, "tract")]
+
+
+def _parallel_row(name: str, figures: Figures) -> list[str]:
+    ours, theirs = figures.parallel["onnxstep"], figures.parallel["onnxruntime"]
+    return [name, seconds_text(ours), seconds_text(theirs), at_most(ours / theirs, PARALLEL_TARGET)]
 
 
 def _first_row(name: str, figures: Figures) -> list[str]:
@@ -150,7 +163,7 @@ def _reference_row(name: str, figures: Figures) -> list[str]:
     return [name, seconds_text(ours), _peer(figures, "reference"), ratio]
 
 
-def main(names: tuple[str, ...] = (*WARM_TARGETS, *OTHERS)) -> None:
+def main(names: tuple[str, ...] = MODELS) -> None:
     results = {}
     for name in names:
         print(f"Timing {name}", file=sys.stderr)
@@ -162,6 +175,7 @@ def main(names: tuple[str, ...] = (*WARM_TARGETS, *OTHERS)) -> None:
     pair = ["Model", "onnxstep", "onnxruntime", "Ratio"]
     for title, header, row in [
         ("Warm run, every tensor kept", [*pair, "tract, outputs only"], _warm_row),
+        ("The same on all cores", pair, _parallel_row),
         ("Load and first run", [*pair, "Their imports", "Our second run"], _first_row),
         ("Against onnx.reference", [*pair[:2], "onnx.reference", "Times faster"], _reference_row),
     ]:
@@ -171,4 +185,4 @@ def main(names: tuple[str, ...] = (*WARM_TARGETS, *OTHERS)) -> None:
 
 
 if __name__ == "__main__":
-    main(tuple(sys.argv[1:]) or (*WARM_TARGETS, *OTHERS))
+    main(tuple(sys.argv[1:]) or MODELS)

@@ -61,6 +61,18 @@ def test_a_scale_for_each_channel_keeps_the_product_in_integers(tmp_path):
     assert ops(written).count("MatMulInteger") == 3 and size(written) < 1.03 * size(copy)
 
 
+@pytest.mark.parametrize("reduce_range", [False, True])
+def test_new_weights_of_a_dynamic_product_cannot_saturate(reduce_range, tmp_path):
+    model = layers(scale=200)
+    copy = converted(model, X, "dynamic", tmp_path, reduce_range=reduce_range)
+    found, written = repaired(model, copy, X, tmp_path, target=25)
+    assert found.restored == [["B"]] and ops(written).count("MatMulInteger") == 3
+    (new,) = (each for each in written.graph.initializer if each.name.startswith("v_int8"))
+    codes = onnx.numpy_helper.to_array(new)
+    assert codes.dtype == (np.int8 if reduce_range else np.uint8)
+    assert not reduce_range or np.abs(codes).max() == 64
+
+
 @pytest.mark.parametrize("steps", ["qdq_channels", "qoperator"])
 def test_an_outlier_only_leaves_its_activation_in_float(steps, tmp_path):
     model = layers(bias=30)

@@ -27,7 +27,7 @@ def announce(pairing: Pairing, progress: Progress, has_culprit: bool) -> None:
         is_missed = metric.value is not None and not metric.is_met
         progress.headline = f"{'Mismatch: the' if is_missed else 'The'} {metric.standing}."
         return
-    ours, theirs = pairing.scorer.lists.matched(ours, theirs)
-    db = min(output_db(x, theirs[name], pairing.mask.over(name, x)) for name, x in ours.items())
+    rows, matched = pairing.scorer.lists.matched(ours, theirs)
+    db = min(output_db(x, matched[name], pairing.mask.over(name, x)) for name, x in rows.items())
     if db < PLAIN_DB:
         progress.headline = f"Mismatch: the outputs are {'at ' * (db > RUINED_DB)}{decibels(db)}."

@@ -112,6 +112,10 @@ class Narrower:
 
     def _dynamic(self, x: str, name: str, weight: Weight) -> str:
         out, channels = self._out, weight.shape[1]
+        if self._codes == Codes():
+            # With a scale of its own every channel fills int8, and then sums of uint8 × int8
+            # saturate on processors without VNNI, though the copy's hardly did.
+            self._codes = Codes(np.dtype(np.uint8))
         stored, scales = self._by_channel(name, weight, 1, (channels,))
         rounded, scale, zero = out.add_several("DynamicQuantizeLinear", 3, x)
         product = out.add("MatMulInteger", rounded, stored, zero, self._zeros(name, channels))
