@@ -8,11 +8,13 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from onnxstep.collector import collector_paused
 from onnxstep_app.cli import calls, options, status, terminal
 
 if TYPE_CHECKING:
     from onnxstep.debug import Session
     from onnxstep_app.web.compare.requests import Request
+    from onnxstep_app.web.server import Server
 
 EXAMPLES = """\
   onnxstep                             open a built-in example
@@ -50,6 +52,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
+    with collector_paused():  # it would take a sixth of the start
+        server, request = _start(arguments)
+
+    from onnxstep_app.web.compare.sweeping import begin
+
+    with server:
+        if request:
+            begin(server.workspace, request)
+        if arguments.port and server.port != arguments.port:
+            terminal.note(f"Port {arguments.port} is busy, so port {server.port} is used.")
+        _remember(arguments)
+        _serve_until_stopped(server.url, arguments)
+    return status.FINE
+
+
+def _start(arguments: argparse.Namespace) -> "tuple[Server, Request | None]":
     from onnxstep_app.desktop.window import check_window
 
     if arguments.window:
@@ -57,7 +75,6 @@ def execute(arguments: argparse.Namespace) -> int:
     session = _open_session(arguments)
     request = _first_comparison(arguments)
 
-    from onnxstep_app.web.compare.sweeping import begin
     from onnxstep_app.web.guard import is_loopback
     from onnxstep_app.web.server import Server
     from onnxstep_app.web.workspace import Workspace
@@ -69,15 +86,7 @@ def execute(arguments: argparse.Namespace) -> int:
         )
     chosen = {"port": arguments.port, "max_upload": arguments.max_upload}
     settings = {name: value for name, value in chosen.items() if value is not None}
-    workspace = Workspace(session)
-    with Server(workspace, arguments.host, **settings) as server:
-        if request:
-            begin(workspace, request)
-        if arguments.port and server.port != arguments.port:
-            terminal.note(f"Port {arguments.port} is busy, so port {server.port} is used.")
-        _remember(arguments)
-        _serve_until_stopped(server.url, arguments)
-    return status.FINE
+    return Server(Workspace(session), arguments.host, **settings), request
 
 
 def _open_session(arguments: argparse.Namespace) -> "Session":
