@@ -222,3 +222,7 @@ def _size(model: Path) -> int:
 
 def _size_text(size: int, before: int) -> str:
     return f"{size / 1e6:.1f} MB, {size / before:.3f}×"
+
+
+if __name__ == "__main__":
+    main()
