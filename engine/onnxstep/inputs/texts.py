@@ -67,7 +67,8 @@ def tokenise(
         if purpose.role in made and not has_word(purpose.name, "encoder|pixel"):
             values[purpose.name] = made.pop(purpose.role)
     count = counted(len(texts), "text")
-    notes = [f"Tokenised {count} with '{path}', {mask.shape[1]} tokens long."]
+    which = f"'{media.tokenizer}'" if media.tokenizer else "the model's own tokenizer"
+    notes = [f"Tokenised {count} with {which}, {mask.shape[1]} tokens long."]
     if batch.is_cut:
         notes.append(f"Text beyond {mask.shape[1]} tokens was cut off.")
     return Tokenised(values, batch.tokens, notes)

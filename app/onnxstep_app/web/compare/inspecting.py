@@ -153,7 +153,7 @@ def _unexamined(found: Compared, selection: Selection) -> Component | None:
     if calls is None or number is None or number in calls.examined:
         return None
     links = [link(f"call {n}", **does("seek_call", number=n)) for n in calls.examined if n >= 0]
-    said = note(f"Only call {number}'s results were compared. Every node was in")
+    said = note(f"Call {number} was compared by its outputs. These were, node by node:")
     return html.Div([said, html.Div(links, className="examined")], className="errors")
 
 
