@@ -206,8 +206,8 @@ def test_a_fault_before_an_adopted_draw_keeps_its_impact():
     assert (culprit.nodes, culprit.impact_db < 10) == (("act",), True)
 
 
-def tf32(x):
-    return ((x.view(np.uint32) + 0x1000) & 0xFFFFE000).view(np.float32)
+def tf32(x, half=0x1000):
+    return ((x.view(np.uint32) + half) & 0xFFFFE000).view(np.float32)
 
 
 @pytest.mark.parametrize("layers", [1, 6])
@@ -225,6 +225,33 @@ def test_tf32_is_no_fault_but_another_error_of_its_size_is(layers):
     assert (compared(coarse).verdict, "TF32" in notes(compared(coarse))) == ("match", True)
     assert compared(exact * f32(1.0004)).verdict == "mismatch"
     assert compared(exact + normal(32, 64, seed=9) * (coarse - exact).std()).verdict == "mismatch"
+
+
+@pytest.mark.parametrize("act", ["Identity", "Relu"])
+@pytest.mark.parametrize("fault", ["bias", "weights", None])
+def test_a_gain_is_not_taken_for_tf32_that_cuts_off(act, fault):
+    x, w = np.abs(normal(64, 128)), normal(128, 96, seed=1) / 11
+    b = -(x @ w).mean(0)  # as when a normalisation is folded in
+    text = f"g (float[64,128] x) => (y) {{ [layer] h = Gemm(x, w, b)  y = {act}(h) }}"
+    h = {
+        "bias": x @ w + b * f32(1.001),
+        "weights": x @ (w * f32(0.9993)) + b,
+        None: tf32(x, 0) @ tf32(w, 0) + b,
+    }[fault]
+    found = onnxstep.compare(parse(text, w=w, b=b), {"y": h.clip(0) if act == "Relu" else h}, x)
+    assert (found.verdict, "TF32" in notes(found)) == (
+        ("mismatch", False) if fault else ("match", True)
+    )
+
+
+def test_a_draw_of_another_size_follows_the_node_that_changed_the_size():
+    text = """g (float[64] x) => (y) { [pick] keep = Greater(x, limit)  some = Compress(x, keep)
+        n = RandomNormalLike(some)  y = Mul(n, some) }"""
+    x = normal(64)
+    some = x[x > -0.5]
+    n = normal(len(some), seed=3)
+    theirs = Given(keep=x > -0.5, some=some, n=n, y=n * some)
+    assert blamed(onnxstep.compare(parse(text, limit=f32(0)), theirs, x)) == [["pick"]]
 
 
 @pytest.mark.parametrize(("level", "verdict"), [(4, "match"), (0, "mismatch")])

@@ -16,7 +16,8 @@ BUNDLED = sorted(Path(onnx.__file__).parent.glob("backend/test/data/light/*.onnx
 
 @pytest.mark.parametrize("name", [*zoo.DOWNLOADS, *zoo.EXPORTS])
 def test_zoo_models_give_finite_outputs(name):
-    for y in onnxstep.run(zoo.path(name)).values():
+    path = zoo.path(name)
+    for y in onnxstep.run(path if path.exists() else path.with_name("encoder_model.onnx")).values():
         assert y.size
         assert np.isfinite(y).all()
 

@@ -78,9 +78,9 @@ class Envelope:
         is_near = _norm(self._errors) <= margin * _norm(self._spread) + rtol * self._signal
         return is_near and not self._is_biased(margin)
 
-    def resembles(self, trial: Tensor) -> bool:
-        """Say whether one run errs in the same places and the same way as they do."""
-        theirs, moved = self._signed(self.theirs), self._signed(trial)
+    def resembles(self, centre: Tensor, trial: Tensor) -> bool:
+        """Say whether one run leaves a centre in the same places and the same way as they do."""
+        theirs, moved = (self._signed(each, centre) for each in (self.theirs, trial))
         scale = _norm(theirs) * _norm(moved)
         likeness = float(theirs @ moved) / scale if 0 < scale < math.inf else 0.0
         has_peak = np.abs(theirs).max() > 4 * np.abs(moved).max()
@@ -122,7 +122,7 @@ class Envelope:
         """Return the norm of the part of an error that a gain, or an offset, accounts for."""
         if not dtypes.is_float(self.ours.dtype) or self.ours.size < BIASED_FEWEST:
             return 0.0
-        error = self._signed(other)
+        error = self._signed(other, self.ours)
         with np.errstate(all="ignore"):
             gain = abs(float(error @ self._direction))
             # Each column on its own, since two classes' probabilities are biased opposite ways.
@@ -135,10 +135,10 @@ class Envelope:
         x = self._finite(self.ours.astype(np.float64))
         return x / (_norm(x) or 1)
 
-    def _signed(self, other: Tensor) -> Tensor:
+    def _signed(self, other: Tensor, centre: Tensor) -> Tensor:
         with np.errstate(all="ignore"):
             error = memory.copy(other, np.float64)
-            error -= dtypes.widen(self.ours)
+            error -= dtypes.widen(centre)
             return self._finite(error)
 
     def _finite(self, x: Tensor) -> Tensor:

@@ -36,7 +36,7 @@ class Pairing:
             self.mask.confine(places)
         self.unknown = {node for node in graph.steps if not is_known(ours.model, node)}
         for node in in_order(graph, self.unknown):
-            self.adopt(
+            self._adopt(
                 node, {name: self.theirs(name) for name in node.outputs if name in self.known}
             )
         self.own = self.ours  # which never takes their draws or picks
@@ -120,8 +120,18 @@ class Pairing:
         found = liberty_of(self.ours.model, node, inputs, results)
         return found if found and (found.is_draw or not self.source.is_our_executor) else None
 
-    def adopt(self, node: Node, results: Mapping[str, Value]) -> None:
-        """Make our own run go on from other results of a node."""
+    def follow(self, node: Node, results: Mapping[str, Value]) -> None:
+        """Make our own run go on from their choice at a node, unless its size would stop us."""
+        before = self.ours
+        is_alike = all(metrics.tensor_pairs(before.value(n), x) for n, x in results.items())
+        self._adopt(node, results)
+        try:
+            for name in () if is_alike else self.last_known():
+                self.ours.value(name)
+        except NodeError:
+            self.ours = before
+
+    def _adopt(self, node: Node, results: Mapping[str, Value]) -> None:
         held = {edit.name: edit.value for edit in self.ours.scenario.edits if not edit.prefix}
         if any(n not in held or metrics.gap(held[n], x).noise for n, x in results.items()):
             self.ours = self.ours.with_values(node, results)

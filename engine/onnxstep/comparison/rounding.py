@@ -13,7 +13,8 @@ from typing import Literal
 from onnxstep.comparison import operators
 from onnxstep.comparison.envelopes import HOPELESS, Envelope
 from onnxstep.comparison.pairing import Pairing
-from onnxstep.comparison.shaking import Shaker, is_narrow, shortcuts
+from onnxstep.comparison.shaking import Shaker, is_narrow
+from onnxstep.comparison.shortcuts import Shortcut, shortcuts
 from onnxstep.comparison.tolerance import Grade
 from onnxstep.execution.failures import NodeError
 from onnxstep.experiments.regions import Region
@@ -123,11 +124,21 @@ class Arbiter:
                     return shortcut.what
                 envelopes = self._envelopes(name, pairs)
                 widen(envelopes, local, [trial])
-                moved = zip(envelopes, metrics.tensor_pairs(local, trial) or (), strict=False)
-                is_like = shortcut.is_asked_for or all(each.resembles(x) for each, (_, x) in moved)
-                if is_like and all(each.reaches(SHORTCUT_MARGIN) for each in envelopes):
+                is_reached = all(each.reaches(SHORTCUT_MARGIN) for each in envelopes)
+                if is_reached and self._has_fingerprint(shortcut, name, trial, envelopes):
                     return shortcut.what
         return None
+
+    def _has_fingerprint(
+        self, shortcut: Shortcut, name: str, trial: Value, envelopes: list[Envelope]
+    ) -> bool:
+        if shortcut.run_gain is None:
+            return True
+        gains = (metrics.tensor_pairs(x[name], trial) for x in self._trial(shortcut.run_gain))
+        pairs = next(gains, None) or []
+        return len(pairs) == len(envelopes) and all(
+            each.resembles(*pair) for each, pair in zip(envelopes, pairs, strict=True)
+        )
 
     def _envelopes(self, name: str, pairs: _Pairs) -> list[Envelope]:
         return [Envelope(a, b, self._pairing.mask.over(name, a), self._grade) for a, b in pairs]

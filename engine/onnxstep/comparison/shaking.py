@@ -1,9 +1,8 @@
 """Runs nodes as a runtime that rounds differently might."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cache, partial
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from functools import cache
 
 import numpy as np
 
@@ -11,14 +10,13 @@ from onnxstep.comparison import operators
 from onnxstep.comparison.tolerance import Grade, scale
 from onnxstep.execution.unrolled import Caller
 from onnxstep.experiments.masks import MASKED
-from onnxstep.experiments.sides import RunNode, Side
+from onnxstep.experiments.sides import Side
 from onnxstep.model.graph import Node
 from onnxstep.tensors import dtypes, memory, metrics
 from onnxstep.tensors.metrics import CHUNK
 from onnxstep.tensors.values import Tensor, Value
 
 EPSILONS, TIGHT_EPSILONS = 8, 1  # the second for narrow types, and for nodes known to be changed
-TF32_DROPPED_BITS = 13
 
 
 def is_narrow(grade: Grade) -> bool:
@@ -108,62 +106,6 @@ def _noises() -> Tensor:
     noise = np.random.default_rng(0).random(2 * CHUNK, np.float32) - np.float32(0.5)
     noise += np.copysign(np.float32(0.5), noise)
     return np.stack([noise, np.abs(noise)])
-
-
-class Shortcut(NamedTuple):
-    """A coarser arithmetic that a runtime may use for some products."""
-
-    what: str  # which completes "The sides differ only in"
-    run_node: RunNode
-    is_asked_for: bool  # by the model. Otherwise only a like error shows that it was used
-
-
-def shortcuts(side: Side, nodes: Sequence[Node]) -> Iterator[Shortcut]:
-    ops = {node.op for node in nodes}
-
-    def rounding(coarse: Callable[[Node, int, Tensor], Tensor]) -> RunNode:
-        def run_node(node: Node, values: Mapping[str, Value]) -> dict[str, Value]:
-            operands = (
-                (i, n) for i, n in enumerate(node.inputs) if _is_float_tensor(values.get(n))
-            )
-            return side.run_node(
-                node, {**values, **{n: coarse(node, i, values[n]) for i, n in operands}}
-            )
-
-        return run_node
-
-    if any(
-        node.op == "MatMulNBits" and node.attributes.get("accuracy_level", 0) > 1 for node in nodes
-    ):
-        what = "the coarser activations that MatMulNBits' accuracy_level permits"
-        yield Shortcut(what, rounding(_at_accuracy_level), True)
-    for kinds in dict.fromkeys([operators.PRODUCTS & ops, operators.CONVOLUTIONS & ops]):
-        for half in (1 << TF32_DROPPED_BITS - 1, 0) if kinds else ():  # rounded, or cut off
-            what = "TF32, to which GPUs round the operands of products by default"
-            yield Shortcut(what, rounding(partial(_in_tf32, kinds, half)), False)
-
-
-def _in_tf32(ops: frozenset[str], half: int, node: Node, place: int, x: Tensor) -> Tensor:
-    is_bias = place > 1 and (x.ndim < 2 or node.op.endswith("Gemm"))
-    if node.op not in ops or x.dtype != dtypes.FLOAT32 or is_bias:
-        return x
-    bits = (x.view(np.uint32) + np.uint32(half)) >> TF32_DROPPED_BITS << TF32_DROPPED_BITS
-    return np.where(np.isfinite(x), np.asarray(bits).view(np.float32), x)
-
-
-def _at_accuracy_level(node: Node, place: int, x: Tensor) -> Tensor:
-    """Level 2 is float16, 3 is bfloat16, and 4 is int8 with a scale for each block."""
-    level = node.attributes.get("accuracy_level", 0) if node.op == "MatMulNBits" else 0
-    if place or level < 2:
-        return x
-    if level < 4:
-        return dtypes.convert(
-            dtypes.convert(x, (dtypes.FLOAT16, dtypes.BFLOAT16)[level - 2]), x.dtype
-        )
-    wide, block = dtypes.widen(x), node.attributes["block_size"]
-    peaks = np.maximum.reduceat(np.abs(wide), np.arange(0, x.shape[-1], block), -1)
-    steps = np.repeat(np.where(peaks > 0, peaks / 127, 1), block, -1)[..., : x.shape[-1]]
-    return dtypes.convert(np.rint(wide / steps) * steps, x.dtype)
 
 
 def _growth(node: Node, values: Mapping[str, Value], result: Value) -> float:

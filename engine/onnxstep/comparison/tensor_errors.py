@@ -190,7 +190,7 @@ class _ErrorMeter:
         if any(metrics.gap(made[name], value).noise for name, value in chosen.items()):
             ours = {n: pairing.ours.value(n) for n in (*node.reads, *filter(None, node.outputs))}
             own = pairing.liberty(node, ours, ours)
-            pairing.adopt(node, (own and _nearest(own, theirs)) or chosen)
+            pairing.follow(node, (own and _nearest(own, theirs)) or chosen)
             self.found.adopted.append(choice)
         return chosen
 
@@ -297,7 +297,7 @@ class _ErrorMeter:
         finding = judge_hidden(pairing, name, local, pairing.theirs(name), grade, choice.is_draw)
         if finding == "wrong":
             return False
-        pairing.adopt(node, {name: pairing.given(name)})
+        pairing.follow(node, {name: pairing.given(name)})
         if finding == "seen":
             self.found.adopted.append(choice)
             self._record(node, name, "match", metrics.Gap(), metrics.Gap())
