@@ -40,6 +40,22 @@ def test_a_step_that_only_they_have_is_one_culprit_however_many_read_it(against)
     assert found.counts["created"] == 0
 
 
+def test_a_swap_is_not_blamed_for_giving_nan_too():
+    text = """g (float[4,8] a, float[4,8] b) => (y) {
+        d = Sub(a, b)  r = Sqrt(d)  [shift] s = Add(r, k)  y = Log(s) }"""
+    inputs = {"a": normal(4, 8) + 9, "b": normal(4, 8, seed=1)}
+    found = onnxstep.compare(parse(text, k=f32(1)), parse(text, k=f32(-99)), inputs)
+    assert [x.nodes for x in found.culprits] == [("shift",)]
+
+
+def test_a_spare_tensor_of_nan_is_no_extra_step():
+    text = "g (float[4,8] x) => (y) { a = Abs(x)  [log] b = Log(a)  y = MatMul(b, w) }"
+    x, nan = normal(4, 8), np.full((4, 8), np.nan, np.float32)
+    dump = {"a": np.abs(x), "blob": nan, "y": nan}
+    (culprit,) = onnxstep.compare(parse(text, w=normal(8, 8, seed=1)), dump, x).culprits
+    assert "log" in culprit.nodes
+
+
 def test_categories_that_an_encoder_does_not_know():
     model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["": 18, "ai.onnx.ml": 1]>
         g (string[4] grade) => (y) {

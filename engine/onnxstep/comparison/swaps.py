@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import combinations, islice
 
+from onnxstep.comparison.alignment.likeness import is_distinctive
 from onnxstep.comparison.pairing import Pairing, in_type_of
 from onnxstep.comparison.results import Culprit
 from onnxstep.comparison.tensor_errors import TensorErrors
@@ -13,6 +14,7 @@ from onnxstep.execution.failures import NodeError
 from onnxstep.experiments.impact import Impact
 from onnxstep.experiments.regions import upstream
 from onnxstep.tensors import metrics
+from onnxstep.tensors.values import tensors_in
 
 SWAPS_TRIED = 6  # each costs a run
 MOST_ELSEWHERE = 32  # culprits that read no input. More come from no misled alignment
@@ -26,6 +28,9 @@ def with_swap(pairing: Pairing, errors: TensorErrors, culprits: list[Culprit]) -
     inputs = set(pairing.graph.inputs)
     if sum(inputs.isdisjoint(pairing.region(*x.tensors).reads) for x in culprits) > MOST_ELSEWHERE:
         return culprits
+    # A NaN, or a label, may come out alike by chance.
+    if not any(is_distinctive(x) for name in ends for x in tensors_in(pairing.theirs(name))):
+        ends += [name for name in errors.created if name in pairing.graph.producers]
     for a, b in islice(_candidates(pairing, culprits), SWAPS_TRIED):
         x, y, impact = (
             pairing.ours.value(a),
