@@ -46,12 +46,14 @@ def test_a_swap_is_not_blamed_for_giving_nan_too():
     inputs = {"a": normal(4, 8) + 9, "b": normal(4, 8, seed=1)}
     found = onnxstep.compare(parse(text, k=f32(1)), parse(text, k=f32(-99)), inputs)
     assert [x.nodes for x in found.culprits] == [("shift",)]
+    found = onnxstep.compare(parse(text, k=f32(1)), {"y": np.full((4, 8), np.nan, "f")}, inputs)
+    assert "shift" in found.culprits[0].nodes
 
 
 def test_a_spare_tensor_of_nan_is_no_extra_step():
     text = "g (float[4,8] x) => (y) { a = Abs(x)  [log] b = Log(a)  y = MatMul(b, w) }"
     x, nan = normal(4, 8), np.full((4, 8), np.nan, np.float32)
-    dump = {"a": np.abs(x), "blob": nan, "y": nan}
+    dump = {"a": np.abs(x), "blob": np.zeros_like(x) - 1, "y": nan}
     (culprit,) = onnxstep.compare(parse(text, w=normal(8, 8, seed=1)), dump, x).culprits
     assert "log" in culprit.nodes
 

@@ -206,6 +206,33 @@ def test_a_fault_before_an_adopted_draw_keeps_its_impact():
     assert (culprit.nodes, culprit.impact_db < 10) == (("act",), True)
 
 
+MASKINGS = [
+    "s = Sub(one, m)  bias = Mul(s, lowest)",
+    "s = Mul(m, large)  bias = Sub(s, large)",
+    "s = Equal(m, one)  bias = Where(s, one, lowest)",
+]
+
+
+@pytest.mark.parametrize("masking", MASKINGS)
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_the_sums_that_make_a_mask_excuse_nothing(masking, dtype):
+    text = f"""g (float[8,8] x, int64[8,8] mask) => (y) {{ m = Cast<to=1>(mask)  {masking}
+        a = MatMul(x, w)  b = Add(a, bias)  y = Softmax(b) }}"""
+    numbers = {"one": f32(1), "lowest": f32(-3e38), "large": f32(1e9)}
+    inputs = {"x": normal(8, 8), "mask": np.tri(8, dtype=np.int64)}
+    ours, wrong = (parse(text, w=normal(8, 8, seed=1) * k, **numbers) for k in (1, f32(1.2)))
+    for model, verdict in ((ours, "match"), (wrong, "mismatch")):
+        dump = {"y": onnxstep.run(model, inputs)["y"].astype(dtype)}
+        assert onnxstep.compare(ours, dump, inputs).verdict == verdict
+
+
+def test_outputs_that_rounding_alone_ruins_prove_no_match():
+    lines = " ".join(f"m{i} = Mul(t{i}, k)  t{i + 1} = Sin(m{i})" for i in range(20))
+    model, x = parse(f"g (float[8,16] t0) => (t20) {{ {lines} }}", k=f32(9.1)), normal(8, 16)
+    found = onnxstep.compare(model, {"t20": np.sin(normal(8, 16, seed=1) * 9)}, x)
+    assert found.verdict == "inconclusive" and "rounding alone" in found.summary
+
+
 def tf32(x, half=0x1000):
     return ((x.view(np.uint32) + half) & 0xFFFFE000).view(np.float32)
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from onnxstep.comparison.alignment.likeness import is_blank
 from onnxstep.comparison.operators import is_training, only_converts
 from onnxstep.comparison.pairing import Pairing, in_type_of
 from onnxstep.comparison.tensor_errors import TensorErrors
@@ -14,7 +15,7 @@ from onnxstep.execution.failures import NodeError
 from onnxstep.execution.unrolled import address_of
 from onnxstep.experiments.regions import upstream
 from onnxstep.model.graph import Node
-from onnxstep.tensors import dtypes, metrics
+from onnxstep.tensors import metrics
 from onnxstep.tensors.values import Value
 from onnxstep.wording import counted, listed
 
@@ -66,7 +67,7 @@ class _Inquiry:
             if _is_a_step(spare.after) and pairing.agrees(name, self._local, value, self._grade):
                 last = pairing.source.their_name_of(name)
                 return self._step(name, (spare.name, value), (last, self._theirs), spare.after)
-            if not spare.before and _is_blank(self._theirs):
+            if not spare.before and is_blank(self._theirs):
                 continue  # any ruined tensor would give that
             for read in self._reads_like(value) if _is_a_step(spare.before) else ():
                 if self._agrees_given(read, value):
@@ -141,11 +142,6 @@ class _Inquiry:
         return self._pairing.tolerance.allows(
             pairs[0][0][rest], pairs[0][1][rest], None, self._grade
         )
-
-
-def _is_blank(value: Value) -> bool:
-    is_float = isinstance(value, np.ndarray) and dtypes.is_float(value.dtype)
-    return is_float and not (np.isfinite(value) & (value != 0)).any()
 
 
 def _is_a_step(nodes: Sequence[Node]) -> bool:

@@ -22,6 +22,8 @@ EXACT = (FORGETFUL - {"If"}) | _named(
     "SpaceToDepth ReverseSequence Cast CastLike Floor Ceil Round Abs Neg Relu ThresholdedRelu Clip "
     "Max Min MaxPool GlobalMaxPool Unique OneHot ConstantOfShape Mod Binarizer"
 )
+# From whole numbers these make whole numbers, without rounding.
+COUNTING = EXACT | _named("Add Sub Mul Sum CumSum ReduceSum Range")
 # These are often approximated, or subtract from 1, so their error doesn't shrink with the result.
 SATURATING = _named(
     "Sigmoid Tanh Erf Gelu FastGelu BiasGelu QuickGelu Swish Mish Softplus Elu Selu Celu "

@@ -17,6 +17,7 @@ from onnxstep.tensors.metrics import CHUNK
 from onnxstep.tensors.values import Tensor, Value
 
 EPSILONS, TIGHT_EPSILONS = 8, 1  # the second for narrow types, and for nodes known to be changed
+WHOLE_SHARE = 0.25  # of 1, which a shake must stay below for a whole number to be no accident
 
 
 def is_narrow(grade: Grade) -> bool:
@@ -40,6 +41,11 @@ class Shaker:
         size = metrics.epsilon(dtypes.FLOAT32 if grade.dtype is None else grade.dtype)
         size *= math.copysign(TIGHT_EPSILONS, self._strength) if narrow else self._strength
         size *= 1 if narrow else TIGHT_EPSILONS if grade.strict else EPSILONS
+        if node.op in operators.COUNTING and all(_is_whole(x, size) for x in values.values()):
+            # Shaken, `(1 - mask) * -3e38` would be anything, and so would all that follows.
+            made = self._side.run_node(node, values)
+            if all(_is_whole(x, size) for x in made.values()):
+                return made
         operands = self._operands(node, values, narrow)
         shaken = {name: self._shaken(values[name], size) for name in operands}
         made = self._side.run_node(node, {**values, **shaken})
@@ -116,6 +122,17 @@ def _growth(node: Node, values: Mapping[str, Value], result: Value) -> float:
 
 def _is_float_tensor(value: Value) -> bool:
     return isinstance(value, np.ndarray) and dtypes.is_float(value.dtype)
+
+
+def _is_whole(x: Value, epsilon: float) -> bool:
+    """Say whether it holds only counts, or a mask's two numbers. Any large float is whole."""
+    if not _is_float_tensor(x) or not x.size:
+        return not isinstance(x, list)
+    if any((np.rint(part) != part).any() for part, _, _ in metrics.chunks(x, x)):
+        return False
+    low, high = x.min(), x.max()
+    is_small = max(-float(low), float(high)) * abs(epsilon) < WHOLE_SHARE
+    return is_small or bool(((x == low) | (x == high)).all())
 
 
 def _masked(x: Tensor) -> Tensor:

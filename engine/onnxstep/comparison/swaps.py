@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import combinations, islice
 
-from onnxstep.comparison.alignment.likeness import is_distinctive
+from onnxstep.comparison.alignment.likeness import is_blank, is_distinctive
 from onnxstep.comparison.pairing import Pairing, in_type_of
 from onnxstep.comparison.results import Culprit
 from onnxstep.comparison.tensor_errors import TensorErrors
@@ -31,6 +31,8 @@ def with_swap(pairing: Pairing, errors: TensorErrors, culprits: list[Culprit]) -
     # A NaN, or a label, may come out alike by chance.
     if not any(is_distinctive(x) for name in ends for x in tensors_in(pairing.theirs(name))):
         ends += [name for name in errors.created if name in pairing.graph.producers]
+    if all(is_blank(pairing.theirs(name)) for name in ends):
+        return culprits
     for a, b in islice(_candidates(pairing, culprits), SWAPS_TRIED):
         x, y, impact = (
             pairing.ours.value(a),

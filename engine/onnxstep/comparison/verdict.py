@@ -5,11 +5,13 @@ from dataclasses import replace
 
 from onnxstep.comparison.pairing import Pairing
 from onnxstep.comparison.results import OutputResult
+from onnxstep.comparison.rounding import ROUNDING
 from onnxstep.comparison.tensor_errors import DRAWN, TensorErrors
 from onnxstep.experiments.metrics.base import Outputs
 from onnxstep.experiments.metrics.goal import Measured
 from onnxstep.experiments.scores import output_db
 
+DROWNED_DB, FEW_NODES = 10, 16  # an excuse for so large an error clears no more nodes than that
 UNSEEN = "the other side doesn't hold it"
 
 
@@ -41,10 +43,22 @@ def doubts(
     for each in outputs:
         if each.status == "unchecked" and each.reason not in (UNSEEN, DRAWN):
             yield f"The output '{each.name}' couldn't be compared: {each.reason}."
+    for name in (x.name for x in outputs if _is_drowned(pairing, errors, x.name)):
+        yield (
+            f"The output '{name}' is nothing like ours, but rounding alone moves it as far, so a "
+            "fault wouldn't show. Give more of the tensors before it."
+        )
     if pairing.source.is_our_executor:  # with like nodes, it would have shown its draws
         for name in (each for each in errors.undecided if each not in pairing.graph.outputs):
             yield f"'{name}' couldn't be compared: {errors.tensors[name].reason}."
     yield from pairing.source.unreached_parts
+
+
+def _is_drowned(pairing: Pairing, errors: TensorErrors, name: str) -> bool:
+    if errors.excused.get(name) != ROUNDING or (errors.tensors[name].local_db or 0) > DROWNED_DB:
+        return False
+    is_float = pairing.grade(errors.local[name]).dtype is not None
+    return is_float and len(pairing.region(name).nodes) > FEW_NODES
 
 
 def _output(pairing: Pairing, errors: TensorErrors, name: str) -> OutputResult:

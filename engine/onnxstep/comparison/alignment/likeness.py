@@ -67,6 +67,12 @@ def is_distinctive(x: Tensor) -> bool:
     return bool(sample.min() < sample.max())
 
 
+def is_blank(x: Value) -> bool:
+    """Tell whether it holds only zeros, NaN and Inf, as a run that is ruined in any way gives."""
+    is_floats = isinstance(x, np.ndarray) and is_float(x.dtype)
+    return is_floats and not (np.isfinite(x) & (x != 0)).any()
+
+
 def differ_only_in_masking(ours: Tensor, theirs: Tensor) -> bool:
     """Tell whether the same places are masked on both sides, only with another number."""
     if ours.shape != theirs.shape or not is_float(ours.dtype):
