@@ -5,7 +5,7 @@ import pytest
 
 import onnxstep
 from benchmarks import blame, zoo
-from benchmarks.planting import erased
+from benchmarks.planting import Planter, erased
 
 pytestmark = pytest.mark.real
 
@@ -30,3 +30,10 @@ def test_rewritten_copies_raise_no_alarm(name):
 def test_planted_faults_are_named_first(name):
     results = list(blame.trials(name, range(3)))
     assert [miss for _, miss in results] == [None] * 3 * len(blame.FORMS)
+
+
+@pytest.mark.parametrize(("name", "seed"), [("minilm", 203), ("ppocr", 206), ("ppocr", 221)])
+def test_outputs_alone_show_a_fault_that_is_no_larger_than_some_rounding(name, seed):
+    model, feed = onnx.load(zoo.path(name)), zoo.inputs(name)
+    tensors, output = Planter(model, feed).plant(seed).tensors, model.graph.output[0].name
+    assert onnxstep.compare(model, {output: tensors[output]}, feed).verdict == "mismatch"

@@ -1,6 +1,7 @@
 """How far runs that round differently have moved a tensor, and whether that covers an error."""
 
 import math
+from collections.abc import Iterable
 from functools import cached_property
 
 import numpy as np
@@ -13,6 +14,7 @@ from onnxstep.tensors.values import Tensor
 OUTLIER = 10  # times the upper quartile of all moves: such a one is a threshold's jump
 HOPELESS = 100  # times a typical move
 BIASED_FEWEST, BIASED_SHARE = 16, 0.7  # elements, and the bias's share of the error's norm
+ALIKE, SURELY_ALIKE = 0.3, 0.85  # cosines between two errors
 
 
 class Envelope:
@@ -78,13 +80,17 @@ class Envelope:
         is_near = _norm(self._errors) <= margin * _norm(self._spread) + rtol * self._signal
         return is_near and not self._is_biased(margin)
 
-    def resembles(self, centre: Tensor, trial: Tensor) -> bool:
-        """Say whether one run leaves a centre in the same places and the same way as they do."""
+    def resembles(self, centre: Tensor, trial: Tensor, decoys: Iterable[Tensor]) -> bool:
+        """Say whether one run leaves a centre in the same places and the same way as they do.
+
+        After many layers, all errors may look alike. Runs with unrelated noise show how much.
+        """
         theirs, moved = (self._signed(each, centre) for each in (self.theirs, trial))
-        scale = _norm(theirs) * _norm(moved)
-        likeness = float(theirs @ moved) / scale if 0 < scale < math.inf else 0.0
-        has_peak = np.abs(theirs).max() > 4 * np.abs(moved).max()
-        return likeness > max(0.3, min(4 / math.sqrt(theirs.size), 0.99)) and not has_peak
+        likeness, has_peak = _cosine(theirs, moved), np.abs(theirs).max() > 4 * np.abs(moved).max()
+        if has_peak or likeness <= max(ALIKE, min(4 / math.sqrt(theirs.size), 0.99)):
+            return False
+        chances = (abs(_cosine(moved, self._signed(each, self.ours))) for each in decoys)
+        return likeness > SURELY_ALIKE or all(likeness > ALIKE + each for each in chances)
 
     @cached_property
     def _signal(self) -> float:
@@ -147,6 +153,11 @@ class Envelope:
         if not counts.all():
             x[~counts] = 0
         return x.reshape(-1)
+
+
+def _cosine(a: Tensor, b: Tensor) -> float:
+    scale = _norm(a) * _norm(b)
+    return float(a @ b) / scale if 0 < scale < math.inf else 0.0
 
 
 def _norm(x: Tensor) -> float:

@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
+from itertools import islice
 from typing import Literal
 
 from onnxstep.comparison import operators
@@ -136,8 +137,14 @@ class Arbiter:
             return True
         gains = (metrics.tensor_pairs(x[name], trial) for x in self._trial(shortcut.run_gain))
         pairs = next(gains, None) or []
+
+        def decoys(place: int) -> Iterator[Tensor]:
+            runs = (x for seed in range(SHAKES) for x in islice(self._shaken(name, seed), 1))
+            alike = filter(None, (metrics.tensor_pairs(trial, run) for run in runs))
+            return (each[place][1] for each in alike)
+
         return len(pairs) == len(envelopes) and all(
-            each.resembles(*pair) for each, pair in zip(envelopes, pairs, strict=True)
+            envelopes[place].resembles(*pair, decoys(place)) for place, pair in enumerate(pairs)
         )
 
     def _envelopes(self, name: str, pairs: _Pairs) -> list[Envelope]:
