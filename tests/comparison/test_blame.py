@@ -233,3 +233,19 @@ def test_a_mismatch_is_said_before_the_ranking_begins(target):
     assert weighing
     assert all(each.startswith("Mismatch: the ") for each in weighing)
     assert not any("Mismatch" in each for each in stages(chain()))
+
+
+def test_a_tensor_that_is_right_after_a_wrong_node_clears_no_node_before_it():
+    text = """g (float[8,32] x) => (y, z) {
+        [fault] a = Add(x, k)  n, y = LayerNormalization(a, gain)  z = Neg(n) }"""
+    ours, theirs = (parse(text, k=f32(k), gain=normal(32, seed=1)) for k in (1, 2))
+    found = onnxstep.compare(ours, onnxstep.run(theirs, x := normal(8, 32)), x)
+    assert "fault" in found.culprits[0].nodes
+
+
+def test_a_tensor_of_nan_clears_no_node_before_it():
+    text = """g (float[8,16] x) => (z) {
+        [fault] a = Add(x, k)  y = Sqrt(a)  b = Mul(y, a)  z = Neg(b) }"""
+    x, nan = normal(8, 16), np.full((8, 16), np.nan, np.float32)
+    found = onnxstep.compare(parse(text, k=f32(9)), {"y": nan, "z": nan}, x)
+    assert "fault" in found.culprits[0].nodes

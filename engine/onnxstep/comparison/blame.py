@@ -107,8 +107,24 @@ def _cleared(pairing: Pairing, errors: TensorErrors) -> set[str]:
     def follow(node: Node) -> Iterable[str]:
         return () if node.op in FORGETFUL else (n for n in node.reads if n not in pairing.known)
 
-    sound = [each.name for each in errors.tensors.values() if each.status in ("match", "inherited")]
+    sound = _witnesses(pairing, errors)
     return {name for node in upstream(pairing.graph, sound, follow) for name in follow(node)}
+
+
+def _witnesses(pairing: Pairing, errors: TensorErrors) -> list[str]:
+    """Return the tensors that are locally right, and would have shown a fault before them.
+
+    One that is right although it came through a wrong node doesn't, and nor does a NaN.
+    """
+    wrong, past_wrong, found = set(errors.created), set[str](), []
+    for node in pairing.graph.steps if wrong else ():
+        if not wrong.isdisjoint(node.outputs) or not past_wrong.isdisjoint(node.reads):
+            past_wrong.update(name for name in node.outputs if name not in pairing.known)
+            continue
+        rows = (errors.tensors[name] for name in node.outputs if name)
+        sound = (x for x in rows if x.status in ("match", "inherited"))
+        found += [x.name for x in sound if x.total_db != metrics.RUINED_DB]
+    return [name for name in found if name not in errors.excused]
 
 
 def _doubtful(pairing: Pairing, names: list[str], cleared: set[str]) -> list[Node]:

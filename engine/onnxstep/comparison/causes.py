@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onnxstep.comparison.alignment.likeness import is_blank
+from onnxstep.comparison.alignment.likeness import FEW, is_blank
 from onnxstep.comparison.operators import is_training, only_converts
 from onnxstep.comparison.pairing import Pairing, in_type_of
 from onnxstep.comparison.tensor_errors import TensorErrors
@@ -118,7 +118,9 @@ class _Inquiry:
 
     def _step(
         self, at: str, start: tuple[str, Value], end: tuple[str, Value], nodes: Sequence[Node]
-    ) -> Cause:
+    ) -> Cause | None:
+        if start[0] != at and _are_sizes(start[1]):
+            return None  # many are equal by chance
         writer = self._pairing.graph.producers.get(at)
         place = f"node '{address_of(writer)}'" if writer else f"the input '{at}'"
         steps = listed([f"'{node.name}' ({node.op})" for node in nodes], "")
@@ -142,6 +144,11 @@ class _Inquiry:
         return self._pairing.tolerance.allows(
             pairs[0][0][rest], pairs[0][1][rest], None, self._grade
         )
+
+
+def _are_sizes(value: Value) -> bool:
+    is_list = isinstance(value, np.ndarray) and value.ndim < 2
+    return is_list and value.dtype == np.int64 and value.size < FEW
 
 
 def _is_a_step(nodes: Sequence[Node]) -> bool:
