@@ -148,6 +148,27 @@ def test_a_branch_is_repaired_inside(tmp_path):
     assert ops(written).count("MatMulInteger") == 4 and size(written) < 1.05 * size(copy)
 
 
+def test_onnxruntime_loads_a_branch_whose_activations_went_back_to_float(tmp_path):
+    text = """g (float[32,128] x, bool go) => (float[32,128] y) {
+        [IF] y = If(go) <then_branch = t () => (float[32,128] p) {
+            [A] a = MatMul(x, u)  [B] p = MatMul(a, v) },
+            else_branch = e () => (float[32,128] q) { [Q] q = Neg(x) }> }"""
+    model, feed = parse(text), X | {"go": np.array(True)}
+    model.graph.initializer.extend(x for x in layers(bias=99).graph.initializer if x.name in "uv")
+    copy = converted(model, feed, "dynamic", tmp_path, **UNSIGNED, per_channel=True)
+    found, _ = repaired(model, copy, feed, tmp_path, target=sqnr(model, copy, feed) + 10)
+    assert ("int8", False) in [(each["weights"], each["quantised"]) for each in found["cures"]]
+    assert found.reached and found.metric.onnxruntime >= found.metric.target
+
+
+def test_a_file_that_onnxruntime_refuses_is_no_repair(tmp_path):
+    text = """g (float[32,128] x) => (float[32,128] y) {{
+        a = Cast<to=11>(x)  [ACT] b = {}(a)  y = Cast<to=1>(b) }}"""
+    found, _ = repaired(parse(text.format("Asinh")), parse(text.format("Sin")), X, tmp_path)
+    assert found.metric.value > 40 and not found.reached
+    assert "onnxruntime runs the copy, but not this file" in found.notes[0]
+
+
 LOOP = """g (float[32,128] x) => (float[32,128] y) {
     [LOOP] y = Loop(count, , x) <
     body = b (int64 i, bool go, float[32,128] s) => (bool on, float[32,128] t) {

@@ -36,6 +36,8 @@ def verdict(found: Repair) -> str:
     if found.max_size is not None and after.file_bytes > found.max_size:
         size, most = size_text(before.file_bytes), size_text(found.max_size)
         return f"No repair fits in {most}, since {found.copy} takes {size} as it is."
+    if found.is_refused:
+        return f"The repair is of no use in onnxruntime, which refuses it. {change(before, after)}"
     if not found.reached:
         within = f" within {size_text(found.max_size)}" if found.max_size is not None else ""
         return f"The {target} can't be reached{within}. This comes nearest. {change(before, after)}"

@@ -91,7 +91,9 @@ class Narrower:
 
     def _dequantised(self, name: str, weight: Weight, axis: int) -> str:
         out, channels = self._out, weight.shape[axis]
-        if out.opsets[""] >= _FIRST_WITH_AXIS:
+        # onnxruntime fails to fuse an inner graph's float product with an outer weight's scales.
+        is_inner_float = self._damage.region.scope.outer and not self._cure.is_quantised
+        if out.opsets[""] >= _FIRST_WITH_AXIS and not is_inner_float:
             stored, scales = self._by_channel(name, weight, axis, (channels,))
             real = out.add(
                 "DequantizeLinear", stored, scales, self._zeros(name, channels), axis=axis

@@ -12,7 +12,7 @@ from onnxstep.comparison.alignment.mapping import NameMap
 from onnxstep.errors import Error
 from onnxstep.execution.run import memory_budget
 from onnxstep.execution.scenario import Scenario
-from onnxstep.experiments.metrics.goal import Goal
+from onnxstep.experiments.metrics.goal import Goal, Measured
 from onnxstep.experiments.spill import Scratch
 from onnxstep.model.graph import Model
 from onnxstep.programs.building import save_parts
@@ -103,15 +103,17 @@ class Repairer:
             written = within_budget(save_parts(model, target), self._samples)
             notes, self._bench.stage = [*self.notes], "Running the file"
             scores = {each: self._bench.score(written, each) for each in self._samples}
-            try:
-                deployed = self._bench.deployed(written, self._samples)
-            except UncheckedError as error:
-                deployed, notes = None, [*notes, f"Not checked in onnxruntime: {error}"]
+            deployed, why = self._deployed(written, self._samples)
             size = file_size(written) or 0
         goal = self._bench.goal
         after = replace(point, file_bytes=size, metric=goal.measured(list(scores.values())))
         held = goal.measured([scores[each] for each in self._held]) if self._held else None
         is_met = after.metric.is_met and holds(held)
+        is_refused = bool(why) and self._deployed(self._pair.theirs, self._samples[:1])[0]
+        if is_refused:
+            notes.insert(0, f"onnxruntime runs the copy, but not this file: {why}")
+        elif why:
+            notes.append(f"Not checked in onnxruntime: {why}")
         if unreached := self._pair.unreached:
             notes.append(
                 f"No sample enters every graph of {listed(unreached)}, so those are unchecked."
@@ -122,7 +124,8 @@ class Repairer:
                 "against onnxruntime."
             )
         return Repair(
-            reached=is_met and size <= self._most,
+            reached=is_met and size <= self._most and not is_refused,
+            is_refused=bool(is_refused),
             saved=None if path is None else Path(path),
             copy=self.copy.name,
             before=self.curve[0],
@@ -134,6 +137,13 @@ class Repairer:
             notes=notes,
             max_size=self._max_size,
         )
+
+    def _deployed(self, model: Model, samples: list[Sample]) -> tuple[Measured | None, str]:
+        """Return onnxruntime's figure, or else why there is none."""
+        try:
+            return self._bench.deployed(model, samples), ""
+        except UncheckedError as error:
+            return None, str(error)
 
     def _report(self, stage: str, done: int, total: int | None) -> None:
         self.progress(stage, done, total)

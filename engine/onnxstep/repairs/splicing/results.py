@@ -54,6 +54,7 @@ class Repair(Displayed, Mapping[str, Any]):
     deployed: Measured | None  # in onnxruntime
     notes: list[str] = field(default_factory=list)
     max_size: int | None = None
+    is_refused: bool = False  # by onnxruntime, which runs the copy
 
     @property
     def file_bytes(self) -> int:
