@@ -249,3 +249,11 @@ def test_a_tensor_of_nan_clears_no_node_before_it():
     x, nan = normal(8, 16), np.full((8, 16), np.nan, np.float32)
     found = onnxstep.compare(parse(text, k=f32(9)), {"y": nan, "z": nan}, x)
     assert "fault" in found.culprits[0].nodes
+
+
+def test_a_right_mean_clears_no_node_before_it():
+    text = """g (float[8,32] x) => (m, y) {
+        [fault] a = MatMul(x, w)  m = ReduceMean(a, last)  y = Sub(a, m) }"""
+    w, x = normal(32, 32, seed=1), normal(8, 32)
+    ours, theirs = (parse(text, w=np.roll(w, n, 1), last=np.array([1])) for n in (0, 1))
+    assert "fault" in onnxstep.compare(ours, onnxstep.run(theirs, x), x).culprits[0].nodes

@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import chain
 
 from onnxstep.comparison.causes import Cause, cause_of
-from onnxstep.comparison.operators import FORGETFUL
+from onnxstep.comparison.operators import FORGETFUL, REDUCING
 from onnxstep.comparison.pairing import Pairing
 from onnxstep.comparison.results import Culprit
 from onnxstep.comparison.tensor_errors import TensorErrors
@@ -105,7 +105,8 @@ def _cleared(pairing: Pairing, errors: TensorErrors) -> set[str]:
     """Return the hidden tensors that went, whole, into a tensor that is locally right."""
 
     def follow(node: Node) -> Iterable[str]:
-        return () if node.op in FORGETFUL else (n for n in node.reads if n not in pairing.known)
+        is_blind = node.op in FORGETFUL or node.op in REDUCING
+        return () if is_blind else (name for name in node.reads if name not in pairing.known)
 
     sound = _witnesses(pairing, errors)
     return {name for node in upstream(pairing.graph, sound, follow) for name in follow(node)}

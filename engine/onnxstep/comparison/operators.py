@@ -36,6 +36,8 @@ SUMMING = _named(
     "ReduceSum ReduceMean ReduceL1 ReduceL2 ReduceSumSquare ReduceProd ReduceLogSum "
     "GlobalAveragePool GlobalLpPool"
 )
+# These keep one number of many, which may be right although they are not.
+REDUCING = SUMMING | _named("ReduceLogSumExp GlobalMaxPool")
 # These make no jumps, so that a small change in their operands is a small one in their results.
 CONTINUOUS = _named(
     "Conv ConvTranspose FusedConv MatMul Gemm FusedMatMul FusedGemm MatMulNBits Einsum Add Sub Mul "
