@@ -93,7 +93,7 @@ def _print_large(folder: Path) -> None:
     weights = sum(each.stat().st_size for each in folder.glob("*.data"))
     words = ["compare", model, "--against", copy, "--memory", "4GB", "--json"]
     usage = command_usage(words, threads=all_cores)
-    first = json.loads(usage.output)["culprits"][0]["node"]
+    first = json.loads(usage.output)["culprits"][0]["nodes"][-1]
     sizes = (f"{each / 1e9:.1f} GB" for each in (weights, usage.peak_bytes))
     row = ["Float16 against 4 bits", *sizes, f"{usage.seconds:.0f} s", first, large_pair.SPOILT]
     header = ["Pair", "Weights", "Peak", "Time", "First culprit", "Planted"]

@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import gc
 import os
 import signal
 import time
@@ -54,6 +55,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace) -> int:
     with collector_paused():  # it would take a sixth of the start
         server, request = _start(arguments)
+        gc.freeze()
+        gc.unfreeze()  # all is now in the oldest generation, with no pass through it
 
     from onnxstep_app.web.compare.sweeping import begin
 
