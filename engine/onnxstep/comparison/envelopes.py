@@ -24,7 +24,7 @@ class Envelope:
         self._nearest = self._errors.copy()  # from theirs to any value that was seen
         self._spread = np.zeros_like(self._errors)
         self._smooth = np.zeros_like(self._errors)  # moves that went both ways, unlike a jump
-        self._bias = self._peak = 0.0
+        self._bias = 0.0
 
     def widen(self, *mirrored: Tensor) -> None:
         """Take in one run, or two that were shaken in opposite ways."""
