@@ -18,6 +18,7 @@ def wait_until_ready(page):
 
 def press(page, keys, step):
     """Press keys, and wait until the run rests with so many steps done."""
+    expect(page.locator("dialog[open]")).to_have_count(0)  # it closes just after its work shows
     for key in keys:
         page.keyboard.press(key)
     expect_step(page, step)

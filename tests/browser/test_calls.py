@@ -63,7 +63,7 @@ def test_from_a_prompt_to_the_node_that_loses_its_place(open_page):
     page.mouse.click(box["x"] + box["width"] * 3.5 / 32, box["y"] + box["height"] / 2)
     expect_call(page, 3)
     expect(page.locator(".graph-ramp-ends > span").last).to_contain_text("dB, call 9")
-    expect(page.locator("#inspector .errors")).to_contain_text("Only call 3's results were")
+    expect(page.locator("#inspector .errors")).to_contain_text("Call 3 was compared by its outputs")
     page.locator("#inspector").get_by_role("button", name="call 9").click()
     expect_call(page, 9)
     expect(page.locator("#inspector .errors")).to_contain_text("inherited")

@@ -8,8 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import plotly.graph_objects as go
-from dash import MATCH, Input, Output, callback, dcc, html
-from dash.exceptions import PreventUpdate
+from dash import MATCH, ClientsideFunction, Input, clientside_callback, dcc, html
 
 from onnxstep_app.web.controls import Children
 from onnxstep_app.web.page import current_page
@@ -64,14 +63,12 @@ def label(text: str) -> str:
     return markup.escape(text, quote=False).replace("%{", "%\u200b{")
 
 
-@callback(
-    Output("graph", "selection"), Input({"chart": MATCH}, "clickData"), prevent_initial_call=True
+# In the browser, since Dash drops the server's answer if the chart is drawn again meanwhile.
+clientside_callback(
+    ClientsideFunction("charts", "selectPoint"),
+    Input({"chart": MATCH}, "clickData"),
+    prevent_initial_call=True,
 )
-def select_point(click: dict[str, Any] | None) -> dict[str, Any]:
-    node = click["points"][0].get("customdata") if click else None
-    if not node or not isinstance(node, str):
-        raise PreventUpdate
-    return {"node": node, "tensor": None}
 
 
 def _coloured(part: Any, palette: Mapping[str, str], key: str = "") -> Any:

@@ -5,6 +5,7 @@ import "../shell/dialog.js";
 import "../shell/focus.js";
 import "../shell/menus.js";
 import "../compare/index.js";
+import "./charts.js";
 import "./components.js";
 import { ready } from "../shell/sync.js";
 import { noteLostCallback } from "./outcomes.js";
