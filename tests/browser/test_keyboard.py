@@ -73,7 +73,11 @@ def test_panes_tabs_and_tables(page):
         keys(page, "F6")
         panes.append(page.evaluate(FOCUSED_PANE))
     assert panes == ["toolbar", "sidebar", "graph", "drawer", "inspector"]
-    page.locator("#drawer .ag-row", has_text="Softmax").get_by_role("gridcell").first.press("Home")
+    last = page.locator("#drawer .ag-row", has_text="Softmax")
+    expect(last).to_be_in_viewport()
+    expect(page.locator("._dash-loading-callback")).to_have_count(0)  # the rows have all come
+    last.get_by_role("gridcell").first.press("Home")
+    expect(page.locator("#drawer .ag-row.is-selected")).to_contain_text("conv1")
     keys(page, "ArrowDown ArrowDown")
     expect(page.locator("#drawer .ag-row.is-selected")).to_contain_text("conv2")
     keys(page, "Enter")
