@@ -77,3 +77,23 @@ def test_softmax_of_many_rows_matches_float64(shape):
     terms = np.exp(x.astype(np.float64) - x.max(-1, keepdims=True))
     expected = terms / terms.sum(-1, keepdims=True)
     np.testing.assert_allclose(run_op("Softmax", x), expected, rtol=1e-5, atol=1e-37)
+
+
+@pytest.mark.parametrize("width", [40, 300, 3000])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_many_rows_far_from_zero_and_near_it(width, dtype):
+    offsets = np.resize([0, -6, -15, -95, -1e4, 60, 85, 89, 700, 1e4], (250, 1))
+    x = (normal(250, width) * 3 + offsets).astype(dtype)
+    x[:, 1] = -np.inf
+    exact = np.exp(np.float64(x) - x.max(1, keepdims=True))
+    close(run_op("Softmax", x), exact / exact.sum(1, keepdims=True), rtol=3e-6)
+
+
+def test_a_row_is_not_touched_by_its_neighbours():
+    x = normal(300, 100)
+    odd = x.copy()
+    odd[0], odd[1, 0], odd[2, 0], odd[3] = -np.inf, np.inf, np.nan, -3e38
+    y = run_op("Softmax", odd)
+    same(y[4:], run_op("Softmax", x)[4:])
+    assert np.isnan(y[:3]).all()
+    close(y[3], np.full(100, 0.01))

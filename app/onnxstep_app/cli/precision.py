@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+from contextlib import ExitStack, closing
 from typing import TYPE_CHECKING
 
 from onnxstep_app.cli import calls, options, status, terminal
@@ -37,30 +38,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> int:
     from onnxstep.present.study import sections
-    from onnxstep.repairs import (
-        MAX_TRIALS,
-        MixedPrecisionFinder,
-        as_json,
-        try_converter,
-        write_mixed,
-    )
+    from onnxstep.repairs import MAX_TRIALS, Converter, MixedPrecisionFinder, as_json, write_mixed
     from onnxstep_app.cli import loading
 
     model = loading.open_model(arguments)
     policy = loading.policy_of(arguments.to, arguments.overrides)
     loading.check_targets(arguments.output)
     settings = {"goal": _goal(arguments), "mask": arguments.mask, "memory": arguments.memory}
-    (names, scenarios), written, call = loading.open_samples(model, arguments), None, None
-    with Progress("Studying") as progress:
+    (names, scenarios), written, converter = loading.open_samples(model, arguments), None, None
+    shows_call = arguments.output is None and arguments.to == "fp16" and not arguments.json
+    with Progress("Studying") as progress, ExitStack() as stack:
         finder = MixedPrecisionFinder(
             model, scenarios, policy, **settings, names=names, progress=progress
         )
-        explanation = finder.explain(progress)
+        if shows_call and not finder.narrowed(progress).is_met:
+            converter = stack.enter_context(closing(Converter(finder)))
         rescue = finder.rescue(progress, arguments.max_trials or MAX_TRIALS)
+        converting = converter.begin(rescue) if converter else None
+        explanation = finder.explain(progress)
+        call = converting(progress) if converting else None
         if arguments.output is not None:
             written = write_mixed(finder, rescue, arguments.output, progress)
-        elif explanation.is_degraded and arguments.to == "fp16" and not arguments.json:
-            call = try_converter(finder, rescue, progress)
     if arguments.json:
         terminal.print_json(as_json(model, explanation, rescue, written))
     else:

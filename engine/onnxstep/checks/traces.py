@@ -13,7 +13,7 @@ from onnxstep.execution.machine import Machine
 from onnxstep.execution.scenario import Scenario
 from onnxstep.experiments.walking import walk
 from onnxstep.model.graph import Model
-from onnxstep.repairs.samples import Beat
+from onnxstep.progress import Beat
 from onnxstep.tensors.values import Shape, Value
 
 

@@ -18,10 +18,10 @@ from onnxstep.execution.scenario import Scenario
 from onnxstep.experiments.scoring import Scorer
 from onnxstep.experiments.sides import Side
 from onnxstep.model.graph import Model
-from onnxstep.ops.threads import one_blas_thread
 from onnxstep.progress import Progress
 from onnxstep.runtimes.peer import Peer
 from onnxstep.runtimes.runtime import Runtime
+from onnxstep.tensors.threads import one_blas_thread
 
 # Of the memory budget. The rest is for the tensors being worked on.
 OUR_SHARE, THEIR_SHARE = 0.3, 0.3

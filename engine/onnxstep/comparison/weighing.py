@@ -10,17 +10,16 @@ import numpy as np
 from onnxstep.comparison.pairing import Pairing, in_type_of
 from onnxstep.comparison.results import Culprit
 from onnxstep.comparison.tensor_errors import TensorErrors
-from onnxstep.experiments.impact import Impact, Replacement, plus_error
+from onnxstep.experiments.impact import Change, Impact, Replacement, plus_error
 from onnxstep.experiments.leaders import LINEAR, Group, find_leaders
 from onnxstep.experiments.scores import RUINED, Score, db_of, loss_of
 from onnxstep.progress import Progress
 from onnxstep.tensors import dtypes, metrics
-from onnxstep.tensors.values import Value, tensors_in
+from onnxstep.tensors.values import Value
 
 MOST_RUNS = 128  # each costs up to a whole run
 FEW_SUSPECTS = 48  # are measured one by one, since groups would save little
 MANY_ELEMENTS = 256  # in fewer, two errors may cancel, and a group then hides both
-MOST_AT_ONCE = 16
 
 
 @dataclass(eq=False)
@@ -61,25 +60,15 @@ class Weigher:
     def _measure(self, groups: Sequence[Group[Suspect]]) -> dict[Group[Suspect], float]:
         losses = {x: self._note(x, RUINED) for x in groups if any(map(self._overflows, x))}
         left = [each for each in groups if each not in losses]
-        for start in range(0, len(left), self._at_once):
-            self._progress("Measuring impact", self._runs, self._total)
-            some = left[start : start + self._at_once]
-            self._runs += len(some)
-            runs = self._impact.outputs_of_each([self._changes(each) for each in some])
-            for group, outputs in zip(some, runs, strict=True):
-                found = RUINED if outputs is None else self._score(group, outputs)
-                losses[group] = self._note(group, found)
+        runs = self._impact.outputs_of_each(map(self._change, left), self._beat)
+        for group, outputs in zip(left, runs, strict=True):
+            self._runs += 1
+            found = RUINED if outputs is None else self._score(group, outputs)
+            losses[group] = self._note(group, found)
         return losses
 
-    @cached_property
-    def _at_once(self) -> int:
-        """Each run holds some of the largest tensors, and its outputs."""
-        each = 4 * self._errors.local.largest + self._output_bytes + 1
-        return min(max(self._impact.side.budget // 2 // each, 1), MOST_AT_ONCE)
-
-    @cached_property
-    def _output_bytes(self) -> int:
-        return sum(x.nbytes for x in tensors_in(list(self._impact.baseline.values())))
+    def _beat(self) -> None:
+        self._progress("Measuring impact", self._runs, self._total)
 
     def _note(self, group: Group[Suspect], found: Score) -> float:
         for suspect in group if len(group) == 1 else ():
@@ -99,9 +88,9 @@ class Weigher:
         return loss_of(self._score(rest, outputs).rank_db)
 
     def _score(self, group: Group[Suspect], outputs: Mapping[str, Value]) -> Score:
-        found = self._impact.score(outputs)
+        found = (impact := self._impact).score(outputs)
         is_linear = self._total is None and self._errors_add_up and loss_of(found.db) < LINEAR
-        if is_linear and len(self._kept) * self._output_bytes < self._impact.side.budget / 2:
+        if is_linear and len(self._kept) * impact.output_bytes < impact.side.budget / 2:
             self._kept[group] = outputs
         return found
 
@@ -113,11 +102,11 @@ class Weigher:
             return False
         return metrics.gap(pairing.given(name), pairing.theirs(name)).noise == math.inf
 
-    def _changes(self, group: Group[Suspect]) -> dict[str, Replacement]:
+    def _change(self, group: Group[Suspect]) -> Change:
         names = [name for each in group for name in each.names]
         is_alone = len(group) == group[0].culprit.executions == 1
         added = {n: partial(with_their_error, self._pairing, self._errors, n) for n in names}
-        return added | (self._rerun(names) if is_alone else {})
+        return Change(added | (self._rerun(names) if is_alone else {}))
 
     def _rerun(self, names: list[str]) -> dict[str, Replacement]:
         ours, region = self._impact.side, self._pairing.region(*names)

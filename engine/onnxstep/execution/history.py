@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from array import array
 from bisect import bisect_left
 from typing import NamedTuple
@@ -54,11 +55,10 @@ class History:
             signature = tuple(
                 [(x.dtype, x.shape) if type(x) is np.ndarray else type_of(x) for x in made]
             )
-        if call.depth:  # a loop makes the same few again and again
-            signature = self._interned.setdefault(signature, signature)
         self.calls.append(call)
         self.steps.append(machine.step)
-        self._signatures.append(signature)
+        # Few differ, and each lasting object gives the garbage collector work.
+        self._signatures.append(self._interned.setdefault(signature, signature))
         is_step = not machine.entered and type(machine.step.node) is not Driver
         self.steps_done.append(self.steps_done[-1] + is_step)
         self._elapsed.append(self._elapsed[-1] + machine.seconds)
@@ -107,6 +107,10 @@ class History:
             each if isinstance(each, ValueType) else ValueType("tensor", *each)
             for each in self._signatures[tick]
         )
+
+    def made_bytes(self, tick: int) -> int:
+        tensors = (each for each in self._signatures[tick] if isinstance(each, tuple))
+        return sum(dtype.itemsize * math.prod(shape) for dtype, shape in tensors)
 
     def own_seconds(self, tick: int) -> float:
         return self._elapsed[tick + 1] - self._elapsed[tick]

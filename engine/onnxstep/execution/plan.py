@@ -1,7 +1,9 @@
 """What can be worked out before any run: each node's kernel, and when each value dies."""
 
 from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import count
 
 from onnxstep.execution.address import Address, Call
 from onnxstep.execution.precision import Policy
@@ -34,11 +36,15 @@ class Plan:
         original = model.original if isinstance(model, UnrolledModel) else model
         self.types = Assignment(original, policy) if policy else None
         self.small_weights: dict[Graph, dict[str, Tensor]] = defaultdict(dict)
+        self._roundings = model.derived.setdefault((bind_rounding, registry.revision()), {})
         self._steps: dict[Graph, tuple[Step, ...]] = {}
 
     def steps(self, graph: Graph) -> tuple[Step, ...]:
         if graph not in self._steps:
-            self._steps[graph] = _plan_steps(graph)
+            deaths = self.model.derived.setdefault(last_uses, {})  # the same under every policy
+            if graph not in deaths:
+                deaths[graph] = last_uses(graph.steps, (*graph.outputs, *graph.weights))
+            self._steps[graph] = tuple(map(Step, graph.steps, count(), deaths[graph]))
         return self._steps[graph]
 
     def bind(self, call: Call, step: Step) -> Bound:
@@ -48,7 +54,7 @@ class Plan:
             run = bind(self.model, node)
         else:
             origin = node.origin if isinstance(node, Execution) else Address(call, node)
-            run = bind_rounding(self.types.of_call(origin.call), origin.node)
+            run = bind_rounding(self.types.of_call(origin.call), origin.node, self._roundings)
         step.run = node.gathering(run) if isinstance(node, Caller) else run
         return step.run
 
@@ -63,14 +69,12 @@ def plan_for(model: Model, policy: Policy | None = None) -> Plan:
     return plan
 
 
-def _plan_steps(graph: Graph) -> tuple[Step, ...]:
-    needed = set(graph.outputs)
-    steps = []
-    for position in reversed(range(len(graph.steps))):
-        node = graph.steps[position]
+def last_uses(nodes: Sequence[Node], lasting: Iterable[str] = ()) -> list[tuple[str, ...]]:
+    """Return, for each node, the values that no later one reads."""
+    needed, deaths = set(lasting), []
+    for node in reversed(nodes):
         touched = dict.fromkeys((*node.reads, *node.outputs))
-        dead = tuple(n for n in touched if n not in needed and n not in graph.weights)
+        deaths.append(tuple([name for name in touched if name not in needed]))
         # An omitted output is written under "", and must be gone before it passes for an input.
-        needed.update(name for name in dead if name)
-        steps.append(Step(node, position, dead))
-    return tuple(reversed(steps))
+        needed.update(filter(None, deaths[-1]))
+    return deaths[::-1]

@@ -1,52 +1,60 @@
 """What becomes of a model's outputs when some of its tensors, or nodes, are changed."""
 
 import math
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cached_property
+from itertools import islice, product
+from typing import NamedTuple
 
 import numpy as np
 
 from onnxstep.execution.failures import NodeError
+from onnxstep.execution.plan import last_uses
 from onnxstep.experiments.regions import downstream, in_order
 from onnxstep.experiments.scores import RUINED, Score
 from onnxstep.experiments.scoring import Scorer
-from onnxstep.experiments.sides import Live, RunNode, Side
-from onnxstep.model.graph import Node
+from onnxstep.experiments.sides import Fetch, RunNode, Side
+from onnxstep.model.graph import Graph, Node
+from onnxstep.progress import Beat
 from onnxstep.tensors import dtypes, memory
-from onnxstep.tensors.values import Value
+from onnxstep.tensors.values import Value, tensors_in
 
 # A value, or a function from the value that the tensor would have had.
 Replacement = Value | Callable[[Value], Value]
 
 
 STACKED_WEIGHTS, STACKED_ROWS = 1 << 18, 128  # a product of few rows mostly reads its weights
+MOST_AT_ONCE = 16
+
+
+class Change(NamedTuple):
+    tensors: Mapping[str, Replacement] = {}
+    nodes: Mapping[Node, RunNode] = {}  # are run by these functions, whatever they read
 
 
 class _WhatIf:
-    """One run with some tensors replaced, and some nodes run again whatever they read."""
+    """One run with a change."""
 
-    def __init__(
-        self,
-        side: Side,
-        tensors: Mapping[str, Replacement],
-        nodes: Collection[Node],
-        watched: Collection[str],
-    ) -> None:
-        written = [name for node in nodes for name in node.outputs]
-        self.stale = {*downstream(side.graph, [*tensors, *written]), *nodes}
-        self.live = Live(self.stale, partial(_fetched, side, tensors))
-        self._side, self._tensors, self._watched = side, tensors, watched
-        self._found: dict[str, Value] = {}
+    def __init__(self, graph: Graph, change: Change) -> None:
+        self._tensors, self.nodes = change
+        written = [name for node in self.nodes for name in node.outputs]
+        self.stale = {*downstream(graph, [*self._tensors, *written]), *self.nodes}
+        self.changed: dict[str, Value] = {}  # those that are still to be read
+        self.failure: NodeError | None = None
 
-    def take(self, node: Node, made: dict[str, Value]) -> None:
-        made = made | {n: _replaced(made[n], self._tensors[n]) for n in made if n in self._tensors}
-        self._found.update((name, x) for name, x in made.items() if name in self._watched)
-        self.live.take(node, made)
+    def read(self, names: Iterable[str], fetch: Fetch) -> dict[str, Value]:
+        changed = self.changed
+        return {n: changed[n] if n in changed else self._unmade(n, fetch(n)) for n in names}
 
-    def outputs(self) -> dict[str, Value]:
-        found, own = self._found, partial(_fetched, self._side, self._tensors)
-        return {name: found[name] if name in found else own(name) for name in self._watched}
+    def take(self, made: Mapping[str, Value]) -> None:
+        for name, x in made.items():
+            self.changed[name] = _replaced(x, self._tensors[name]) if name in self._tensors else x
+
+    def _unmade(self, name: str, value: Value) -> Value:
+        if name in self._tensors:
+            value = self.changed[name] = _replaced(value, self._tensors[name])
+        return value
 
 
 class Impact:
@@ -62,33 +70,33 @@ class Impact:
         tensors: Mapping[str, Replacement] | None = None,
         nodes: Mapping[Node, RunNode] | None = None,
     ) -> dict[str, Value]:
-        """Return the outputs with `tensors` replaced, and `nodes` run by other functions.
-
-        Raises NodeError if a node can't work on what it then gets.
-        """
-        side, nodes = self.side, nodes or {}
-        what_if = _WhatIf(side, tensors or {}, nodes, self.baseline)
-        for node in in_order(side.graph, what_if.stale):
-            what_if.take(node, nodes.get(node, side.run_node)(node, what_if.live.read_by(node)))
-        return what_if.outputs()
+        """Return the outputs after a change. Raises NodeError if a node can't work on it."""
+        self._run([what_if := _WhatIf(self.side.graph, Change(tensors or {}, nodes or {}))])
+        if what_if.failure:
+            raise what_if.failure
+        return what_if.read(self.baseline, self.baseline.__getitem__)
 
     def outputs_of_each(
-        self, changes: Sequence[Mapping[str, Replacement]]
-    ) -> list[dict[str, Value] | None]:
+        self, changes: Iterable[Change], beat: Beat
+    ) -> Iterator[dict[str, Value] | None]:
         """Run several at once, so that a weight is read and expanded once. None is a failure."""
-        side, failed = self.side, set[_WhatIf]()
-        what_ifs = [_WhatIf(side, each, (), self.baseline) for each in changes]
-        for node in in_order(side.graph, (node for each in what_ifs for node in each.stale)):
-            given = {
-                x: x.live.read_by(node) for x in what_ifs if node in x.stale and x not in failed
-            }
-            stacked = _stacked(side, node, list(given.values()))
-            for place, (what_if, values) in enumerate(given.items()):
-                try:
-                    what_if.take(node, stacked[place] if stacked else side.run_node(node, values))
-                except NodeError:
-                    failed.add(what_if)
-        return [None if each in failed else each.outputs() for each in what_ifs]
+        waiting, fetch = iter(changes), self.baseline.__getitem__
+        while what_ifs := [_WhatIf(self.side.graph, x) for x in islice(waiting, self._at_once)]:
+            self._run(what_ifs, beat)
+            yield from (None if x.failure else x.read(self.baseline, fetch) for x in what_ifs)
+
+    @cached_property
+    def output_bytes(self) -> int:
+        return sum(x.nbytes for x in tensors_in(list(self.baseline.values())))
+
+    @cached_property
+    def _at_once(self) -> int:
+        """Each run holds some of the largest activations, and its outputs."""
+        graph, history = self.side.graph, self.side.run.history
+        active = downstream(graph, graph.inputs)
+        ticks = (tick for tick, step in enumerate(history.steps) if step.node in active)
+        each = 4 * max(map(history.made_bytes, ticks), default=0) + self.output_bytes + 1
+        return min(max(self.side.budget // 2 // each, 1), MOST_AT_ONCE)
 
     def of(
         self,
@@ -103,6 +111,38 @@ class Impact:
 
     def score(self, outputs: Mapping[str, Value]) -> Score:
         return self._scorer.score(self.baseline, outputs)
+
+    def _run(self, what_ifs: Sequence[_WhatIf], beat: Beat = lambda: None) -> None:
+        nodes = in_order(self.side.graph, set().union(*(each.stale for each in what_ifs)))
+        for node, dead in zip(nodes, last_uses(nodes, self.baseline), strict=True):
+            going = [each for each in what_ifs if node in each.stale and not each.failure]
+            self._step(node, going)
+            beat()
+            for each, name in product(going, dead):
+                each.changed.pop(name, None)
+
+    def _step(self, node: Node, what_ifs: Sequence[_WhatIf]) -> None:
+        side = self.side
+        fetch = _Fetched(side).__getitem__
+        given = {each: each.read(node.reads, fetch) for each in what_ifs}
+        plain = {x: values for x, values in given.items() if node not in x.nodes}
+        stacked = dict(zip(plain, _stacked(side, node, list(plain.values())), strict=False))
+        for each, values in given.items():
+            try:
+                each.take(stacked.get(each) or each.nodes.get(node, side.run_node)(node, values))
+            except NodeError as error:
+                each.failure = error
+
+
+class _Fetched(dict[str, Value]):
+    """A side's values, each fetched once for all the runs that read it."""
+
+    def __init__(self, side: Side) -> None:
+        self._side = side
+
+    def __missing__(self, name: str) -> Value:
+        self[name] = value = self._side.value(name)
+        return value
 
 
 def plus_error(ours: Value, before: Value, after: Value) -> Value:
@@ -134,18 +174,15 @@ def _stacked(side: Side, node: Node, given: list[dict[str, Value]]) -> list[dict
         or any((x.shape, x.dtype) != (rows[0].shape, rows[0].dtype) for x in rows)
         or (node.op == "MatMul" and weight.ndim != 2)
         or weight.size < STACKED_WEIGHTS
-        or not 0 < math.prod(rows[0].shape[:-1]) <= STACKED_ROWS
+        or not rows[0].size
+        # A narrow weight may have to be expanded again for each product.
+        or (weight.itemsize >= 4 and math.prod(rows[0].shape[:-1]) > STACKED_ROWS)
     ):
         return []
     with suppress(NodeError):
         ((name, products),) = side.run_node(node, {**first, left: np.stack(rows)}).items()
         return [{name: each} for each in products]
     return []
-
-
-def _fetched(side: Side, tensors: Mapping[str, Replacement], name: str) -> Value:
-    value = side.value(name)
-    return _replaced(value, tensors[name]) if name in tensors else value
 
 
 def _replaced(value: Value, replacement: Replacement) -> Value:

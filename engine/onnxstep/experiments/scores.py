@@ -59,6 +59,8 @@ def db_of(loss: float) -> float:
 
 def output_db(ours: Value, theirs: Value, mask: Tensor | None) -> float:
     """Integers are ids and labels, right or wrong, so the share that changed is the noise."""
+    if ours is theirs:
+        return EXACT_DB
     pairs = metrics.tensor_pairs(ours, theirs)
     if pairs is None:
         return RUINED_DB

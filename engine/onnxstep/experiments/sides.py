@@ -1,16 +1,17 @@
 """A model under a scenario, whose tensors can be read, or its nodes run again, by address."""
 
 import copy
-from collections import Counter
-from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from onnxstep.execution.machine import Machine, check_outputs_exist
+from onnxstep.execution.plan import last_uses
 from onnxstep.execution.precision import Policy
 from onnxstep.execution.run import Run
 from onnxstep.execution.scenario import Edit, Scenario
 from onnxstep.experiments.unrolling import REPORTED_TICKS, flat_scenario, unroll
 from onnxstep.model.graph import Model, Node
+from onnxstep.model.weights import keep_weights
 from onnxstep.progress import Progress, no_progress
 from onnxstep.tensors.values import Value
 
@@ -34,8 +35,8 @@ class Side:
         opened: Container[str] = (),
     ) -> None:
         check_outputs_exist(model.graph)
-        if budget and model.storage:
-            model.storage.is_rerun = True
+        if budget:
+            keep_weights(model)
         self._progress, self.budget = progress, budget
         self.original, self.original_scenario = model, scenario
         self.unrolling = unroll(model, scenario, progress, opened)
@@ -95,30 +96,11 @@ class Side:
         self._machine = Machine(self.model, scenario)
 
 
-class Live:
-    """While some nodes run in order, holds just the results that a later one of them reads."""
-
-    def __init__(self, nodes: Iterable[Node], fetch: Fetch) -> None:
-        self._readers = Counter(name for node in nodes for name in node.reads)
-        self._values: dict[str, Value] = {}
-        self._fetch = fetch
-
-    def read_by(self, node: Node) -> dict[str, Value]:
-        values = self._values
-        return {name: values[name] if name in values else self._fetch(name) for name in node.reads}
-
-    def take(self, node: Node, made: Mapping[str, Value]) -> None:
-        self._values.update(made)
-        readers, reads = self._readers, node.reads
-        for name in reads:
-            readers[name] -= 1
-        for name in (*reads, *made):
-            if readers[name] <= 0:
-                self._values.pop(name, None)
-
-
 def walk_nodes(nodes: Sequence[Node], fetch: Fetch, run: RunNode) -> Iterator[dict[str, Value]]:
-    live = Live(nodes, fetch)
-    for node in nodes:
-        live.take(node, made := run(node, live.read_by(node)))
+    """Hold just the results that a later one of the nodes reads."""
+    live: dict[str, Value] = {}
+    for node, dead in zip(nodes, last_uses(nodes), strict=True):
+        live |= (made := run(node, {n: live[n] if n in live else fetch(n) for n in node.reads}))
+        for name in dead:
+            live.pop(name, None)
         yield made

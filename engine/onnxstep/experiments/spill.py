@@ -62,7 +62,6 @@ class Stored(NamedTuple):
 class Spill(Mapping[str, Value]):
     def __init__(self, budget: int = 0) -> None:
         self._room = budget
-        self.largest = 0  # the bytes of the largest tensor that it was given
         self._values: dict[str, Value] = {}
         self._scratch, self._reader = Scratch(), object()
         self._path: Path | None = None
@@ -98,7 +97,6 @@ class Spill(Mapping[str, Value]):
             return [self._kept(item) for item in value]
         if not isinstance(value, np.ndarray) or value.dtype.hasobject:
             return value
-        self.largest = max(self.largest, value.nbytes)
         if (size := memory.owner(value).nbytes) <= max(self._room, 1024):
             self._room -= size
             return value

@@ -90,6 +90,7 @@ class Node:
     metadata: Mapping[str, str] = field(default_factory=dict)
     doc: str = ""
     fault: str | None = None  # why it can't run, such as being part of a cycle
+    _reads: tuple[str, ...] | None = field(default=None, init=False)
 
     def __repr__(self) -> str:
         return f"<Node {self.name!r} ({self.op})>"
@@ -112,12 +113,12 @@ class Node:
     @property
     def reads(self) -> tuple[str, ...]:
         """Every value that the node needs: its inputs, then what its subgraphs capture."""
-        names = dict.fromkeys(self.inputs)
-        for value in self.attributes.values():
-            if isinstance(value, Graph):
-                names.update(dict.fromkeys(value.captures))
-        names.pop("", None)
-        return tuple(names)
+        if self._reads is not None:
+            return self._reads
+        captured = [name for graph in self.subgraphs.values() for name in graph.captures]
+        names = tuple(filter(None, dict.fromkeys((*self.inputs, *captured))))
+        object.__setattr__(self, "_reads", names)
+        return names
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -2,19 +2,22 @@
 
 import threading
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from onnxstep.errors import KernelError, ModelChangedError, ModelError
-from onnxstep.model.graph import Weight
+from onnxstep.errors import Error, KernelError, ModelChangedError, ModelError
+from onnxstep.model.graph import Model, Weight
 from onnxstep.model.storage import Storage
-from onnxstep.tensors import dtypes
+from onnxstep.tensors import dtypes, threads
 from onnxstep.tensors.constants import mark_constant, mark_droppable
 from onnxstep.tensors.memory import SMALLEST_POOLED, owner
 from onnxstep.tensors.values import DType, Shape, Tensor
+
+READ_AHEAD_BYTES = 16 << 20
 
 _CONSTANT_FORMS: dict[str, DType] = {
     "value_float": dtypes.FLOAT32,
@@ -40,6 +43,24 @@ def lazy_weight(
 def array_weight(name: str, array: Tensor) -> Weight:
     """Return a weight for an array that is at hand. The array becomes read-only."""
     return lazy_weight(name, array.dtype, array.shape, lambda: array)
+
+
+def keep_weights(model: Model) -> None:
+    """Prepare for many runs. A spare core reads ahead, since new memory is slow to come by."""
+    storage = model.storage
+    if storage is None or storage.is_rerun:
+        return
+    storage.is_rerun = True
+    if storage.weight_bytes > READ_AHEAD_BYTES and not storage.is_large and threads.count() > 1:
+        weights = model.graph.weights
+        used = [weights[n] for node in model.graph.steps for n in node.inputs if n in weights]
+        threading.Thread(target=_load_all, args=(used,), daemon=True).start()
+
+
+def _load_all(weights: Iterable[Weight]) -> None:
+    with suppress(Error, MemoryError):  # the run will meet it too, and say where
+        for weight in weights:
+            weight.load()
 
 
 def unreadable(name: str, reason: str) -> str:

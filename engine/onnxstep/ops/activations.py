@@ -7,7 +7,7 @@ import numpy as np
 
 from onnxstep.errors import KernelError
 from onnxstep.ops.elementwise import binary, blockwise, check_stretches, select
-from onnxstep.ops.erf import normal_cdf
+from onnxstep.ops.erf import times_normal_cdf
 from onnxstep.ops.registry import op
 from onnxstep.tensors import memory
 from onnxstep.tensors.dtypes import is_integer, limits
@@ -133,11 +133,6 @@ def mish(x: Tensor, /) -> Tensor:
     return blockwise(formula, x)
 
 
-def _gelu_exact(x: Tensor, y: Tensor) -> None:
-    normal_cdf(x, y)
-    y *= x
-
-
 def _gelu_tanh(x: Tensor, y: Tensor) -> None:
     # (1 + tanh(u)) / 2 is 1 / (1 + e**-2u), which doesn't cancel for negative u.
     scale = -2 * math.sqrt(2 / math.pi)
@@ -150,7 +145,7 @@ def _gelu_tanh(x: Tensor, y: Tensor) -> None:
 
 @op("Gelu", since=20)
 def gelu(x: Tensor, /, *, approximate: Literal["none", "tanh"] = "none") -> Tensor:
-    return blockwise(_gelu_tanh if approximate == "tanh" else _gelu_exact, x)
+    return blockwise(_gelu_tanh if approximate == "tanh" else times_normal_cdf, x)
 
 
 def _gated(gate: Tensor, value: Tensor) -> Tensor:

@@ -2,16 +2,16 @@
 
 import itertools
 import math
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from onnxstep.errors import KernelError
-from onnxstep.ops import threads
 from onnxstep.ops.registry import op
 from onnxstep.ops.softmax import row_peaks
 from onnxstep.ops.sums import total
-from onnxstep.tensors import memory
+from onnxstep.tensors import memory, threads
 from onnxstep.tensors.dtypes import FLOAT64, convert, from_onnx
 from onnxstep.tensors.values import DType, Shape, Tensor, shape_text
 
@@ -38,13 +38,18 @@ class Band(NamedTuple):
 
     def bias(self, queries: range, keys: range, dtype: DType) -> Tensor:
         """Return 0 where a query sees a key and −Inf elsewhere, as a view of one short line."""
-        ahead = np.arange(keys.start - queries.stop, keys.stop - queries.start) - self.offset
-        line = np.zeros(len(ahead), dtype)
-        if self.left is not None:
-            line[ahead < -self.left] = -np.inf
-        if self.right is not None:
-            line[ahead > self.right] = -np.inf
-        return np.lib.stride_tricks.sliding_window_view(line, len(keys))[:0:-1]
+        return _band_bias(self, queries, keys, dtype)
+
+
+@lru_cache(maxsize=16)  # every layer asks for the same
+def _band_bias(band: Band, queries: range, keys: range, dtype: DType) -> Tensor:
+    ahead = np.arange(keys.start - queries.stop, keys.stop - queries.start) - band.offset
+    line = np.zeros(len(ahead), dtype)
+    if band.left is not None:
+        line[ahead < -band.left] = -np.inf
+    if band.right is not None:
+        line[ahead > band.right] = -np.inf
+    return np.lib.stride_tricks.sliding_window_view(line, len(keys))[:0:-1]
 
 
 def split_heads(x: Tensor, heads: int | None, name: str = "input") -> Tensor:
@@ -122,6 +127,7 @@ def attend(
     return y
 
 
+@threads.one_blas_thread
 def _attend_once(q: Tensor, k: Tensor, v: Tensor, scale: float | None, softcap: float) -> Tensor:
     """One query that sees every key, as in a decoder's step, needs no blocks and no mask."""
     factor = 1 / math.sqrt(max(q.shape[3], 1)) if scale is None else scale

@@ -31,8 +31,11 @@ _OPTIONAL = defs.OpSchema.FormalParameterOption.Optional
 _NEVER_MATTERS = "consumed_inputs"  # opset 1's hint for reusing buffers
 
 
-def bind(model: Model, node: Node) -> Bound:
-    """Return what runs a node, or raise KernelError to say why nothing can."""
+def bind(model: Model, node: Node, untyped: int | None = None) -> Bound:
+    """Return what runs a node, or raise KernelError to say why nothing can.
+
+    The input at `untyped` needn't have the type of the others.
+    """
     if node.fault:
         raise KernelError(node.fault)
     if isinstance(node, Driver):
@@ -40,23 +43,23 @@ def bind(model: Model, node: Node) -> Bound:
     if body := function_body(model, node):
         return lambda inputs, rng: _call_function(node, body, inputs)
     if kernel := find_kernel(node.domain, node.op, node.opset):
-        return _bind_kernel(model, node, kernel)
+        return _bind_kernel(model, node, kernel, untyped)
     if has_schema_body(node):
         return lambda inputs, rng: _call_function(node, schema_body(node, inputs), inputs)
     raise KernelError(why_unknown(node))
 
 
-def _bind_kernel(model: Model, node: Node, kernel: Kernel) -> Bound:
+def _bind_kernel(model: Model, node: Node, kernel: Kernel, untyped: int | None) -> Bound:
     """Most nodes are like an earlier one, and share its binding."""
     # Floats are left out because 0.0 equals -0.0, and 1.0 equals 1.
     firsts = (v[0] if type(v) is tuple and v else v for v in node.attributes.values())
     if isinstance(kernel.function, type) or not _PLAIN.issuperset(map(type, firsts)):
-        return _BoundKernel(node, kernel).run
+        return _BoundKernel(node, kernel, untyped).run
     named = tuple(map(bool, node.outputs))
-    key = (kernel, node.opset, len(node.inputs), named, *node.attributes.items())
+    key = (kernel, untyped, node.opset, len(node.inputs), named, *node.attributes.items())
     shared: dict[Hashable, Bound] = model.derived.setdefault(_BoundKernel, {})
     if key not in shared:
-        shared[key] = _BoundKernel(node, kernel).run
+        shared[key] = _BoundKernel(node, kernel, untyped).run
     return shared[key]
 
 
@@ -99,10 +102,10 @@ def _call_function(node: Node, body: Graph | None, inputs: Sequence[Value]) -> I
 
 
 class _BoundKernel:
-    __slots__ = ("function", "kernel", "moved", "node", "typings")
+    __slots__ = ("function", "kernel", "moved", "node", "typings", "untyped")
 
-    def __init__(self, node: Node, kernel: Kernel) -> None:
-        self.node, self.kernel = node, kernel
+    def __init__(self, node: Node, kernel: Kernel, untyped: int | None) -> None:
+        self.node, self.kernel, self.untyped = node, kernel, untyped
         self.typings: dict[InputTypes, Typing] = {}
         given = {**attribute_defaults(node), **node.attributes}
         self.moved = _moved_inputs(kernel, given)
@@ -133,8 +136,9 @@ class _BoundKernel:
 
     def _typing(self, inputs: Sequence[Value]) -> Typing:
         node, dtypes = self.node, tuple([getattr(value, "dtype", None) for value in inputs])
+        typed = tuple(None if i == self.untyped else x for i, x in enumerate(dtypes))
         self.typings[dtypes] = typing = typing_for(
-            node.domain, node.op, node.opset, self.kernel.widen, dtypes, len(node.outputs)
+            node.domain, node.op, node.opset, self.kernel.widen, typed, len(node.outputs)
         )
         return typing
 

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from onnxstep.errors import KernelError
-from onnxstep.ops import threads
 from onnxstep.ops.depthwise import method_for
 from onnxstep.ops.registry import op
 from onnxstep.ops.sliding import (
@@ -21,7 +20,7 @@ from onnxstep.ops.sliding import (
     stops_of,
     windows_of,
 )
-from onnxstep.tensors import memory
+from onnxstep.tensors import memory, threads
 from onnxstep.tensors.values import Tensor, shape_text
 
 CHUNK_BYTES = 1 << 20  # columns that are still in the cache when BLAS reads them

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from onnxstep.errors import KernelError
-from onnxstep.ops import threads
 from onnxstep.ops.arguments import integers
 from onnxstep.ops.conv import add_bias
 from onnxstep.ops.registry import op
@@ -25,7 +24,7 @@ from onnxstep.ops.sliding import (
     split_padding,
     stops_of,
 )
-from onnxstep.tensors import memory
+from onnxstep.tensors import memory, threads
 from onnxstep.tensors.values import Tensor, shape_text
 
 CHUNK_BYTES = 4 << 20

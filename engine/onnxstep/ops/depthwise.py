@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from onnxstep.ops.sliding import Slide, windows_of
-from onnxstep.tensors import memory
+from onnxstep.tensors import memory, threads
 from onnxstep.tensors.values import Tensor
 
 CHUNK_BYTES = 256 << 10
@@ -45,6 +45,7 @@ def _along_channels(x: Tensor, w: Tensor, slides: Sequence[Slide], y: Tensor) ->
     y[...] = sums.transpose(2, 0, 1)
 
 
+@threads.one_blas_thread
 def _along_planes(x: Tensor, w: Tensor, slides: Sequence[Slide], y: Tensor) -> None:
     """Read each padded plane as one line, in which a tap is a shift.
 

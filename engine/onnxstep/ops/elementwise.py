@@ -7,13 +7,11 @@ import numpy as np
 import numpy.typing as npt
 
 from onnxstep.errors import KernelError
-from onnxstep.ops import threads
 from onnxstep.ops.registry import op
-from onnxstep.tensors import memory
+from onnxstep.tensors import memory, threads
 from onnxstep.tensors.values import Shape, Tensor, shape_text
 
 SMALL = 8192  # elements: NumPy allocates such a result faster than we can work out its shape
-BLOCK_BYTES = 128 << 10  # a few of these stay in the L2 cache
 
 
 @lru_cache(maxsize=4096)
@@ -63,15 +61,8 @@ def blockwise(formula: Callable[[Tensor, Tensor], object], x: Tensor) -> Tensor:
 
     A formula of many steps then works in the cache, and its temporaries are small.
     """
-    source, result = memory.contiguous(x).reshape(-1), memory.empty(x.shape, x.dtype)
-    target, step = result.reshape(-1), BLOCK_BYTES // x.itemsize
-    starts = range(0, x.size, step)
-
-    def work(blocks: slice) -> None:
-        for start in starts[blocks]:
-            formula(source[start : start + step], target[start : start + step])
-
-    threads.split(work, len(starts), 2 * x.size // threads.PART_ELEMENTS)
+    result = memory.empty(x.shape, x.dtype)
+    threads.in_blocks(formula, memory.contiguous(x).reshape(-1), result.reshape(-1))
     return result
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from onnxstep.ops.elementwise import blockwise
 from onnxstep.ops.registry import op
+from onnxstep.tensors import memory
 from onnxstep.tensors.dtypes import FLOAT32, FLOAT64, convert
 from onnxstep.tensors.values import Tensor
 
@@ -19,13 +20,8 @@ def _arrays(*numbers: float) -> tuple[Tensor, ...]:
     return tuple(np.array(number, FLOAT32) for number in numbers)
 
 
-# erf(x) = x P(x²) / Q(x²), within 4e-7 after rounding, until it reaches 1. Highest power first.
-_SATURATED = 3.9
-_P = _arrays(2.1418991e-05, -0.0020870909, 0.14947742, 3.8617795, 53.523308, 210.6968, 1199.5989)
-_Q = _arrays(1.0, 15.105114, 121.49637, 541.09576, 1063.1168)
-
-# erf(u) = tanh(u G(u²)). With u = x / √2, the normal distribution is 1 / (1 + exp(x L(x²))).
-_G = (
+# erf(u) = tanh(u G(u²)), within 4e-7 after rounding. The highest power comes first.
+_G = _arrays(
     1.238052219e-07,
     -5.321773566e-06,
     8.534085437e-05,
@@ -34,7 +30,8 @@ _G = (
     0.1027723449,
     1.128378999,
 )
-_L = _arrays(*[-math.sqrt(2) * g / 2 ** (len(_G) - 1 - i) for i, g in enumerate(_G)])
+# With u = x / √2, the normal distribution is 1 / (1 + exp(x L(x²))).
+_L = _arrays(*[-math.sqrt(2) * g.item() / 2 ** (len(_G) - 1 - i) for i, g in enumerate(_G)])
 
 
 @op("Erf", since=9)
@@ -45,34 +42,31 @@ def erf(x: Tensor, /) -> Tensor:
     return blockwise(lambda x, y: _each(math.erf, x, y), convert(x, FLOAT64))
 
 
-def normal_cdf(x: Tensor, out: Tensor) -> None:
-    """Write (1 + erf(x / √2)) / 2 for a vector, in a form that doesn't cancel for negative x."""
+def times_normal_cdf(x: Tensor, out: Tensor) -> None:
+    """Write x (1 + erf(x / √2)) / 2 for a vector, in a form that doesn't cancel for negative x."""
     if x.dtype != FLOAT32:
         _each(math.erfc, x * -math.sqrt(0.5), out)
         out *= 0.5
+        out *= x
         return
-    _polynomial(_L, x * x, out)
-    out *= x
-    np.exp(out, out=out)
+    np.exp(_odd_polynomial(_L, x, out), out=out)
     out += 1
-    np.divide(1, out, out=out)
+    np.divide(x, out, out=out)
 
 
 def _erf_float32(x: Tensor, out: Tensor) -> None:
-    x = x.clip(-_SATURATED, _SATURATED)
-    square = x * x
-    _polynomial(_P, square, out)
-    out *= x
-    out /= _polynomial(_Q, square, x)
-    out.clip(-1, 1, out=out)
+    np.tanh(_odd_polynomial(_G, x, out), out=out)
 
 
-def _polynomial(coefficients: tuple[Tensor, ...], x: Tensor, out: Tensor) -> Tensor:
-    first, second, *rest = coefficients
-    np.add(x if first.item() == 1 else np.multiply(x, first, out=out), second, out=out)
-    for coefficient in rest:
-        out *= x
+def _odd_polynomial(coefficients: tuple[Tensor, ...], x: Tensor, out: Tensor) -> Tensor:
+    """Write x P(x²)."""
+    (first, *middle, last), square = coefficients, np.square(x, out=memory.empty(x.shape, x.dtype))
+    np.multiply(square, first, out=out)
+    for coefficient in middle:
         out += coefficient
+        out *= square
+    out += last
+    out *= x
     return out
 
 

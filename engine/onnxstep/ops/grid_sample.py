@@ -22,7 +22,7 @@ from onnxstep.ops.interpolation import (
 )
 from onnxstep.ops.registry import op
 from onnxstep.ops.sliding import Ints, Slide, kernel_of, slides_over, spatial_shape, stops_of
-from onnxstep.tensors import memory
+from onnxstep.tensors import memory, threads
 from onnxstep.tensors.dtypes import FLOAT64
 from onnxstep.tensors.values import Tensor, shape_text
 
@@ -100,7 +100,7 @@ def affine_grid(theta: Tensor, size: Tensor, /, *, align_corners: int) -> Tensor
         np.linspace(-1, 1, n) if align_corners else (2 * np.arange(n) + 1) / n - 1 for n in sizes
     ]
     points = np.stack([*np.meshgrid(*lines, indexing="ij")[::-1], np.ones(sizes)], -1)
-    moved: Tensor = points.reshape(-1, len(sizes) + 1) @ theta.swapaxes(1, 2)
+    moved = threads.dot(points.reshape(-1, len(sizes) + 1), theta.swapaxes(1, 2))
     return moved.reshape(batch, *sizes, len(sizes))
 
 
@@ -152,5 +152,7 @@ def deform_conv(
             _sample(channels, [taps_around(moved[:, i].ravel(), LINEAR) for i in range(rank)], out)
         if mask is not None:
             columns *= mask[n].reshape(offset_group, 1, taps * count)
-        y[n] = (filters @ columns.reshape(group, filters.shape[2], count)).reshape(y.shape[1:])
+        y[n] = threads.dot(filters, columns.reshape(group, filters.shape[2], count)).reshape(
+            y.shape[1:]
+        )
     return add_bias(y, b)

@@ -9,11 +9,10 @@ import math
 import numpy as np
 
 from onnxstep.errors import KernelError
-from onnxstep.ops import threads
 from onnxstep.ops.elementwise import broadcast_shape
 from onnxstep.ops.quantize import centred, per_tensor, to_codes
 from onnxstep.ops.registry import op
-from onnxstep.tensors import memory
+from onnxstep.tensors import memory, threads
 from onnxstep.tensors.constants import prepared
 from onnxstep.tensors.dtypes import FLOAT32, convert, is_float
 from onnxstep.tensors.values import Tensor, dtype_name, shape_text
@@ -94,7 +93,7 @@ def _right_operand(b: Tensor, zero_point: Tensor | None, transposed: bool) -> tu
 
 def _product(a: Tensor, b: Tensor) -> Tensor:
     if a.ndim == 1 or b.ndim == 1:
-        return np.asarray(a @ b)
+        return threads.dot(a, b)
     if b.ndim == 2:  # one large product is faster than a batch of small ones
         rows = a.reshape(math.prod(a.shape[:-1]), a.shape[-1])
         y = threads.product(rows, b, memory.empty((len(rows), b.shape[1]), FLOAT32))

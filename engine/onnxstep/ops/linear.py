@@ -1,28 +1,63 @@
 """Matrix products and determinants."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from onnxstep.errors import KernelError
-from onnxstep.ops import threads
 from onnxstep.ops.elementwise import SMALL, broadcast_shape, check_stretches
 from onnxstep.ops.registry import op, passes_on
-from onnxstep.tensors import memory
+from onnxstep.tensors import memory, threads
 from onnxstep.tensors.constants import prepared
-from onnxstep.tensors.dtypes import FLOAT32, FLOAT64, convert, is_integer
-from onnxstep.tensors.values import Tensor, describe, shape_text
+from onnxstep.tensors.dtypes import FLOAT32, FLOAT64, convert, is_integer, widen
+from onnxstep.tensors.values import DType, Tensor, describe, shape_text
+
+BLOCK_WEIGHTS = 8 << 20  # of a narrow or packed matrix, that are expanded at a time
 
 
-@op("MatMul")
-def matmul(a: Tensor, b: Tensor, /) -> Tensor:
+@op("MatMul", widen=False)
+def matmul_as_stored(a: Tensor, b: Tensor, /) -> Tensor:
+    return _times(widen(a), b)
+
+
+def _times(a: Tensor, b: Tensor, transposed: bool = False) -> Tensor:
+    """Return `a @ b` or `a @ b.T`, where `b` may be of a narrower type."""
+    if b.dtype != a.dtype and (b.ndim != 2 or b.size <= BLOCK_WEIGHTS):
+        b = prepared(convert, b, a.dtype)
+    if b.dtype == a.dtype:
+        return matmul(a, b.T if transposed else b)
+    _check_multipliable(a, b.T if transposed else b)
+    width = b.shape[0 if transposed else 1]
+    return matmul_in_blocks(a, width, partial(prepared, _columns_as, b, a.dtype, transposed))
+
+
+def _columns_as(b: Tensor, dtype: DType, transposed: bool, start: int, stop: int) -> Tensor:
+    return convert(b[start:stop], dtype).T if transposed else convert(b[:, start:stop], dtype)
+
+
+def matmul_in_blocks(a: Tensor, width: int, columns: Callable[[int, int], Tensor]) -> Tensor:
+    """Multiply by a matrix that `columns(start, stop)` expands, without ever needing it whole.
+
+    The blocks depend only on the sizes, so the bits are the same whichever of them are kept.
+    """
+    blocks = threads.even_slices(slice(0, width), -(-a.shape[-1] * width // BLOCK_WEIGHTS))
+    if len(blocks) == 1:
+        return matmul(a, columns(0, width))
+    y = memory.empty((*a.shape[:-1], width), a.dtype)
+    for block in blocks:
+        y[..., block] = matmul(a, columns(block.start, block.stop))
+    return y
+
+
+def matmul(a: Tensor, b: Tensor) -> Tensor:
     """Return `a @ b` as a new writable tensor."""
     is_small_float32 = a.dtype == b.dtype == FLOAT32 and b.size < 2 * threads.PART_PRODUCTS
     if b.ndim == 2 and (a.size,) == a.shape[-1:] == b.shape[:1] and is_small_float32:
         # One row, as in each step of a decoder, where the way to BLAS costs a tenth of the time.
-        with threads.one_blas_thread:
-            return np.asarray(np.matmul(memory.contiguous(a), _for_blas(b)))
+        return threads.dot(memory.contiguous(a), _for_blas(b))
     _check_multipliable(a, b)
     if _exact_in_float64(a, b):
         product = matmul(convert(a, FLOAT64), convert(b, FLOAT64))
@@ -70,7 +105,7 @@ def _for_blas(x: Tensor) -> Tensor:
     return prepared(memory.copy, x)
 
 
-@op("Gemm", since=29)
+@op("Gemm", since=29, widen=False)
 def gemm(
     a: Tensor,
     b: Tensor,
@@ -84,8 +119,9 @@ def gemm(
 ) -> Tensor:
     if b.ndim != 2:
         raise KernelError(f"its second input must be a matrix, but is {describe(b)}")
-    y = matmul(a.mT if transA and a.ndim > 1 else a, b.T if transB else b)
+    y = _times(widen(a.mT if transA and a.ndim > 1 else a), b, bool(transB))
     if c is not None:
+        c = prepared(widen, c)
         check_stretches(c, y.shape, "bias")
     if is_integer(y.dtype) and (alpha % 1 or beta % 1):
         y = convert(y, FLOAT64)
@@ -101,7 +137,7 @@ def _factor(value: float, y: Tensor) -> Tensor:
     return np.array(int(value) if is_integer(y.dtype) else value).astype(y.dtype)
 
 
-@op("Gemm", since=7)
+@op("Gemm", since=7, widen=False)
 @passes_on(gemm)
 def gemm_of_matrices(a: Tensor, b: Tensor, c: Tensor | None = None, /, **attributes: Any) -> Tensor:
     if a.ndim != 2:
@@ -141,6 +177,7 @@ def grouped_matmul(
 
 
 @op("Det", since=11)
+@threads.one_blas_thread
 def det(x: Tensor, /) -> Tensor:
     if x.ndim < 2 or x.shape[-1] != x.shape[-2]:
         raise KernelError("its last two axes must hold square matrices")

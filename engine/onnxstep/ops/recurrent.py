@@ -12,7 +12,7 @@ from onnxstep.ops.arguments import check_shape
 from onnxstep.ops.elementwise import binary
 from onnxstep.ops.gates import Gate, clipped, gates_named
 from onnxstep.ops.registry import op, passes_on
-from onnxstep.tensors import memory
+from onnxstep.tensors import memory, threads
 from onnxstep.tensors.values import Shape, Tensor
 
 Direction = Literal["forward", "reverse", "bidirectional", "foward"]  # GRU-1's default has the typo
@@ -69,6 +69,7 @@ class Recurrence:
         return [gates[i * each : (i + 1) * each] for i in range(count)]
 
 
+@threads.one_blas_thread
 def unroll(
     x: Tensor,
     cells: Sequence[Cell],
@@ -135,8 +136,7 @@ def _times(weights: Tensor) -> Product:
 
 def _multiply(matrix: Tensor, rows: Tensor) -> Tensor:
     y = memory.empty((len(rows), matrix.shape[1]), rows.dtype)
-    rows.dot(matrix, out=y)
-    return y
+    return threads.product(rows, matrix, y) if len(rows) > 1 else rows.dot(matrix, out=y)
 
 
 def _rnn_cell(w: Tensor, r: Tensor, b: Tensor, gate: Gate) -> Cell:

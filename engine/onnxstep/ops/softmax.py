@@ -9,11 +9,12 @@ from onnxstep.ops.arguments import axis_index
 from onnxstep.ops.elementwise import SMALL, unary
 from onnxstep.ops.registry import op
 from onnxstep.ops.sums import row_sums, total
-from onnxstep.tensors import memory
+from onnxstep.tensors import memory, threads
 from onnxstep.tensors.values import Tensor
 
 SHORT_ROW = 64  # NumPy spends longer starting on such a row than reading it
-CHUNK_BYTES = 256 << 10
+# Of a row's exponentials. Within these, none overflows, and only shares below 1e-35 lose digits.
+LEAST_SUM, MOST_SUM = 1e-3, 1e38
 
 
 def _less_peak(x: Tensor, axis: int) -> Tensor:
@@ -29,23 +30,24 @@ def row_peaks(x: Tensor) -> Tensor:
     return np.asarray(memory.copy(x.reshape(-1, x.shape[-1]).T).max(0).reshape(x.shape[:-1]))
 
 
-def _softmax_of_rows(x: Tensor) -> Tensor:
-    """Take a few rows at a time through every step, while they are in the cache."""
-    y = memory.empty(x.shape, x.dtype)
-    width = x.shape[1]
-    step = max(CHUNK_BYTES // (width * x.itemsize), 1)
-    for start in range(0, len(x), step):
-        rows, out = x[start : start + step], y[start : start + step]
-        np.exp(np.subtract(rows, row_peaks(rows)[:, None], out=out), out=out)
-        out /= row_sums(out).astype(x.dtype, copy=False)[:, None]
-    return y
+def _softmax_of_rows(x: Tensor, out: Tensor) -> None:
+    """Few rows need their peak taken off, which costs as much as all the rest."""
+    sums = row_sums(np.exp(x, out=out))
+    if (far := np.flatnonzero(~((sums >= LEAST_SUM) & (sums <= MOST_SUM)))).size:
+        rows = x[far]
+        rows -= row_peaks(rows)[:, None]
+        out[far] = np.exp(rows, out=rows)
+        sums[far] = row_sums(rows)
+    out /= sums.astype(x.dtype, copy=False)[:, None]
 
 
 @op("Softmax", since=13)
 def softmax(x: Tensor, /, *, axis: int) -> Tensor:
     axis = axis_index(axis, x.ndim)
     if axis == x.ndim - 1 and x.size >= SMALL:
-        return _softmax_of_rows(memory.contiguous(x).reshape(-1, x.shape[-1])).reshape(x.shape)
+        y, rows = memory.empty(x.shape, x.dtype), (-1, x.shape[-1])
+        threads.in_blocks(_softmax_of_rows, memory.contiguous(x).reshape(rows), y.reshape(rows))
+        return y
     y = _less_peak(x, axis)
     np.exp(y, out=y)
     y /= total(y, (axis,))

@@ -10,7 +10,7 @@ from onnxstep.ops.arguments import check_shape
 from onnxstep.ops.attention import merge_heads, split_heads
 from onnxstep.ops.conv import conv
 from onnxstep.ops.registry import op
-from onnxstep.tensors import memory
+from onnxstep.tensors import memory, threads
 from onnxstep.tensors.dtypes import convert, widen
 from onnxstep.tensors.values import Tensor
 
@@ -97,9 +97,9 @@ def linear_attention(
             state *= kept[:, :, t, :, None]
         update = v[:, :, t, None]
         if rates is not None:
-            update = rates[:, :, t, None] * (update - k[:, :, t, None] @ state)
+            update = rates[:, :, t, None] * (update - threads.dot(k[:, :, t, None], state))
         state += k[:, :, t, :, None] * update
-        y[:, :, :, t] = q[:, :, :, t] @ state
+        y[:, :, :, t] = threads.dot(q[:, :, :, t], state)
         states[:, t : t + 1] = state[:, None]
     y *= scale or 1 / math.sqrt(depth)
     stored = (query if past is None else past).dtype

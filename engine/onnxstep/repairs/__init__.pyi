@@ -1,4 +1,4 @@
-from .float16.converter import try_converter as try_converter
+from .float16.converter import Converter as Converter, try_converter as try_converter
 from .float16.mixed_precision import (
     MAX_TRIALS as MAX_TRIALS,
     TARGETS as TARGETS,

@@ -23,14 +23,24 @@ class UncheckedError(Error):
     """Its message completes "Not checked in onnxruntime:"."""
 
 
-def deployed_outputs(
-    model: Model, feeds: Iterable[Mapping[str, Value] | Scenario], progress: Progress
-) -> Iterator[dict[str, Value]]:
-    """A generation goes on from the tokens that its scenario forces."""
+def started_peer() -> Peer:
+    """Return onnxruntime's process, whose imports overlap with what we do meanwhile."""
     if not RUNTIMES[RUNTIME].is_installed:
         raise UncheckedError("it is not installed.")
+    peer = Peer(RUNTIME, room=_ONE_SESSION)
+    peer.child.start()
+    return peer
+
+
+def deployed_outputs(
+    model: Model,
+    feeds: Iterable[Mapping[str, Value] | Scenario],
+    progress: Progress,
+    peer: Peer | None = None,
+) -> Iterator[dict[str, Value]]:
+    """A generation goes on from the tokens that its scenario forces. The peer is used up."""
     with (
-        closing(Peer(RUNTIME, model, _ONE_SESSION)) as peer,
+        closing(peer or started_peer()) as peer,
         closing(Runtime(settings_for(RUNTIME), None, peer)) as runtime,
     ):
         runtime.progress = progress

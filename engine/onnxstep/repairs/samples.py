@@ -1,6 +1,6 @@
 """One set of inputs with the original's run in float32, against which any other run is scored."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 
@@ -19,13 +19,10 @@ from onnxstep.inputs.samples import naming
 from onnxstep.model.graph import Model
 from onnxstep.model.program import parts_of
 from onnxstep.programs.progress import with_tokens_kept
-from onnxstep.progress import Progress
+from onnxstep.progress import Beat, Progress
 from onnxstep.tensors.constants import add_budget
 from onnxstep.tensors.dtypes import FLOAT64
 from onnxstep.tensors.values import DType, Value, tensors_in
-
-# Called after every node, so that the work can be cancelled there.
-Beat = Callable[[], None]
 
 
 class Sample:

@@ -50,6 +50,7 @@ class Child:
         self._answers: queue.SimpleQueue[str] = queue.SimpleQueue()
         self._is_ready = False
         self._log_start = 0
+        self._sent: dict[str, Any] | None = None  # a job whose answer hasn't been asked for yet
 
     def start(self) -> subprocess.Popen[str]:
         """Start it without waiting, so that its imports overlap with our own run."""
@@ -69,6 +70,13 @@ class Child:
             relay = (process.stdout, self._answers)
             threading.Thread(target=_relay, args=relay, daemon=True).start()
         return self._process
+
+    def send(self, job: dict[str, Any]) -> None:
+        """Let it begin a job, whose answer `ask` waits for later."""
+        stdin = self.start().stdin
+        self._sent, self._log_start = job, self._log.stat().st_size
+        with contextlib.suppress(OSError):  # if it has died, waiting will say how
+            print(json.dumps(job), file=stdin, flush=True)
 
     def ask(self, job: dict[str, Any], seconds: float, tick: Callable[[], None]) -> dict[str, Any]:
         """Return the answer, or {"crashed": why} or {"hung": why}. `tick` may cancel by raising."""
@@ -92,7 +100,7 @@ class Child:
     def stop(self) -> None:
         if self._process is not None:
             self._end()
-            self._process = None
+            self._process = self._sent = None
 
     def _ask(self, job: dict[str, Any], seconds: float, tick: Callable[[], None]) -> dict[str, Any]:
         process = self.start()
@@ -100,10 +108,9 @@ class Child:
             self.stop()
             reason = trouble.get("crashed") or trouble.get("hung")
             return {"unavailable": f"{self._label} can't be started: {reason}", **trouble}
-        self._is_ready, self._log_start = True, self._log.stat().st_size
-        assert process.stdin is not None
-        with contextlib.suppress(OSError):  # if it has died, waiting will say how
-            print(json.dumps(job), file=process.stdin, flush=True)
+        if job is not self._sent:
+            self.send(job)
+        self._is_ready, self._sent = True, None
         return self._wait(process, seconds, tick, BUILD_FACTOR if job.get("builds") else 1)
 
     def _wait(

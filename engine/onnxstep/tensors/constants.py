@@ -68,6 +68,8 @@ def prepared(make: Callable[..., T], *arguments: Any) -> T:
 
     `make` is a module-level function, and its result is new memory that nobody writes to.
     """
+    if isinstance(arguments[0], np.ndarray) and id(arguments[0]) not in _constants:
+        return make(*arguments)
     key = (make, *[id(each) if isinstance(each, np.ndarray) else each for each in arguments])
     known: T | None = _prepared.get(key)  # an entry goes when its arrays do, so no id is stale
     if known is not None:

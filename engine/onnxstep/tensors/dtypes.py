@@ -7,7 +7,7 @@ import numpy as np
 from onnx import helper
 
 from onnxstep.errors import KernelError
-from onnxstep.tensors import memory
+from onnxstep.tensors import memory, threads
 from onnxstep.tensors.half import to_float16
 from onnxstep.tensors.values import DType, Tensor
 
@@ -70,13 +70,14 @@ def widen(x: Tensor) -> Tensor:
     wide = compute_dtype(x.dtype)
     if wide == x.dtype:
         return x
-    if x.size < 1024 or x.dtype == BFLOAT16:
+    if x.size < 1024:
+        return x.astype(wide, "C")
+    if x.dtype == BFLOAT16:
         return memory.copy(x, wide)
     # A table is several times faster than NumPy's conversion of float16 and float8.
-    codes = x.view(f"u{x.itemsize}").reshape(-1)
-    result, table, chunk = memory.empty(codes.shape, wide), _table(x.dtype), 1 << 15
-    for start in range(0, codes.size, chunk):
-        table.take(codes[start : start + chunk], out=result[start : start + chunk], mode="wrap")
+    codes, table = memory.contiguous(x.view(f"u{x.itemsize}")).reshape(-1), _table(x.dtype)
+    result = memory.empty(codes.shape, wide)
+    threads.in_blocks(lambda some, out: table.take(some, out=out, mode="wrap"), codes, result)
     return result.reshape(x.shape)
 
 

@@ -5,6 +5,7 @@ boolean tensor that broadcasts to the values' shape, and is true for the element
 """
 
 import math
+import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
@@ -13,7 +14,7 @@ from typing import NamedTuple
 import ml_dtypes
 import numpy as np
 
-from onnxstep.tensors import dtypes
+from onnxstep.tensors import dtypes, threads
 from onnxstep.tensors.difference import difference_of
 from onnxstep.tensors.values import DType, Tensor, Value, describe, dtype_name
 
@@ -77,7 +78,7 @@ def combined(gaps: Iterable[Gap]) -> Gap:
     for each in gaps:
         signal, noise = math.hypot(signal, each.signal), math.hypot(noise, each.noise)
         peak, size = max(peak, each.peak), size + each.size
-    return Gap(min(signal, np.finfo(float).max.item()), noise, peak, size)
+    return Gap(min(signal, sys.float_info.max), noise, peak, size)
 
 
 def measure(
@@ -98,6 +99,8 @@ def measure(
 
 def tensor_pairs(ours: Value, theirs: Value) -> list[tuple[Tensor, Tensor]] | None:
     """Pair the tensors inside two values, or return None if their structure or shapes differ."""
+    if type(ours) is type(theirs) is np.ndarray and ours.dtype == theirs.dtype:
+        return [(ours, theirs)] if ours.shape == theirs.shape else None
     ours, theirs = as_table(ours, theirs), as_table(theirs, ours, is_second=True)
     if isinstance(ours, dict) and isinstance(theirs, dict) and ours.keys() == theirs.keys():
         return tensor_pairs(list(ours.values()), [theirs[key] for key in ours])
@@ -115,9 +118,9 @@ def chunks(
 ) -> Iterator[tuple[Tensor, Tensor, Tensor | range]]:
     """Yield flat, widened pieces of two tensors, with their elements' flat indices."""
     keep = None if mask is None else np.broadcast_to(mask, a.shape)
-    pieces = zip(_pieces(a), _pieces(b), _pieces(a if keep is None else keep), strict=True)
+    parts = zip(pieces(a), pieces(b), pieces(a if keep is None else keep), strict=True)
     start = 0
-    for x, y, kept in pieces:
+    for x, y, kept in parts:
         if keep is None:
             yield dtypes.widen(x), dtypes.widen(y), range(start, start + x.size)
         elif (places := np.flatnonzero(kept)).size:
@@ -154,10 +157,10 @@ def magnitudes(x: Tensor) -> Tensor:
 def norm(x: Tensor) -> float:
     """Return the L2 norm of a float64 vector, whose squares may be beyond that type."""
     with np.errstate(all="ignore"):
-        if 1e-280 < (squares := float(np.vdot(x, x))) < math.inf:
+        if 1e-280 < (squares := _squares(x)) < math.inf:
             return math.sqrt(squares)
     largest = float(np.abs(x).max(initial=0))
-    return largest * float(np.linalg.norm(x / largest)) if 0 < largest < math.inf else largest
+    return largest * math.sqrt(_squares(x / largest)) if 0 < largest < math.inf else largest
 
 
 @lru_cache(maxsize=1024)  # a comparison asks several times for every tensor
@@ -185,13 +188,13 @@ def _is_maps(value: Value) -> bool:
     return all(isinstance(row, dict) and row.keys() == value[0].keys() for row in value)
 
 
-def _pieces(x: Tensor) -> Iterator[Tensor]:
+def pieces(x: Tensor) -> Iterator[Tensor]:
     """Yield a tensor in C order, cut where any other of its shape is, and never copied whole."""
     if x.size <= CHUNK:
         yield from [x.reshape(-1)] if x.size else []
     elif (rows := CHUNK // (x.size // len(x))) == 0:
         for row in x:
-            yield from _pieces(row)
+            yield from pieces(row)
     else:
         for start in range(0, len(x), rows):
             yield x[start : start + rows].reshape(-1)
@@ -200,13 +203,18 @@ def _pieces(x: Tensor) -> Iterator[Tensor]:
 def _chunk_gap(a: Tensor, b: Tensor) -> Gap:
     if a.dtype == b.dtype and a.dtype.kind == "f":
         d = a - b
-        signal, noise = float(a @ a), float(d @ d)
+        signal, noise = _squares(a), _squares(d)
         low, high = _SAFE_SQUARES
         if low < signal < high and (low < noise < high or not d.any()):
             peak = max(float(d.max()), -float(d.min()), 0.0) if noise else 0.0
             return Gap(math.sqrt(signal), math.sqrt(noise), peak, a.size)
     found = errors(a, b)
     return Gap(norm(magnitudes(a)), norm(found), float(found.max()), a.size)
+
+
+def _squares(x: Tensor) -> float:
+    """BLAS shares a long float64 sum among its threads, which then spin for a tenth of a second."""
+    return float(threads.dot(x, x) if x.itemsize > 4 else x @ x)
 
 
 def _is_text(x: Tensor) -> bool:

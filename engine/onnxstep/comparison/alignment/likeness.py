@@ -8,6 +8,7 @@ import numpy as np
 
 from onnxstep.experiments.masks import MASKED
 from onnxstep.tensors.dtypes import is_float, is_integer, widen
+from onnxstep.tensors.metrics import pieces
 from onnxstep.tensors.values import DType, Tensor, Value
 
 SKETCH_SIZE = 128
@@ -42,13 +43,14 @@ def distance(ours: Tensor, theirs: Tensor) -> float:
         return math.inf
     if ours.flags.f_contiguous and theirs.flags.f_contiguous:  # such as a transposed weight
         ours, theirs = ours.T, theirs.T
-    a, b = _as_floats(ours), _as_floats(theirs)
     with np.errstate(all="ignore"):
-        scales = float(a @ a), float(b @ b)
-        if all(1e-20 < scale < HUGE**2 for scale in scales):
-            gap = a - b
-            return math.sqrt(float(gap @ gap) / max(scales))
-        a, b = a.astype(np.float64), b.astype(np.float64)
+        mine = other = gap = 0.0
+        for x, y in zip(pieces(ours), pieces(theirs), strict=True):
+            a, b = _as_floats(x), _as_floats(y)
+            mine, other, gap = mine + _squares(a), other + _squares(b), gap + _squares(a - b)
+        if all(1e-20 < scale < HUGE**2 for scale in (mine, other)):
+            return math.sqrt(gap / max(mine, other))
+        a, b = (_as_floats(x).astype(np.float64) for x in (ours, theirs))
         usual = (np.abs(a) < HUGE) & (np.abs(b) < HUGE)
         rest = ~usual
         return max(_relative(a[usual], b[usual]), _relative(_squashed(a[rest]), _squashed(b[rest])))
@@ -98,6 +100,10 @@ def _as_floats(x: Tensor) -> Tensor:
 def _squashed(x: Tensor) -> Tensor:
     result: Tensor = np.arcsinh(np.nan_to_num(x, nan=1e200, posinf=1e300, neginf=-1e300))
     return result
+
+
+def _squares(x: Tensor) -> float:
+    return float(x @ x)
 
 
 def _relative(a: Tensor, b: Tensor) -> float:

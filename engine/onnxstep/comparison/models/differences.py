@@ -15,6 +15,7 @@ from onnxstep.comparison.source import Difference
 from onnxstep.experiments.regions import in_order, upstream
 from onnxstep.model.graph import Graph, Node, Weight
 from onnxstep.model.schemas import attribute_defaults
+from onnxstep.tensors import dtypes, metrics
 from onnxstep.tensors.values import Tensor, describe, dtype_name
 
 SHOWN_ELEMENTS = 8
@@ -172,18 +173,25 @@ def _weight_change(ours: Tensor, theirs: Tensor) -> str | None:
     theirs = theirs.reshape(ours.shape)
     if not likeness.is_numeric(ours) or not likeness.is_numeric(theirs):
         return None if ours.tolist() == theirs.tolist() else "differs"
-    if np.array_equal(ours, theirs):
+    if not (count := _changed_count(ours, theirs)):
         return None
     gap = likeness.distance(ours, theirs)
     if ours.dtype != theirs.dtype and gap <= likeness.rounding(ours.dtype, theirs.dtype):
-        return None
-    changed = (ours != theirs) & ((ours == ours) | (theirs == theirs))
-    if not (count := np.count_nonzero(changed)):
         return None
     if ours.size <= SHOWN_ELEMENTS:
         return f"is {_shown(theirs)}, not {_shown(ours)}"
     retyped = f", as {dtype_name(theirs.dtype)}" if ours.dtype != theirs.dtype else ""
     return f"differs in {count:,} of {ours.size:,} elements, by {gap:.2g} of its norm{retyped}"
+
+
+def _changed_count(ours: Tensor, theirs: Tensor) -> int:
+    """A piece at a time, since a weight may take much of the memory."""
+    count, is_one_type = 0, ours.dtype == theirs.dtype
+    for x, y in zip(metrics.pieces(ours), metrics.pieces(theirs), strict=True):
+        if not (is_one_type and x.tobytes() == y.tobytes()):
+            a, b = dtypes.widen(x), dtypes.widen(y)
+            count += int(np.count_nonzero((a != b) & ((a == a) | (b == b))))
+    return count
 
 
 def _shown(value: Any) -> str:

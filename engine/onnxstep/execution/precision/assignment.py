@@ -161,9 +161,7 @@ class Assignment:
         if operators.is_quantised(node):
             scales = [weight.dtype for name in node.inputs if (weight := self.weight(name))]
             return wanted if wanted in scales else FLOAT32
-        allowed = [operators.allowed_floats(node, i) for i in range(len(node.inputs))]
-        allowed += [operators.allowed_floats(node, i, True) for i in range(len(node.outputs))]
-        return operators.nearest_allowed(wanted, frozenset().union(*allowed))
+        return operators.nearest_allowed(wanted, operators.allowed_anywhere(node))
 
     def _stored_float(self, node: Node) -> DType:
         known = inferred_types(self.model).get(self.graph, {})

@@ -82,6 +82,18 @@ def allowed_floats(node: Node, position: int, output: bool = False) -> frozenset
     return _allowed(node.domain, node.op, node.opset, position, output)
 
 
+def allowed_anywhere(node: Node) -> frozenset[DType]:
+    return _allowed_anywhere(node.domain, node.op, node.opset, len(node.inputs), len(node.outputs))
+
+
+@cache
+def _allowed_anywhere(
+    domain: str, op: str, opset: int, inputs: int, outputs: int
+) -> frozenset[DType]:
+    places = [*((i, False) for i in range(inputs)), *((i, True) for i in range(outputs))]
+    return frozenset().union(*[_allowed(domain, op, opset, *place) for place in places])
+
+
 @cache
 def _allowed(domain: str, op: str, opset: int, position: int, output: bool) -> frozenset[DType]:
     if output and position in _STATISTICS.get(op, ()):

@@ -22,8 +22,11 @@ class Matcher:
 
     def last(self, graph: Graph, node: Node, address: str) -> int:
         """Return the place of the last override that covers a node, or NONE."""
-        ranks = [self._ranks.get(key, NONE) for key in (("op", node.op), ("node", address))]
-        return max(ranks + [rank for name, rank in self._scopes if _is_in(graph, node, name)])
+        last = max(self._ranks.get(("op", node.op), NONE), self._ranks.get(("node", address), NONE))
+        for name, rank in self._scopes:
+            if rank > last and _is_in(graph, node, name):
+                last = rank
+        return last
 
 
 def fitted(policy: Policy, model: Model) -> tuple[Policy, list[str]]:

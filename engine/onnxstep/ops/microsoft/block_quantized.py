@@ -1,6 +1,7 @@
 """Weights of a few bits each, with a scale for every block of them."""
 
 import math
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -8,14 +9,14 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from onnxstep.errors import KernelError
 from onnxstep.ops.arguments import check_shape
-from onnxstep.ops.linear import matmul
+from onnxstep.ops.linear import matmul, matmul_in_blocks
 from onnxstep.ops.microsoft import DOMAIN
 from onnxstep.ops.microsoft.checks import add_bias
 from onnxstep.ops.quantize import dequantize
 from onnxstep.ops.registry import op
 from onnxstep.tensors import memory
 from onnxstep.tensors.constants import prepared
-from onnxstep.tensors.dtypes import convert, is_float
+from onnxstep.tensors.dtypes import FLOAT32, convert, is_float, widen
 from onnxstep.tensors.values import Shape, Tensor, dtype_name, shape_text
 
 Bits = Literal[2, 4, 8]
@@ -44,14 +45,14 @@ def _shaped(x: Tensor, name: str, shape: Shape) -> Tensor:
     return x.reshape(shape)
 
 
-def _zero_points(given: Tensor | None, bits: int, rows: int, blocks: int) -> Tensor:
+def _zero_points(given: Tensor | None, bits: int, rows: int, blocks: int, some: slice) -> Tensor:
     if given is None:
-        return np.broadcast_to(np.uint8(1 << (bits - 1)), (rows, blocks))
+        return np.broadcast_to(np.uint8(1 << (bits - 1)), (rows, blocks))[some]
     if is_float(given.dtype):
-        return _shaped(given, "zero_points", (rows, blocks))
+        return _shaped(given, "zero_points", (rows, blocks))[some]
     # Each row of packed zero points starts on a new byte.
     packed = _shaped(given, "zero_points", (rows, -(-blocks * bits // 8)))
-    return unpacked(packed, bits)[:, :blocks]
+    return unpacked(packed[some], bits)[:, :blocks]
 
 
 def weight_rows(
@@ -64,20 +65,7 @@ def weight_rows(
     block_size: int,
 ) -> Tensor:
     """Return MatMulNBits's weights as float32, with a row for each output."""
-    rows, length = shape
-    blocks = -(-length // block_size)
-    codes = unpacked(_shaped(b, "B", (rows, blocks, block_size * bits // 8)), bits)
-    scales = _shaped(scales, "scales", (rows, blocks))
-    zero_points = _zero_points(zero_points, bits, rows, blocks)
-    if block_of is None:
-        weights = dequantize(codes, scales[..., None], zero_points[..., None])
-        return memory.contiguous(weights.reshape(rows, -1)[:, :length])
-    check_shape(block_of, "g_idx", (length,), (blocks * block_size,))
-    block_of = block_of[:length]
-    if block_of.min() < 0 or block_of.max() >= blocks:
-        raise KernelError(f"g_idx names a block outside the {blocks} that there are")
-    codes = codes.reshape(rows, -1)[:, :length]
-    return dequantize(codes, scales[:, block_of], zero_points[:, block_of])
+    return _weight_columns(b, scales, zero_points, block_of, shape, bits, block_size, 0, shape[0]).T
 
 
 def _weight_columns(
@@ -88,25 +76,34 @@ def _weight_columns(
     shape: tuple[int, int],
     bits: int,
     block_size: int,
+    start: int,
+    stop: int,
 ) -> Tensor:
-    """Return them with a column for each output, which BLAS multiplies a third faster."""
-    if block_of is not None:
-        return weight_rows(b, scales, zero_points, block_of, shape, bits, block_size).T
-    rows, length = shape
-    blocks, count = -(-length // block_size), 8 // bits
+    """Return a column for each of some outputs, which BLAS multiplies a third faster than rows."""
+    (rows, length), some = shape, slice(start, stop)
+    blocks = -(-length // block_size)
+    codes = _code_columns(_shaped(b, "B", (rows, blocks, block_size * bits // 8))[some], bits)
+    scale = memory.copy(_shaped(scales, "scales", (rows, blocks))[some].T)
+    zero_point = memory.copy(_zero_points(zero_points, bits, rows, blocks, some).T)
+    flat = blocks * block_size, stop - start
+    if block_of is None:
+        return dequantize(codes, scale[:, None], zero_point[:, None]).reshape(flat)[:length]
+    check_shape(block_of, "g_idx", (length,), (blocks * block_size,))
+    block_of = block_of[:length]
+    if block_of.min() < 0 or block_of.max() >= blocks:
+        raise KernelError(f"g_idx names a block outside the {blocks} that there are")
+    return dequantize(codes.reshape(flat)[:length], scale[block_of], zero_point[block_of])
+
+
+def _code_columns(b: Tensor, bits: int) -> Tensor:
+    """Return (block, code, output). They are turned while packed, when there are few bytes."""
     if b.dtype != np.uint8:
         raise KernelError(f"packed codes must be uint8, not {dtype_name(b.dtype)}")
-    # They are turned while they are still packed, when there are few bytes to move.
-    packed = memory.copy(_shaped(b, "B", (rows, blocks, block_size // count)).transpose(1, 2, 0))
-    codes = memory.empty((blocks, block_size, rows), np.uint8)
+    packed, count = memory.copy(b.transpose(1, 2, 0)), 8 // bits
+    codes = memory.empty((len(packed), b.shape[2] * count, len(b)), np.uint8)
     for i in range(count):
         np.bitwise_and(packed >> (i * bits), (1 << bits) - 1, out=codes[:, i::count])
-    parameters = (
-        _shaped(scales, "scales", (rows, blocks)),
-        _zero_points(zero_points, bits, rows, blocks),
-    )
-    scale, zero_point = (memory.copy(each.T)[:, None] for each in parameters)
-    return dequantize(codes, scale, zero_point).reshape(blocks * block_size, rows)[:length]
+    return codes
 
 
 def _check_block_size(block_size: int) -> None:
@@ -115,7 +112,7 @@ def _check_block_size(block_size: int) -> None:
 
 
 # accuracy_level lets a runtime round A, and obliges none to. We multiply in float32.
-@op("MatMulNBits", domain=DOMAIN, ignores=["accuracy_level"])
+@op("MatMulNBits", domain=DOMAIN, ignores=["accuracy_level"], widen=False)
 def matmul_n_bits(
     a: Tensor,
     b: Tensor,
@@ -133,10 +130,12 @@ def matmul_n_bits(
 ) -> Tensor:
     _check_block_size(block_size)
     check_shape(a, "A", (*a.shape[:-1], K))
-    if not b.size:  # stands for an optional projection that is left out
-        return add_bias(memory.full((*a.shape[:-1], N), 0, a.dtype), bias)
-    weights = prepared(_weight_columns, b, scales, zero_points, g_idx, (N, K), bits, block_size)
-    return add_bias(np.asarray(matmul(a, weights)), bias)
+    if b.size:
+        stored = b, scales, zero_points, g_idx, (N, K), bits, block_size
+        y = matmul_in_blocks(widen(a), N, partial(prepared, _weight_columns, *stored))
+    else:  # it stands for an optional projection that is left out
+        y = memory.full((*a.shape[:-1], N), 0, FLOAT32)
+    return convert(add_bias(y, bias if bias is None else prepared(widen, bias)), a.dtype)
 
 
 def _check_blocks(data_shape: Shape, scales: Tensor, axis: int, block_size: int) -> Shape:

@@ -9,10 +9,12 @@ from onnxstep.ops import grid_sample, movement
 from onnxstep.ops.arguments import check_float
 from onnxstep.ops.microsoft import DOMAIN
 from onnxstep.ops.registry import op
+from onnxstep.tensors import threads
 from onnxstep.tensors.values import Tensor
 
 
 @op("Inverse", domain=DOMAIN)
+@threads.one_blas_thread
 def inverse(x: Tensor, /) -> Tensor:
     check_float(x)
     if x.ndim < 2 or x.shape[-1] != x.shape[-2]:

@@ -6,6 +6,7 @@ from typing import TypeAlias
 import numpy as np
 
 from onnxstep.errors import KernelError
+from onnxstep.tensors import threads
 from onnxstep.tensors.dtypes import STRING
 from onnxstep.tensors.values import Tensor, describe
 
@@ -63,5 +64,4 @@ def times_rows(x: Tensor, weights: Tensor) -> Tensor:
     x = as_rows(x)
     if x.shape[1] != weights.shape[1]:
         raise KernelError(f"it needs {weights.shape[1]} features, but was given {x.shape[1]}")
-    product: Tensor = x @ weights.T
-    return product
+    return threads.dot(x, weights.T)

@@ -21,7 +21,7 @@ from onnxstep.ops.ml.attributes import (
 )
 from onnxstep.ops.ml.scores import Transform, both_classes, classified, finished, logistic
 from onnxstep.ops.registry import op
-from onnxstep.tensors import memory
+from onnxstep.tensors import memory, threads
 from onnxstep.tensors.values import Tensor
 
 # libsvm's settings for probabilities. Its search stops early, so only they give its numbers.
@@ -137,7 +137,7 @@ class SVMClassifier(_Machine):
                 f"values of rho, but has {weights.size} and {len(self.rho)}"
             )
         spans = [slice(*ends) for ends in pairwise(np.cumsum([0, *self.vectors_per_class]))]
-        shares = [similarities[:, span] @ weights[:, span].T for span in spans]
+        shares = [threads.dot(similarities[:, span], weights[:, span].T) for span in spans]
         columns = [shares[i][:, j - 1] + shares[j][:, i] for i, j in pairs]
         scores: Tensor = np.stack(columns, axis=1) + self.rho
         return scores

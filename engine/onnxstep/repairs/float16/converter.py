@@ -5,10 +5,11 @@ The converter has faults that no list of nodes can avoid, so no figure is promis
 
 import json
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from functools import partial
 from importlib.util import find_spec
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,8 +20,8 @@ from onnxstep.model.graph import Model, Node
 from onnxstep.model.loader import load
 from onnxstep.model.program import MAIN, parts_of
 from onnxstep.programs.building import with_parts
-from onnxstep.progress import Progress, no_progress
-from onnxstep.repairs.checking import file_size
+from onnxstep.progress import Progress
+from onnxstep.repairs.checking import file_size, started_peer
 from onnxstep.repairs.float16 import converter_worker
 from onnxstep.repairs.float16.block_list import block_list, plain_constants
 from onnxstep.repairs.float16.mixed_precision import MixedPrecisionFinder, Rescue
@@ -28,11 +29,15 @@ from onnxstep.repairs.float16.writing import in_onnxruntime
 from onnxstep.repairs.samples import beating, within_budget
 from onnxstep.runtimes.adapters import RUNTIMES
 from onnxstep.runtimes.child import Child
+from onnxstep.runtimes.peer import Peer
+from onnxstep.runtimes.serving import Job
 from onnxstep.tensors.memory import free_memory
 
 COPIES = 4  # of the model, that the converter holds at once
 LARGEST_BYTES = 2**31  # of a protobuf message
 SLACK = 1.25  # times the loss of a rescue that misses the target itself
+# It makes several copies of each weight, for which glibc would take new pages every time.
+_REUSING_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(1 << 30), "MALLOC_TRIM_THRESHOLD_": str(1 << 30)}
 _STAGE = "Trying onnxruntime's converter"
 
 
@@ -44,26 +49,62 @@ class Conversion(NamedTuple):
     onnxruntime: Measured | None = None
 
 
-def try_converter(
-    finder: MixedPrecisionFinder, rescue: Rescue, progress: Progress = no_progress
-) -> Conversion:
-    """Return the first call that gives what the rescue does, or else what the plainest gives."""
-    calls = _calls(parts_of(finder.model)[MAIN], block_list(finder.model, rescue.policy))
-    if why := _hindrance(finder.model):
-        return Conversion(next(calls), "untried", why)
-    enough = -1 if rescue.metric.is_met else SLACK * rescue.metric.loss
-    tried = []
-    with closing(Scratch()) as scratch:
-        for code in calls:
+class Converter:
+    """Its process works beside ours: it opens the model at once, and converts from `begin` on."""
+
+    def __init__(self, finder: MixedPrecisionFinder) -> None:
+        self._finder, self._why_not, self._scratch = finder, _hindrance(finder.model), Scratch()
+        words = [converter_worker.__name__, str(finder.model.path)]
+        environment = {**_REUSING_MEMORY, **RUNTIMES["onnxruntime"].environment}
+        self._child = Child("The converter", words, self._scratch.path(".log"), environment)
+        if not self._why_not:
+            self._child.start()
+
+    def begin(self, rescue: Rescue) -> Callable[[Progress], Conversion]:
+        """Return what waits for the first call that gives what the rescue does, or the plainest."""
+        model = self._finder.model
+        calls = _calls(parts_of(model)[MAIN], block_list(model, rescue.policy))
+        if self._why_not:
+            return lambda progress: Conversion(next(calls), "untried", self._why_not)
+        jobs = ({"code": "\n".join(x), "target": str(self._scratch.path(".onnx"))} for x in calls)
+        self._child.send(first := next(jobs))
+        return partial(self._best, chain([first], jobs), rescue)
+
+    def close(self) -> None:
+        self._child.stop()
+        self._scratch.close()
+
+    def _best(self, jobs: Iterable[Job], rescue: Rescue, progress: Progress) -> Conversion:
+        enough = -1 if rescue.metric.is_met else SLACK * rescue.metric.loss
+        tried = []
+        for job in jobs:
+            code = job["code"].split("\n")
             try:
-                ours, theirs = _measure(finder, _convert(finder, code, scratch, progress), progress)
+                with closing(started_peer()) as peer:
+                    path = self._convert(job, progress)
+                    ours, theirs = _measure(self._finder, path, peer, progress)
             except Error as error:
                 tried.append(Conversion(code, "fails", str(error)))
                 continue
             if all(each.is_met or each.loss <= enough for each in (ours, theirs)):
                 return Conversion(code, "works", "", ours, theirs)
             tried.append(Conversion(code, "fails", "", ours, theirs))
-    return min(tried, key=lambda each: each.metric is None)
+        return min(tried, key=lambda each: each.metric is None)
+
+    def _convert(self, job: Job, progress: Progress) -> Path:
+        try:  # a slow conversion can be cancelled
+            answer = self._child.ask(job, math.inf, partial(progress, _STAGE, 0, None))
+        finally:
+            self._child.stop()
+        self._finder.model.check_unchanged()
+        if why := answer.get("refused") or answer.get("crashed"):
+            raise Error(f"it stops with {why.rstrip('.')}.")
+        return Path(job["target"])
+
+
+def try_converter(finder: MixedPrecisionFinder, rescue: Rescue, progress: Progress) -> Conversion:
+    with closing(Converter(finder)) as converter:
+        return converter.begin(rescue)(progress)
 
 
 def _calls(model: Model, nodes: list[Node]) -> Iterator[list[str]]:
@@ -111,27 +152,11 @@ def _hindrance(model: Model) -> str:
     return ""
 
 
-def _convert(
-    finder: MixedPrecisionFinder, code: list[str], scratch: Scratch, progress: Progress
-) -> Path:
-    finder.model.check_unchanged()
-    target, environment = scratch.path(".onnx"), RUNTIMES["onnxruntime"].environment
-    child = Child("The converter", [converter_worker.__name__], scratch.path(".log"), environment)
-    job = {"code": "\n".join(code), "source": str(finder.model.path), "target": str(target)}
-    try:  # a slow conversion can be cancelled
-        answer = child.ask(job, math.inf, partial(progress, _STAGE, 0, None))
-    finally:
-        child.stop()
-    if why := answer.get("refused") or answer.get("crashed"):
-        raise Error(f"it stops with {why.rstrip('.')}.")
-    return target
-
-
 def _measure(
-    finder: MixedPrecisionFinder, path: Path, progress: Progress
+    finder: MixedPrecisionFinder, path: Path, peer: Peer, progress: Progress
 ) -> tuple[Measured, Measured]:
     converted = within_budget(with_parts(finder.model, {MAIN: load(path)}), finder.samples)
-    theirs, why = in_onnxruntime(finder, converted, progress)
+    theirs, why = in_onnxruntime(finder, converted, progress, peer)
     if theirs is None:
         raise Error(f"onnxruntime can't run what it makes: {why}")
     beat = beating(progress, _STAGE, 0, None)

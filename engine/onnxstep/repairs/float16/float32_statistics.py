@@ -17,8 +17,9 @@ from onnxstep.experiments.masks import Mask
 from onnxstep.experiments.scores import score
 from onnxstep.experiments.walking import Executed, walk
 from onnxstep.model.graph import Graph, ValueType
+from onnxstep.progress import Beat
 from onnxstep.repairs.float16.ranges import Range
-from onnxstep.repairs.samples import Beat, Sample
+from onnxstep.repairs.samples import Sample
 from onnxstep.tensors.constants import is_constant
 from onnxstep.tensors.dtypes import is_float
 from onnxstep.tensors.metrics import EXACT_DB, RUINED_DB

@@ -25,7 +25,7 @@ from onnxstep.repairs.float16.needed import harmful_among, without_twins
 from onnxstep.repairs.float16.nonfinite_origins import NarrowRun
 from onnxstep.repairs.float16.overflows import Judge, Overflow
 from onnxstep.repairs.float16.ranges import Range
-from onnxstep.repairs.float16.ranking import NodeImpact, Ranking, rank
+from onnxstep.repairs.float16.ranking import NodeImpact, Ranker
 from onnxstep.repairs.float16.rewriting import rewrite
 from onnxstep.repairs.float16.search import Candidate, Found, search
 from onnxstep.repairs.float16.stored_types import StoredTypes
@@ -105,16 +105,21 @@ class MixedPrecisionFinder:
             self._baselines.append(self._float32.add(sample, beat))
         self._stored = StoredTypes(model, self._float32.seen)
         self._keeping = Keeping(self._types, self._stored)
-        self._rankings: dict[int | None, Ranking] = {}
+        self._ranker = Ranker(self.samples, policy, self._float32.local_db)
+        self._runs: list[NarrowRun] = []
+
+    def narrowed(self, progress: Progress = no_progress) -> Measured:
+        """Measure the whole model in the narrow type."""
+        for done in range(len(self._runs), len(self.samples)):
+            beat = beating(progress, f"Running in {self.policy.name}", done, len(self.samples))
+            run = NarrowRun(self.samples[done], self._types, self._baselines[done], beat)
+            self._runs.append(run)
+        return self.goal.measured([run.score for run in self._runs])
 
     def explain(
         self, progress: Progress = no_progress, most_ranked: int | None = None
     ) -> Explanation:
-        runs = []
-        for done, (sample, baseline) in enumerate(zip(self.samples, self._baselines, strict=True)):
-            beat = beating(progress, f"Running in {self.policy.name}", done, len(self.samples))
-            runs.append(NarrowRun(sample, self._types, baseline, beat))
-        metric, first = self.goal.measured([run.score for run in runs]), self.samples[0]
+        metric, runs, first = self.narrowed(progress), self._runs, self.samples[0]
         is_open = not metric.is_met and not self.goal.is_chosen
         return Explanation(
             policy=self.policy,
@@ -125,7 +130,7 @@ class MixedPrecisionFinder:
             overflows=self._overflows(runs, metric.is_met, progress),
             in_float32_too=self._float32.in_float32_too,
             constants=changed_constants(self._types),
-            culprits=self._ranked(progress, most_ranked).culprits,
+            culprits=self._ranker.culprits(progress, most_ranked),
         )
 
     def rescue(self, progress: Progress = no_progress, max_trials: int = MAX_TRIALS) -> Rescue:
@@ -150,12 +155,6 @@ class MixedPrecisionFinder:
             for name, part in parts_of(self.model).items()
         }
         return with_parts(self.model, parts)
-
-    def _ranked(self, progress: Progress, most: int | None = None) -> Ranking:
-        if most not in self._rankings:
-            errors = self._float32.local_db
-            self._rankings[most] = rank(self.samples, self.policy, errors, progress, most)
-        return self._rankings[most]
 
     def _search(self, candidates: list[Candidate], trials: Trials, max_trials: int) -> Found:
         """Find a set that is enough whether or not a runtime rounds between nodes.
@@ -229,10 +228,10 @@ class MixedPrecisionFinder:
         return [each._replace(does_harm=each.address in harmful) for each in candidates]
 
     def _harmful(self, overflowing: Sequence[Candidate], progress: Progress) -> set[str]:
-        alone = dict(self._ranked(progress).alone) if overflowing else {}
-        if more := {x: self._float32.local_db[x] for x in without_twins(overflowing, alone)}:
-            alone |= rank(self.samples, self.policy, more, progress, _MORE_RANKED).alone
-        return harmful_among(overflowing, alone, self.goal)
+        ranker = self._ranker
+        alone = ranker.alone(ranker.worst() & {each.address for each in overflowing}, progress)
+        more = ranker.worst(_MORE_RANKED, without_twins(overflowing, alone))
+        return harmful_among(overflowing, alone | ranker.alone(more, progress), self.goal)
 
     def _kept(self, policy: Policy) -> list[str]:
         unable = set(self._keeping.unable)

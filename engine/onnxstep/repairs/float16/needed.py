@@ -8,9 +8,10 @@ from onnxstep.execution.precision import Policy
 from onnxstep.execution.precision.policy import TYPES
 from onnxstep.experiments.metrics.goal import Goal, Measured
 from onnxstep.experiments.walking import Executed, walk
+from onnxstep.progress import Beat
 from onnxstep.repairs.float16.float32_statistics import nonfinite, reads_too_large
 from onnxstep.repairs.float16.search import Candidate
-from onnxstep.repairs.samples import Beat, Sample
+from onnxstep.repairs.samples import Sample
 from onnxstep.tensors.values import DType
 
 

@@ -14,13 +14,14 @@ from onnxstep.execution.precision.assignment import Assignment
 from onnxstep.execution.precision.rounding import in_type
 from onnxstep.experiments.scores import RUINED
 from onnxstep.experiments.walking import Executed, walk
+from onnxstep.progress import Beat
 from onnxstep.repairs.float16.float32_statistics import (
     Baseline,
     Nonfinite,
     is_float_tensor,
     nonfinite,
 )
-from onnxstep.repairs.samples import Beat, Sample
+from onnxstep.repairs.samples import Sample
 from onnxstep.tensors.dtypes import widen
 from onnxstep.tensors.statistics import peak
 from onnxstep.tensors.values import Shape, Tensor, Value

@@ -13,10 +13,10 @@ from onnxstep.execution.machine import Machine
 from onnxstep.experiments.scores import RUINED, Score
 from onnxstep.experiments.subsets import halves
 from onnxstep.experiments.walking import Alter, Executed, walk
-from onnxstep.progress import Progress
+from onnxstep.progress import Beat, Progress
 from onnxstep.repairs.float16.float32_statistics import Baseline, nonfinite
 from onnxstep.repairs.float16.nonfinite_origins import Cause, NonfiniteOrigin, excess
-from onnxstep.repairs.samples import Beat, Sample, beating
+from onnxstep.repairs.samples import Sample, beating
 from onnxstep.tensors.metrics import EXACT_DB
 from onnxstep.tensors.values import Value
 

@@ -8,10 +8,10 @@ from onnxstep.execution.precision import Policy
 from onnxstep.experiments.metrics.goal import SQNR, Goal, Measured
 from onnxstep.experiments.scores import RUINED
 from onnxstep.model.graph import Model
-from onnxstep.progress import Progress
+from onnxstep.progress import Beat, Progress
 from onnxstep.repairs.float16.keeping import Keeping
 from onnxstep.repairs.float16.needed import would_overflow
-from onnxstep.repairs.samples import Beat, Sample, beating
+from onnxstep.repairs.samples import Sample, beating
 
 
 class Trials:

@@ -14,6 +14,7 @@ from onnxstep.progress import Progress, no_progress
 from onnxstep.repairs.checking import UncheckedError, deployed_outputs, file_size
 from onnxstep.repairs.float16.mixed_precision import MixedPrecisionFinder, Rescue
 from onnxstep.repairs.samples import beating, within_budget
+from onnxstep.runtimes.peer import Peer
 
 
 class Written(NamedTuple):
@@ -49,11 +50,11 @@ def write_mixed(
 
 
 def in_onnxruntime(
-    finder: MixedPrecisionFinder, mixed: Model, progress: Progress
+    finder: MixedPrecisionFinder, mixed: Model, progress: Progress, peer: Peer | None = None
 ) -> tuple[Measured | None, str | None]:
     if finder.policy.name != "fp16":
         return None, "it has few bfloat16 kernels for a CPU."
-    outputs = deployed_outputs(mixed, (x.scenario for x in finder.samples), progress)
+    outputs = deployed_outputs(mixed, (x.scenario for x in finder.samples), progress, peer)
     try:
         scores = [x.impact.score(y) for x, y in zip(finder.samples, outputs, strict=True)]
     except UncheckedError as error:

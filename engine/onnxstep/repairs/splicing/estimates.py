@@ -16,7 +16,8 @@ from onnxstep.execution.failures import NodeError
 from onnxstep.execution.precision import Policy
 from onnxstep.experiments.scores import loss_of
 from onnxstep.model.graph import Model, Node, Weight
-from onnxstep.repairs.samples import Beat, Sample, beating
+from onnxstep.progress import Beat
+from onnxstep.repairs.samples import Sample, beating
 from onnxstep.repairs.splicing.cures import WHOLE, Cure
 from onnxstep.repairs.splicing.pairs import Splicing
 from onnxstep.repairs.splicing.regions import Region

@@ -10,7 +10,7 @@ from onnxstep.execution.scenario import Scenario
 from onnxstep.experiments.regions import downstream, in_order
 from onnxstep.experiments.sides import walk_nodes
 from onnxstep.model.graph import Model, Node
-from onnxstep.repairs.samples import Beat
+from onnxstep.progress import Beat
 from onnxstep.repairs.splicing.tidying import Contents
 from onnxstep.tensors.values import Value
 

@@ -9,6 +9,7 @@ import contextvars
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import ContextDecorator
 from functools import cache
 from itertools import pairwise
 from typing import Any
@@ -19,7 +20,9 @@ from onnxstep.tensors.values import Tensor
 
 MOST_THREADS = 16
 # Less than so many multiplications, or elements, isn't worth waking a thread for.
-PART_PRODUCTS, PART_ELEMENTS = 4 << 20, 128 << 10
+PART_PRODUCTS, PART_ELEMENTS = 4 << 20, 512 << 10
+BLOCK_BYTES = 128 << 10  # a few of these stay in the L2 cache
+SHARED_BLOCK_BYTES = 384 << 10  # between shorter calls, threads mostly wait for Python's lock
 BLAS_ALONE = 1 << 13  # multiplications, below which BLAS starts no thread either
 
 
@@ -42,7 +45,7 @@ def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(count() - 1, "onnxstep-kernel")
 
 
-class _OneBlasThread:
+class _OneBlasThread(ContextDecorator):
     """Several runs may be in a kernel at once. The last to leave gives the threads back."""
 
     _lock, _users = threading.Lock(), 0
@@ -63,13 +66,21 @@ class _OneBlasThread:
 one_blas_thread = _OneBlasThread()
 
 
+def even_slices(whole: slice, most: int) -> list[slice]:
+    length = whole.stop - whole.start
+    parts = max(min(most, length), 1)
+    return [
+        slice(*x) for x in pairwise(whole.start + length * i // parts for i in range(parts + 1))
+    ]
+
+
 def split(work: Callable[[slice], object], length: int, worth: int) -> None:
     """Call `work` on slices that cover a length, on at most `worth` threads."""
     parts = min(worth, length, count()) if worth > 1 else 1
     if parts < 2:
         work(slice(0, length))
         return
-    first, *rest = (slice(*x) for x in pairwise(length * i // parts for i in range(parts + 1)))
+    first, *rest = even_slices(slice(0, length), parts)
     futures = [_pool().submit(contextvars.copy_context().run, work, each) for each in rest]
     try:
         work(first)
@@ -80,6 +91,14 @@ def split(work: Callable[[slice], object], length: int, worth: int) -> None:
                 future.result()
     finally:
         wait([each for each in futures if not each.cancel()])
+
+
+def dot(a: Tensor, b: Tensor) -> Tensor:
+    """Return `a @ b` from this thread alone. BLAS's would go on spinning, in the way of ours."""
+    if a.size + b.size < BLAS_ALONE // 8 or count() == 1:
+        return np.asarray(a @ b)
+    with one_blas_thread:
+        return np.asarray(a @ b)
 
 
 def product(a: Tensor, b: Tensor, out: Tensor) -> Tensor:
@@ -120,3 +139,18 @@ def elementwise(ufunc: np.ufunc, out: Tensor, *operands: Tensor) -> Tensor:
 
     split(work, out.shape[axis], out.size // PART_ELEMENTS)
     return out
+
+
+def in_blocks(formula: Callable[[Tensor, Tensor], object], x: Tensor, out: Tensor) -> None:
+    """Call `formula(x, out)` on stretches of the first axis. It must treat each place alone."""
+    if out.nbytes <= BLOCK_BYTES:
+        formula(x, out)
+        return
+    worth = min(out.nbytes // SHARED_BLOCK_BYTES, count())
+    size = SHARED_BLOCK_BYTES if worth > 1 else BLOCK_BYTES
+
+    def work(part: slice) -> None:
+        for some in even_slices(part, -(-out[part].nbytes // size)):
+            formula(x[some], out[some])
+
+    split(work, len(x), worth)
