@@ -37,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from onnxstep.present.study import sections
+    from onnxstep.present.study import findings, fix_sections
     from onnxstep.repairs import MAX_TRIALS, Converter, MixedPrecisionFinder, as_json, write_mixed
     from onnxstep_app.cli import loading
 
@@ -47,22 +47,27 @@ def execute(arguments: argparse.Namespace) -> int:
     settings = {"goal": _goal(arguments), "mask": arguments.mask, "memory": arguments.memory}
     (names, scenarios), written, converter = loading.open_samples(model, arguments), None, None
     shows_call = arguments.output is None and arguments.to == "fp16" and not arguments.json
-    with Progress("Studying") as progress, ExitStack() as stack:
-        finder = MixedPrecisionFinder(
-            model, scenarios, policy, **settings, names=names, progress=progress
-        )
-        if shows_call and not finder.narrowed(progress).is_met:
-            converter = stack.enter_context(closing(Converter(finder)))
-        rescue = finder.rescue(progress, arguments.max_trials or MAX_TRIALS)
-        converting = converter.begin(rescue) if converter else None
-        explanation = finder.explain(progress)
-        call = converting(progress) if converting else None
-        if arguments.output is not None:
-            written = write_mixed(finder, rescue, arguments.output, progress)
+    with ExitStack() as stack:
+        with Progress("Studying") as progress:
+            finder = MixedPrecisionFinder(
+                model, scenarios, policy, **settings, names=names, progress=progress
+            )
+            if shows_call and not finder.narrowed(progress).is_met:
+                converter = stack.enter_context(closing(Converter(finder)))
+            rescue = finder.rescue(progress, arguments.max_trials or MAX_TRIALS)
+            converting = converter.begin(rescue) if converter else None
+            explanation = finder.explain(progress)
+        if not arguments.json:
+            terminal.show(findings(explanation))
+        with Progress("Fixing") as progress:
+            call = converting(progress) if converting else None
+            if arguments.output is not None:
+                written = write_mixed(finder, rescue, arguments.output, progress)
     if arguments.json:
         terminal.print_json(as_json(model, explanation, rescue, written))
-    else:
-        terminal.show(sections(explanation, rescue, written, call))
+    elif explanation.is_degraded or written:
+        terminal.say("")
+        terminal.show(fix_sections(rescue, written, call))
     return status.CHECK_FAILED if explanation.is_degraded else status.FINE
 
 

@@ -179,8 +179,9 @@ def _stacked(side: Side, node: Node, given: list[dict[str, Value]]) -> list[dict
         or (weight.itemsize >= 4 and math.prod(rows[0].shape[:-1]) > STACKED_ROWS)
     ):
         return []
+    stack = np.stack(rows, out=memory.empty((len(rows), *rows[0].shape), rows[0].dtype))
     with suppress(NodeError):
-        ((name, products),) = side.run_node(node, {**first, left: np.stack(rows)}).items()
+        ((name, products),) = side.run_node(node, {**first, left: stack}).items()
         return [{name: each} for each in products]
     return []
 

@@ -23,9 +23,7 @@ MOST_LISTED = 5
 _IMPACT = "The outputs' SQNR with that node alone narrowed"
 
 
-def sections(
-    found: Explanation, fix: Rescue, file: Written | None, call: Conversion | None
-) -> list[Section]:
+def findings(found: Explanation) -> list[Section]:
     is_bad = found.is_degraded
     harmful, unjudged, harmless = (
         [
@@ -49,11 +47,10 @@ def sections(
         Section(lines=[Line(" ".join(verdict(found)), "bad" if is_bad else "good")]),
         *(replace(each, most=MOST_LISTED) for each in lists),
         Section("Notes", lines(*found.notes)),
-        *(_fix(fix, file, call) if is_bad or file else []),
     ]
 
 
-def _fix(fix: Rescue, file: Written | None, call: Conversion | None) -> list[Section]:
+def fix_sections(fix: Rescue, file: Written | None, call: Conversion | None) -> list[Section]:
     told = [f"{rescue(fix)} ({counted(fix.runs, 'forward run')})", *caveats(fix)]
     if file:
         return [Section("Fix", lines(*told, written(file, str(file.path))))]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, KeysView
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -152,16 +152,16 @@ class Catalogue:
                     queue.append(follower)
                     yield follower
 
-    def copies_of(self, candidate: Candidate) -> list[Candidate]:
+    def copies_of(self, candidate: Candidate) -> KeysView[Candidate]:
         """Return the candidates that hold this one's elements, in any shape, itself among them."""
-        return self._copies.get(_fingerprint(candidate), [candidate])
+        return self._copies.get(_fingerprint(candidate), {candidate: None}).keys()
 
     @cached_property
-    def _copies(self) -> dict[tuple[int, bytes], list[Candidate]]:
-        groups: dict[tuple[int, bytes], list[Candidate]] = {}
+    def _copies(self) -> dict[tuple[int, bytes], dict[Candidate, None]]:
+        groups: dict[tuple[int, bytes], dict[Candidate, None]] = {}
         for each in self.candidates:
             if each.is_telling:
-                groups.setdefault(_fingerprint(each), []).append(each)
+                groups.setdefault(_fingerprint(each), {})[each] = None
         return groups
 
     @cached_property

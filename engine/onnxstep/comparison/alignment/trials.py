@@ -20,7 +20,7 @@ class Ground:
     """What a trial starts from: the walk's live values, and a way to run one node."""
 
     graph: Graph
-    values: Mapping[str, Value]
+    values: dict[str, Value]
     done: set[Node]
     run: RunNode
 
@@ -31,8 +31,8 @@ class Trial:
     def __init__(self, ground: Ground, start: Mapping[str, Value], name: str, reach: int) -> None:
         self._ground, self._graph, self._name, self._reach = ground, ground.graph, name, reach
         self._made: dict[str, Value] = dict(start)
-        self._values = ChainMap(self._made, dict(ground.values))
-        self._sizes = {name: getattr(value, "size", 0) for name, value in ground.values.items()}
+        self._values = ChainMap(self._made, ground.values)
+        self._sizes: dict[str, int] = {}  # of what the trial has made, and may have let go of
         self._ran: set[Node] = set()
         self._queue: list[int] = []
         self._queued: set[int] = set()
@@ -68,8 +68,8 @@ class Trial:
     def _mixes_in(self, name: str) -> bool:
         if name in self._derived:
             return name in self.mixed
-        weight = self._graph.weights.get(name)
-        return (weight.size if weight else self._sizes.get(name, 0)) > FEW
+        given = self._graph.weights.get(name) or self._ground.values.get(name)
+        return self._sizes.get(name, getattr(given, "size", 0)) > FEW
 
     def _follow(self, name: str) -> None:
         self.is_contained &= name not in self._graph.outputs
@@ -103,7 +103,7 @@ class Trial:
             self._sizes |= {name: getattr(value, "size", 0) for name, value in made.items()}
         self._ran.add(node)
         for name in node.reads:
-            readers = self._graph.consumers[name]
+            readers = reversed(self._graph.consumers[name])  # a loop's constant has very many
             if all(reader in self._ran or reader in self._ground.done for reader in readers):
                 self._made.pop(name, None)
         return made

@@ -157,7 +157,7 @@ class Walk:
             self.differing = [name for name in self.differing if name not in withdrawn]
 
     def _is_among(self, candidate: Candidate, sources: list[Candidate]) -> bool:
-        return not set(sources).isdisjoint(self._catalogue.copies_of(candidate))
+        return not self._catalogue.copies_of(candidate).isdisjoint(sources)
 
     def _last_saved(self, name: str, ours: Tensor) -> Match | None:
         """Nothing follows an output to confirm it, but a dump without names ends with one."""

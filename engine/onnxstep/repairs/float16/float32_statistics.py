@@ -14,7 +14,7 @@ from onnxstep.execution.precision.operators import ignores_values
 from onnxstep.execution.precision.policy import TYPES
 from onnxstep.execution.precision.rounding import FLOATS, in_type, overflow_point, overflowing
 from onnxstep.experiments.masks import Mask
-from onnxstep.experiments.scores import score
+from onnxstep.experiments.scores import output_db
 from onnxstep.experiments.walking import Executed, walk
 from onnxstep.model.graph import Graph, ValueType
 from onnxstep.progress import Beat
@@ -134,7 +134,8 @@ def _local_db(step: Executed, narrow: Machine, mask: Mask) -> float:
     if step.node.op == "SequenceInsert":  # the other tensors are the work of other executions
         place = step.outputs[0].inserted_at or 0
         wide, rounded = ({name: x[place] for name, x in each.items()} for each in (wide, rounded))
-    return score(wide, rounded, mask.over_each(wide)).db
+    real = mask.over_each(wide)
+    return min((output_db(wide[n], x, real[n]) for n, x in rounded.items()), default=EXACT_DB)
 
 
 def _results(step: Executed) -> list[tuple[str, Value]]:
