@@ -73,10 +73,10 @@ def concentration(ours: Value, theirs: Value, mask: Tensor | None) -> str:
     squares = squared_errors(ours, theirs, mask)
     if squares is None or squares.ndim < 2:
         return ""
-    found = []
+    found, rows = [], squares.sum(-1, keepdims=True)  # which NumPy adds pairwise
     for axis, size in enumerate(squares.shape):
         others = tuple(each for each in range(squares.ndim) if each != axis)
-        sums = squares.sum(others, np.float64)
+        sums = (squares if axis == squares.ndim - 1 else rows).sum(others, np.float64)
         order = np.argsort(-sums, kind="stable")
         shares = np.cumsum(sums[order]) / sums.sum()
         count = int(np.searchsorted(shares, MOST_SHARE)) + 1
@@ -97,5 +97,7 @@ def squared_errors(ours: Value, theirs: Value, mask: Tensor | None) -> Tensor | 
     with np.errstate(all="ignore"):
         for a, b, places in metrics.chunks(ours, theirs, mask=mask):
             index = slice(places.start, places.stop) if isinstance(places, range) else places
-            squares.reshape(-1)[index] = (metrics.errors(a, b) / peak) ** 2
+            errors = metrics.errors(a, b)
+            errors /= peak
+            squares.reshape(-1)[index] = np.square(errors, out=errors)
     return squares

@@ -13,7 +13,7 @@ from onnxstep.errors import Error, KernelError, ModelChangedError, ModelError
 from onnxstep.model.graph import Model, Weight
 from onnxstep.model.storage import Storage
 from onnxstep.tensors import dtypes, threads
-from onnxstep.tensors.constants import mark_constant, mark_droppable
+from onnxstep.tensors.constants import mark_constant, mark_droppable, mark_fleeting
 from onnxstep.tensors.memory import SMALLEST_POOLED, owner
 from onnxstep.tensors.values import DType, Shape, Tensor
 
@@ -121,6 +121,7 @@ class _Reader:
                     mark_droppable(buffer)
             else:
                 self._kept = array
+            mark_fleeting(array, self._kept is None)
         return array
 
     def _should_keep(self, array: Tensor) -> bool:

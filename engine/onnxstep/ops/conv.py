@@ -110,8 +110,8 @@ def _convolve(
         range(0, rows, row_step),
     )
     chunks = list(itertools.product(*steps))
-    worth = results.size * depth // threads.PART_PRODUCTS * (len(chunks) >= threads.count())
-    multiply: Any = np.matmul if worth > 1 else threads.product
+    worth = results.size * depth / threads.PART_PRODUCTS * (len(chunks) >= threads.count())
+    multiply: Any = np.matmul if worth else threads.product
 
     def work(part: slice) -> None:
         scratch = memory.empty((image_step * group_step * depth * row_step * row,), images.dtype)

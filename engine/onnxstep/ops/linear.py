@@ -15,6 +15,7 @@ from onnxstep.tensors.constants import prepared
 from onnxstep.tensors.dtypes import FLOAT32, FLOAT64, convert, is_integer, widen
 from onnxstep.tensors.values import DType, Tensor, describe, shape_text
 
+ROW_ALONE = threads.LEAST_WORTH * threads.PART_PRODUCTS // threads.READ_COST  # weights
 BLOCK_WEIGHTS = 8 << 20  # of a narrow or packed matrix, that are expanded at a time
 
 
@@ -54,7 +55,7 @@ def matmul_in_blocks(a: Tensor, width: int, columns: Callable[[int, int], Tensor
 
 def matmul(a: Tensor, b: Tensor) -> Tensor:
     """Return `a @ b` as a new writable tensor."""
-    is_small_float32 = a.dtype == b.dtype == FLOAT32 and b.size < 2 * threads.PART_PRODUCTS
+    is_small_float32 = a.dtype == b.dtype == FLOAT32 and b.size < ROW_ALONE
     if b.ndim == 2 and (a.size,) == a.shape[-1:] == b.shape[:1] and is_small_float32:
         # One row, as in each step of a decoder, where the way to BLAS costs a tenth of the time.
         return threads.dot(memory.contiguous(a), _for_blas(b))

@@ -20,6 +20,7 @@ SMALL_BYTES = 64 << 10  # is always kept
 # By id. Every result is looked up here, which a WeakValueDictionary would do ten times as slowly.
 _constants: dict[int, weakref.ref[Tensor]] = {}
 _droppable: weakref.WeakValueDictionary[int, Tensor] = weakref.WeakValueDictionary()
+_fleeting: weakref.WeakValueDictionary[int, Tensor] = weakref.WeakValueDictionary()
 _prepared: dict[Hashable, Any] = {}
 _prepared_sizes: dict[Hashable, int] = {}
 _watched: set[Hashable] = set()  # the keys that go when one of their arrays does
@@ -59,6 +60,14 @@ def mark_droppable(buffer: Tensor) -> None:
     _droppable[id(buffer)] = buffer
 
 
+def mark_fleeting(x: Tensor, is_fleeting: bool) -> None:
+    """Note that a weight goes after this use, so that what is derived from it needs no room."""
+    if is_fleeting:
+        _fleeting[id(x)] = x
+    else:
+        _fleeting.pop(id(x), None)
+
+
 def is_kept_by_model(buffer: Tensor) -> bool:
     return id(buffer) in _constants and id(buffer) not in _droppable
 
@@ -88,9 +97,10 @@ def _remember(key: Hashable, result: Any, sources: list[Tensor]) -> None:
     is_view = any(owner(part) is owner(source) for part in parts for source in sources)
     if is_view:
         return
-    if size > SMALL_BYTES and _Usage.size + size > _limit():
+    is_fleeting = id(sources[0]) in _fleeting
+    if size > SMALL_BYTES and (is_fleeting or _Usage.size + size > _limit()):
         _forget(_Usage.passing)
-        _Usage.passing = key if _Usage.size + size > _limit() else None
+        _Usage.passing = key if is_fleeting or _Usage.size + size > _limit() else None
     for part in parts:
         mark_constant(part)
     _forget(key)  # another thread may have made it too

@@ -1,7 +1,8 @@
 """How much more memory the system would give this process, inside a container too."""
 
-from collections.abc import Iterator
+import os
 from contextlib import suppress
+from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
@@ -33,24 +34,27 @@ _V2 = _Version("", "memory.max", "memory.current", ("active_file", "inactive_fil
 def available_memory() -> int:
     """Return the least that the machine, and each control group around this process, has left."""
     rooms = [int(psutil.virtual_memory().available)]
-    for folder, version in _groups():
-        with suppress(OSError, ValueError):  # it has no limit: no such file, or "max" in it
-            if (limit := int((folder / version.limit).read_text())) < _UNLIMITED:
+    for folder, version in _groups(MEMBERSHIP, GROUPS):
+        with suppress(OSError, ValueError):  # it has no limit, but "max"
+            if (limit := int((folder / version.limit).read_bytes())) < _UNLIMITED:
                 rooms.append(_room(folder, version, limit))
     return min(rooms)
 
 
-def _groups() -> Iterator[tuple[Path, _Version]]:
+@cache
+def _groups(membership: Path, top: Path) -> list[tuple[Path, _Version]]:
     """A container may be told the host's name for its group, yet have that group at the top."""
     try:
-        lines = MEMBERSHIP.read_text(errors="surrogateescape").splitlines()
+        lines = membership.read_text(errors="surrogateescape").splitlines()
     except OSError:
-        return
+        return []
+    found = []
     for line in lines:
         controllers, _, name = line.partition(":")[2].partition(":")
         if not controllers or "memory" in controllers.split(","):
             version, group = _V1 if controllers else _V2, PurePosixPath(name.lstrip("/"))
-            yield from ((GROUPS / version.mount / up, version) for up in (group, *group.parents))
+            found += [(top / version.mount / up, version) for up in (group, *group.parents)]
+    return [(folder, each) for folder, each in found if os.access(folder / each.limit, os.R_OK)]
 
 
 def _room(folder: Path, version: _Version, limit: int) -> int:

@@ -19,10 +19,14 @@ import numpy as np
 from onnxstep.tensors.values import Tensor
 
 MOST_THREADS = 16
-# Less than so many multiplications, or elements, isn't worth waking a thread for.
-PART_PRODUCTS, PART_ELEMENTS = 4 << 20, 512 << 10
-BLOCK_BYTES = 128 << 10  # a few of these stay in the L2 cache
-SHARED_BLOCK_BYTES = 384 << 10  # between shorter calls, threads mostly wait for Python's lock
+# So many multiplications, or elements, take about as long as waking a thread.
+PART_PRODUCTS, PART_ELEMENTS, PART_BYTES = 4 << 20, 512 << 10, 320 << 10
+HEAD_START = 2  # parts. With less, the caller would end first, and have to be woken in turn
+LEAST_WORTH = HEAD_START + 2
+READ_COST = 8  # multiplications, in whose time a weight is read from memory
+GRAIN = 16  # columns, that BLAS works on at once
+BLOCK_BYTES = 256 << 10  # a few of these stay in the L2 cache
+SHARED_BLOCK_BYTES = 1 << 20  # between shorter calls, threads mostly wait for Python's lock
 BLAS_ALONE = 1 << 13  # multiplications, below which BLAS starts no thread either
 
 
@@ -74,13 +78,24 @@ def even_slices(whole: slice, most: int) -> list[slice]:
     ]
 
 
-def split(work: Callable[[slice], object], length: int, worth: int) -> None:
-    """Call `work` on slices that cover a length, on at most `worth` threads."""
-    parts = min(worth, length, count()) if worth > 1 else 1
+def shares(length: int, worth: float) -> list[slice]:
+    """Cut a length among threads. The first is the caller's, who needn't be woken."""
+    parts = min(int(worth - HEAD_START), length, count())
     if parts < 2:
-        work(slice(0, length))
+        return [slice(0, length)]
+    grain = GRAIN if length >= 4 * GRAIN * parts else 1
+    wanted = max(round(length * (1 - HEAD_START / worth) / parts / grain), 1) * grain
+    each = min(wanted, length // parts)
+    cuts = range(length - (parts - 1) * each, length + 1, each)
+    return [slice(*x) for x in pairwise([0, *cuts])]
+
+
+def split(work: Callable[[slice], object], length: int, worth: float) -> None:
+    """Call `work` on slices that cover a length. `worth` is its size, in parts of about 50 µs."""
+    first, *rest = shares(length, worth)
+    if not rest:
+        work(first)
         return
-    first, *rest = even_slices(slice(0, length), parts)
     futures = [_pool().submit(contextvars.copy_context().run, work, each) for each in rest]
     try:
         work(first)
@@ -103,10 +118,10 @@ def dot(a: Tensor, b: Tensor) -> Tensor:
 
 def product(a: Tensor, b: Tensor, out: Tensor) -> Tensor:
     """Do `np.matmul(a, b, out=out)` for matrices or stacks of them."""
-    size = out.size * a.shape[-1]
+    size = max(out.size * a.shape[-1], READ_COST * b.size)
     if size < BLAS_ALONE or count() == 1:
         return np.asarray(np.matmul(a, b, out=out))
-    (rows, columns), worth = out.shape[-2:], size // PART_PRODUCTS
+    (rows, columns), worth = out.shape[-2:], size / PART_PRODUCTS
     stack = next((axis for axis, x in enumerate(out.shape[:-2]) if x >= count()), None)
 
     def some_matrices(part: slice) -> None:
@@ -115,7 +130,7 @@ def product(a: Tensor, b: Tensor, out: Tensor) -> Tensor:
         np.matmul(x[index], y[index], out=out[index])
 
     with one_blas_thread:
-        if worth < 2:
+        if worth < LEAST_WORTH:
             np.matmul(a, b, out=out)
         elif stack is not None:
             split(some_matrices, out.shape[stack], worth)
@@ -127,7 +142,7 @@ def product(a: Tensor, b: Tensor, out: Tensor) -> Tensor:
 
 
 def elementwise(ufunc: np.ufunc, out: Tensor, *operands: Tensor) -> Tensor:
-    if out.size < 2 * PART_ELEMENTS or count() == 1:
+    if out.size < LEAST_WORTH * PART_ELEMENTS or count() == 1:
         ufunc(*operands, out=out, casting="unsafe")
         return out
     axis = next((axis for axis, size in enumerate(out.shape) if size >= 4 * count()), 0)
@@ -137,7 +152,7 @@ def elementwise(ufunc: np.ufunc, out: Tensor, *operands: Tensor) -> Tensor:
         index = (*[slice(None)] * axis, part)
         ufunc(*(each[index] for each in whole), out=out[index], casting="unsafe")
 
-    split(work, out.shape[axis], out.size // PART_ELEMENTS)
+    split(work, out.shape[axis], out.size / PART_ELEMENTS)
     return out
 
 
@@ -146,8 +161,8 @@ def in_blocks(formula: Callable[[Tensor, Tensor], object], x: Tensor, out: Tenso
     if out.nbytes <= BLOCK_BYTES:
         formula(x, out)
         return
-    worth = min(out.nbytes // SHARED_BLOCK_BYTES, count())
-    size = SHARED_BLOCK_BYTES if worth > 1 else BLOCK_BYTES
+    worth = out.nbytes / PART_BYTES
+    size = SHARED_BLOCK_BYTES if worth >= LEAST_WORTH and count() > 1 else BLOCK_BYTES
 
     def work(part: slice) -> None:
         for some in even_slices(part, -(-out[part].nbytes // size)):
