@@ -21,3 +21,13 @@ class Headlined:
 
     def __call__(self, stage: str, done: int, total: int | None) -> None:
         self._progress(f"{self.headline} {stage}".lstrip(), done, total)
+
+
+class Within:
+    """Progress of one part of some work, which says so after every stage."""
+
+    def __init__(self, whole: Progress, where: str) -> None:
+        self.whole, self._where = whole, where
+
+    def __call__(self, stage: str, done: int, total: int | None) -> None:
+        self.whole(f"{stage}, in {self._where}", done, total)

@@ -96,10 +96,10 @@ def decibels(exact, rough):
 
 @pytest.fixture
 def printed(capsys, tmp_path):
-    def study(model, inputs):
+    def study(model, inputs, *more):
         onnx.save(model, tmp_path / "m.onnx")
         np.savez(tmp_path / "x.npz", **inputs)
-        return call(capsys, "precision", tmp_path / "m.onnx", "-i", tmp_path / "x.npz").out
+        return call(capsys, "precision", tmp_path / "m.onnx", "-i", tmp_path / "x.npz", *more).out
 
     return study
 
@@ -150,3 +150,10 @@ def test_a_call_that_could_not_be_tried_promises_nothing(printed, monkeypatch):
     text = printed(*CASES["a Cast between kept nodes"])
     assert "may give less. It wasn't tried: it needs sympy" in text
     assert "import OnnxModel" in text
+
+
+def test_a_call_is_not_tried_beyond_the_memory_that_was_given(printed):
+    model = model_of("s = Mul(x, x)  r = Sqrt(s)  y = Add(r, x)", spare=normal(500, 500))
+    text = printed(model, LARGE, "--memory", "2MB")
+    assert re.search(r"It wasn't tried: it takes 4[.\d]* MB, which is more than --memory", text)
+    assert "run and checked" in printed(model, LARGE, "--memory", "5MB")

@@ -220,3 +220,18 @@ def test_samples_are_each_a_generation():
 def test_what_cannot_be_compared_is_refused(model, against, options, words):
     with pytest.raises(onnxstep.Error, match=words):
         onnxstep.compare(model(padding=False), against, PROMPT, **options)
+
+
+@pytest.mark.parametrize("target", [None, 1e-6, 100])
+def test_the_verdict_is_said_before_the_ranking_over_the_calls(target):
+    def stages(other):
+        said = []
+        found = compare(decoder(), other, target=target, progress=lambda *x: said.append(x[0]))
+        return found.verdict, said
+
+    verdict, said = stages(decoder(stored=weights(**LATE)))
+    assert verdict == ("match" if target == 100 else "mismatch")
+    weighing = [each for each in said if "over the calls" in each]
+    assert weighing
+    assert all(each.startswith("The " if target == 100 else "Mismatch: the ") for each in weighing)
+    assert not any("Mismatch" in each for each in stages(decoder())[1])

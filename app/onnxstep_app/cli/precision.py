@@ -53,7 +53,7 @@ def execute(arguments: argparse.Namespace) -> int:
                 model, scenarios, policy, **settings, names=names, progress=progress
             )
             if shows_call and not finder.narrowed(progress).is_met:
-                converter = stack.enter_context(closing(Converter(finder)))
+                converter = stack.enter_context(closing(Converter(finder, arguments.memory)))
             rescue = finder.rescue(progress, arguments.max_trials or MAX_TRIALS)
             converting = converter.begin(rescue) if converter else None
             explanation = finder.explain(progress)

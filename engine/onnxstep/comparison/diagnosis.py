@@ -14,7 +14,7 @@ from onnxstep.comparison.results import Culprit, Deployment
 from onnxstep.comparison.source import Context
 from onnxstep.comparison.swaps import with_swap
 from onnxstep.comparison.tensor_errors import TensorErrors, measure_errors
-from onnxstep.comparison.verdict import compared_outputs, measured_outputs, output_results
+from onnxstep.comparison.verdict import compared_outputs, output_results
 from onnxstep.errors import Error, suggestion
 from onnxstep.experiments.metrics.base import Outputs
 from onnxstep.experiments.metrics.goal import Measured
@@ -73,7 +73,7 @@ class Diagnosis:
         return min((each.sqnr_db for each in results if each.sqnr_db is not None), default=None)
 
     def metric(self) -> Measured:
-        return measured_outputs(self.pairing, *self.outputs())
+        return self.pairing.scorer.measured(*self.outputs())
 
     def restate(self, name: str, read: Callable[[], Value]) -> None:
         """Take another value of theirs for a tensor, and measure its total error again."""

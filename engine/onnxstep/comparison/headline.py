@@ -1,10 +1,10 @@
 """Says that it is a mismatch as soon as that is certain, since the ranking takes far longer."""
 
 from onnxstep.comparison.pairing import Pairing
-from onnxstep.comparison.verdict import measured_outputs
 from onnxstep.execution.failures import NodeError
+from onnxstep.experiments.metrics.goal import Measured
 from onnxstep.experiments.scores import output_db
-from onnxstep.progress import Headlined, Progress
+from onnxstep.progress import Headlined, Progress, Within
 from onnxstep.tensors.metrics import RUINED_DB
 from onnxstep.wording import decibels
 
@@ -12,6 +12,7 @@ PLAIN_DB = 60  # nearer outputs may yet match, if the node was only paired wrong
 
 
 def announce(pairing: Pairing, progress: Progress, has_culprit: bool) -> None:
+    progress = progress.whole if isinstance(progress, Within) else progress
     if not isinstance(progress, Headlined) or progress.headline:
         return
     is_gate, missing = pairing.scorer.goal.target is not None, pairing.source.missing_outputs
@@ -23,11 +24,16 @@ def announce(pairing: Pairing, progress: Progress, has_culprit: bool) -> None:
     except NodeError:
         return
     if is_gate:
-        metric = measured_outputs(pairing, ours, theirs)
-        is_missed = metric.value is not None and not metric.is_met
-        progress.headline = f"{'Mismatch: the' if is_missed else 'The'} {metric.standing}."
+        announce_gate(pairing.scorer.measured(ours, theirs), progress)
         return
     rows, matched = pairing.scorer.lists.matched(ours, theirs)
     db = min(output_db(x, matched[name], pairing.mask.over(name, x)) for name, x in rows.items())
     if db < PLAIN_DB:
         progress.headline = f"Mismatch: the outputs are {'at ' * (db > RUINED_DB)}{decibels(db)}."
+
+
+def announce_gate(metric: Measured, progress: Progress) -> None:
+    """Where there is a target, the outputs alone decide."""
+    if isinstance(progress, Headlined):
+        is_missed = metric.value is not None and not metric.is_met
+        progress.headline = f"{'Mismatch: the' if is_missed else 'The'} {metric.standing}."

@@ -10,7 +10,7 @@ from onnxstep.comparison.models.source import SecondModel
 from onnxstep.comparison.notes import notes_on
 from onnxstep.comparison.results import Comparison, Culprit, OurRun, RegionResult, Status
 from onnxstep.comparison.summary import summarise
-from onnxstep.comparison.verdict import doubts, measured_outputs, output_results
+from onnxstep.comparison.verdict import doubts, output_results
 from onnxstep.comparison.wording import our_side
 from onnxstep.errors import Error, suggestion
 from onnxstep.execution.unrolled import address_of
@@ -39,7 +39,7 @@ def report(found: Diagnosis) -> Comparison:
     notes = [*found.notes, *general, *source.notes]
     own = [each for each in culprits if each not in found.borrowed or not found.deployment]
     excluded = exclusions(side.model, source if isinstance(source, SecondModel) else None, own)
-    metric, has_failed = measured_outputs(pairing, *both), any(x.failure for x in culprits)
+    metric, has_failed = pairing.scorer.measured(*both), any(x.failure for x in culprits)
     verdict = verdict_of(metric, bool(culprits), has_failed, bool(unseen))
     comparison = Comparison(
         model=side.original,

@@ -8,7 +8,6 @@ from onnxstep.comparison.results import OutputResult
 from onnxstep.comparison.rounding import ROUNDING
 from onnxstep.comparison.tensor_errors import DRAWN, TensorErrors
 from onnxstep.experiments.metrics.base import Outputs
-from onnxstep.experiments.metrics.goal import Measured
 from onnxstep.experiments.scores import output_db
 
 DROWNED_DB, FEW_NODES = 10, 16  # an excuse for so large an error clears no more nodes than that
@@ -28,12 +27,6 @@ def compared_outputs(pairing: Pairing, errors: TensorErrors) -> tuple[Outputs, O
     seen = (name for name in pairing.graph.outputs if name in pairing.known)
     given = (name for name in seen if name not in pairing.source.missing_outputs)
     return pairing.outputs(name for name in given if errors.tensors[name].total_db is not None)
-
-
-def measured_outputs(pairing: Pairing, ours: Outputs, theirs: Outputs) -> Measured:
-    scorer = pairing.scorer
-    is_seen = ours and (scorer.goal.is_plain or ours.keys() >= set(scorer.needed))
-    return scorer.goal.measured([scorer.score(ours, theirs)] if is_seen else [])
 
 
 def doubts(

@@ -11,7 +11,7 @@ from onnxstep.experiments.lists import Lists
 from onnxstep.experiments.masks import Mask
 from onnxstep.experiments.metrics.base import Outputs, Pair
 from onnxstep.experiments.metrics.focus import focused, parse_focus
-from onnxstep.experiments.metrics.goal import METRICS, Goal
+from onnxstep.experiments.metrics.goal import METRICS, Goal, Measured
 from onnxstep.experiments.scores import RUINED, Score, Sum, db_of, output_db, score
 from onnxstep.experiments.sides import Side
 from onnxstep.tensors.metrics import RUINED_DB, as_table
@@ -49,6 +49,11 @@ class Scorer:
         if not reading or not reading.sums:
             return RUINED._replace(db=whole.db)
         return Score(db_of(reading.loss), whole.db, reading.sums)
+
+    def measured(self, ours: Outputs, theirs: Outputs) -> Measured:
+        """There is no value unless all the outputs that the goal needs are there."""
+        is_seen = ours and (self.goal.is_plain or ours.keys() >= set(self.needed))
+        return self.goal.measured([self.score(ours, theirs)] if is_seen else [])
 
     def pair(self, ours: Outputs, theirs: Outputs) -> Pair | None:
         """Return what the metric reads, or None if that has a new NaN, Inf or shape."""

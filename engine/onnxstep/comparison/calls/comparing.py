@@ -10,6 +10,7 @@ from onnxstep.comparison.calls.ranking import Ranker
 from onnxstep.comparison.calls.reporting import Findings, report
 from onnxstep.comparison.calls.unexplained import is_rounding
 from onnxstep.comparison.dispatch import Other
+from onnxstep.comparison.headline import announce_gate
 from onnxstep.comparison.options import Options
 from onnxstep.comparison.results import Comparison, run_of
 from onnxstep.comparison.scenarios import compare_scenario
@@ -58,6 +59,8 @@ def _diagnose(side: Side, both: Lockstep, examiner: Examiner, options: Options) 
     is_chosen = options.metric is not None or options.target is not None or bool(options.focus)
     goal = options.goal if is_chosen or not both.tokens else goal_of("kl")
     scorer, scenario = Scorer(side, NO_MASK, goal), side.scenario
+    if goal.target is not None:
+        announce_gate(scorer.measured(*both.shared_outputs(side)), examiner.progress)
     decisive = decisive_call(both)
     examine_calls(side.run, both, examiner, decisive)
     calls = list(examiner.calls.values())

@@ -22,7 +22,7 @@ from onnxstep.model.program import CALL, ENCODER
 from onnxstep.programs.generation import Generation
 from onnxstep.programs.progress import call_of_number
 from onnxstep.programs.walking import ENCODING, call_scenario, part_at
-from onnxstep.progress import Progress, no_progress
+from onnxstep.progress import Progress, Within, no_progress
 from onnxstep.tensors.metrics import Metrics
 from onnxstep.tensors.values import Tensor, Value
 from onnxstep.wording import counted
@@ -63,7 +63,7 @@ class Examiner:
             other,
             options,
             self._budget,
-            lambda stage, done, total: self.progress(f"{stage}, in {where}", done, total),
+            Within(self.progress, where),
             both.partner.peer,
             () if reweigh else set(known),
         )

@@ -16,6 +16,7 @@ from onnxstep.execution.failures import NodeError
 from onnxstep.execution.machine import Machine
 from onnxstep.execution.run import Run
 from onnxstep.experiments.scores import output_db
+from onnxstep.experiments.sides import Side
 from onnxstep.model.program import ENCODER, MAIN, Program
 from onnxstep.programs.carried import growth_axis
 from onnxstep.programs.generation import Generation
@@ -68,6 +69,11 @@ class Lockstep:
             paths.add(path)
         if not self.failure:
             self._take_outputs(machine)
+
+    def shared_outputs(self, ours: Side) -> tuple[dict[str, Value], dict[str, Value]]:
+        """Return each side's outputs of the program, of those that both have."""
+        own = {name: x for name, x in ours.outputs().items() if name in self.their_outputs}
+        return own, {name: self.their_outputs[name] for name in own}
 
     def agree(self, ours: Results, theirs: Results) -> bool:
         return all(

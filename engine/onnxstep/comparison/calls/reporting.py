@@ -61,11 +61,8 @@ def report(found: Findings) -> Comparison:
     firsts = [*(each.call for each in found.suspects[:1]), found.decisive, *examiner.calls]
     examiner.shown = next((number for number in firsts if number in examiner.calls), 0)
     shown = examiner.calls.get(examiner.shown)
-    ours, theirs = found.side.outputs(), both.their_outputs
-    ours = {name: value for name, value in ours.items() if name in theirs}
-    theirs = {name: theirs[name] for name in ours}
-    is_seen = ours and (found.scorer.goal.is_plain or ours.keys() >= set(found.scorer.needed))
-    metric = found.scorer.goal.measured([found.scorer.score(ours, theirs)] if is_seen else [])
+    ours, theirs = both.shared_outputs(found.side)
+    metric = found.scorer.measured(ours, theirs)
     verdict = verdict_of(metric, bool(culprits), any(x.failure for x in culprits), bool(unseen))
     adopted = (x for n, each in examiner.calls.items() for x in addressed(n, run_of(each).adopted))
     within = next((each.call for each in found.suspects[:1] if not each.whole), found.decisive)

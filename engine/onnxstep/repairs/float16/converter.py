@@ -32,6 +32,7 @@ from onnxstep.runtimes.child import Child
 from onnxstep.runtimes.peer import Peer
 from onnxstep.runtimes.serving import Job
 from onnxstep.tensors.memory import free_memory
+from onnxstep.wording import size_text
 
 COPIES = 4  # of the model, that the converter holds at once
 LARGEST_BYTES = 2**31  # of a protobuf message
@@ -52,8 +53,9 @@ class Conversion(NamedTuple):
 class Converter:
     """Its process works beside ours: it opens the model at once, and converts from `begin` on."""
 
-    def __init__(self, finder: MixedPrecisionFinder) -> None:
-        self._finder, self._why_not, self._scratch = finder, _hindrance(finder.model), Scratch()
+    def __init__(self, finder: MixedPrecisionFinder, memory: int | None = None) -> None:
+        self._finder, self._scratch = finder, Scratch()
+        self._why_not = _hindrance(finder.model, memory)
         words = [converter_worker.__name__, str(finder.model.path)]
         environment = {**_REUSING_MEMORY, **RUNTIMES["onnxruntime"].environment}
         self._child = Child("The converter", words, self._scratch.path(".log"), environment)
@@ -138,7 +140,7 @@ def _literal(name: str) -> str:
     return json.dumps(name, ensure_ascii=False) if name.isprintable() else ascii(name)
 
 
-def _hindrance(model: Model) -> str:
+def _hindrance(model: Model, memory: int | None) -> str:
     if not RUNTIMES["onnxruntime"].is_installed:
         return "onnxruntime is not installed."
     if find_spec("sympy") is None:
@@ -147,8 +149,10 @@ def _hindrance(model: Model) -> str:
         return "it converts one file, and this run has several."
     if model.path is None:
         return "the model is not from a file."
-    if (file_size(model) or 0) > min(LARGEST_BYTES, free_memory() // COPIES):
+    if (size := file_size(model) or 0) > min(LARGEST_BYTES, free_memory() // COPIES):
         return "the model is too large for that."
+    if memory is not None and COPIES * size > memory:
+        return f"it takes {size_text(COPIES * size)}, which is more than --memory."
     return ""
 
 
