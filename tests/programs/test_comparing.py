@@ -225,8 +225,8 @@ def test_what_cannot_be_compared_is_refused(model, against, options, words):
 @pytest.mark.parametrize("target", [None, 1e-6, 100])
 def test_the_verdict_is_said_before_the_ranking_over_the_calls(target):
     def stages(other):
-        said = []
-        found = compare(decoder(), other, target=target, progress=lambda *x: said.append(x[0]))
+        said, goal = [], {"metric": "kl", "target": target} if target else {}
+        found = compare(decoder(), other, **goal, progress=lambda *x: said.append(x[0]))
         return found.verdict, said
 
     verdict, said = stages(decoder(stored=weights(**LATE)))

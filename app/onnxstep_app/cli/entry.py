@@ -1,6 +1,8 @@
 """Runs a command, and turns whatever goes wrong into a sentence and an exit status."""
 
+import atexit
 import errno
+import gc
 import os
 import signal
 import sys
@@ -17,6 +19,7 @@ from onnxstep_app.cli.parser import parse
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run `onnxstep` with these arguments, and return its exit status."""
+    atexit.register(gc.freeze)  # or Python takes a model apart object by object, for nobody
     try:
         command, arguments = parse(sys.argv[1:] if argv is None else argv)
         as_json = getattr(arguments, "json", False)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxstep.errors import Error, KernelError, ModelChangedError, ModelError
+from onnxstep.errors import KernelError, ModelChangedError, ModelError
 from onnxstep.model.graph import Model, Weight
 from onnxstep.model.storage import Storage
 from onnxstep.tensors import dtypes, threads
@@ -58,7 +58,7 @@ def keep_weights(model: Model) -> None:
 
 
 def _load_all(weights: Iterable[Weight]) -> None:
-    with suppress(Error, MemoryError):  # the run will meet it too, and say where
+    with suppress(Exception):  # the run will meet it too, and say where
         for weight in weights:
             weight.load()
 

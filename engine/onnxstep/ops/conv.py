@@ -50,7 +50,8 @@ def conv(
         filters = memory.contiguous(w).reshape(group, len(w) // group, w[0].size)
         images = x.reshape(len(x), group, w.shape[1], *sizes)
         results = y.reshape(*images.shape[:2], filters.shape[1], -1)
-        if all(slide.kernel == slide.stride == 1 and slide.stops == slide.size for slide in slides):
+        is_pointwise = all(s.kernel == s.stride == 1 and s.stops == s.size for s in slides)
+        if is_pointwise and (len(x) == 1 or 2 * results.shape[-1] > LEAST_COLUMNS):
             flat = memory.contiguous(images).reshape(*images.shape[:3], results.shape[-1])
             threads.product(filters, flat, results)
         elif depthwise := method_for(x, w, slides):
@@ -120,9 +121,16 @@ def _convolve(
             elements, stretch = down.stretch(start, row_step)
             windows = windows_of(images[batch, some, :, elements], [stretch, *across])
             out = results[batch, some, :, start * row : (start + row_step) * row]
-            chunk = scratch[: windows.size]
+            # The images' positions lie side by side, so that one product serves them all.
+            windows = np.moveaxis(windows, 0, -1 - len(slides)) if len(out) > 1 else windows
+            chunk = scratch[: windows.size].reshape(out.shape[1], depth, len(out) * out.shape[-1])
             chunk.reshape(windows.shape)[...] = windows
-            multiply(filters[some], chunk.reshape(*out.shape[:2], depth, out.shape[-1]), out)
+            if len(out) == 1:
+                multiply(filters[some], chunk, out[0])
+            else:
+                sums = memory.empty((*out.shape[1:3], len(out), out.shape[-1]), out.dtype)
+                multiply(filters[some], chunk, sums.reshape(*out.shape[1:3], -1))
+                out[...] = np.moveaxis(sums, 2, 0)
             if bias is not None:
                 out += bias[some]
 
