@@ -35,6 +35,7 @@ STEPS_SHARE, STEPS_COUNT = 0.1, 2  # of quantised values that may be one step ou
 NEARER_DB = 6
 QUESTION_FACTOR = 30  # times the tolerance, beyond which an error is no question of rounding
 WIPED_OUT_DB = 6
+QUANTISED_DB = 60  # which a tensor that is rounded to 8 bits doesn't reach
 SPREAD = 3  # times its peak, which the norm of an error in a few elements stays below
 
 _Pairs = list[tuple[Tensor, Tensor]]
@@ -95,8 +96,12 @@ class Arbiter:
 
     def _is_far_out(self, name: str, local: Value, gap: metrics.Gap) -> bool:
         """Where nothing jumps and the error is spread, one shake shows that it is no rounding."""
-        is_spread = gap.noise > SPREAD * gap.peak
-        if not is_spread or any(x.op not in operators.CONTINUOUS for x in self._region.nodes):
+        if any(x.op not in operators.CONTINUOUS for x in self._region.nodes):
+            return False
+        is_coarse = gap.db < QUANTISED_DB and not is_narrow(self._grade)
+        if is_coarse and self._pairing.source.has_quantised(name):  # which needs no shake at all
+            return True
+        if gap.noise <= SPREAD * gap.peak:
             return False
         mask = self._pairing.mask.over(name, local)
         moves = (metrics.gap(local, trial, mask).noise for trial in self._shaken(name, 0))

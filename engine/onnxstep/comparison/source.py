@@ -87,6 +87,10 @@ class Source:
     def their_name_of(self, name: str) -> str:
         return name
 
+    def has_quantised(self, name: str) -> bool:
+        """Say whether it rounds to integers a tensor that we hold as floats."""
+        return False
+
     def line_of(self, name: str) -> SourceLine | None:
         """Return the line of Python that made their counterpart of a tensor."""
         return None

@@ -105,6 +105,12 @@ class SecondModel(AlignedSource):
         read = partial(self._run.real_value, match.candidate.name, stored)
         return replace(match, candidate=replace(match.candidate, read=read)).read()
 
+    def has_quantised(self, name: str) -> bool:
+        match = self.pairs.get(name)
+        return (
+            match is not None and not match.quantise and match.candidate.name in self.real.scalings
+        )
+
     def dtype_of(self, name: str) -> DType | None:
         """Return the type in which they hold one of their tensors."""
         assert self._run is not None
