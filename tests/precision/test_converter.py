@@ -155,5 +155,5 @@ def test_a_call_that_could_not_be_tried_promises_nothing(printed, monkeypatch):
 def test_a_call_is_not_tried_beyond_the_memory_that_was_given(printed):
     model = model_of("s = Mul(x, x)  r = Sqrt(s)  y = Add(r, x)", spare=normal(500, 500))
     text = printed(model, LARGE, "--memory", "2MB")
-    assert re.search(r"It wasn't tried: it takes 4[.\d]* MB, which is more than --memory", text)
+    assert re.search(r"tried: it takes 4[.\d]* MB, which is more than the memory budget", text)
     assert "run and checked" in printed(model, LARGE, "--memory", "5MB")

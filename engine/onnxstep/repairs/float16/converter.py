@@ -152,7 +152,7 @@ def _hindrance(model: Model, memory: int | None) -> str:
     if (size := file_size(model) or 0) > min(LARGEST_BYTES, free_memory() // COPIES):
         return "the model is too large for that."
     if memory is not None and COPIES * size > memory:
-        return f"it takes {size_text(COPIES * size)}, which is more than --memory."
+        return f"it takes {size_text(COPIES * size)}, which is more than the memory budget."
     return ""
 
 
