@@ -20,8 +20,13 @@ def _arrays(*numbers: float) -> tuple[Tensor, ...]:
     return tuple(np.array(number, FLOAT32) for number in numbers)
 
 
-# erf(u) = tanh(u G(u²)), within 4e-7 after rounding. The highest power comes first.
-_G = _arrays(
+# erf(x) = x P(x²) / Q(x²), within 4e-7 after rounding, until it reaches 1. Highest power first.
+_SATURATED = 3.9
+_P = _arrays(2.1418991e-05, -0.0020870909, 0.14947742, 3.8617795, 53.523308, 210.6968, 1199.5989)
+_Q = _arrays(1.0, 15.105114, 121.49637, 541.09576, 1063.1168)
+
+# erf(u) = tanh(u G(u²)) too, but NumPy's tanh is slow without AVX-512.
+_G = (
     1.238052219e-07,
     -5.321773566e-06,
     8.534085437e-05,
@@ -31,7 +36,7 @@ _G = _arrays(
     1.128378999,
 )
 # With u = x / √2, the normal distribution is 1 / (1 + exp(x L(x²))).
-_L = _arrays(*[-math.sqrt(2) * g.item() / 2 ** (len(_G) - 1 - i) for i, g in enumerate(_G)])
+_L = _arrays(*[-math.sqrt(2) * g / 2 ** (len(_G) - 1 - i) for i, g in enumerate(_G)])
 
 
 @op("Erf", since=9)
@@ -49,24 +54,28 @@ def times_normal_cdf(x: Tensor, out: Tensor) -> None:
         out *= 0.5
         out *= x
         return
-    np.exp(_odd_polynomial(_L, x, out), out=out)
+    _polynomial(_L, np.square(x, out=memory.empty(x.shape, FLOAT32)), out)
+    out *= x
+    np.exp(out, out=out)
     out += 1
     np.divide(x, out, out=out)
 
 
 def _erf_float32(x: Tensor, out: Tensor) -> None:
-    np.tanh(_odd_polynomial(_G, x, out), out=out)
+    held, square = memory.empty((2, len(x)), FLOAT32)
+    np.square(x.clip(-_SATURATED, _SATURATED, out=held), out=square)
+    _polynomial(_P, square, out)
+    out *= held
+    out /= _polynomial(_Q, square, held)
+    out.clip(-1, 1, out=out)
 
 
-def _odd_polynomial(coefficients: tuple[Tensor, ...], x: Tensor, out: Tensor) -> Tensor:
-    """Write x P(x²)."""
-    (first, *middle, last), square = coefficients, np.square(x, out=memory.empty(x.shape, x.dtype))
-    np.multiply(square, first, out=out)
-    for coefficient in middle:
+def _polynomial(coefficients: tuple[Tensor, ...], x: Tensor, out: Tensor) -> Tensor:
+    first, second, *rest = coefficients
+    np.add(x if first.item() == 1 else np.multiply(x, first, out=out), second, out=out)
+    for coefficient in rest:
+        out *= x
         out += coefficient
-        out *= square
-    out += last
-    out *= x
     return out
 
 
