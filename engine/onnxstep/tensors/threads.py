@@ -20,7 +20,7 @@ from onnxstep.tensors.values import Tensor
 
 MOST_THREADS = 16
 # So many multiplications, or elements, take about as long as waking a thread.
-PART_PRODUCTS, PART_ELEMENTS, PART_BYTES = 4 << 20, 512 << 10, 320 << 10
+PART_PRODUCTS, PART_ELEMENTS, PART_BYTES = 3 << 20, 512 << 10, 320 << 10
 HEAD_START = 2  # parts. With less, the caller would end first, and have to be woken in turn
 LEAST_WORTH = HEAD_START + 2
 READ_COST = 8  # multiplications, in whose time a weight is read from memory
@@ -118,7 +118,7 @@ def dot(a: Tensor, b: Tensor) -> Tensor:
 
 def product(a: Tensor, b: Tensor, out: Tensor) -> Tensor:
     """Do `np.matmul(a, b, out=out)` for matrices or stacks of them."""
-    size = max(out.size * a.shape[-1], READ_COST * b.size)
+    size = out.size * a.shape[-1] + READ_COST * b.size
     if size < BLAS_ALONE or count() == 1:
         return np.asarray(np.matmul(a, b, out=out))
     (rows, columns), worth = out.shape[-2:], size / PART_PRODUCTS

@@ -8,14 +8,7 @@ import numpy as np
 from onnxstep.execution.precision.policy import TYPES
 from onnxstep.ops.casting import cast
 from onnxstep.tensors.constants import prepared
-from onnxstep.tensors.dtypes import (
-    BFLOAT16,
-    FLOAT64,
-    convert,
-    limits,
-    to_onnx,
-    widen,
-)
+from onnxstep.tensors.dtypes import BFLOAT16, FLOAT64, convert, limits, to_onnx, widen
 from onnxstep.tensors.sequences import sealed
 from onnxstep.tensors.values import DType, Tensor, Value
 
