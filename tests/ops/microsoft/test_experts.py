@@ -75,6 +75,13 @@ def test_quantised_experts_agree_with_onnxruntime(bits, block_size, zero_points)
     assert_agrees("QMoE", *inputs, k=2, normalize_routing_weights=1, **options)
 
 
+@pytest.mark.parametrize("inner", [6, 12, 24])
+def test_quantised_experts_may_have_rows_of_any_number_of_bytes(inner):
+    up = codes(4, inner, 16), scales(4, inner), None
+    down = codes(4, 32, inner // 2, seed=1), scales(4, 32, seed=1), None
+    assert_agrees("QMoE", X, LOGITS, *up, *down, k=2, normalize_routing_weights=1)
+
+
 @pytest.mark.parametrize("normalise", [0, 1])
 def test_router_weights_give_the_shares_but_not_the_choice(normalise):
     shares = np.abs(normal(6, 4, seed=5))

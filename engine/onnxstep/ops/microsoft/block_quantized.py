@@ -99,11 +99,19 @@ def _code_columns(b: Tensor, bits: int) -> Tensor:
     """Return (block, code, output). They are turned while packed, when there are few bytes."""
     if b.dtype != np.uint8:
         raise KernelError(f"packed codes must be uint8, not {dtype_name(b.dtype)}")
-    packed, count = memory.copy(b.transpose(1, 2, 0)), 8 // bits
+    packed, count = _turned(b), 8 // bits
     codes = memory.empty((len(packed), b.shape[2] * count, len(b)), np.uint8)
     for i in range(count):
         np.bitwise_and(packed >> (i * bits), (1 << bits) - 1, out=codes[:, i::count])
     return codes
+
+
+def _turned(b: Tensor) -> Tensor:
+    """Move the first axis last. Words go first, since single bytes thrash the cache."""
+    rows, blocks, size = b.shape
+    words = memory.contiguous(b).view(f"u{math.gcd(size, 8)}").transpose(1, 2, 0)
+    parts = memory.copy(words)[..., None].view(np.uint8)
+    return memory.copy(parts.swapaxes(2, 3)).reshape(blocks, size, rows)
 
 
 def _check_block_size(block_size: int) -> None:
