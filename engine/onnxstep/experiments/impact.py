@@ -1,6 +1,7 @@
 """What becomes of a model's outputs when some of its tensors, or nodes, are changed."""
 
 import math
+import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -16,8 +17,9 @@ from onnxstep.experiments.scores import RUINED, Score
 from onnxstep.experiments.scoring import Scorer
 from onnxstep.experiments.sides import Fetch, RunNode, Side
 from onnxstep.model.graph import Graph, Node
+from onnxstep.ops import registry
 from onnxstep.progress import Beat
-from onnxstep.tensors import dtypes, memory
+from onnxstep.tensors import dtypes, memory, threads
 from onnxstep.tensors.values import Value, tensors_in
 
 # A value, or a function from the value that the tensor would have had.
@@ -26,6 +28,7 @@ Replacement = Value | Callable[[Value], Value]
 
 STACKED_WEIGHTS, STACKED_ROWS = 1 << 18, 128  # a product of few rows mostly reads its weights
 MOST_AT_ONCE = 16
+LARGE_RESULT = 128 << 10  # bytes. Between smaller ones, threads mostly wait for Python's lock
 
 
 class Change(NamedTuple):
@@ -64,6 +67,7 @@ class Impact:
         """`watched` are the tensors that take the outputs' place."""
         self.side, self._scorer = side, scorer
         self.baseline = side.outputs() if watched is None else {n: side.value(n) for n in watched}
+        self._lock = threading.RLock()  # for all but kernels: a Run isn't thread-safe
 
     def outputs(
         self,
@@ -82,7 +86,7 @@ class Impact:
         """Run several at once, so that a weight is read and expanded once. None is a failure."""
         waiting, fetch = iter(changes), self.baseline.__getitem__
         while what_ifs := [_WhatIf(self.side.graph, x) for x in islice(waiting, self._at_once)]:
-            self._run(what_ifs, beat)
+            self._run_on_all_cores(what_ifs, beat)
             yield from (None if x.failure else x.read(self.baseline, fetch) for x in what_ifs)
 
     @cached_property
@@ -90,13 +94,24 @@ class Impact:
         return sum(x.nbytes for x in tensors_in(list(self.baseline.values())))
 
     @cached_property
-    def _at_once(self) -> int:
-        """Each run holds some of the largest activations, and its outputs."""
+    def _activation_bytes(self) -> list[int]:
         graph, history = self.side.graph, self.side.run.history
         active = downstream(graph, graph.inputs)
-        ticks = (tick for tick, step in enumerate(history.steps) if step.node in active)
-        each = 4 * max(map(history.made_bytes, ticks), default=0) + self.output_bytes + 1
+        return [history.made_bytes(i) for i, x in enumerate(history.steps) if x.node in active]
+
+    @cached_property
+    def _at_once(self) -> int:
+        """Each run holds some of the largest activations, and its outputs."""
+        each = 4 * max(self._activation_bytes, default=0) + self.output_bytes + 1
         return min(max(self.side.budget // 2 // each, 1), MOST_AT_ONCE)
+
+    @cached_property
+    def _suits_threads(self) -> bool:
+        """Each would work out again what isn't kept. A user's kernels may not be thread-safe."""
+        sizes, weights = self._activation_bytes, self.side.graph.weights.values()
+        all_kept = sum(sizes) + sum(4 * each.size for each in weights)
+        is_large = sum(sizes) > LARGE_RESULT * len(sizes)
+        return is_large and all_kept <= self.side.budget and not registry.revision()
 
     def of(
         self,
@@ -112,6 +127,32 @@ class Impact:
     def score(self, outputs: Mapping[str, Value]) -> Score:
         return self._scorer.score(self.baseline, outputs)
 
+    def _run_on_all_cores(self, what_ifs: Sequence[_WhatIf], beat: Beat) -> None:
+        """Whole runs share the cores better than each kernel does, if there are enough of them."""
+        number = min(len(what_ifs), threads.count())
+        if number <= max(threads.count() // 2, 1) or not self._suits_threads:
+            self._run(what_ifs, beat)
+            return
+        longest_first = sorted(what_ifs, key=lambda each: -len(each.stale))
+        caller, stopped = threading.current_thread(), threading.Event()
+
+        def shared_beat() -> None:
+            if stopped.is_set():
+                raise _StoppedError
+            if threading.current_thread() is caller:
+                beat()
+
+        def job(index: int) -> None:
+            try:
+                self._run(longest_first[index::number], shared_beat)
+            except _StoppedError:
+                pass
+            except BaseException:
+                stopped.set()
+                raise
+
+        threads.side_by_side(job, number)
+
     def _run(self, what_ifs: Sequence[_WhatIf], beat: Beat = lambda: None) -> None:
         nodes = in_order(self.side.graph, set().union(*(each.stale for each in what_ifs)))
         for node, dead in zip(nodes, last_uses(nodes, self.baseline), strict=True):
@@ -124,14 +165,25 @@ class Impact:
     def _step(self, node: Node, what_ifs: Sequence[_WhatIf]) -> None:
         side = self.side
         fetch = _Fetched(side).__getitem__
-        given = {each: each.read(node.reads, fetch) for each in what_ifs}
+        with self._lock:
+            given = {each: each.read(node.reads, fetch) for each in what_ifs}
         plain = {x: values for x, values in given.items() if node not in x.nodes}
         stacked = dict(zip(plain, _stacked(side, node, list(plain.values())), strict=False))
         for each, values in given.items():
             try:
-                each.take(stacked.get(each) or each.nodes.get(node, side.run_node)(node, values))
+                if each in plain:
+                    made = stacked.get(each) or side.run_node(node, values)
+                else:
+                    with self._lock:
+                        made = each.nodes[node](node, values)
+                with self._lock:
+                    each.take(made)
             except NodeError as error:
                 each.failure = error
+
+
+class _StoppedError(Exception):
+    """Another thread's run was cancelled, or has failed."""
 
 
 class _Fetched(dict[str, Value]):

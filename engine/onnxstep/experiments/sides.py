@@ -1,8 +1,10 @@
 """A model under a scenario, whose tensors can be read, or its nodes run again, by address."""
 
 import copy
+import threading
 from collections.abc import Callable, Collection, Container, Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import cast
 
 from onnxstep.execution.machine import Machine, check_outputs_exist
 from onnxstep.execution.plan import last_uses
@@ -77,7 +79,10 @@ class Side:
         return other
 
     def run_node(self, node: Node, values: Mapping[str, Value]) -> dict[str, Value]:
-        return self._machine.run_node(node, values)
+        """Several threads may call this at once."""
+        if not hasattr(own := self._of_thread, "machine"):
+            own.machine = Machine(self.model, self.scenario)
+        return cast(Machine, own.machine).run_node(node, values)
 
     def run_nodes(
         self,
@@ -93,7 +98,7 @@ class Side:
     def _set_scenario(self, scenario: Scenario) -> None:
         self.scenario = scenario
         self.run = Run(self.model, scenario, self.budget)
-        self._machine = Machine(self.model, scenario)
+        self._of_thread = threading.local()
 
 
 def walk_nodes(nodes: Sequence[Node], fetch: Fetch, run: RunNode) -> Iterator[dict[str, Value]]:

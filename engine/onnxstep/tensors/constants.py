@@ -1,5 +1,6 @@
 """Which arrays are a model's weights, and what kernels have derived from them."""
 
+import threading
 import weakref
 from collections.abc import Callable, Hashable
 from functools import partial
@@ -25,6 +26,7 @@ _prepared: dict[Hashable, Any] = {}
 _prepared_sizes: dict[Hashable, int] = {}
 _watched: set[Hashable] = set()  # the keys that go when one of their arrays does
 _budgets: weakref.WeakKeyDictionary[object, int] = weakref.WeakKeyDictionary()
+_lock = threading.RLock()  # an array may die, and abandon its key, while this is held
 
 
 class _Usage:
@@ -86,7 +88,8 @@ def prepared(make: Callable[..., T], *arguments: Any) -> T:
     result = make(*arguments)
     arrays = [each for each in arguments if isinstance(each, np.ndarray)]
     if arrays and all(map(is_constant, arrays)):
-        _remember(key, result, arrays)
+        with _lock:
+            _remember(key, result, arrays)
     return result
 
 
@@ -122,5 +125,6 @@ def _forget(key: Hashable) -> None:
 
 
 def _abandon(key: Hashable) -> None:
-    _forget(key)
-    _watched.discard(key)
+    with _lock:
+        _forget(key)
+        _watched.discard(key)

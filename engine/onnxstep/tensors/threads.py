@@ -6,6 +6,7 @@ are cut up here. The cuts depend only on the sizes, so a replay gives the same b
 """
 
 import contextvars
+import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -28,6 +29,13 @@ GRAIN = 16  # columns, that BLAS works on at once
 BLOCK_BYTES = 256 << 10  # a few of these stay in the L2 cache
 SHARED_BLOCK_BYTES = 1 << 20  # between shorter calls, threads mostly wait for Python's lock
 BLAS_ALONE = 1 << 13  # multiplications, below which BLAS starts no thread either
+
+
+class _ThisThread(threading.local):
+    has_job = False
+
+
+_this_thread = _ThisThread()
 
 
 @cache
@@ -93,8 +101,9 @@ def shares(length: int, worth: float) -> list[slice]:
 def split(work: Callable[[slice], object], length: int, worth: float) -> None:
     """Call `work` on slices that cover a length. `worth` is its size, in parts of about 50 µs."""
     first, *rest = shares(length, worth)
-    if not rest:
-        work(first)
+    if not rest or _this_thread.has_job:
+        for part in (first, *rest):  # the same cuts give the same bits
+            work(part)
         return
     futures = [_pool().submit(contextvars.copy_context().run, work, each) for each in rest]
     try:
@@ -106,6 +115,20 @@ def split(work: Callable[[slice], object], length: int, worth: float) -> None:
                 future.result()
     finally:
         wait([each for each in futures if not each.cancel()])
+
+
+def side_by_side(job: Callable[[int], object], number: int) -> None:
+    """Call `job` with 0, 1 and so on, each on a core of its own, where its kernels then stay."""
+
+    def work(part: slice) -> None:
+        _this_thread.has_job = True
+        try:
+            for index in range(part.start, part.stop):
+                job(index)
+        finally:
+            _this_thread.has_job = False
+
+    split(work, number, sys.maxsize)
 
 
 def dot(a: Tensor, b: Tensor) -> Tensor:
