@@ -47,7 +47,8 @@ class Weigher:
             self._measure([(each,) for each in suspects])
             return
         hints = {each: loss_of(min(max(each.culprit.local_db or 0, 0), 200)) for each in suspects}
-        for suspect, loss in find_leaders(hints, self._measure, self._infer, MOST_RUNS).items():
+        estimates = find_leaders(hints, self._measure, self._infer, self._kept, MOST_RUNS)
+        for suspect, loss in estimates.items():
             suspect.culprit = replace(suspect.culprit, rank_db=db_of(loss))
 
     @cached_property

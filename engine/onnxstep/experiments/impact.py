@@ -27,7 +27,7 @@ Replacement = Value | Callable[[Value], Value]
 
 
 STACKED_WEIGHTS, STACKED_ROWS = 1 << 18, 128  # a product of few rows mostly reads its weights
-MOST_AT_ONCE = 16
+MOST_AT_ONCE = 32
 LARGE_RESULT = 128 << 10  # bytes. Between smaller ones, threads mostly wait for Python's lock
 
 

@@ -5,7 +5,7 @@ leaders. A hint says which member to try first, and shares out the loss of the g
 """
 
 import math
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Mapping, Sequence
 from typing import TypeVar
 
 T = TypeVar("T", bound=Hashable)
@@ -21,29 +21,35 @@ def find_leaders(
     hints: Mapping[T, float],
     measure: Callable[[Sequence[Group[T]]], dict[Group[T], float]],
     infer: Callable[[Group[T], Group[T], Group[T]], float | None],
+    linear: Container[Group[T]],
     most_trials: int,
 ) -> dict[T, float]:
     """Return an estimate for each item that `measure` never got alone.
 
-    `infer(whole, part, rest)` gives the loss of the rest without a trial, where it can.
+    `infer(whole, part, rest)` gives the loss of the rest without a trial, where it can. It is
+    asked only about a whole that is among the `linear` ones by then.
     """
     items = tuple(hints)
     size = max(math.isqrt(len(items)), 2 * len(items) // most_trials + 1)
     losses = measure([items[start : start + size] for start in range(0, len(items), size)])
     trials = len(losses)
     while trials < most_trials and (wholes := _doubtful(losses)):
-        parts = [_likeliest(whole, hints) for whole in wholes]
-        losses |= measure(parts)
+        parts = {whole: _likeliest(whole, hints) for whole in wholes}
+        rests = {whole: tuple(x for x in whole if x not in part) for whole, part in parts.items()}
+        # Trials that go together share a pass over the weights.
+        tried = [*parts.values(), *(x for w, x in rests.items() if len(x) == 1 or w not in linear)]
+        losses |= measure(tried)
         unknown = []
-        for whole, part in zip(wholes, parts, strict=True):
+        for whole, rest in rests.items():
             del losses[whole]
-            rest = tuple(each for each in whole if each not in part)
-            if len(rest) > 1 and (loss := infer(whole, part, rest)) is not None:
-                losses[rest] = loss
-            else:
+            if rest in losses:
+                continue
+            if (loss := infer(whole, parts[whole], rest)) is None:
                 unknown.append(rest)
+            else:
+                losses[rest] = loss
         losses |= measure(unknown)
-        trials += len(parts) + len(unknown)
+        trials += len(tried) + len(unknown)
     return {
         item: loss * hints[item] / sum(hints[each] for each in group)
         for group, loss in losses.items()
